@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint soak slurm paper bench
+
+demo: .venv/.run
+	$(BIN)/tsvr simulate -o demo
+	$(BIN)/tsvr thin demo/synthetic*.nc -o demo/thinned.nc
+	$(BIN)/tsvr plot demo/thinned.nc --input demo/synthetic*.nc -o demo/before-after.png
+
+test: .venv/.test
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: .venv/.test
+	$(BIN)/python -m benchmarks.soak
+
+slurm: .venv/.test
+	$(BIN)/python -m benchmarks.slurm
+
+paper: .venv/.run
+	$(BIN)/python -m benchmarks.paper $(ASCAT)
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/.test: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[test]'
+	touch $@ .venv/.run
+
+.venv/.bench: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[test,bench]'
+	touch $@ .venv/.test .venv/.run

@@ -1,0 +1,20 @@
+"""What every benchmark shares: where the real data are, and how contenders are timed."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+DATA = Path(os.environ.get("TSVR_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def race(contenders: dict[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
+    """Best wall-clock seconds of each contender. They take turns, after one untimed call each."""
+    best = dict.fromkeys(contenders, float("inf"))
+    for turn in range(rounds + 1):
+        for name, run in contenders.items():
+            start = time.perf_counter()
+            run()
+            if turn:
+                best[name] = min(best[name], time.perf_counter() - start)
+    return best

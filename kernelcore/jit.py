@@ -1,0 +1,47 @@
+"""The one way in which this project compiles a function."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Enough freedom to vectorise sums, while NaN and infinity keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+
+
+@functools.cache
+def _compiled_sources_digest(package: str) -> str:
+    root = Path(__file__).parent.parent
+    sources = (path.read_bytes() for name in ("kernelcore", package) for path in sorted((root / name).rglob("*.py")))
+    return hashlib.sha256(
+        b"".join(text for text in sources if b"kernelcore.jit" in text or b"numba" in text)
+    ).hexdigest()
+
+
+class _Cache(FunctionCache):
+    """Numba watches a function's own file only, and so would miss an edit to a function that it calls."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        digest = _compiled_sources_digest(function.__module__.partition(".")[0])
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, digest)
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use, release the GIL, and keep the machine code on disk where there is a writable place."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # nowhere to write: compile once a process
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small helper into its callers, so that their loops can be vectorised."""
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))

@@ -1,0 +1,7 @@
+"""The [cluster] table."""
+
+from thinning.settings import Table
+
+
+class ClusterSettings(Table):
+    pass

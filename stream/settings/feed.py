@@ -1,0 +1,7 @@
+"""The [feed] table."""
+
+from thinning.settings import Table
+
+
+class FeedSettings(Table):
+    pass

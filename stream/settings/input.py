@@ -1,0 +1,7 @@
+"""The [input] table."""
+
+from thinning.settings import Table
+
+
+class InputSettings(Table):
+    pass

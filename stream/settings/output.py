@@ -1,0 +1,7 @@
+"""The [output] table."""
+
+from thinning.settings import Table
+
+
+class OutputSettings(Table):
+    pass

@@ -1,0 +1,7 @@
+"""The [windows] table."""
+
+from thinning.settings import Table
+
+
+class WindowSettings(Table):
+    pass

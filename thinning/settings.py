@@ -1,0 +1,95 @@
+"""Everything that decides the result of a thinning."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from kernelcore.errors import UsageError
+
+Method = Literal["lssvr", "svr", "superob", "box", "poisson", "random", "barnes"]
+Positive = Annotated[float, Field(gt=0)]
+Kilometres = Annotated[float, Field(ge=0.001, le=20_000)]
+BUDGETS = ("keep", "resolution", "tolerance")
+DEFAULT_KEEP = 0.1
+
+
+class Table(BaseModel):
+    """A frozen table of settings in which an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        """Build the table, reporting what is wrong as a one-line `UsageError`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise UsageError("; ".join(_describe(fault) for fault in error.errors())) from None
+
+
+def _describe(fault: Any) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    reason = "unknown setting" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
+    return f"{key}: {reason}" if key else reason
+
+
+class SvrSettings(Table):
+    """The published epsilon-SVR. `C`, `epsilon` and `prune` are in the units of the values."""
+
+    kernel: Literal[
+        "gaussian", "matern12", "matern32", "matern52", "inverse_multiquadric", "linear", "polynomial", "sigmoid"
+    ] = "gaussian"
+    sigma: Positive = 1.0  # the kernel's length, in units of `unit`
+    unit: Kilometres | None = None  # the unit of position; by default five grid steps
+    degree: int = Field(3, ge=1, le=10)
+    offset: float = 1.0
+    C: Positive | None = None  # by default ten standard deviations of the values
+    epsilon: float | None = Field(None, ge=0)  # by default searched to meet the budget
+    prune: float = Field(0.0, ge=0)  # support vectors whose weights are all smaller are dropped
+    max_iterations: int = Field(20_000, ge=1, le=10_000_000)
+
+
+class Settings(Table):
+    """How to thin. None means: take it from the product, or else from the data."""
+
+    method: Method = "lssvr"
+    keep: float | None = Field(None, gt=0, le=1)
+    resolution: Kilometres | None = None
+    tolerance: float | None = Field(None, ge=0)
+    min_spacing: float | None = Field(None, ge=0, le=20_000)
+    max_gap: Kilometres | None = None
+    values: Literal["fitted", "raw"] | None = None
+    background: bool = False
+    spikes: bool | None = None
+    grid_step: Kilometres | None = None
+    max_minutes_apart: Positive = 30.0
+    layer_hpa: Positive = 100.0
+    cell_size: int | None = Field(None, ge=8, le=512)
+    seeding: Literal["even", "every-kth"] = "even"
+    random_seed: int = Field(0, ge=0)
+    svr: SvrSettings = SvrSettings()
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        budgets = [name for name in BUDGETS if getattr(self, name) is not None]
+        if self.method == "svr" and self.svr.epsilon is not None:
+            budgets.append("svr.epsilon")
+        if len(budgets) > 1:
+            raise ValueError(f"{' and '.join(budgets)} each set the budget; give only one")
+        if self.tolerance is not None and self.method != "lssvr":
+            raise ValueError(f"method {self.method} cannot hold a tolerance; use lssvr, or give keep or resolution")
+        if self.tolerance is not None and (self.min_spacing or self.spikes):
+            raise ValueError("a tolerance may need every observation, so it excludes min_spacing and the spike screen")
+        if self.method != "lssvr" and (self.min_spacing or self.max_gap):
+            raise ValueError(f"method {self.method} cannot hold min_spacing or max_gap; use lssvr")
+        if self.min_spacing and self.max_gap and self.min_spacing > self.max_gap:
+            raise ValueError("min_spacing cannot exceed max_gap")
+        return self
+
+    def replacing(self, **changes: Any) -> Self:
+        """A copy with some settings changed. A new budget replaces the old one."""
+        values = self.model_dump()
+        if any(changes.get(name) is not None for name in BUDGETS):
+            values |= dict.fromkeys(BUDGETS)
+            values["svr"]["epsilon"] = None
+        return self.checked(values | changes)
