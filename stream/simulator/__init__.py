@@ -1,0 +1,6 @@
+"""Synthetic scatterometer winds whose truth is known."""
+
+from stream.simulator.granule import simulate
+from stream.simulator.orbit import EPOCH, PERIOD
+
+__all__ = ["EPOCH", "PERIOD", "simulate"]
