@@ -1,7 +1,67 @@
 """The [cluster] table."""
 
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from stream.settings.durations import Seconds
 from thinning.settings import Table
 
 
+class TlsSettings(Table):
+    """The PEM files with which the client proves itself to a running scheduler, and checks it."""
+
+    ca_file: str
+    cert: str
+    key: str | None = None  # by default in the certificate's file
+
+
+class JobSettings(Table):
+    """Workers that a batch system starts for one run. Each core of a job is one worker."""
+
+    system: Literal["slurm", "pbs", "lsf", "sge", "local"]
+    count: int = Field(default=1, ge=1, le=10_000)
+    max_count: int | None = Field(default=None, ge=1, le=10_000)  # adapt between `count` and this
+    cores: int = Field(default=1, ge=1, le=1024)
+    memory: str = "4GB"
+    walltime: Seconds = Field(default=3600.0, ge=60)
+    driver_walltime: Seconds = Field(default=86_400.0, ge=60)  # of the job that `tsvr submit` sends
+    queue: str | None = None
+    account: str | None = None
+    interface: str | None = None  # the network of the scheduler and the workers
+    directives: tuple[str, ...] = ()
+    prologue: tuple[str, ...] = ()
+    log_dir: str | None = None
+
+    @model_validator(mode="after")
+    def _refuse_empty_range(self) -> Self:
+        if self.max_count is not None and self.max_count < self.count:
+            raise ValueError("max_count cannot be below count")
+        return self
+
+
 class ClusterSettings(Table):
-    pass
+    """Where the fits run. Nothing here changes a result."""
+
+    workers: int | None = Field(
+        default=None, ge=1, le=1024
+    )  # on this machine; by default the cores that the process may use
+    scheduler: str | None = None
+    scheduler_file: str | None = None
+    tls: TlsSettings | None = None
+    jobs: JobSettings | None = None
+    shared_files: bool | None = None  # whether workers see the input and output folders; by default found out
+    timeout: Seconds | None = Field(default=None, gt=0)  # how long to go without a scheduler or a worker
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        places = [name for name in ("workers", "scheduler", "scheduler_file", "jobs") if getattr(self, name)]
+        if len(places) > 1:
+            raise ValueError(f"{' and '.join(places)} each say where to run; give only one")
+        if self.tls and not (self.scheduler or self.scheduler_file):
+            raise ValueError("tls needs a scheduler or a scheduler_file; batch jobs get temporary credentials")
+        return self
+
+    @property
+    def is_distributed(self) -> bool:
+        return bool(self.scheduler or self.scheduler_file or self.jobs)
