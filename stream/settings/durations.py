@@ -12,7 +12,7 @@ _UNITS = {
     **dict.fromkeys(("d", "day", "days"), 86_400),
 }
 _TERM = r"(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)\s*"
-_TEN_YEARS = 3653 * 86_400
+_CENTURY = 36_525 * 86_400
 
 
 def to_seconds(value: Any) -> Any:
@@ -30,4 +30,4 @@ def to_seconds(value: Any) -> Any:
     return sign * sum(float(number) * _UNITS[unit] for number, unit in terms)
 
 
-Seconds = Annotated[float, BeforeValidator(to_seconds), Field(ge=-_TEN_YEARS, le=_TEN_YEARS)]
+Seconds = Annotated[float, BeforeValidator(to_seconds), Field(ge=-_CENTURY, le=_CENTURY)]

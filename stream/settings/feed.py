@@ -1,7 +1,27 @@
 """The [feed] table."""
 
+from pydantic import Field
+
+from stream.settings.durations import Seconds
 from thinning.settings import Table
+
+_SIDECARS = ("md5", "sha1", "sha256", "sha512", "xml", "json", "toml", "md", "html", "log", "png", "jpg", "pdf")
 
 
 class FeedSettings(Table):
-    pass
+    """How `replay` and `watch` take in granules. Only `chunk` changes a result."""
+
+    chunk: Seconds | None = Field(default=None, ge=1, multiple_of=1)
+    include: tuple[str, ...] = ()  # patterns for the names of the files in a folder; by default all
+    exclude: tuple[str, ...] = ("readme*", *(f"*.{suffix}" for suffix in _SIDECARS))
+    state_dir: str | None = None
+    attempts: int = Field(default=3, ge=1, le=100)
+    timeout: Seconds = Field(default=600.0, gt=0)  # for each of the two stages of one granule
+
+    speed: float | None = Field(default=None, gt=0)  # replay only, and the rest watch only
+    settle: Seconds = Field(default=5.0, ge=0)
+    poll: Seconds | None = Field(default=None, ge=0.01)  # by default 0.5 s for a folder and 10 s for a URL
+    retry_delay: Seconds = Field(default=30.0, ge=0)
+    retain: Seconds | None = Field(default=None, gt=0)
+    metrics_port: int | None = Field(default=None, ge=0, le=65_535)
+    metrics_host: str = "127.0.0.1"

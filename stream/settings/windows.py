@@ -1,7 +1,39 @@
 """The [windows] table."""
 
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from stream.settings.durations import Seconds
 from thinning.settings import Table
+
+_DAY = 86_400
+_MAX_OVERLAP = 500
 
 
 class WindowSettings(Table):
-    pass
+    """Windows `(end - length, end]` of observation time, whose ends lie `step` apart from 00 UTC plus `offset`."""
+
+    length: Seconds | None = Field(default=None, ge=1)  # None: no windows
+    step: Seconds | None = Field(default=None, ge=1)  # by default the length
+    offset: Seconds = 0.0
+    wait: Seconds = Field(default=3 * 3600.0, ge=0)  # from the end of a window to its publication
+    cutoff: Seconds = Field(default=float(_DAY), ge=0)  # from its end to the last time that `watch` changes it
+    fill_gaps: Seconds = Field(default=7.0 * _DAY, ge=0)  # a longer gap in the data gets no empty windows
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        if self.length is None:
+            if self.step or self.offset:
+                raise ValueError("a step or an offset needs the length of the window (--window)")
+            return self
+        step = self.step or self.length
+        if any(seconds % 1 for seconds in (self.length, step, self.offset)):
+            raise ValueError("length, step and offset must be whole seconds")
+        if _DAY % step and step % _DAY:
+            raise ValueError("to stay aligned to 00 UTC, the step must divide a day or be a number of days")
+        if self.length > _MAX_OVERLAP * step:
+            raise ValueError(f"a window may be at most {_MAX_OVERLAP} steps long; a number without a unit is seconds")
+        if self.cutoff < self.wait:
+            raise ValueError("the cutoff cannot come before the wait is over")
+        return self

@@ -1,0 +1,1 @@
+"""Overlapping windows of observation time, put together from thinned granules."""

@@ -1,0 +1,90 @@
+"""What a granule covers. Overlapping granules keep different points, so repeats are told by this and not by rows."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from thinning.observations import DIMENSION, category_names
+
+# A longer pause ends a stretch, so that a granule with a hole leaves room for the one that fills it.
+_LONGEST_PAUSE = np.timedelta64(60, "s")
+_MAX_STRETCHES = 200
+_TILE_STEPS = 4  # the edge of a tile in grid steps, so that a tile under the swath is seldom empty
+_FALLBACK_TILE_KM = 100.0
+
+
+def stretches(time: np.ndarray) -> np.ndarray:
+    """The first and last time of each run of observations, as rows in order."""
+    moments = np.sort(pd.unique(time))
+    if not len(moments):
+        return moments.reshape(0, 2)
+    pauses = np.diff(moments.astype("datetime64[ms]"))  # in nanoseconds, the pause before a wild time can overflow
+    breaks = np.flatnonzero(pauses > _LONGEST_PAUSE)
+    breaks = np.sort(breaks[np.argsort(pauses[breaks], kind="stable")][1 - _MAX_STRETCHES :])
+    return np.stack([moments[np.r_[0, breaks + 1]], moments[np.r_[breaks, -1]]], axis=1)
+
+
+def coverage_attributes(time: np.ndarray) -> dict[str, str]:
+    """The stretches as attributes, in ISO 8601."""
+    bounds = np.datetime_as_string(stretches(time), unit="s", timezone="UTC")
+    if not len(bounds):
+        return {}
+    return {
+        "time_coverage_start": str(bounds[0, 0]),
+        "time_coverage_end": str(bounds[-1, 1]),
+        "time_coverage_stretches": " ".join(f"{first}/{last}" for first, last in bounds),
+    }
+
+
+class Coverage(NamedTuple):
+    """Stretches of time, and tiles of space: regional cuts of one orbit share their times but not their data."""
+
+    stretches: np.ndarray
+    tiles: np.ndarray
+    tile_km: float
+    layer_hpa: float
+
+    @classmethod
+    def of(cls, observations: xr.Dataset, grid_step_km: float, layer_hpa: float) -> Self:
+        tile_km = _TILE_STEPS * grid_step_km if 0 < grid_step_km < np.inf else _FALLBACK_TILE_KM
+        tiles = np.sort(pd.unique(_tiles(observations, tile_km, layer_hpa)))
+        return cls(stretches(observations["time"].values), tiles, tile_km, layer_hpa)
+
+    def meets(self, other: Self) -> bool:
+        """A quick test that most pairs of granules fail: whether each begins before the other ends."""
+        mine, theirs = self.stretches, other.stretches
+        return bool(len(mine) and len(theirs) and mine[0, 0] <= theirs[-1, 1] and theirs[0, 0] <= mine[-1, 1])
+
+    def holds(self, rows: xr.Dataset) -> np.ndarray:
+        """Which of the rows repeat what is covered."""
+        held = self._during(rows["time"].values)
+        if held.any():
+            held[held] = np.isin(_tiles(rows.isel({DIMENSION: held}), self.tile_km, self.layer_hpa), self.tiles)
+        return held
+
+    def contains(self, other: Self) -> bool:
+        """Whether the other adds nothing. Unlike `holds`, this is exact for means, which lie between observations."""
+        return bool(
+            self.tile_km == other.tile_km
+            and self._during(other.stretches[:, 0], other.stretches[:, 1]).all()
+            and np.isin(other.tiles, self.tiles).all()
+        )
+
+    def _during(self, first: np.ndarray, last: np.ndarray | None = None) -> np.ndarray:
+        if not len(self.stretches):
+            return np.zeros(len(first), bool)
+        stretch = np.searchsorted(self.stretches[:, 0], first, side="right") - 1
+        return (stretch >= 0) & ((first if last is None else last) <= self.stretches[stretch, 1])
+
+
+def _tiles(rows: xr.Dataset, tile_km: float, layer_hpa: float) -> np.ndarray:
+    """A hash of each row's cube in space, its layer and its categories."""
+    from thinning.geometry import to_xyz
+
+    keys = list(np.floor(to_xyz(rows["lat"].values, rows["lon"].values) / tile_km).astype(np.int64).T)
+    if "pressure" in rows.variables:
+        keys.append(np.nan_to_num(rows["pressure"].values // (100 * layer_hpa)).astype(np.int64))
+    keys += [rows[name].values for name in category_names(rows)]
+    return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(keys))), index=False).to_numpy()
