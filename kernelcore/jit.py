@@ -13,7 +13,8 @@ from numba.core.caching import FunctionCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Enough freedom to vectorise sums, while NaN and infinity keep their meaning.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -34,14 +35,30 @@ class _Cache(FunctionCache):
         self._cache_file._source_stamp = (self._cache_file._source_stamp, digest)
 
 
-def compiled(function: Function) -> Function:
-    """Compile on first use, release the GIL, and keep the machine code on disk where there is a writable place."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+def _cached(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile once a process
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
+def compiled(function: Function) -> Function:
+    """Compile on first use, release the GIL, and keep the machine code on disk where there is a writable place."""
+    return _cached(function)
+
+
+def lean(function: Function) -> Function:
+    """Like `compiled`, for a hot function that allocates nothing: it then counts no references to its arrays."""
+    return _cached(function, _nrt=False)
+
+
 def inlined(function: Function) -> Function:
-    """Compile a small helper into its callers, so that their loops can be vectorised."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    """Compile a small helper that allocates nothing into its callers, so that their loops can be vectorised."""
+    options = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+def is_cached(function: Any) -> bool:
+    """Whether a compiled function is loaded or has machine code on disk, so that calling it will be quick."""
+    cache = function._cache
+    return bool(function.signatures or (isinstance(cache, _Cache) and cache._cache_file._load_index()))

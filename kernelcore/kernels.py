@@ -1,14 +1,15 @@
 """The kernels that depend on a distance or on an inner product, each defined once for Python and compiled callers."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelcore.errors import DataError, UsageError
 from kernelcore.exponential import decay
-from kernelcore.jit import compiled
+from kernelcore.jit import compiled, inlined
+from kernelcore.lanes import WIDTH, load, spread, store
 
 KernelName = Literal[
     "gaussian", "matern12", "matern32", "matern52", "inverse_multiquadric", "linear", "polynomial", "sigmoid"
@@ -63,20 +64,27 @@ class Kernel:
         return gram
 
 
+@inlined
+def _term(radial: bool, z: Any, x: float) -> Any:
+    return (z - x) * (z - x) if radial else z * x
+
+
 @compiled
 def fill_gram(spec: KernelSpec, x: np.ndarray, z_transposed: np.ndarray, gram: np.ndarray) -> None:
-    """Set gram[i, j] = k(x[i], z_transposed[:, j]), in the precision of `gram`, which must be C-contiguous."""
+    """Set gram[i, j] = k(x[i], z_transposed[:, j]), where all three are C-contiguous and of one precision."""
     rows, columns = gram.shape
-    gram[:] = 0
+    real, whole, radial = gram.dtype.type, columns - columns % WIDTH, spec[0] < LINEAR
     for i in range(rows):
-        for feature in range(x.shape[1]):
-            here = x[i, feature]
-            if spec[0] < LINEAR:
-                for j in range(columns):
-                    gram[i, j] += (z_transposed[feature, j] - here) * (z_transposed[feature, j] - here)
-            else:
-                for j in range(columns):
-                    gram[i, j] += z_transposed[feature, j] * here
+        for j in range(0, whole, WIDTH):
+            totals = spread(real(0))
+            for feature in range(x.shape[1]):
+                totals += _term(radial, load(z_transposed[feature], j), x[i, feature])
+            store(gram[i], j, totals)
+        for j in range(whole, columns):
+            total = real(0)
+            for feature in range(x.shape[1]):
+                total += _term(radial, z_transposed[feature, j], x[i, feature])
+            gram[i, j] = total
     apply_profile(spec, gram.reshape(-1))
 
 

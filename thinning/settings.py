@@ -41,22 +41,22 @@ class SvrSettings(Table):
     ] = "gaussian"
     sigma: Positive = 1.0  # the kernel's length, in units of `unit`
     unit: Kilometres | None = None  # the unit of position; by default five grid steps
-    degree: int = Field(3, ge=1, le=10)
+    degree: int = Field(default=3, ge=1, le=10)
     offset: float = 1.0
     C: Positive | None = None  # by default ten standard deviations of the values
-    epsilon: float | None = Field(None, ge=0)  # by default searched to meet the budget
-    prune: float = Field(0.0, ge=0)  # support vectors whose weights are all smaller are dropped
-    max_iterations: int = Field(20_000, ge=1, le=10_000_000)
+    epsilon: float | None = Field(default=None, ge=0)  # by default searched to meet the budget
+    prune: float = Field(default=0.0, ge=0)  # support vectors whose weights are all smaller are dropped
+    max_iterations: int = Field(default=20_000, ge=1, le=10_000_000)
 
 
 class Settings(Table):
     """How to thin. None means: take it from the product, or else from the data."""
 
     method: Method = "lssvr"
-    keep: float | None = Field(None, gt=0, le=1)
+    keep: float | None = Field(default=None, gt=0, le=1)
     resolution: Kilometres | None = None
-    tolerance: float | None = Field(None, ge=0)
-    min_spacing: float | None = Field(None, ge=0, le=20_000)
+    tolerance: Positive | None = None
+    min_spacing: float | None = Field(default=None, ge=0, le=20_000)
     max_gap: Kilometres | None = None
     values: Literal["fitted", "raw"] | None = None
     background: bool = False
@@ -64,9 +64,9 @@ class Settings(Table):
     grid_step: Kilometres | None = None
     max_minutes_apart: Positive = 30.0
     layer_hpa: Positive = 100.0
-    cell_size: int | None = Field(None, ge=8, le=512)
+    cell_size: int | None = Field(default=None, ge=8, le=512)
     seeding: Literal["even", "every-kth"] = "even"
-    random_seed: int = Field(0, ge=0)
+    random_seed: int = Field(default=0, ge=0)
     svr: SvrSettings = SvrSettings()
 
     @model_validator(mode="after")
