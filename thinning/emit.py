@@ -1,0 +1,106 @@
+"""Build the thinned dataset from what a method selected."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from thinning import clock as clocks
+from thinning.geometry import ROUNDING_KM, wrap_longitude
+from thinning.model import Model, model_variables
+from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, category_names
+from thinning.points import Points, fitted_columns, numbers
+from thinning.scale import NEARBY
+from thinning.selection import Field, Selection
+from thinning.settings import Settings
+
+
+
+class Source(NamedTuple):
+    observations: xr.Dataset
+    settings: Settings
+    points: Points
+    point_of_row: np.ndarray  # -1 for the rows counted below
+    missing: int
+    spikes: int
+
+
+def emit(source: Source, selection: Selection) -> xr.Dataset:
+    observations, settings, points = source[:3]
+    rows = points.rows[selection.kept]
+    riders = {*observations.coords, *PLACE_COLUMNS, *category_names(observations)}
+    taken = {
+        str(name): xr.Variable(column.dims, column.values[rows] if column.dims else column.values, column.attrs)
+        for name, column in observations.variables.items()
+        if column.dims in ((DIMENSION,), ())
+    }
+    taken.setdefault("source_index", xr.Variable(DIMENSION, rows, {"long_name": "row of the observations"}))
+    for name, column in ({"lon": wrap_longitude(taken["lon"].values)} | selection.moved).items():
+        taken[name] = xr.Variable(DIMENSION, column, taken[name].attrs)
+    counts, misfits = _misfits(source, selection)
+    raw = (settings.values or observations.attrs.get("default_values")) == "raw"
+    for name, values, misfit in zip(points.names, selection.values.T, misfits, strict=True):
+        measured, attributes = taken[name].values.astype(np.float64), taken[name].attrs
+        units = {"units": attributes["units"]} if "units" in attributes else {}
+        fitted = values + numbers(observations, f"{name}_background")[rows] if settings.background else values
+        taken[name] = xr.Variable(DIMENSION, (measured if raw else fitted).copy(), attributes)
+        taken[f"{name}_raw"] = xr.Variable(DIMENSION, measured, {"long_name": f"{name} as measured"} | units)
+        about = {"long_name": f"RMS misfit of {name} over the observations that this point stands for"}
+        taken[f"{name}_misfit"] = xr.Variable(DIMENSION, misfit, about | units)
+    about = {"long_name": "number of observations that this point stands for", "units": "1"}
+    taken["count"] = xr.Variable(DIMENSION, counts, about)
+    if selection.fitted:
+        model = _model(source, selection, selection.fitted)
+        taken |= model_variables(model, points.names, taken["lat"].values, taken["lon"].values)
+    coordinates = {name: taken.pop(name) for name in list(taken) if name in riders}
+    return xr.Dataset(taken, coordinates, _attributes(source, selection))
+
+
+def _misfits(source: Source, selection: Selection) -> tuple[np.ndarray, list[np.ndarray]]:
+    """How many rows each kept point stands for, and their RMS misfit in each variable."""
+    points, kept = source.points, len(selection.kept)
+    squares, sizes = (selection.estimates - points.values) ** 2, None
+    if len(source.point_of_row) - source.missing - source.spikes > len(points):
+        # Coincident rows also differ from their mean. Sorting makes the sums independent of the order of the rows.
+        rows = np.flatnonzero(source.point_of_row >= 0)
+        merged = source.point_of_row[rows]
+        sizes = np.bincount(merged)
+        rows, merged = rows[sizes[merged] > 1], merged[sizes[merged] > 1]
+        squares *= sizes[:, None]
+        for q, column in enumerate(fitted_columns(source.observations, points.names, source.settings)):
+            scatter = (column[rows] - points.values[merged, q]) ** 2
+            order = np.argsort(scatter)
+            squares[:, q] += np.bincount(merged[order], scatter[order], len(points))
+    counts = np.bincount(selection.owners, sizes, kept).astype(np.int64)
+    return counts, [np.sqrt(np.bincount(selection.owners, line, kept) / np.maximum(counts, 1)) for line in squares.T]
+
+
+def _model(source: Source, selection: Selection, fitted: Field) -> Model:
+    points, cells = source.points, fitted.cells
+    radii = np.zeros(len(cells.seeds))
+    np.maximum.at(radii, cells.cell_of, cells.squares)
+    # Any point of a sheet ties that sheet's clock to real time, and its owner is in the same layer and categories.
+    witnesses = points.sheet_starts[cells.sheets]
+    shifts = clocks.milliseconds(source.observations, points.rows[witnesses]) - points.places[3, witnesses]
+    spans = points.sheet_spans[cells.sheets] + shifts[:, None]
+    radii = np.sqrt(radii) + NEARBY * selection.grid_step
+    return Model(fitted.kernel, fitted.fits, radii, spans, selection.owners[witnesses])
+
+
+def _attributes(source: Source, selection: Selection) -> dict:
+    attributes = dict(source.observations.attrs)
+    if source.missing:
+        attributes[f"{REJECTED}missing"] = attributes.get(f"{REJECTED}missing", 0) + source.missing
+    read, notes = len(source.point_of_row) - source.missing, list(selection.notes)
+    if (repeats := read - source.spikes - len(source.points)) > 0.01 * read:
+        notes.append(f"{repeats} rows repeat a position and were merged; the budget counts distinct positions")
+    return attributes | {
+        "thinning_settings": source.settings.model_dump_json(),
+        "observations_read": read,
+        f"{REJECTED}spike": source.spikes,
+        "grid_step_km": selection.grid_step,
+        "min_spacing_km": selection.spacing,
+        "max_gap_km": selection.gap + ROUNDING_KM,
+        "notes": "\n".join(notes),
+        **selection.attributes,
+    }

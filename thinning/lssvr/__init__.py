@@ -1,0 +1,1 @@
+"""The default method: sparse least-squares SVR under one budget, with spacing and coverage."""

@@ -1,0 +1,63 @@
+"""Choose the penalty by how well each sampled point is predicted from its neighbours alone."""
+
+import numpy as np
+
+from kernelcore.jit import compiled
+from kernelcore.kernels import KernelSpec, apply_profile
+from kernelcore.lanes import WIDTH, load, spread, store
+from thinning.points import Points
+from thinning.scale import Sample
+
+PENALTIES = np.geomspace(1e-4, 3, 10)
+_BIAS_VARIANCE = 100.0  # a constant added to the kernel frees the mean
+
+
+def choose_penalty(points: Points, sample: Sample, scales: np.ndarray, kernel: KernelSpec) -> float:
+    sample = sample.complete()
+    patches = np.c_[sample.neighbours, sample.points][: len(sample.points) // WIDTH * WIDTH]
+    errors = _left_out_errors(kernel, points.places, points.values, scales, patches, PENALTIES)
+    return float(PENALTIES[errors.argmin()])
+
+
+@compiled
+def _left_out_errors(
+    kernel: KernelSpec,
+    places: np.ndarray,
+    values: np.ndarray,
+    scales: np.ndarray,
+    patches: np.ndarray,
+    penalties: np.ndarray,
+) -> np.ndarray:
+    """Eliminating all but the last point from [K + penalty I; y'] leaves that point's error. A lane holds a patch."""
+    size, variables = patches.shape[1], len(scales)
+    system, work = np.zeros((size + variables, size, WIDTH)), np.empty((size + variables, size, WIDTH))
+    errors = np.zeros(len(penalties))
+    for first in range(0, len(patches), WIDTH):
+        xyz = work[:3]
+        for lane, patch in enumerate(patches[first : first + WIDTH]):
+            for i, point in enumerate(patch):
+                for axis in range(3):
+                    xyz[axis, i, lane] = places[axis, point]
+                for q in range(variables):
+                    system[size + q, i, lane] = (values[point, q] - values[patch[0], q]) / scales[q]
+        for i in range(size):
+            for j in range(size):
+                squares = spread(0.0)
+                for axis in range(3):
+                    apart = load(xyz[axis, i], 0) - load(xyz[axis, j], 0)
+                    squares += apart * apart
+                store(system[i, j], 0, squares)
+        apply_profile(kernel, system[:size].reshape(-1))
+        for trial, penalty in enumerate(penalties):
+            for i in range(size + variables):
+                for j in range(min(i + 1, size)):
+                    rest = load(system[i, j], 0) + ((_BIAS_VARIANCE if i < size else 0.0) + (penalty if i == j else 0.0))
+                    for k in range(j):
+                        rest -= load(work[i, k], 0) * load(work[k, j], 0)
+                    store(work[i, j], 0, rest)
+                    if j < i < size:
+                        store(work[j, i], 0, rest / load(work[j, j], 0))
+            for q in range(variables):
+                for lane in range(WIDTH):
+                    errors[trial] += work[size + q, size - 1, lane] ** 2
+    return errors

@@ -1,0 +1,73 @@
+"""What a sample of neighbourhoods says about the data: grid step, shape, and the size of each variable."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from thinning.neighbours import Index, k_nearest
+from thinning.points import Points
+from thinning.settings import Settings
+
+NEIGHBOURS = 12
+NEARBY = 2.0  # grid steps
+_SAMPLE = 768
+# The 12th neighbour is 3 times as far as the 4th on a line, and at most about twice as far on a surface.
+_TRACK_RATIO = 2.6
+
+
+class Sample(NamedTuple):
+    points: np.ndarray
+    neighbours: np.ndarray  # (point, NEIGHBOURS); -1 where a sheet has too few
+    distances: np.ndarray
+
+    def complete(self) -> "Sample":
+        full = (self.points >= 0) & (self.neighbours >= 0).all(axis=1)
+        return Sample(*(part[full] for part in self))
+
+
+class Scale(NamedTuple):
+    """How far apart the observations are, and whether they lie on a surface (2) or along a track (1)."""
+
+    step: float
+    dimensions: int
+
+    def spacing(self, keep: float) -> float:
+        """The mean distance between kept points."""
+        return self.step / keep ** (1 / self.dimensions)
+
+    def keep(self, spacing: float) -> float:
+        return min(1.0, (self.step / spacing) ** self.dimensions)
+
+
+def neighbourhoods(points: Points, index: Index, wanted: np.ndarray) -> Sample:
+    return Sample(wanted, *k_nearest(index, points.sheet_starts, points.sheet_spans, wanted, NEIGHBOURS))
+
+
+def draw_sample(points: Points, index: Index) -> Sample:
+    size = min(len(points), max(_SAMPLE, len(points) // 200))
+    # One point from each equal run, at a place that varies, because a fixed stride aliases with a regular grid.
+    edges = np.arange(size + 1) * len(points) // max(size, 1)
+    jitter = np.arange(size) * 0.6180339887 % 1
+    return neighbourhoods(points, index, edges[:-1] + (jitter * np.diff(edges)).astype(np.int64))
+
+
+def measure_scale(sample: Sample, observations: xr.Dataset, settings: Settings) -> Scale:
+    """The nearest neighbour misleads on oversampled scans, so the step comes from the farthest of the sample's."""
+    known = int(np.median((sample.neighbours >= 0).sum(1))) if len(sample.points) else 0
+    dimensions, step = 2, 1.0
+    if known:
+        distances = sample.distances[sample.neighbours[:, known - 1] >= 0]
+        if known == NEIGHBOURS and np.median(distances[:, -1] / distances[:, 3]) > _TRACK_RATIO:
+            dimensions = 1
+        steps_away = known / 2 if dimensions == 1 else max(1.0, (known / 3) ** 0.5)
+        step = float(np.median(distances[:, known - 1])) / steps_away
+    return Scale(settings.grid_step or float(observations.attrs.get("grid_step_km", 0)) or step, dimensions)
+
+
+def value_scales(points: Points, observations: xr.Dataset) -> np.ndarray:
+    """The spread of each variable. Variables of the same units share one, so that winds stay vectors."""
+    units = np.array([str(observations.variables[name].attrs.get("units", "")) for name in points.names])
+    variances = np.array([column.var() for column in points.values.T])
+    scales = np.sqrt([variances[units == unit].mean() for unit in units])
+    return np.where(scales > 0, scales, 1.0)

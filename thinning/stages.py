@@ -1,0 +1,101 @@
+"""The public path: plan, fit, and both in one."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import xarray as xr
+
+from thinning.batches import Executor, Rounds
+from thinning.emit import Source, emit
+from thinning.points import gather
+from thinning.selection import Selection
+from thinning.settings import Settings
+from thinning.survey import renumber_without, survey
+
+
+class Prepared(Protocol):
+    """A method, ready to run on one granule."""
+
+    def select(self, rounds: Rounds) -> Selection: ...
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A granule that is sorted, screened and cut into batches. It can be pickled."""
+
+    source: Source
+    prepared: Prepared | None  # None if there is nothing to thin
+
+
+def _method_module(settings: Settings) -> Any:
+    """The module whose `prepare` starts a method. It is imported late so that a run loads only its own."""
+    name = {"lssvr": "lssvr.tolerance" if settings.tolerance else "lssvr.rounds", "svr": "svr"}
+    return importlib.import_module(f"thinning.{name.get(settings.method, 'baselines')}")
+
+
+def plan(observations: xr.Dataset, settings: Settings | None = None) -> Plan:
+    """Stage one of `thin`: everything that comes before the fits."""
+    settings = settings or Settings()
+    points, point_of_row = gather(observations, settings)
+    missing, spikes, prepared = int((point_of_row < 0).sum()), 0, None
+    if len(points) and settings.method in ("lssvr", "svr"):
+        surveyed = survey(points, observations, settings)
+        if len(surveyed.spikes):
+            point_of_row = renumber_without(surveyed.spikes, len(points))[point_of_row]
+            points, spikes = surveyed.points, int((point_of_row < 0).sum()) - missing
+        prepared = _method_module(settings).prepare(surveyed, settings)
+    elif len(points):
+        prepared = _method_module(settings).prepare(points, observations, settings)
+    return Plan(Source(observations, settings, points, point_of_row, missing, spikes), prepared)
+
+
+def fit(
+    planned: Plan, *, executor: Executor | None = None, progress: Callable[[float], object] | None = None
+) -> xr.Dataset:
+    """Stage two of `thin`: the fits, and the thinned dataset."""
+    if planned.prepared is None:
+        nothing, no_values = np.empty(0, np.int64), planned.source.points.values
+        selection = Selection(nothing, no_values, nothing, no_values, 0.0, 0.0, 0.0)
+    else:
+        selection = planned.prepared.select(Rounds(executor, progress))
+    thinned = emit(planned.source, selection)
+    if progress:
+        progress(1.0)
+    return thinned
+
+
+def thin(
+    observations: xr.Dataset,
+    settings: Settings | None = None,
+    *,
+    executor: Executor | None = None,
+    progress: Callable[[float], object] | None = None,
+    **changes: Any,
+) -> xr.Dataset:
+    """Thin observations to the few that carry the field.
+
+    The result depends only on the observations and the settings: not on the order of the rows, nor on the executor.
+
+    Parameters
+    ----------
+    observations
+        On the dimension `obs`, with `lat`, `lon` and optionally `time`. Every data variable is fitted; see
+        `thinning.observations`. Rows with a missing position, time or value are counted and left out.
+    settings, **changes
+        `Settings`, and any of its fields as keywords, such as `keep=0.05` or `method="svr"`.
+    executor
+        Anything with a `map` like that of `concurrent.futures.Executor`. By default this thread does the work.
+    progress
+        Called now and then with the share of the work that is done.
+
+    Returns
+    -------
+    xarray.Dataset
+        The kept rows with their values, misfits and counts, and the model that `restore` needs.
+    """
+    settings = settings or Settings()
+    planned = plan(observations, settings.replacing(**changes) if changes else settings)
+    return fit(planned, executor=executor, progress=progress)

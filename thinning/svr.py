@@ -1,0 +1,138 @@
+"""The published method: an epsilon-SVR per cell and variable, and the union of their support vectors."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelcore.jit import compiled
+from kernelcore.kernels import Kernel, KernelSpec
+from kernelcore.lanes import aligned_empty
+from kernelcore.smo import WORK_ROWS, minimise
+from thinning.batches import Batch, Rounds, cut_batches, patch_gram
+from thinning.cells import Cells, central_members, tessellate
+from thinning.lssvr.budget import asked_count
+from thinning.selection import Selection, Terms, select_with_fits
+from thinning.settings import Settings
+from thinning.survey import Survey
+
+_CELL_SIZE = 128
+_UNIT = 5.0  # grid steps
+_BOUND = 10.0  # C, in standard deviations
+_TOLERANCE = 2e-4  # on the optimality conditions, in standard deviations
+_MOST_TRIALS = 40
+
+
+class Problem(NamedTuple):
+    """In scaled values."""
+
+    kernel: KernelSpec
+    bound: float
+    epsilon: float
+    prune: float
+    max_iterations: int
+
+
+class Trial(NamedTuple):
+    epsilon: float
+    terms: list[Terms]
+    kept: np.ndarray
+    unconverged: int
+
+
+@dataclass(frozen=True)
+class EpsilonFit:
+    survey: Survey
+    settings: Settings
+    cells: Cells
+    batches: list[Batch]
+
+    @property
+    def kernel(self) -> Kernel:
+        svr = self.settings.svr
+        return Kernel(svr.kernel, svr.sigma * (svr.unit or _UNIT * self.survey.scale.step), svr.degree, svr.offset)
+
+    def select(self, rounds: Rounds) -> Selection:
+        points, _, scale, scales = self.survey[:4]
+        notes, given = [], self.settings.svr.epsilon
+        if given is None:
+            count = asked_count(self.settings, scale, len(points) + len(self.survey.spikes))
+            trial = self._search(rounds, count)
+            if abs(len(trial.kept) - count) > max(1, 0.02 * count):
+                notes.append(f"no epsilon gives {count} support vectors; the nearest gives {len(trial.kept)}")
+        else:
+            trial = self._try(rounds, given / scales[0], 1.0)
+        if trial.unconverged:
+            notes.append(f"{trial.unconverged} fits stopped at svr.max_iterations and use the weights they had reached")
+        chosen = select_with_fits(points, trial.kept, self.cells, self.batches, trial.terms, self.kernel, scales, scale.step)
+        attributes = {"epsilon": float(trial.epsilon * scales[0]), "unconverged_fits": trial.unconverged}
+        return replace(chosen, notes=notes, attributes=attributes)
+
+    def _try(self, rounds: Rounds, epsilon: float, share: float) -> Trial:
+        svr, unit, points = self.settings.svr, float(self.survey.value_scales[0]), self.survey.points
+        bound = _BOUND if svr.C is None else svr.C / unit
+        problem = Problem(self.kernel.spec, bound, float(epsilon), svr.prune / unit, svr.max_iterations)
+        results = rounds.run(fit_cells, [(batch, problem) for batch in self.batches], share)
+        terms = [part for part, _ in results]
+        kept = np.sort(np.concatenate([part.points for part in terms]))
+        # A sheet that lies wholly inside the tube still needs a point to stand for it.
+        bare = np.flatnonzero(np.diff(np.searchsorted(kept, points.sheet_starts)) == 0)
+        if len(bare):
+            cells = np.searchsorted(self.cells.sheets, np.intersect1d(bare, self.cells.sheets))
+            kept = np.union1d(kept, central_members(self.cells, self.cells.squares)[cells])
+        return Trial(epsilon, terms, kept, sum(unconverged for _, unconverged in results))
+
+    def _search(self, rounds: Rounds, count: int) -> Trial:
+        """The count falls roughly as a power of epsilon. Interpolate on that, within a shrinking bracket."""
+        low, high = np.log(1e-6), np.log(np.ptp(self.survey.points.values / self.survey.value_scales, axis=0).max() + 1)
+        guess, slope, tried = np.log(0.2), -1.3, []
+        best = None
+        for turn in range(_MOST_TRIALS):
+            trial = self._try(rounds, np.exp(guess), 0.3)
+            if best is None or abs(len(trial.kept) - count) < abs(len(best.kept) - count):
+                best = trial
+            excess = np.log(len(trial.kept) / count)
+            low, high = (guess, high) if excess > 0 else (low, guess)
+            if abs(len(best.kept) - count) <= max(0.5, 0.01 * count) or high - low < 1e-5:
+                break
+            if tried and excess != tried[-1][1]:
+                slope = min((excess - tried[-1][1]) / (guess - tried[-1][0]), -0.05)
+            tried.append((guess, excess))
+            guess -= np.clip(excess / slope, -2, 2)
+            if not low < guess < high or (turn > 5 and turn % 2):
+                guess = (low + high) / 2
+        assert best is not None
+        return best
+
+
+def prepare(survey: Survey, settings: Settings) -> EpsilonFit:
+    size = settings.cell_size or _CELL_SIZE
+    cells = tessellate(survey.points, size, every_kth=settings.seeding == "every-kth", largest=2 * size)
+    return EpsilonFit(survey, settings, cells, cut_batches(survey.points, survey.index, cells, survey.value_scales, 0))
+
+
+@compiled
+def fit_cells(batch: Batch, problem: Problem) -> tuple[Terms, int]:
+    """The fits of a batch, and how many of them stopped at the iteration cap."""
+    cells, variables, done, unconverged = len(batch.own), batch.values.shape[1], 0, 0
+    points, weights = np.empty(len(batch.points), np.int64), np.empty((len(batch.points), variables))
+    counts, biases = np.zeros(cells, np.int64), np.empty((cells, variables))
+    for cell in range(cells):
+        first, own = batch.starts[cell], batch.own[cell]
+        gram = patch_gram(problem.kernel, batch.offsets[first : first + own], np.arange(own))
+        work, y, dual = aligned_empty(WORK_ROWS, gram.shape[1], gram), np.empty(own), np.empty((variables, own))
+        for q in range(variables):
+            for i in range(own):
+                y[i] = batch.values[first + i, q]
+            biases[cell, q], _, converged = minimise(
+                gram, y, problem.bound, problem.epsilon, _TOLERANCE, problem.max_iterations, dual[q], work
+            )
+            unconverged += not converged
+        for i in range(own):
+            heaviest = 0.0
+            for q in range(variables):
+                weights[done, q], heaviest = dual[q, i], max(heaviest, abs(dual[q, i]))
+            if heaviest > problem.prune:
+                points[done], done = batch.points[first + i], done + 1
+                counts[cell] += 1
+    return Terms(counts, points[:done], weights[:done], biases, np.full(cells, problem.kernel[1])), unconverged
