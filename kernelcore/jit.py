@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Enough freedom to vectorise sums, while NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+
+# Wraps a constant argument, for whose very value Numba would otherwise compile the callee again.
+any_int: Any = np.int64
 
 
 @functools.cache
@@ -54,7 +58,7 @@ def lean(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a small helper that allocates nothing into its callers, so that their loops can be vectorised."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 

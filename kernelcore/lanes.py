@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from kernelcore.jit import compiled, inlined
+
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 WIDTH = 16
 _INDEX = ir.IntType(32)

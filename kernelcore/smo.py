@@ -100,7 +100,7 @@ def solve_svr(
     tolerance: float = 1e-3,
     max_iterations: int = 1_000_000,
 ) -> SvrSolution:
-    """Fit f = gram @ weights + bias, in double precision. `C`, `epsilon` and `tolerance` mean what they do in LIBSVM."""
+    """Fit f = gram @ weights + bias, in double precision. The settings mean what they do in LIBSVM."""
     gram, y = np.asarray(gram, np.float64), np.array(y, np.float64)
     if y.ndim != 1 or not len(y) or gram.shape != (len(y), len(y)):
         raise DataError(f"a Gram matrix of shape {gram.shape} does not fit targets of shape {y.shape}")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelcore.errors import DataError
-from kernelcore.jit import compiled, inlined, lean
+from kernelcore.jit import any_int, compiled, inlined, lean
 from kernelcore.lanes import WIDTH, aligned_empty, if_greater, keep_larger, load, spread, store, winner
 from kernelcore.sweep import Tableau, bias, enter, leave, loss, start
 
@@ -74,7 +74,7 @@ def best_candidate(tableau: Tableau, rules: Rules, replacing: int) -> tuple[int,
 def _admit(tableau: Tableau, rules: Rules, candidate: int) -> bool:
     slot = tableau.size[0]
     tableau.active[slot] = candidate
-    enter(tableau, slot, np.int64(1))
+    enter(tableau, slot, any_int(1))
     if tableau.size[0] > slot:
         _crowd(tableau, rules, candidate, 1.0)
     return tableau.size[0] > slot
@@ -84,7 +84,7 @@ def _admit(tableau: Tableau, rules: Rules, candidate: int) -> bool:
 def grow(tableau: Tableau, rules: Rules) -> float:
     """Add the best candidate and return its gain, or a negative number if none is left."""
     for _ in range(len(tableau.own_row)):
-        candidate, gain = best_candidate(tableau, rules, np.int64(-1))
+        candidate, gain = best_candidate(tableau, rules, any_int(-1))
         if gain < 0:
             break
         if _admit(tableau, rules, candidate):

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from kernelcore.jit import compiled
-from kernelcore.lanes import aligned_empty, padded
 from kernelcore.kernels import KernelSpec, fill_gram
+from kernelcore.lanes import aligned_empty, padded
 from thinning.cells import Cells
 from thinning.neighbours import Index, leaf_list, middle, within
 from thinning.points import Points
@@ -87,7 +87,7 @@ def cut_batches(
     """Batches whose patches have up to `halo` points besides the cell's own."""
     rank = np.empty(len(points), np.int64)
     rank[cells.members] = np.arange(len(points))
-    like = np.empty(0, precision)
+    like: np.ndarray = np.empty(0, precision)
     return [
         _fill_batch(points.places, points.values, scales, cells, rank, first, like, *patches)
         for first, last in itertools.pairwise(batch_edges(cells))

@@ -15,7 +15,6 @@ from thinning.selection import Field, Selection
 from thinning.settings import Settings
 
 
-
 class Source(NamedTuple):
     observations: xr.Dataset
     settings: Settings

@@ -84,6 +84,6 @@ def curve_keys(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     keys = np.empty(len(lat), np.int64)
     for i in range(len(lat)):
         north, east = _rounded(lat[i], lon[i])
-        row, column = np.int64(north + 90.0 * _STEPS_PER_DEGREE), np.int64(east + 180.0 * _STEPS_PER_DEGREE)
+        row, column = int(north + 90.0 * _STEPS_PER_DEGREE), int(east + 180.0 * _STEPS_PER_DEGREE)
         keys[i] = _spaced_bits(row) << 1 | _spaced_bits(column)
     return keys

@@ -200,7 +200,10 @@ def k_nearest(
                 if j != i and square < distances[row, k - 1]:
                     slot, have = min(have, k - 1), have + 1
                     while slot and distances[row, slot - 1] > square:
-                        distances[row, slot], neighbours[row, slot] = distances[row, slot - 1], neighbours[row, slot - 1]
+                        distances[row, slot], neighbours[row, slot] = (
+                            distances[row, slot - 1],
+                            neighbours[row, slot - 1],
+                        )
                         slot -= 1
                     distances[row, slot], neighbours[row, slot] = square, j
             if have >= k or km == enough:

@@ -64,7 +64,7 @@ def numbers(dataset: xr.Dataset, name: str) -> np.ndarray:
     column = dataset.variables[name]
     if column.dims != (DIMENSION,) or column.dtype.kind not in "fiub":
         raise DataError(f"{name} must be numbers on the dimension {DIMENSION}, not {column.dtype} on {column.dims}")
-    return np.require(column.values, np.float64, "CW")
+    return np.require(column.values, np.float64, ["C", "W"])
 
 
 def fitted_columns(observations: xr.Dataset, names: list[str], settings: Settings) -> list[np.ndarray]:

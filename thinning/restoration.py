@@ -15,7 +15,6 @@ from thinning.scale import NEARBY
 from thinning.settings import Settings
 
 
-
 def settings_of(thinned: xr.Dataset) -> Settings:
     """The settings that a dataset was thinned with."""
     try:

@@ -63,7 +63,9 @@ def select_with_fits(
     row_of = np.empty(len(points), np.int64)
     row_of[kept] = np.arange(len(kept))
     biases, weights = references + whole.biases * scales, whole.weights * scales
-    fits = Fits(np.ascontiguousarray(cells.seeds), whole.lengths, biases, ranges, whole.counts, row_of[whole.points], weights)
+    fits = Fits(
+        np.ascontiguousarray(cells.seeds), whole.lengths, biases, ranges, whole.counts, row_of[whole.points], weights
+    )
     kept_places = points.places.take(pad(kept), axis=1)
     estimates = evaluate(kernel.spec, fits, kept_places, points.places, cells.starts, cells.members)
     owners, squares = nearest_kept(points.places, kept, points.window, points.places)

@@ -14,7 +14,7 @@ from thinning.spikes import find_spikes
 
 class Survey(NamedTuple):
     points: Points  # without the spikes
-    index: Index
+    tree: Index
     scale: Scale
     value_scales: np.ndarray
     sample: Sample

@@ -64,7 +64,9 @@ class EpsilonFit:
             trial = self._try(rounds, given / scales[0], 1.0)
         if trial.unconverged:
             notes.append(f"{trial.unconverged} fits stopped at svr.max_iterations and use the weights they had reached")
-        chosen = select_with_fits(points, trial.kept, self.cells, self.batches, trial.terms, self.kernel, scales, scale.step)
+        chosen = select_with_fits(
+            points, trial.kept, self.cells, self.batches, trial.terms, self.kernel, scales, scale.step
+        )
         attributes = {"epsilon": float(trial.epsilon * scales[0]), "unconverged_fits": trial.unconverged}
         return replace(chosen, notes=notes, attributes=attributes)
 
@@ -85,7 +87,8 @@ class EpsilonFit:
     def _search(self, rounds: Rounds, count: int) -> Trial:
         """The count falls roughly as a power of epsilon. Interpolate on that, within a shrinking bracket."""
         low, high = np.log(1e-6), np.log(np.ptp(self.survey.points.values / self.survey.value_scales, axis=0).max() + 1)
-        guess, slope, tried = np.log(0.2), -1.3, []
+        guess, slope = np.log(0.2), -1.3
+        tried: list[tuple[float, float]] = []
         best = None
         for turn in range(_MOST_TRIALS):
             trial = self._try(rounds, np.exp(guess), 0.3)
@@ -108,7 +111,7 @@ class EpsilonFit:
 def prepare(survey: Survey, settings: Settings) -> EpsilonFit:
     size = settings.cell_size or _CELL_SIZE
     cells = tessellate(survey.points, size, every_kth=settings.seeding == "every-kth", largest=2 * size)
-    return EpsilonFit(survey, settings, cells, cut_batches(survey.points, survey.index, cells, survey.value_scales, 0))
+    return EpsilonFit(survey, settings, cells, cut_batches(survey.points, survey.tree, cells, survey.value_scales, 0))
 
 
 @compiled

@@ -7,16 +7,16 @@ import numpy as np
 from kernelcore.kernels import Kernel
 from thinning.batches import Batch, Rounds, batch_edges, cut_batches
 from thinning.cells import Cells, assign, tessellate
+from thinning.geometry import ROUNDING_KM
 from thinning.lssvr import tasks
 from thinning.lssvr.budget import Budget, draw_budget
 from thinning.lssvr.pooling import Pools, pool
 from thinning.lssvr.smoothing import choose_penalty
 from thinning.neighbours import build_index, nearest
-from thinning.geometry import ROUNDING_KM
-from thinning.spacing import nearest_kept, settle
 from thinning.scale import draw_sample
 from thinning.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
+from thinning.spacing import nearest_kept, settle
 from thinning.survey import Survey
 
 _LENGTH = 2.2  # of the kernel, in mean spacings of the kept points
@@ -75,7 +75,9 @@ class SparseFit:
         stride = len(self.cells.seeds) // _PRICED_CELLS
         if stride > 2:
             stride = min(stride, 32)
-            some = [(*job, np.arange(stride // 2, len(job[0].own), stride), 0.0, depth) for job in self._jobs]
+            some: list[tuple] = [
+                (*job, np.arange(stride // 2, len(job[0].own), stride), 0.0, depth) for job in self._jobs
+            ]
             wanted = self.share * sum(job[0].own[job[3]].sum() for job in some)
             floor = _FLOOR * self._price(_join([tasks.offer(*job) for job in some])[1], wanted)
         while True:
@@ -89,11 +91,11 @@ class SparseFit:
     def _allot(self, budget: Budget, offered: np.ndarray, worth: np.ndarray) -> tuple[np.ndarray, Budget]:
         ranked = offered[np.argsort(-worth, kind="stable")]
         real = self.pools.sites[ranked] if self.pools else ranked
-        return budget.allot(self.survey.index, self.survey.points.window, real)
+        return budget.allot(self.survey.tree, self.survey.points.window, real)
 
     def _cover_spikes(self, kept: np.ndarray, budget: Budget) -> tuple[np.ndarray, float]:
         """The gap holds at a spike's position too. Where it would not, the nearest good point is added."""
-        points, index, where = self.survey.points, self.survey.index, self.survey.spike_places
+        points, index, where = self.survey.points, self.survey.tree, self.survey.spike_places
         if not where.size:
             return kept, 0.0
         squares = nearest_kept(points.places, kept, points.window, where)[1]
@@ -125,7 +127,7 @@ class SparseFit:
 
 
 def prepare(survey: Survey, settings: Settings) -> SparseFit:
-    points, index, sample, pools = survey.points, survey.index, survey.sample, None
+    points, index, sample, pools = survey.points, survey.tree, survey.sample, None
     budget = draw_budget(settings, survey.scale, len(points), len(survey.spikes))
     share = survey.scale.keep(budget.mean_spacing)
     if share < _POOL_BELOW:

@@ -51,7 +51,9 @@ def _left_out_errors(
         for trial, penalty in enumerate(penalties):
             for i in range(size + variables):
                 for j in range(min(i + 1, size)):
-                    rest = load(system[i, j], 0) + ((_BIAS_VARIANCE if i < size else 0.0) + (penalty if i == j else 0.0))
+                    rest = load(system[i, j], 0) + (
+                        (_BIAS_VARIANCE if i < size else 0.0) + (penalty if i == j else 0.0)
+                    )
                     for k in range(j):
                         rest -= load(work[i, k], 0) * load(work[k, j], 0)
                     store(work[i, j], 0, rest)

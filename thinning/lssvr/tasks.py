@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelcore.jit import compiled
+from kernelcore.jit import any_int, compiled
 from kernelcore.kernels import KernelSpec
 from kernelcore.sparse import best_candidate, exchange, grow, open_rules
 from kernelcore.sweep import Tableau, bias, enter, loss, start
@@ -75,7 +75,7 @@ def offer(
         candidates = np.arange(0, own, recipe.stride)
         room = min(len(candidates), int(share * own) + 2)
         offsets = batch.offsets[first : first + own]
-        tableau = _open_patch(batch, traits, recipe, cell, np.int64(0), offsets, candidates, room)
+        tableau = _open_patch(batch, traits, recipe, cell, any_int(0), offsets, candidates, room)
         rules, poor = open_rules(tableau, recipe.too_similar), 0
         if len(traits.appeal):
             for c, row in enumerate(candidates):
@@ -94,7 +94,7 @@ def offer(
 def improve(
     batch: Batch, traits: Traits, recipe: Recipe, kept: np.ndarray, least_gain: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Round two: exchange each cell's kept points, given its neighbours'. Returns them and a spare, with their worth."""
+    """Round two: exchange each cell's points, given its neighbours'. Returns them and a spare, with their worth."""
     kept = kept.copy()
     points, worth, count = np.empty(batch.own.sum(), np.int64), np.empty(batch.own.sum()), 0
     for cell in range(len(batch.own)):
@@ -109,20 +109,20 @@ def improve(
         tableau = _open_patch(batch, traits, recipe, cell, halo, offsets, candidates[:size], held + 1)
         for slot in range(held):
             tableau.active[slot] = active[slot]
-        enter(tableau, np.int64(0), held)
+        enter(tableau, any_int(0), held)
         rules = open_rules(tableau, recipe.too_similar)
         rules.appeal[own:] = 0
         if len(traits.appeal):
             for row in range(own):
                 rules.appeal[row] = traits.appeal[first + row]
-        exchange(tableau, rules, np.int64(_EXCHANGE_PASSES), least_gain)
+        exchange(tableau, rules, any_int(_EXCHANGE_PASSES), least_gain)
         kept[first : first + own] = False
         for row in tableau.active[: tableau.size[0]]:
             if row < own:
                 kept[first + row] = True
                 points[count], worth[count] = batch.points[first + row], rules.appeal[row] * loss(tableau, row)
                 count += 1
-        spare, gain = best_candidate(tableau, rules, np.int64(-1))
+        spare, gain = best_candidate(tableau, rules, any_int(-1))
         if gain > 0:
             points[count], worth[count] = batch.points[first + spare], gain / _INCUMBENCY
             count += 1
@@ -143,7 +143,7 @@ def refit(
         tableau = _open_patch(batch, traits, recipe, cell, rows - batch.own[cell], offsets, candidates, count)
         for slot in range(count):
             tableau.active[slot] = slot
-        enter(tableau, np.int64(0), count)
+        enter(tableau, any_int(0), count)
         for q in range(variables):
             biases[cell, q] = bias(tableau, q)
             for term in tableau.active[: tableau.size[0]]:

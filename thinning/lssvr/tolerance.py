@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernelcore.jit import compiled
+from kernelcore.jit import any_int, compiled
 from kernelcore.kernels import Kernel, KernelSpec
 from kernelcore.sparse import grow, open_rules
 from kernelcore.sweep import bias, enter, start
@@ -24,20 +24,21 @@ _SHORTEST_KM = 1e-12  # at this length distinct points do not see each other, an
 @dataclass(frozen=True)
 class ToleranceFit:
     survey: Survey
-    settings: Settings
+    tolerance: float
+    max_gap: float | None
     cells: Cells
     batches: list[Batch]
 
     def select(self, rounds: Rounds) -> Selection:
         points, index, scale, scales = self.survey[:4]
-        kernel, limits = Kernel("matern32", _LENGTH * scale.step), self.settings.tolerance / scales
+        kernel, limits = Kernel("matern32", _LENGTH * scale.step), self.tolerance / scales
         terms = rounds.run(fit_within, [(batch, kernel.spec, limits) for batch in self.batches], 1.0)
         needed = np.sort(np.concatenate([part.points for part in terms]))
-        gap = self.settings.max_gap or GAP * scale.spacing(max(len(needed), len(self.cells.seeds)) / len(points))
+        gap = self.max_gap or GAP * scale.spacing(max(len(needed), len(self.cells.seeds)) / len(points))
         kept = settle(index, points.window, needed, None, 0.0, gap)
         chosen = select_with_fits(points, kept, self.cells, self.batches, terms, kernel, scales, scale.step)
         worst = float(np.abs(chosen.estimates - points.values).max())
-        if worst > self.settings.tolerance:
+        if worst > self.tolerance:
             return replace(chosen, notes=[f"the tolerance is below rounding error; misfits reach {worst:.2g}"])
         return chosen
 
@@ -45,8 +46,8 @@ class ToleranceFit:
 def prepare(survey: Survey, settings: Settings) -> ToleranceFit:
     size = settings.cell_size or _CELL_SIZE
     cells = tessellate(survey.points, size, every_kth=settings.seeding == "every-kth", largest=2 * size)
-    batches = cut_batches(survey.points, survey.index, cells, survey.value_scales, 0, np.float64)
-    return ToleranceFit(survey, settings, cells, batches)
+    batches = cut_batches(survey.points, survey.tree, cells, survey.value_scales, 0, np.float64)
+    return ToleranceFit(survey, settings.tolerance or 0.0, settings.max_gap, cells, batches)
 
 
 @compiled
@@ -83,7 +84,7 @@ def fit_within(batch: Batch, kernel: KernelSpec, limits: np.ndarray) -> Terms:
                 if worst < 1.5 and tableau.diagonal[culprit] > tableau.negligible[culprit]:
                     # Close to the goal, mending the worst misfit beats lowering the sum of squares.
                     tableau.active[size] = culprit
-                    enter(tableau, size, np.int64(1))
+                    enter(tableau, size, any_int(1))
                 elif grow(tableau, rules) < 0:
                     break
             if fits or length <= _SHORTEST_KM:
