@@ -29,30 +29,35 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
     rows = points.rows[selection.kept]
     riders = {*observations.coords, *PLACE_COLUMNS, *category_names(observations)}
     taken = {
-        str(name): xr.Variable(column.dims, column.values[rows] if column.dims else column.values, column.attrs)
+        str(name): _column(column.values[rows], column.attrs) if column.dims else column
         for name, column in observations.variables.items()
         if column.dims in ((DIMENSION,), ())
     }
-    taken.setdefault("source_index", xr.Variable(DIMENSION, rows, {"long_name": "row of the observations"}))
+    taken.setdefault("source_index", _column(rows, {"long_name": "row of the observations"}))
     for name, column in ({"lon": wrap_longitude(taken["lon"].values)} | selection.moved).items():
-        taken[name] = xr.Variable(DIMENSION, column, taken[name].attrs)
+        taken[name] = _column(column, taken[name].attrs)
     counts, misfits = _misfits(source, selection)
     raw = (settings.values or observations.attrs.get("default_values")) == "raw"
     for name, values, misfit in zip(points.names, selection.values.T, misfits, strict=True):
         measured, attributes = taken[name].values.astype(np.float64), taken[name].attrs
         units = {"units": attributes["units"]} if "units" in attributes else {}
         fitted = values + numbers(observations, f"{name}_background")[rows] if settings.background else values
-        taken[name] = xr.Variable(DIMENSION, (measured if raw else fitted).copy(), attributes)
-        taken[f"{name}_raw"] = xr.Variable(DIMENSION, measured, {"long_name": f"{name} as measured"} | units)
+        taken[name] = _column((measured if raw else fitted).copy(), attributes)
+        taken[f"{name}_raw"] = _column(measured, {"long_name": f"{name} as measured"} | units)
         about = {"long_name": f"RMS misfit of {name} over the observations that this point stands for"}
-        taken[f"{name}_misfit"] = xr.Variable(DIMENSION, misfit, about | units)
+        taken[f"{name}_misfit"] = _column(misfit, about | units)
     about = {"long_name": "number of observations that this point stands for", "units": "1"}
-    taken["count"] = xr.Variable(DIMENSION, counts, about)
+    taken["count"] = _column(counts, about)
     if selection.fitted:
         model = _model(source, selection, selection.fitted)
         taken |= model_variables(model, points.names, taken["lat"].values, taken["lon"].values)
     coordinates = {name: taken.pop(name) for name in list(taken) if name in riders}
     return xr.Dataset(taken, coordinates, _attributes(source, selection))
+
+
+def _column(values: np.ndarray, attributes: dict) -> xr.Variable:
+    # The fast path skips checks that would be most of the work on a small granule.
+    return xr.Variable((DIMENSION,), values, attributes, fastpath=True)
 
 
 def _misfits(source: Source, selection: Selection) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -76,8 +81,7 @@ def _misfits(source: Source, selection: Selection) -> tuple[np.ndarray, list[np.
 
 def _model(source: Source, selection: Selection, fitted: Field) -> Model:
     points, cells = source.points, fitted.cells
-    radii = np.zeros(len(cells.seeds))
-    np.maximum.at(radii, cells.cell_of, cells.squares)
+    radii = np.maximum.reduceat(np.append(cells.squares[cells.members], 0.0), cells.starts[:-1])
     # Any point of a sheet ties that sheet's clock to real time, and its owner is in the same layer and categories.
     witnesses = points.sheet_starts[cells.sheets]
     shifts = clocks.milliseconds(source.observations, points.rows[witnesses]) - points.places[3, witnesses]

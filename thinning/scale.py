@@ -11,7 +11,7 @@ from thinning.settings import Settings
 
 NEIGHBOURS = 12
 NEARBY = 2.0  # grid steps
-_SAMPLE = 768
+_SAMPLE_SIZES = (128, 512)
 # The 12th neighbour is 3 times as far as the 4th on a line, and at most about twice as far on a surface.
 _TRACK_RATIO = 2.6
 
@@ -23,7 +23,7 @@ class Sample(NamedTuple):
 
     def complete(self) -> "Sample":
         full = (self.points >= 0) & (self.neighbours >= 0).all(axis=1)
-        return Sample(*(part[full] for part in self))
+        return self if full.all() else Sample(*(part[full] for part in self))
 
 
 class Scale(NamedTuple):
@@ -45,7 +45,8 @@ def neighbourhoods(points: Points, index: Index, wanted: np.ndarray) -> Sample:
 
 
 def draw_sample(points: Points, index: Index) -> Sample:
-    size = min(len(points), max(_SAMPLE, len(points) // 200))
+    fewest, enough = _SAMPLE_SIZES
+    size = min(len(points), max(fewest, min(len(points) // 16, enough), len(points) // 200))
     # One point from each equal run, at a place that varies, because a fixed stride aliases with a regular grid.
     edges = np.arange(size + 1) * len(points) // max(size, 1)
     jitter = np.arange(size) * 0.6180339887 % 1

@@ -43,10 +43,11 @@ class SparseFit:
     def select(self, rounds: Rounds) -> Selection:
         offered, gains = self._collect_offers(rounds)
         price = self._price(gains, self._wanted)
-        kept, budget = self._allot(self.budget, offered, gains)
+        # Exchange steps would undo a cover, so it waits until after them.
+        kept, _ = self._allot(replace(self.budget, gap=np.inf), offered, gains)
         is_kept = self._kept_at(kept) >= 0
         jobs = [(*job, is_kept[job[0].points], _LEAST_SWAP * price) for job in self._jobs]
-        kept, budget = self._allot(budget, *_join(rounds.run(tasks.improve, jobs, 0.7)))
+        kept, budget = self._allot(self.budget, *_join(rounds.run(tasks.improve, jobs, 0.7)))
         kept, spike_gap = self._cover_spikes(kept, budget)
         points, terms = self.survey.points, self._refit(rounds, kept)
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
@@ -79,7 +80,7 @@ class SparseFit:
                 (*job, np.arange(stride // 2, len(job[0].own), stride), 0.0, depth) for job in self._jobs
             ]
             wanted = self.share * sum(job[0].own[job[3]].sum() for job in some)
-            floor = _FLOOR * self._price(_join([tasks.offer(*job) for job in some])[1], wanted)
+            floor = _FLOOR * self._price(_join(rounds.run(tasks.offer, some, 0.03))[1], wanted)
         while True:
             jobs = [(*job, np.arange(len(job[0].own)), floor, depth) for job in self._jobs]
             offered, gains = _join(rounds.run(tasks.offer, jobs, 0.25))
@@ -89,7 +90,7 @@ class SparseFit:
             floor = _FLOOR * price
 
     def _allot(self, budget: Budget, offered: np.ndarray, worth: np.ndarray) -> tuple[np.ndarray, Budget]:
-        ranked = offered[np.argsort(-worth, kind="stable")]
+        ranked = offered[np.argsort(-worth)]
         real = self.pools.sites[ranked] if self.pools else ranked
         return budget.allot(self.survey.tree, self.survey.points.window, real)
 

@@ -8,13 +8,13 @@ from kernelcore.lanes import WIDTH, load, spread, store
 from thinning.points import Points
 from thinning.scale import Sample
 
-PENALTIES = np.geomspace(1e-4, 3, 10)
+PENALTIES = np.geomspace(1e-4, 3, 8)
 _BIAS_VARIANCE = 100.0  # a constant added to the kernel frees the mean
 
 
 def choose_penalty(points: Points, sample: Sample, scales: np.ndarray, kernel: KernelSpec) -> float:
     sample = sample.complete()
-    patches = np.c_[sample.neighbours, sample.points][: len(sample.points) // WIDTH * WIDTH]
+    patches = np.column_stack([sample.neighbours, sample.points])[: len(sample.points) // WIDTH * WIDTH]
     errors = _left_out_errors(kernel, points.places, points.values, scales, patches, PENALTIES)
     return float(PENALTIES[errors.argmin()])
 
