@@ -37,7 +37,7 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
     for name, column in ({"lon": wrap_longitude(taken["lon"].values)} | selection.moved).items():
         taken[name] = _column(column, taken[name].attrs)
     counts, misfits = _misfits(source, selection)
-    raw = (settings.values or observations.attrs.get("default_values")) == "raw"
+    raw = (settings.values or observations.attrs.get("default_values")) == "raw" and not selection.moved
     for name, values, misfit in zip(points.names, selection.values.T, misfits, strict=True):
         measured, attributes = taken[name].values.astype(np.float64), taken[name].attrs
         units = {"units": attributes["units"]} if "units" in attributes else {}

@@ -82,6 +82,8 @@ class Settings(Table):
             raise ValueError("a tolerance may need every observation, so it excludes min_spacing and the spike screen")
         if self.method != "lssvr" and (self.min_spacing or self.max_gap):
             raise ValueError(f"method {self.method} cannot hold min_spacing or max_gap; use lssvr")
+        if self.values == "raw" and self.method in ("superob", "barnes"):
+            raise ValueError(f"method {self.method} gives means, which have no raw value; use box or lssvr")
         if self.min_spacing and self.max_gap and self.min_spacing > self.max_gap:
             raise ValueError("min_spacing cannot exceed max_gap")
         return self

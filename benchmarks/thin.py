@@ -1,0 +1,59 @@
+"""`thinning.thin`, warm, beside the scikit-learn baseline and a plain bucket mean."""
+
+import importlib.util
+
+import xarray as xr
+from threadpoolctl import threadpool_limits
+
+import stream
+import thinning
+from benchmarks import baseline
+from benchmarks.timing import DATA, race
+from stream.settings.cluster import ClusterSettings
+
+ORBITS = {
+    "ASCAT orbit 45145": "ascat-25km/*45145*",
+    "ASCAT orbit 45146": "ascat-25km/*45146*",
+    "ASCAT coastal orbit": "ascat-coastal/*.gz",
+}
+GIVEN_EPSILON = {"C": baseline.C, "epsilon": baseline.EPSILON, "unit": baseline.UNIT_KM}
+
+
+def inputs() -> dict[str, xr.Dataset]:
+    real = {name: stream.read(path) for name, pattern in ORBITS.items() for path in DATA.glob(pattern)}
+    return real | {"synthetic 3 minutes": stream.simulate(duration="3min"), "synthetic orbit": stream.simulate()}
+
+
+def peers(observations: xr.Dataset) -> dict:
+    found = {"scikit-learn": lambda: baseline.support_vectors(observations)}
+    if importlib.util.find_spec("sklearnex"):
+        from sklearnex.svm import SVR
+
+        found["scikit-learn-intelex"] = lambda: baseline.support_vectors(observations, svr=SVR)
+    return found
+
+
+def main() -> None:
+    with stream.open_executor(ClusterSettings(workers=2)) as two, threadpool_limits(1):
+        for name, observations in inputs().items():
+            theirs = peers(observations)
+            ways = {
+                "lssvr, one core": {},
+                "lssvr, two cores": {"executor": two},
+                "svr, given epsilon": {"method": "svr", "svr": GIVEN_EPSILON},
+                "svr, keep 0.1": {"method": "svr"},
+                "keep 0.02": {"keep": 0.02},
+                "keep 0.25": {"keep": 0.25},
+                "tolerance 1": {"tolerance": 1.0},
+            }
+            ours = {way: lambda o=observations, k=options: thinning.thin(o, **k) for way, options in ways.items()}
+            kept = thinning.thin(observations)
+            seconds = race(theirs | ours | {"restore": lambda o=observations, k=kept: thinning.restore(k, o)})
+            best, rows = min(seconds[peer] for peer in theirs), observations.sizes["obs"]
+            print(f"{name}, {rows:,} observations")
+            for way, time in seconds.items():
+                print(f"  {way:<22}{time * 1e3:8.1f} ms {rows / time / 1e6:6.2f} million/s {best / time:6.1f}x")
+
+
+if __name__ == "__main__":
+    main()
