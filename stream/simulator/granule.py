@@ -10,6 +10,7 @@ import xarray as xr
 from kernelcore.errors import UsageError
 from stream.simulator.orbit import EPOCH, PERIOD, cell_offsets, footprints, seconds_per_row
 from stream.simulator.weather import FORECAST, TRUTH, Weather
+from thinning.geometry import wrap_longitude
 from thinning.observations import DIMENSION
 
 MAX_OBSERVATIONS = 100_000_000
@@ -81,7 +82,7 @@ def simulate(
         "lat": (DIMENSION, np.degrees(lat), {"standard_name": "latitude", "units": "degrees_north"}),
         "lon": (
             DIMENSION,
-            (np.degrees(lon) + 900) % 360 - 180,
+            wrap_longitude(np.degrees(lon)),
             {"standard_name": "longitude", "units": "degrees_east"},
         ),
         "time": (DIMENSION, time, {"standard_name": "time"}),

@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-EARTH_RADIUS_KM = 6371.0
+from thinning.geometry import EARTH_KM
+
 EPOCH = datetime(2024, 1, 1)  # the satellite crosses the equator northwards, and row 0 is measured
 PERIOD = timedelta(seconds=6080)
 
@@ -16,7 +17,7 @@ _SOLAR_DAY_SECONDS = 86_400  # the orbit's plane follows the sun, so the Earth t
 
 
 def seconds_per_row(grid_step: float) -> float:
-    return PERIOD.total_seconds() * grid_step / (2 * np.pi * EARTH_RADIUS_KM)
+    return PERIOD.total_seconds() * grid_step / (2 * np.pi * EARTH_KM)
 
 
 def cell_offsets(grid_step: float) -> np.ndarray:
@@ -28,7 +29,7 @@ def cell_offsets(grid_step: float) -> np.ndarray:
 def footprints(seconds: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Latitude and longitude in radians, as (row, cell), of the rows measured so many seconds after the epoch."""
     along = 2 * np.pi * seconds[:, None] / PERIOD.total_seconds()
-    across = offsets / EARTH_RADIUS_KM
+    across = offsets / EARTH_KM
     to_node, ahead, left = np.cos(along) * np.cos(across), np.sin(along) * np.cos(across), np.sin(across)
     to_east = ahead * np.cos(_INCLINATION) - left * np.sin(_INCLINATION)
     to_pole = ahead * np.sin(_INCLINATION) + left * np.cos(_INCLINATION)

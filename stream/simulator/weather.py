@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.simulator.orbit import EARTH_RADIUS_KM
+from thinning.geometry import EARTH_KM
 
-_DRIFT = 6e-3 / EARTH_RADIUS_KM  # radians of longitude a second: 6 m/s at the equator
+_DRIFT = 6e-3 / EARTH_KM  # radians of longitude a second: 6 m/s at the equator
 _EDDY_WAVELENGTHS_KM = np.geomspace(7000, 70, 96)
 _EDDY_SPEED = 1.9  # m/s, of the longest
 _FRONT_WAVELENGTHS_KM = np.geomspace(11_000, 4000, 8)
@@ -33,7 +33,7 @@ class Waves:
     def __init__(self, wavelengths: np.ndarray, random: np.random.Generator) -> None:
         directions = random.normal(size=(len(wavelengths), 3))
         self.directions = (directions / np.linalg.norm(directions, axis=1)[:, None]).astype(np.float32)
-        self.numbers = (self.directions * (2 * np.pi * EARTH_RADIUS_KM / wavelengths[:, None])).astype(np.float32)
+        self.numbers = (self.directions * (2 * np.pi * EARTH_KM / wavelengths[:, None])).astype(np.float32)
         self.phases = random.uniform(0, 2 * np.pi, (len(wavelengths), 1)).astype(np.float32)
 
     def at(self, up: np.ndarray, count: int | None = None) -> np.ndarray:
@@ -56,7 +56,7 @@ class Weather:
 
         lat = np.radians(random.uniform(12, 70, _VORTICES)) * random.choice([-1, 1], _VORTICES)
         self._centres = _frame(lat, random.uniform(0, 2 * np.pi, _VORTICES))[0].T
-        self._radii = (random.uniform(80, 300, (_VORTICES, 1)) / EARTH_RADIUS_KM).astype(np.float32)
+        self._radii = (random.uniform(80, 300, (_VORTICES, 1)) / EARTH_KM).astype(np.float32)
         cyclonic_peaks = np.sign(lat) * random.uniform(10, 22, _VORTICES)
         self._vortex_axes = ((self._centres / self._radii).T * cyclonic_peaks).astype(np.float32)
 

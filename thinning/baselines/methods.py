@@ -1,0 +1,157 @@
+"""Superobbing, box, random, Poisson-disc and Barnes thinning.
+
+Each is a few passes over arrays, quicker than sending the points anywhere, so none uses the executor.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from thinning.baselines.barnes import barnes
+from thinning.baselines.grid import boxes_of
+from thinning.baselines.members import Members, split_by_clock
+from thinning.baselines.search import CLOSE_ENOUGH, best_length, try_lengths
+from thinning.batches import Rounds
+from thinning.geometry import places, to_lat_lon, to_xyz, wrap_longitude
+from thinning.lssvr.budget import asked_count
+from thinning.neighbours import Index, build_index
+from thinning.observations import DIMENSION
+from thinning.points import Points, numbers
+from thinning.scale import Scale, draw_sample, measure_scale
+from thinning.selection import Selection
+from thinning.settings import Settings
+from thinning.spacing import nearest_kept, settle
+
+_POISSON_PACKING = 0.75  # the least spacing of randomly packed points, in mean spacings
+
+
+@dataclass(frozen=True)
+class Baseline:
+    points: Points
+    observations: xr.Dataset
+    settings: Settings
+    index: Index
+    scale: Scale
+
+    def select(self, rounds: Rounds) -> Selection:
+        methods = {"superob": self._average, "barnes": self._average, "poisson": self._poisson_disc}
+        chosen = methods.get(self.settings.method, self._one_per_box)()
+        kept = len(chosen.kept)
+        if self.settings.resolution is None and abs(kept - self._wanted) > max(1, 0.02 * self._wanted):
+            return replace(chosen, notes=[f"no resolution gives {self._wanted} points; the nearest gives {kept}"])
+        return chosen
+
+    def _one_per_box(self) -> Selection:
+        width, members = self._fill_boxes()
+        if self.settings.method == "random":
+            return self._pick(members, self._lots(), width)
+        lat, lon = (angles[members.least(np.zeros(len(self.points)))] for angles in self._lat_lon)
+        off_centre = self._squares_to(to_xyz(*boxes_of(lat, lon, width).centres()).T, members)
+        if (priority := self.points.priority) is not None:
+            off_centre[priority < priority[members.least(-priority)][members.box]] = np.inf
+        return self._pick(members, off_centre, width)
+
+    def _pick(self, members: Members, cost: np.ndarray, width: float) -> Selection:
+        kept, members = members.in_order_of(members.least(cost))
+        gap = np.sqrt(self._squares_to(self.points.places[:, kept], members).max())
+        return self._selection(kept, self.points.values[kept], members.box, gap, width)
+
+    def _average(self) -> Selection:
+        """The point nearest each box's mean position lends its row; what can be averaged is replaced."""
+        width, members = self._fill_boxes()
+        points = self.points
+        middles = members.mean(points.places[:3, : len(points)])
+        nearest = members.least(self._squares_to(middles, members))
+        kept, members = members.in_order_of(nearest)
+        lat, lon = to_lat_lon(middles[:, np.argsort(nearest)].T)
+        clock = points.places[3, kept] + np.rint(members.mean_excess(self._clock, kept))
+        centres = places(lat, lon, clock, np.arange(len(kept)))
+
+        moved = {"lat": lat, "lon": lon}
+        if self._has_column("time"):
+            lag = (clock - points.places[3, kept]).astype("timedelta64[ms]")
+            moved["time"] = self.observations.variables["time"].values[points.rows[kept]] + lag
+        if self._has_column("pressure"):
+            pressure = numbers(self.observations, "pressure")[points.rows]
+            moved["pressure"] = pressure[kept] + members.mean_excess(pressure, kept)
+        # A departure is taken from the background averaged in the same way, unless the values are departures already.
+        suffixes = ("_truth",) if self.settings.background else ("_truth", "_background")
+        companions = [name + end for name in points.names for end in suffixes if self._has_column(name + end)]
+        lines = [*points.values.T, *(numbers(self.observations, name)[points.rows] for name in companions)]
+        means = members.mean(lines)
+        if self.settings.method == "barnes":
+            means = barnes(self.index, points.window, centres, width, lines, means)
+        moved |= dict(zip(companions, means[len(points.names) :], strict=True))
+        gap = np.sqrt(self._squares_to(centres, members).max())
+        return replace(self._selection(kept, means[: len(points.names)].T, members.box, gap, width), moved=moved)
+
+    def _poisson_disc(self) -> Selection:
+        points, lots = self.points, self._lots()
+        ranked = np.argsort(lots) if points.priority is None else np.lexsort([lots, -points.priority])
+
+        def keep(km: float, count: int | None = None) -> np.ndarray:
+            return settle(self.index, points.window, ranked, count, km, np.inf)
+
+        spacing, count = self.settings.resolution, None
+        if spacing is None:
+            counts = try_lengths(lambda km: len(keep(km)), self._wanted, _POISSON_PACKING * self._mean_spacing)
+            spacing = max((km for km in counts if counts[km] >= (1 - CLOSE_ENOUGH) * self._wanted), default=0.0)
+            # On a regular grid the count moves in big steps: stop early, unless a pass or a layer would be left bare.
+            count = self._wanted if min(counts.values()) < self._wanted or not spacing else None
+        kept = keep(spacing, count)
+        owners, squares = nearest_kept(points.places, kept, points.window, points.places)
+        if (owners < 0).any():
+            kept = keep(spacing)
+            owners, squares = nearest_kept(points.places, kept, points.window, points.places)
+        chosen = self._selection(kept, points.values[kept], owners[: len(points)], np.sqrt(squares.max()), spacing)
+        return replace(chosen, spacing=spacing)
+
+    def _fill_boxes(self) -> tuple[float, Members]:
+        def fill(width: float) -> Members:
+            codes, boxes = pd.factorize(boxes_of(*self._lat_lon, width).number)
+            return Members(*split_by_clock(codes, len(boxes), self._clock, self.points.window))
+
+        width = self.settings.resolution or best_length(lambda km: fill(km).boxes, self._wanted, self._mean_spacing)
+        return width, fill(width)
+
+    def _selection(self, kept: np.ndarray, values: np.ndarray, owners: np.ndarray, gap: float, km: float) -> Selection:
+        estimates, attributes = values.take(owners, axis=0), {"resolution_km": km}
+        return Selection(kept, values, owners, estimates, self.scale.step, 0.0, float(gap), attributes=attributes)
+
+    def _squares_to(self, targets: np.ndarray, members: Members) -> np.ndarray:
+        """The squared distance of each point from its box's target; `targets` is (axis, box)."""
+        here = self.points.places[:3, : len(self.points)]
+        return ((here - targets[:3].take(members.box, axis=1)) ** 2).sum(axis=0)
+
+    def _lots(self) -> np.ndarray:
+        return np.random.default_rng(self.settings.random_seed).random(len(self.points))
+
+    def _has_column(self, name: str) -> bool:
+        return name in self.observations.variables and self.observations.variables[name].dims == (DIMENSION,)
+
+    @cached_property
+    def _lat_lon(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rounded, so that how a longitude was written cannot move a point across an edge."""
+        lat, lon = (numbers(self.observations, name)[self.points.rows] for name in ("lat", "lon"))
+        return lat.round(6), wrap_longitude(lon).round(6)
+
+    @property
+    def _clock(self) -> np.ndarray:
+        return self.points.places[3, : len(self.points)]
+
+    @property
+    def _wanted(self) -> int:
+        return asked_count(self.settings, self.scale, len(self.points))
+
+    @property
+    def _mean_spacing(self) -> float:
+        return self.scale.spacing(self._wanted / len(self.points))
+
+
+def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Baseline:
+    index = build_index(points.places, len(points))
+    scale = measure_scale(draw_sample(points, index), observations, settings)
+    return Baseline(points, observations, settings, index, scale)

@@ -1,0 +1,49 @@
+"""Find the box width or the spacing that keeps a wanted number of points."""
+
+import math
+from collections.abc import Callable
+
+CLOSE_ENOUGH = 0.003  # of the count
+_SHORTEST_KM, _LONGEST_KM = 0.001, 20_000.0
+_NEARBY_TRIES = 40
+
+
+def try_lengths(count_at: Callable[[float], int], wanted: int, guess: float) -> dict[float, int]:
+    """The count at each length in km that was tried on the way to `wanted`.
+
+    The count falls roughly as a power of the length, so this takes secant steps on the logarithms, and bisects when
+    they leave the bracket or stall.
+    """
+    short, long = math.log(_SHORTEST_KM), math.log(_LONGEST_KM)
+    at, slope = min(max(math.log(guess), short), long), -2.0
+    counts: dict[float, int] = {}
+    before = None
+    while long - short > 1e-4:
+        count = counts[math.exp(at)] = count_at(math.exp(at))
+        if abs(count - wanted) <= CLOSE_ENOUGH * wanted:
+            break
+        excess = math.log(count / wanted)
+        if before:
+            slope = min(max((excess - before[1]) / (at - before[0]), -3.0), -0.02)
+        short, long = (at, long) if count > wanted else (short, at)
+        before, at = (at, excess), at - excess / slope
+        if not short < at < long or (len(counts) > 6 and len(counts) % 2):
+            at = (short + long) / 2
+    return counts
+
+
+def best_length(count_at: Callable[[float], int], wanted: int, guess: float) -> float:
+    """The length whose count is nearest. Where the count jumps over `wanted`, it may come back to it close by."""
+    counts = try_lengths(count_at, wanted, guess)
+
+    def miss(km: float) -> int:
+        return abs(counts[km] - wanted)
+
+    jump = min(counts, key=miss)
+    if min(counts.values()) < wanted < max(counts.values()):
+        for turn in range(1, _NEARBY_TRIES):
+            if miss(min(counts, key=miss)) <= max(1, 0.01 * wanted):
+                break
+            km = jump * 1.003 ** (turn * (-1) ** turn)
+            counts[km] = count_at(km)
+    return min(counts, key=miss)
