@@ -1,0 +1,1 @@
+"""Score thinning methods against each other at equal count."""
