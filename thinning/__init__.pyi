@@ -1,5 +1,7 @@
+from .comparison.table import compare as compare
 from .compiling import is_compiled as is_compiled
 from .compiling import warm_up as warm_up
+from .plots.figures import plot as plot
 from .restoration import restore as restore
 from .settings import Settings as Settings
 from .stages import Plan as Plan

@@ -89,10 +89,10 @@ def curve_order(keys: np.ndarray, sheets: np.ndarray) -> np.ndarray:
 def gather(observations: xr.Dataset, settings: Settings) -> tuple[Points, np.ndarray]:
     """The points, and the point that each row belongs to: -1 for a row with something missing."""
     lat, lon, names = numbers(observations, "lat"), numbers(observations, "lon"), value_names(observations)
-    for name, column in observations.data_vars.items():
-        if DIMENSION in column.dims and column.ndim > 1:
+    for name, variable in observations.variables.items():
+        if DIMENSION in variable.dims and variable.ndim > 1 and name not in observations.coords:
             raise DataError(
-                f"{name} has the dimensions {column.dims}; give each channel or level a variable of its own"
+                f"{name} has the dimensions {variable.dims}; give each channel or level a variable of its own"
             )
     if not names:
         raise DataError("the observations have no data variable to thin")
