@@ -94,7 +94,7 @@ def grow(tableau: Tableau, rules: Rules) -> float:
 
 @lean
 def exchange(tableau: Tableau, rules: Rules, passes: int, least_gain: float) -> None:
-    """Swap active for inactive candidates while a swap lowers the cost by more than `least_gain`."""
+    """Swap active for inactive candidates while a swap lowers the cost by more than `least_gain`, or ends crowding."""
     for _ in range(passes):
         swaps = 0
         # A swap moves the last slot here and puts the newcomer last, so going downwards visits each once.
@@ -102,7 +102,8 @@ def exchange(tableau: Tableau, rules: Rules, passes: int, least_gain: float) -> 
             held = tableau.active[slot]
             if rules.appeal[held] > 0:
                 candidate, gain = best_candidate(tableau, rules, slot)
-                if gain > 1.001 * rules.appeal[held] * loss(tableau, held) + least_gain:
+                crowded = rules.crowding[held] > 1.5  # by another besides itself
+                if gain > (0.0 if crowded else 1.001 * rules.appeal[held] * loss(tableau, held) + least_gain):
                     leave(tableau, slot)
                     _crowd(tableau, rules, held, -1.0)
                     swaps += _admit(tableau, rules, candidate) or _admit(tableau, rules, held)

@@ -24,7 +24,7 @@ def find_spikes(
         return none
     floor = 6 * np.quantile(unlikeness[unlikeness > 0], 0.9)
     near = float(np.median(sample.distances[:, -1]))
-    suspects = neighbourhoods(points, index, _lacking_company(points.places, points.values, scales, near, floor))
+    suspects = neighbourhoods(points, index, _lacking_company(points.places, points.values, 1 / (scales * floor), near))
     suspects = suspects.complete()
     unlikeness = _unlikeness(points.values, scales, suspects)
     # A point that stands alone has nothing to be judged by.
@@ -45,7 +45,7 @@ def _unlikeness(values: np.ndarray, scales: np.ndarray, sample: Sample) -> np.nd
 
 
 @compiled
-def _lacking_company(places: np.ndarray, values: np.ndarray, scales: np.ndarray, km: float, floor: float) -> np.ndarray:
+def _lacking_company(places: np.ndarray, values: np.ndarray, gauges: np.ndarray, km: float) -> np.ndarray:
     """Spare most points the search: two similar ones that lie close by along the curve already clear them."""
     suspects, count = np.empty(len(values), np.int64), 0
     for i in range(len(values)):
@@ -56,9 +56,9 @@ def _lacking_company(places: np.ndarray, values: np.ndarray, scales: np.ndarray,
                 apart = unlike = 0.0
                 for axis in range(3):
                     apart += (places[axis, i] - places[axis, j]) ** 2
-                for q in range(len(scales)):
-                    unlike += ((values[i, q] - values[j, q]) / scales[q]) ** 2
-                company += (apart <= km * km) & (unlike <= floor * floor)
+                for q in range(len(gauges)):
+                    unlike += ((values[i, q] - values[j, q]) * gauges[q]) ** 2
+                company += (apart <= km * km) & (unlike <= 1)
                 if company == 2:
                     break
         suspects[count] = i

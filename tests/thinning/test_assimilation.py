@@ -101,3 +101,11 @@ def test_showers_in_a_dry_field_are_not_spikes():
     kept = thinning.thin(dataset(lat, lon, rain=rain))
     assert kept.rejected_spike == 0
     assert kept.rain.min() >= 0
+
+
+def test_smoothing_heavy_noise_does_not_flatten_a_broad_gradient():
+    lat, lon = grid(100, 100)
+    truth = 0.7 * lat + 4 * np.tanh((lon - 10) / 3)
+    kept = thinning.thin(dataset(lat, lon, t=truth + np.random.default_rng(0).normal(0, 0.5, 10_000)))
+    box_mean_error = 0.5 / 10**0.5
+    assert np.sqrt(np.mean((kept.t.values - truth[kept.source_index]) ** 2)) < box_mean_error

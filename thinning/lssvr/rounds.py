@@ -1,4 +1,4 @@
-"""The coordinator's side: cut the batches, send them round three times, and settle the budget in between."""
+"""The coordinator's side: cut the batches, send them round three times, and settle the budget before the last."""
 
 from dataclasses import dataclass, replace
 
@@ -19,13 +19,13 @@ from thinning.settings import Settings
 from thinning.spacing import nearest_kept, settle
 from thinning.survey import Survey
 
-_LENGTH = 2.2  # of the kernel, in mean spacings of the kept points
-_KEPT_PER_CELL = 12.8
+_LENGTH = 2.0  # of the kernel, in mean spacings of the kept points
+_KEPT_PER_CELL = 11.2
 _CELL_SIZES = (24, 256)
 _POOL_BELOW, _POOL_TO = 0.04, 0.08  # shares kept
 _PRIORITY_BONUS = 0.15  # the best priority wins against a gain that is this much larger
 _PRICED_CELLS = 24
-_FLOOR, _LEAST_SWAP = 0.5, 0.1  # in prices of a point
+_FLOOR, _LEAST_SWAP = 0.6, 0.1  # in prices of a point
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,14 @@ class SparseFit:
     def select(self, rounds: Rounds) -> Selection:
         offered, gains = self._collect_offers(rounds)
         price = self._price(gains, self._wanted)
-        # Exchange steps would undo a cover, so it waits until after them.
-        kept, _ = self._allot(replace(self.budget, gap=np.inf), offered, gains)
-        is_kept = self._kept_at(kept) >= 0
+        # Exchange steps part most points that are too close across a cell edge; the allotment settles the rest.
+        is_kept = np.zeros(len(self.cells.members), bool)
+        is_kept[offered[np.argsort(-gains)[: self.budget.count]]] = True
         jobs = [(*job, is_kept[job[0].points], _LEAST_SWAP * price) for job in self._jobs]
-        kept, budget = self._allot(self.budget, *_join(rounds.run(tasks.improve, jobs, 0.7)))
+        offered, worth = _join(rounds.run(tasks.improve, jobs, 0.7))
+        ranked = offered[np.argsort(-worth)]
+        ranked = self.pools.sites[ranked] if self.pools else ranked
+        kept, budget = self.budget.allot(self.survey.tree, self.survey.points.window, ranked)
         kept, spike_gap = self._cover_spikes(kept, budget)
         points, terms = self.survey.points, self._refit(rounds, kept)
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
@@ -72,7 +75,7 @@ class SparseFit:
 
     def _collect_offers(self, rounds: Rounds) -> tuple[np.ndarray, np.ndarray]:
         """Round one. A few cells give the price roughly, which tells the others how deep to go."""
-        depth, floor = min(1.0, 4 * self.share), 0.0
+        depth, floor = min(1.0, 3.5 * self.share), 0.0
         stride = len(self.cells.seeds) // _PRICED_CELLS
         if stride > 2:
             stride = min(stride, 32)
@@ -89,11 +92,6 @@ class SparseFit:
                 return offered, gains
             floor = _FLOOR * price
 
-    def _allot(self, budget: Budget, offered: np.ndarray, worth: np.ndarray) -> tuple[np.ndarray, Budget]:
-        ranked = offered[np.argsort(-worth)]
-        real = self.pools.sites[ranked] if self.pools else ranked
-        return budget.allot(self.survey.tree, self.survey.points.window, real)
-
     def _cover_spikes(self, kept: np.ndarray, budget: Budget) -> tuple[np.ndarray, float]:
         """The gap holds at a spike's position too. Where it would not, the nearest good point is added."""
         points, index, where = self.survey.points, self.survey.tree, self.survey.spike_places
@@ -106,14 +104,9 @@ class SparseFit:
             squares = nearest_kept(points.places, kept, points.window, where)[1]
         return kept, float(np.sqrt(squares.max()))
 
-    def _kept_at(self, kept: np.ndarray) -> np.ndarray:
-        """For each fitted point, the kept point that lies at it or in it, or -1."""
-        result = np.full(len(self.cells.members), -1)
-        result[self.pools.pool_of[kept] if self.pools else kept] = kept
-        return result
-
     def _refit(self, rounds: Rounds, kept: np.ndarray) -> list[Terms]:
-        kept_at, jobs, supports = self._kept_at(kept), [], []
+        kept_at, jobs, supports = np.full(len(self.cells.members), -1), [], []
+        kept_at[self.pools.pool_of[kept] if self.pools else kept] = kept
         is_kept = kept_at >= 0
         for job, first in zip(self._jobs, batch_edges(self.cells), strict=False):
             entries = np.flatnonzero(is_kept[job[0].points])
@@ -148,7 +141,7 @@ def prepare(survey: Survey, settings: Settings) -> SparseFit:
     kernel = Kernel("matern32", _LENGTH * budget.mean_spacing)
     recipe = tasks.Recipe(
         kernel.spec,
-        choose_penalty(points, sample, survey.value_scales, kernel.spec),
+        *choose_penalty(points, sample, survey.value_scales, kernel.spec),
         float(kernel([[0.0]], [[budget.spacing * 1.0001]])[0, 0]) if budget.spacing else np.inf,
         stride=2 if share < 0.15 else 1,
     )

@@ -5,18 +5,21 @@ import numpy as np
 from kernelcore.jit import compiled
 from kernelcore.kernels import KernelSpec, apply_profile
 from kernelcore.lanes import WIDTH, load, spread, store
+from thinning.lssvr.tasks import LEAST_PENALTY
 from thinning.points import Points
 from thinning.scale import Sample
 
-PENALTIES = np.geomspace(1e-4, 3, 8)
+PENALTIES = np.geomspace(LEAST_PENALTY, 3, 8)
 _BIAS_VARIANCE = 100.0  # a constant added to the kernel frees the mean
 
 
-def choose_penalty(points: Points, sample: Sample, scales: np.ndarray, kernel: KernelSpec) -> float:
+def choose_penalty(points: Points, sample: Sample, scales: np.ndarray, kernel: KernelSpec) -> tuple[float, float]:
+    """The best penalty, and the variance of the errors that it leaves, which bounds that of the noise."""
     sample = sample.complete()
     patches = np.column_stack([sample.neighbours, sample.points])[: len(sample.points) // WIDTH * WIDTH]
     errors = _left_out_errors(kernel, points.places, points.values, scales, patches, PENALTIES)
-    return float(PENALTIES[errors.argmin()])
+    mean_error = errors.min() / max(len(patches) * len(scales), 1)
+    return float(PENALTIES[errors.argmin()]), float(np.pi / 2 * mean_error**2)
 
 
 @compiled
@@ -61,5 +64,5 @@ def _left_out_errors(
                         store(work[j, i], 0, rest / load(work[j, j], 0))
             for q in range(variables):
                 for lane in range(WIDTH):
-                    errors[trial] += work[size + q, size - 1, lane] ** 2
+                    errors[trial] += abs(work[size + q, size - 1, lane])  # squares would let one front decide
     return errors

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelcore.jit import any_int, compiled
+from kernelcore.jit import any_int, compiled, inlined
 from kernelcore.kernels import KernelSpec
 from kernelcore.sparse import best_candidate, exchange, grow, open_rules
 from kernelcore.sweep import Tableau, bias, enter, loss, start
@@ -12,6 +12,8 @@ from thinning.batches import Batch, patch_gram
 
 _EDGE_WEIGHT = 0.5  # of the nearest halo point; the weight falls to zero at the farthest, where supports are missing
 _EXCHANGE_HALO = 0.5  # the share of the halo that exchange steps see
+LEAST_PENALTY = 1e-4
+_VARIANCE_SEEN = 0.5  # the share of the kernel's variance that shows within one patch
 _EXCHANGE_PASSES = 2
 _INCUMBENCY = 1.4  # a kept point's loss and an outsider's gain are each measured with all others fixed
 
@@ -19,6 +21,7 @@ _INCUMBENCY = 1.4  # a kept point's loss and an outsider's gain are each measure
 class Recipe(NamedTuple):
     kernel: KernelSpec
     penalty: float
+    noise: float  # variance, in scaled values
     too_similar: float  # the kernel's value at the least spacing
     stride: int  # the first round tries every so-manyth point
 
@@ -28,6 +31,19 @@ class Traits(NamedTuple):
 
     masses: np.ndarray
     appeal: np.ndarray
+
+
+@inlined
+def _penalty(recipe: Recipe, values: np.ndarray) -> float:
+    """A penalty is a ratio of noise to signal. Close neighbours see little signal, so a patch that has more gets less."""
+    variance = 0.0
+    for q in range(values.shape[1]):
+        total = squares = 0.0
+        for value in values[:, q]:
+            total, squares = total + value, squares + value * value
+        variance += (squares / len(values) - (total / len(values)) ** 2) / values.shape[1]
+    signal = max(variance - recipe.noise, 1e-30) / _VARIANCE_SEEN
+    return max(min(recipe.penalty, recipe.noise / signal), LEAST_PENALTY)
 
 
 @compiled
@@ -50,7 +66,8 @@ def _open_patch(
         for i in range(own + halo):
             weights[i] *= traits.masses[first + i]
     gram = patch_gram(recipe.kernel, offsets, candidates)
-    return start(gram, candidates, batch.values[first : first + own + halo], weights, recipe.penalty, room)
+    penalty = _penalty(recipe, batch.values[first : batch.starts[cell + 1]])
+    return start(gram, candidates, batch.values[first : first + own + halo], weights, penalty, room)
 
 
 @compiled
@@ -100,7 +117,7 @@ def improve(
     for cell in range(len(batch.own)):
         first, own = batch.starts[cell], batch.own[cell]
         halo = int(_EXCHANGE_HALO * (batch.starts[cell + 1] - first - own))
-        candidates, active, size, held = np.empty(own + halo, np.int64), np.empty(own + halo, np.int64), 0, 0
+        candidates, active, size, held = np.empty(own + halo, np.int64), np.empty(own + halo, np.int64), 0, any_int(0)
         for row in range(own + halo):
             is_kept = kept[batch.homes[first + row]]
             candidates[size], active[held] = row, size
