@@ -1,5 +1,6 @@
 """The published method: an epsilon-SVR per cell and variable, and the union of their support vectors."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from kernelcore.smo import WORK_ROWS, minimise
 from thinning.batches import Batch, Rounds, cut_batches, patch_gram
 from thinning.cells import Cells, central_members, tessellate
 from thinning.lssvr.budget import asked_count
+from thinning.search import best_length
 from thinning.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
 from thinning.survey import Survey
@@ -20,7 +22,7 @@ _CELL_SIZE = 128
 _UNIT = 5.0  # grid steps
 _BOUND = 10.0  # C, in standard deviations
 _TOLERANCE = 2e-4  # on the optimality conditions, in standard deviations
-_MOST_TRIALS = 40
+_FIRST_EPSILON, _EPSILONS = 0.2, (1e-6, 1e4)  # where the search starts and may go, in standard deviations
 
 
 class Problem(NamedTuple):
@@ -85,27 +87,8 @@ class EpsilonFit:
         return Trial(epsilon, terms, kept, sum(unconverged for _, unconverged in results))
 
     def _search(self, rounds: Rounds, count: int) -> Trial:
-        """The count falls roughly as a power of epsilon. Interpolate on that, within a shrinking bracket."""
-        low, high = np.log(1e-6), np.log(np.ptp(self.survey.points.values / self.survey.value_scales, axis=0).max() + 1)
-        guess, slope = np.log(0.2), -1.3
-        tried: list[tuple[float, float]] = []
-        best = None
-        for turn in range(_MOST_TRIALS):
-            trial = self._try(rounds, np.exp(guess), 0.3)
-            if best is None or abs(len(trial.kept) - count) < abs(len(best.kept) - count):
-                best = trial
-            excess = np.log(len(trial.kept) / count)
-            low, high = (guess, high) if excess > 0 else (low, guess)
-            if abs(len(best.kept) - count) <= max(0.5, 0.01 * count) or high - low < 1e-5:
-                break
-            if tried and excess != tried[-1][1]:
-                slope = min((excess - tried[-1][1]) / (guess - tried[-1][0]), -0.05)
-            tried.append((guess, excess))
-            guess -= np.clip(excess / slope, -2, 2)
-            if not low < guess < high or (turn > 5 and turn % 2):
-                guess = (low + high) / 2
-        assert best is not None
-        return best
+        attempt = functools.lru_cache(2)(lambda epsilon: self._try(rounds, epsilon, 0.3))
+        return attempt(best_length(lambda epsilon: len(attempt(epsilon).kept), count, _FIRST_EPSILON, _EPSILONS))
 
 
 def prepare(survey: Survey, settings: Settings) -> EpsilonFit:

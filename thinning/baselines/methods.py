@@ -13,7 +13,6 @@ import xarray as xr
 from thinning.baselines.barnes import barnes
 from thinning.baselines.grid import boxes_of
 from thinning.baselines.members import Members, split_by_clock
-from thinning.baselines.search import CLOSE_ENOUGH, best_length, try_lengths
 from thinning.batches import Rounds
 from thinning.geometry import places, to_lat_lon, to_xyz, wrap_longitude
 from thinning.lssvr.budget import asked_count
@@ -21,6 +20,7 @@ from thinning.neighbours import Index, build_index
 from thinning.observations import DIMENSION
 from thinning.points import Points, numbers
 from thinning.scale import Scale, draw_sample, measure_scale
+from thinning.search import CLOSE_ENOUGH, best_length, try_lengths
 from thinning.selection import Selection
 from thinning.settings import Settings
 from thinning.spacing import nearest_kept, settle

@@ -35,7 +35,7 @@ class Traits(NamedTuple):
 
 @inlined
 def _penalty(recipe: Recipe, values: np.ndarray) -> float:
-    """A penalty is a ratio of noise to signal. Close neighbours see little signal, so a patch that has more gets less."""
+    """A penalty is a ratio of noise to signal. The sample sees little signal; a patch with more gets less."""
     variance = 0.0
     for q in range(values.shape[1]):
         total = squares = 0.0

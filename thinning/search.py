@@ -1,20 +1,22 @@
-"""Find the box width or the spacing that keeps a wanted number of points."""
+"""Find the box width, the spacing or the tube's width that keeps a wanted number of points."""
 
 import math
 from collections.abc import Callable
 
 CLOSE_ENOUGH = 0.003  # of the count
-_SHORTEST_KM, _LONGEST_KM = 0.001, 20_000.0
+KILOMETRES = (0.001, 20_000.0)
 _NEARBY_TRIES = 40
 
 
-def try_lengths(count_at: Callable[[float], int], wanted: int, guess: float) -> dict[float, int]:
-    """The count at each length in km that was tried on the way to `wanted`.
+def try_lengths(
+    count_at: Callable[[float], int], wanted: int, guess: float, bounds: tuple[float, float] = KILOMETRES
+) -> dict[float, int]:
+    """The count at each length that was tried on the way to `wanted`.
 
     The count falls roughly as a power of the length, so this takes secant steps on the logarithms, and bisects when
     they leave the bracket or stall.
     """
-    short, long = math.log(_SHORTEST_KM), math.log(_LONGEST_KM)
+    short, long = map(math.log, bounds)
     at, slope = min(max(math.log(guess), short), long), -2.0
     counts: dict[float, int] = {}
     before = None
@@ -32,18 +34,20 @@ def try_lengths(count_at: Callable[[float], int], wanted: int, guess: float) -> 
     return counts
 
 
-def best_length(count_at: Callable[[float], int], wanted: int, guess: float) -> float:
+def best_length(
+    count_at: Callable[[float], int], wanted: int, guess: float, bounds: tuple[float, float] = KILOMETRES
+) -> float:
     """The length whose count is nearest. Where the count jumps over `wanted`, it may come back to it close by."""
-    counts = try_lengths(count_at, wanted, guess)
+    counts = try_lengths(count_at, wanted, guess, bounds)
 
-    def miss(km: float) -> int:
-        return abs(counts[km] - wanted)
+    def miss(length: float) -> int:
+        return abs(counts[length] - wanted)
 
     jump = min(counts, key=miss)
     if min(counts.values()) < wanted < max(counts.values()):
         for turn in range(1, _NEARBY_TRIES):
             if miss(min(counts, key=miss)) <= max(1, 0.01 * wanted):
                 break
-            km = jump * 1.003 ** (turn * (-1) ** turn)
-            counts[km] = count_at(km)
+            length = jump * 1.003 ** (turn * (-1) ** turn)
+            counts[length] = count_at(length)
     return min(counts, key=miss)
