@@ -1,5 +1,6 @@
 """The single panels of which the figures are made."""
 
+import textwrap
 from functools import cached_property
 from typing import Any
 
@@ -120,7 +121,7 @@ class Panels:
     def _histogram(self, axes: Axes, table: np.ndarray, label: str, counted: str) -> None:
         bound = np.nanmax(np.abs(table)) or 1.0
         for name, column in list(zip(self.scene.names, table.T, strict=True))[:8]:
-            axes.stairs(*np.histogram(column, 81, (-bound, bound)), label=name.replace("_", " "))
+            axes.stairs(*np.histogram(column, 81, (-bound, bound)), label=labelled(name, ""))
         axes.set(xlabel=label, ylabel=counted, yscale="log")
         axes.legend(fontsize=7, loc="upper left", frameon=False)
 
@@ -162,4 +163,6 @@ class Panels:
 
 
 def labelled(quantity: str, unit: str) -> str:
-    return f"{quantity} ({unit})" if unit else quantity
+    """A label short enough for the side of a panel."""
+    words = textwrap.shorten(quantity.replace("_", " "), 32, placeholder="…")
+    return f"{words} ({unit[:20]})" if unit else words

@@ -46,7 +46,7 @@ class Scene:
             raise UsageError(f"a close-up needs a centre on the globe and a width of up to {_WIDEST_KM:,.0f} km")
         self._variable = variable or (None if set(self.names) >= _WINDS else self.names[0])
         self.unit = unit_of(kept[self._variable or "eastward_wind"])
-        self.quantity = (self._variable or "wind speed").replace("_", " ")
+        self.quantity = self._variable or "wind speed"
         self.step = float(kept.attrs["grid_step_km"])
         self.observed = self.restored = kept.isel({DIMENSION: slice(0)})
         if observations is not None:

@@ -1,0 +1,68 @@
+"""Fill the page's template. Everything from the user's file is escaped, and the pictures are embedded."""
+
+import base64
+import io
+from importlib import metadata
+
+import jinja2
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from thinning.comparison.scores import ALL, pooled_unit
+from thinning.comparison.table import ASKED
+from thinning.comparison.verdict import SCORES, at_asked, needs, verdict
+from thinning.plots import figures
+from thinning.plots.panels import Panels
+from thinning.plots.scene import Scene
+
+_DOTS_PER_INCH = 125
+
+
+def render(table: pd.DataFrame, kept: xr.Dataset, observations: xr.Dataset, name: str) -> str:
+    """The page for a table from `compare`, with maps of `kept`, which is all of `observations` thinned."""
+    scene = Scene(kept, observations)
+    panels, unit = Panels(scene), pooled_unit(observations)[0]
+    rows = {"maps": [figures.overviews, figures.close_ups], "errors": [figures.error_overview, figures.diagnosis]}
+    pictures = {key: figures.stack(panels, parts) for key, parts in rows.items()}
+    pictures["curves"] = figures.error_curves(table, unit)
+    asked = table[table.budget == ASKED]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["figure"] = figure_text
+    return environment.get_template("page.html").render(
+        name=name,
+        about=observations.attrs,
+        observed=len(scene.observed["lat"]),
+        variables=scene.names,
+        unit=unit,
+        verdict=verdict(table),
+        methods=at_asked(table),
+        needs=needs(table),
+        sections=[
+            {"score": score, "against": against, "title": title, "rows": rows}
+            for against in ("observations", "truth")
+            for score, title in SCORES.items()
+            if len(rows := asked[(asked.score == score) & (asked.against == against)])
+        ],
+        pooled=ALL,
+        pictures={key: _embedded(figure) for key, figure in pictures.items()},
+        notes=str(kept.attrs["notes"]).splitlines(),
+        settings=scene.settings.model_dump_json(exclude_defaults=True),
+        version=metadata.version("tsvr"),
+    )
+
+
+def figure_text(number: float) -> str:
+    """Three significant digits, without an exponent unless the number is very small or very large."""
+    if not np.isfinite(number):
+        return "-"
+    return f"{number:,.0f}" if 100 <= abs(number) < 1e7 else f"{number:#.3g}"
+
+
+def _embedded(figure: Figure) -> str:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH)
+    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
