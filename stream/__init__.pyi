@@ -1,1 +1,9 @@
+from .all_rows import mark_rows as mark_rows
+from .all_rows import read_all_rows as read_all_rows
+from .executors import open_executor as open_executor
+from .readers.granule import read as read
 from .settings import Settings as Settings
+from .simulator import simulate as simulate
+from .tables import read_table as read_table
+from .thinned import open_thinned as open_thinned
+from .writers.formats import write as write

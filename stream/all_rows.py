@@ -1,0 +1,75 @@
+"""Every row of an input, marked with what became of it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from kernelcore.errors import UsageError
+from stream.readers.granule import open_granule
+from stream.readers.screening import REASONS
+from stream.settings.input import InputSettings
+from thinning.observations import DIMENSION, value_names
+
+KEPT_ROWS = "model_kept_row"
+SPIKES = "model_spike_source_index"
+_KEPT = {
+    "long_name": "whether the thinning kept this row",
+    "flag_values": np.arange(2, dtype=np.int8),
+    "flag_meanings": "no yes",
+}
+_REASON = {
+    "long_name": "what became of this row",
+    "flag_values": np.arange(len(REASONS), dtype=np.int8),
+    "flag_meanings": " ".join(REASONS),
+}
+
+
+def read_all_rows(source: str | Path, settings: InputSettings | None = None) -> xr.Dataset:
+    """As `read`, but with the rejected rows too. The coordinate `reason` is 0 for the rows that `read` gives."""
+    with open_granule(source, settings or InputSettings()) as granule:
+        return granule.dataset(every_row=True)
+
+
+def mark_rows(kept: xr.Dataset, rows: xr.Dataset) -> xr.Dataset:
+    """Lay a thinned dataset over the rows of its input, from `read_all_rows`.
+
+    A row that was not kept has its measured value, a count of 0 and the reason.
+    """
+    index = rows["source_index"].values
+    if "source_index" not in kept.variables or not np.isin(kept["source_index"].values, index).all():
+        raise UsageError("the kept points are not rows of this input")
+    places = np.searchsorted(index, kept["source_index"].values)
+    reason = np.where(rows["reason"].values == 0, REASONS.index("thinned"), rows["reason"].values).astype(np.int8)
+    if SPIKES in kept.variables:
+        reason[np.isin(index, kept[SPIKES].values)] = REASONS.index("spike")
+    reason[places] = REASONS.index("kept")
+
+    # CF allows no data in a row that lacks a coordinate.
+    placed = np.logical_and.reduce(
+        [rows[name].notnull().values for name in ("lat", "lon", "time") if name in rows.coords]
+    )
+    measured = {f"{name}_raw": name for name in value_names(kept)}
+    variables: dict[Any, Any] = {}
+    for name, variable in kept.data_vars.items():
+        if variable.dims != (DIMENSION,):
+            variables[name] = variable.variable
+            continue
+        origin = measured.get(str(name), name)
+        if origin in rows.data_vars:
+            column = np.where(placed, rows[origin].values, np.nan)
+        else:
+            column = np.full(len(index), np.nan if variable.dtype.kind == "f" else 0, variable.dtype)
+        column[places] = variable.values
+        variables[name] = (DIMENSION, column, variable.attrs)
+    variables[KEPT_ROWS] = ("model_kept", places, {"long_name": "the kept rows, in the order of the model"})
+    marks = {"kept": (DIMENSION, (reason == 0).astype(np.int8), _KEPT), "reason": (DIMENSION, reason, _REASON)}
+    return xr.Dataset(variables, rows.coords, kept.attrs).assign_coords(marks)
+
+
+def kept_rows(dataset: xr.Dataset) -> xr.Dataset:
+    """The thinned dataset that `mark_rows` was given."""
+    if KEPT_ROWS not in dataset.variables:
+        return dataset
+    return dataset.isel({DIMENSION: dataset[KEPT_ROWS].values}).drop_vars([KEPT_ROWS, "kept", "reason"])

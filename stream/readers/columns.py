@@ -1,0 +1,215 @@
+"""Variables laid flat on the rows of a granule, and unpacked only at the rows that are wanted."""
+
+import functools
+import math
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from kernelcore.errors import DataError
+from stream.readers.container import Container, Variable, refuse_too_many
+from stream.settings.profile import Profile, Rule
+
+Rows = np.ndarray | slice
+_LEVEL = re.compile(r"(.+)\[(\d+(?:, *\d+)*)\]")
+_COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+
+
+def split_level(source: str) -> tuple[str, tuple[int, ...]]:
+    """`name[3]` is the variable `name` at index 3 of its extra dimension."""
+    parts = _LEVEL.fullmatch(source)
+    return (parts[1], tuple(map(int, parts[2].split(",")))) if parts else (source, ())
+
+
+class Column:
+    """One stored value for each row."""
+
+    def __init__(self, variable: Variable, stored: np.ndarray, profile: Profile) -> None:
+        self.name, self.attributes, self.is_text = variable.name, variable.attributes, variable.is_text
+        self._profile = profile
+        self._signed = stored.dtype
+        if stored.dtype.kind == "i" and str(self.attributes.get("_Unsigned")).lower() == "true":
+            stored = stored.view(stored.dtype.str.replace("i", "u"))
+        self.stored = stored
+        self.units = str(self.attributes.get(profile.packing.units, "")).strip()
+        self._scale = self._packing(profile.packing.scale, 1.0)
+        self._offset = self._packing(profile.packing.offset, 0.0)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.stored.dtype.kind in "iu" and (self._scale, self._offset) == (1, 0)
+
+    def absent(self, rows: Rows = slice(None)) -> np.ndarray:
+        """Where the value is a fill value, not finite or outside the valid range."""
+        return self._absent(self.stored[rows])
+
+    def numbers(self, rows: Rows = slice(None), *, checked: bool = False) -> np.ndarray:
+        """Unpacked, with NaN where absent. `checked` promises that none is."""
+        return self._unpack(self.stored[rows], checked)
+
+    def apply(self, function: Callable[[np.ndarray], tuple[np.ndarray, ...]], rows: Rows) -> tuple[np.ndarray, ...]:
+        """`function(self.numbers(rows))`, worked out only once for each value of a tightly packed variable."""
+        stored = self.stored[rows]
+        if stored.dtype.kind in "iu" and len(stored):
+            low, high = max(int(stored.min()), self._limits[0]), min(int(stored.max()), self._limits[1])
+            if 0 <= high - low < len(stored) // 2:
+                # One value beyond each end of the valid range stands for all that are.
+                levels = np.arange(int(low) - 1, int(high) + 2)
+                places = stored.astype(np.intp) - levels[0]
+                return tuple(table.take(places, mode="clip") for table in function(self._unpack(levels, False)))
+        return function(self._unpack(stored, False))
+
+    def _unpack(self, stored: np.ndarray, checked: bool) -> np.ndarray:
+        if self.is_text:
+            raise DataError(f"{self.name} holds text, not numbers")
+        numbers = stored.astype(np.float64)
+        if self._scale != 1:
+            numbers *= self._scale
+        if self._offset:
+            numbers += self._offset
+        if not checked and (absent := self._absent(stored)).any():
+            numbers[absent] = np.nan
+        return numbers
+
+    def fails(self, rule: Rule) -> np.ndarray:
+        """Where a rule holds. A row whose flag is missing has not passed."""
+        if self.is_text:
+            if rule.operator not in ("==", "!="):
+                raise DataError(f"{self.name} holds text, which a rule can compare only by == or !=")
+            return _COMPARISONS[rule.operator](self.stored, str(rule.operand))
+        if isinstance(rule.operand, str):
+            raise DataError(f"{self.name} holds numbers, and the rule compares it with {rule.operand!r}")
+        absent = self.absent()
+        if rule.operator == "&":
+            whole = self.stored if self.stored.dtype.kind in "iu" else np.where(absent, 0, self.stored).astype(np.int64)
+            return absent | (whole & np.array(int(rule.operand) % 2**64, np.uint64).astype(whole.dtype) != 0)
+        # Compared as stored, so that 70 hundredths are not more than 0.7.
+        threshold = (rule.operand - self._offset) / self._scale
+        threshold = round(threshold, 6) if self.stored.dtype.kind in "iu" else threshold
+        sides = (self.stored, threshold) if self._scale > 0 else (threshold, self.stored)
+        return absent | _COMPARISONS[rule.operator](*sides)
+
+    def _absent(self, stored: np.ndarray) -> np.ndarray:
+        if self.is_text:
+            return stored == ""
+        low, high, fills = self._limits
+        tests = [] if stored.dtype.kind in "iu" else [~np.isfinite(stored)]
+        tests += [stored == fill for fill in fills if low <= fill <= high]
+        tests += [stored < low] if low > -math.inf else []
+        tests += [stored > high] if high < math.inf else []
+        return functools.reduce(operator.ior, tests) if tests else np.zeros(len(stored), bool)
+
+    @functools.cached_property
+    def _limits(self) -> tuple[float, float, set[float]]:
+        """The valid range and the fill values, as stored."""
+        fills = self._stored_numbers(self._profile.packing.fill)
+        if not fills and "_default_fill" in self.attributes and self.stored.itemsize > 1:
+            fills = [netCDF4.default_fillvals.get(self.stored.dtype.str[1:], math.nan)]
+        fills += [*self._stored_numbers("missing_value"), *self._profile.fill]
+        low, high = -math.inf, math.inf
+        if len(both := self._range(self._profile.packing.valid_range)) == 2:
+            low, high = both
+        return [*self._range("valid_min"), low][0], [*self._range("valid_max"), high][0], set(fills)
+
+    def _range(self, attribute: str) -> list[float]:
+        """CF gives the range in packed units; one that is a float on packed integers was left unpacked."""
+        limits = self._stored_numbers(attribute)
+        if self.stored.dtype.kind in "iu" and any(isinstance(limit, float) for limit in limits) and self._scale > 0:
+            return [round((limit - self._offset) / self._scale, 2) for limit in limits]
+        return limits
+
+    def _stored_numbers(self, attribute: str) -> list[Any]:
+        if attribute not in self.attributes:
+            return []
+        values = np.ravel(self.attributes[attribute])
+        if values.dtype.kind not in "fiu":
+            try:
+                return values.astype(float).tolist()
+            except ValueError:
+                return []
+        return (values.view(self.stored.dtype) if values.dtype == self._signed else values).tolist()
+
+    def _packing(self, attribute: str, default: float) -> float:
+        if attribute not in self.attributes:
+            return default
+        try:
+            # Through its shortest decimal, since 0.01 in single precision stands for 0.01.
+            number = float(str(np.ravel(self.attributes[attribute])[0]))
+        except (ValueError, IndexError):
+            number = math.nan
+        if not math.isfinite(number) or (default and not number):
+            raise DataError(f"{self.name} cannot be unpacked: its {attribute} is {self.attributes[attribute]!r}")
+        return number
+
+
+class Columns:
+    """The rows of a granule are the elements of its first variable, along the dimensions of position and time."""
+
+    def __init__(self, container: Container, profile: Profile, first: str | None, max_observations: int) -> None:
+        self.container, self._profile = container, profile
+        self._loaded: dict[str, Column] = {}
+        lat, lon, *times = (
+            self._variable(name) for name in (profile.lat, profile.lon, *profile.time) if name and self.has(name)
+        )
+        place = lat.sizes | lon.sizes
+        measured = self._variable(first).sizes if first else place
+        if math.prod(place.values()) > 1 and not place.keys() & measured.keys():
+            raise DataError(f"{first} does not lie on the dimensions of {lat.name} and {lon.name}")
+        timed = {name for time in times if not (first and split_level(first)[1]) for name in time.sizes}
+        sizes = {name: size for name, size in measured.items() if name in place or name in timed} | place
+        self._sizes = {name: size for name, size in sizes.items() if size != 1}
+        self.rows = math.prod(self._sizes.values())
+        refuse_too_many(self.rows, max_observations)
+
+    def has(self, source: str) -> bool:
+        return self.container.has(split_level(source)[0])
+
+    def __getitem__(self, source: str) -> Column:
+        if source not in self._loaded:
+            variable = self._variable(source)
+            stored = (
+                self._flatten(variable, source) if self.rows else np.empty(0, object if variable.is_text else float)
+            )
+            self._loaded[source] = Column(variable, stored, self._profile)
+        return self._loaded[source]
+
+    def _variable(self, source: str) -> Variable:
+        variable = self.container.get(split_level(source)[0])
+        assert variable is not None  # the recipe names only what the file has
+        return variable
+
+    def _flatten(self, variable: Variable, source: str) -> np.ndarray:
+        levels = split_level(source)[1]
+        extra = {name: size for name, size in variable.sizes.items() if name not in self._sizes and size != 1}
+        if not extra and not any(levels):
+            levels = ()
+        if len(levels) != len(extra) or any(map(operator.ge, levels, extra.values())):
+            if not extra:
+                raise DataError(f"{variable.name} has no extra dimension to take a level from")
+            dimensions = " and ".join(f"{name} (0 to {size - 1})" for name, size in extra.items())
+            example = f"'{variable.name}[{','.join('0' * len(extra))}]'"
+            option = "--time" if source in self._profile.time else "--var"
+            raise DataError(f"{variable.name} has the extra dimension {dimensions}; choose, as in {option} {example}")
+        chosen = dict(zip(extra, levels, strict=True))
+        stored = variable.load(tuple(slice(None) if n in self._sizes else chosen.get(n, 0) for n in variable.sizes))
+        own = [name for name in variable.sizes if name in self._sizes]
+        if stored.dtype.kind not in "fiu" and not variable.is_text:
+            raise DataError(f"{variable.name} holds neither numbers nor text")
+        if stored.shape != tuple(self._sizes[name] for name in own):
+            raise DataError(f"{variable.name} has the shape {stored.shape}, which does not fit the positions")
+        if own != list(self._sizes):
+            stored = stored.transpose([own.index(name) for name in self._sizes if name in own])
+            stored = stored.reshape([size if name in own else 1 for name, size in self._sizes.items()])
+            stored = np.broadcast_to(stored, tuple(self._sizes.values()))
+        return stored.reshape(-1)

@@ -1,0 +1,51 @@
+"""What every kind of file looks like to the rest of the reader."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernelcore.errors import DataError
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable that has not been read yet. `load` takes an index and gives the numbers as they are stored."""
+
+    name: str
+    sizes: dict[str, int]
+    attributes: dict[str, Any]
+    load: Callable[[Any], np.ndarray]
+    is_text: bool = False
+
+
+class Container(ABC):
+    kind: str
+    attributes: dict[str, Any]
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """Every variable, with its group."""
+
+    @abstractmethod
+    def get(self, name: str) -> Variable | None:
+        """The variable of that name, in any letter case."""
+
+    def has(self, name: str) -> bool:
+        return self.get(name) is not None
+
+    def has_group(self, name: str) -> bool:
+        return False
+
+    def expect(self, names: Iterable[str]) -> None:  # noqa: B027
+        """Hear which variables will be read, for a container that is best decoded in one pass."""
+
+    def locate(self, row: int, name: str) -> str:
+        return f"{name}[{row}]"
+
+
+def refuse_too_many(count: int, limit: int) -> None:
+    if count > limit:
+        raise DataError(f"holds more than {limit:,} observations; the limit is input.max_observations")

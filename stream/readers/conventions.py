@@ -1,0 +1,120 @@
+"""What a file says about itself, by the CF conventions or by the usual names of columns."""
+
+import re
+from functools import cached_property
+
+from kernelcore.errors import DataError
+from stream.readers.columns import split_level
+from stream.readers.container import Container, Variable
+from stream.settings.profile import Convention
+from stream.tables import listing
+from thinning.observations import COMPANIONS, PLACE_COLUMNS
+
+# role: (standard name, units, names in order of preference)
+_SIGNS = {
+    "lat": ("latitude", r"degrees?_?n(orth)?", ("lat", "latitude")),
+    "lon": ("longitude", r"degrees?_?e(ast)?", ("lon", "longitude", "long", "lng")),
+    "time": ("time", r"\w+ since .*", ("time", "datetime", "date_time", "timestamp", "time_utc", "date")),
+    "pressure": ("air_pressure", r"(?!)", ("pressure", "air_pressure")),
+}
+_DIRECTION_NAME = re.compile(r"(?i:(^|[^a-z])(w|wind)?dir(ection)?($|[^a-z])|^wd$)|[a-z]Dir(ection)?($|[^a-z])")
+_CONVENTIONS: dict[str, Convention] = {"wind_from_direction": "from", "wind_to_direction": "towards"}
+
+
+class Conventions:
+    """A view of one group of a container."""
+
+    def __init__(self, container: Container, group: str) -> None:
+        self.container, self._prefix = container, f"{group.strip('/')}/" if group else ""
+
+    def resolve(self, source: str) -> str | None:
+        """The full name of a variable of this group, or of the root, if there is one."""
+        if self._prefix and self.container.has(self._prefix + split_level(source)[0]):
+            return self._prefix + source
+        return source if self.container.has(split_level(source)[0]) else None
+
+    def require(self, source: str, option: str) -> str:
+        if (found := self.resolve(source)) is None:
+            raise DataError(f"has no variable {source!r} ({option}); it has {listing(self.container.names())}")
+        return found
+
+    def variable(self, source: str) -> Variable:
+        found = self.container.get(split_level(source)[0])
+        assert found is not None
+        return found
+
+    def attribute(self, source: str, name: str) -> str:
+        return str(self.variable(source).attributes.get(name, ""))
+
+    def find(self, role: str, beside: str | None) -> str | None:
+        """The latitude, longitude, time or pressure that belongs to the variable `beside`."""
+        standard_name, units, names = _SIGNS[role]
+        tests = [
+            lambda name: self.attribute(name, "standard_name") == standard_name,
+            lambda name: re.fullmatch(units, self.attribute(name, "units"), re.IGNORECASE),
+            *(lambda name, usual=usual: leaf(name).lower().replace(" ", "_") == usual for usual in names),
+        ]
+        pool = [name for name in self._names if not beside or self._fits(name, beside)]
+        named = self.attribute(beside, "coordinates").split() if beside else []
+        home = beside.rpartition("/")[0] if beside else ""
+        for test in tests:
+            found = list(filter(test, pool))
+            found = [name for name in found if leaf(name) in map(leaf, named)] or found
+            found = [name for name in found if f"{home}/".startswith(name.removesuffix(leaf(name)))] or found
+            found = [name for name in found if leaf(name).lower() in names] or found
+            if len(found) > 1:
+                raise DataError(f"the {standard_name} could be any of {listing(found)}; choose with --{role}")
+            if found:
+                return found[0]
+        return None
+
+    def candidates(self, taken: set[str]) -> list[str]:
+        """The variables that may be measurements."""
+        place = {size for role in ("lat", "lon") for name in self._coordinates(role) for size in self._spread(name)}
+        taken = {name.lower() for name in taken} | {name.lower() for name in self._coordinates("lat", "lon", "time")}
+        taken |= {(name + suffix).lower() for name in self._names for suffix in COMPANIONS}
+        taken |= {*PLACE_COLUMNS, "count", "kept", "reason"}
+
+        def is_measured(name: str) -> bool:
+            variable = self.variable(name)
+            flag = any(key.startswith("flag_") for key in variable.attributes)
+            return not (variable.is_text or flag) and (not place or bool(place & variable.sizes.keys()))
+
+        return [name for name in self._names if name.lower() not in taken and is_measured(name)]
+
+    def is_direction(self, source: str) -> bool:
+        if "_direction" in self.attribute(source, "standard_name"):
+            return True
+        units = self.attribute(source, "units").lower()
+        return bool(_DIRECTION_NAME.search(leaf(source))) and units.startswith(("deg", "rad", "°")) == bool(units)
+
+    def wind_convention(self, direction: str) -> Convention | None:
+        if self.container.kind == "bufr":
+            return "from"  # by WMO rule
+        return _CONVENTIONS.get(self.attribute(direction, "standard_name")) or _CONVENTIONS.get(leaf(direction))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        names = self.container.names()
+        return [name for name in names if name.lower().startswith(self._prefix.lower()) or "/" not in name]
+
+    def _coordinates(self, *roles: str) -> list[str]:
+        return [
+            name
+            for name in self._names
+            for standard_name, units, names in map(_SIGNS.__getitem__, roles)
+            if leaf(name).lower() in names
+            or self.attribute(name, "standard_name") == standard_name
+            or re.fullmatch(units, self.attribute(name, "units"), re.IGNORECASE)
+        ]
+
+    def _spread(self, name: str) -> set[str]:
+        return {dimension for dimension, size in self.variable(name).sizes.items() if size > 1}
+
+    def _fits(self, name: str, beside: str) -> bool:
+        return name != beside and self._spread(name) <= self._spread(beside)
+
+
+def leaf(source: str) -> str:
+    """A variable's name without its group or BUFR rank."""
+    return re.split(r"/|#|->", source)[-1]

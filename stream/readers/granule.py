@@ -1,0 +1,165 @@
+"""Reading a granule: open it, settle the recipe, screen the rows and unpack those that pass."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from stream.files import naming
+from stream.ioda_names import PRE_QC
+from stream.readers.columns import Column, Columns
+from stream.readers.metadata import describe_granule
+from stream.readers.names import column_name
+from stream.readers.opening import open_container
+from stream.readers.places import read_position, read_pressure, read_time
+from stream.readers.products import choose_profile
+from stream.readers.recipe import make_recipe, sources_of
+from stream.readers.screening import Screen
+from stream.readers.values import Variables, read_quantity, refuse_unstated_fill
+from stream.settings.input import InputSettings
+from stream.settings.profile import Profile, Rule
+from stream.windows.coverage import coverage_attributes
+from thinning.observations import DIMENSION, REJECTED
+
+
+def read(source: str | Path, settings: InputSettings | None = None, **overrides: Any) -> xr.Dataset:
+    """The observations of a file: its valid rows that pass the product's flags, in the file's order.
+
+    Parameters
+    ----------
+    source
+        A path or fsspec URL of netCDF, HDF5, BUFR or a text table, plain or gzipped.
+    settings, **overrides
+        The [input] table, and changes to it such as `variables=["swh_ku"]` or `group="C_band"`.
+
+    Returns
+    -------
+    A dataset in memory, laid out as `thinning.observations` describes. Its attributes count the rows left out.
+    """
+    if overrides:
+        settings = InputSettings.checked(dict(settings or ()) | overrides)
+    with open_granule(source, settings or InputSettings()) as granule:
+        return granule.dataset()
+
+
+@contextlib.contextmanager
+def open_granule(source: str | Path, settings: InputSettings, *, values: bool = True) -> Iterator["Granule"]:
+    with naming(source), open_container(source, settings) as container:
+        recipe = make_recipe(container, choose_profile(container, settings), settings, values=values)
+        container.expect(sources_of(recipe))
+        first = next((each.speed or each.source for each in recipe.variables.values()), None)
+        yield Granule(Columns(container, recipe, first, settings.max_observations), recipe, settings, Path(source).name)
+
+
+class Granule:
+    def __init__(self, columns: Columns, recipe: Profile, settings: InputSettings, name: str) -> None:
+        self.columns, self.recipe, self._settings, self._name = columns, recipe, settings, name
+
+    def dataset(self, *, every_row: bool = False) -> xr.Dataset:
+        """With `every_row`, the rejected rows are there too, and the coordinate `reason` says why."""
+        screen = self.screen_unflagged()
+        for rule in map(Rule.parse, self.recipe.reject):
+            screen.reject("flagged", self.columns[rule.source].fails(rule))
+        rows = np.arange(self.columns.rows) if every_row else screen.passing()
+        coordinates = self._places(screen, rows, checked=not every_row)
+        variables = self._values(screen, rows, checked=not every_row)
+        labels, categories = self._labels(rows, [*coordinates, *variables])
+        coordinates |= labels
+        if every_row:
+            coordinates["reason"] = (screen.reason, {})
+        elif len(rows) + sum(screen.counts.values()) > self.columns.rows:
+            passed = np.flatnonzero(screen.reason[rows] == 0)
+            coordinates, variables = (
+                {name: (values[passed], about) for name, (values, about) in part.items()}
+                for part in (coordinates, variables)
+            )
+        attributes = describe_granule(self.columns, self.recipe)
+        attributes |= {
+            "source_file": self._name,
+            "input_settings": self._settings.model_dump_json(exclude_defaults=True),
+        }
+        attributes |= {REJECTED + reason: count for reason, count in screen.counts.items()}
+        if "time" in coordinates:
+            attributes |= coverage_attributes(coordinates["time"][0][screen.reason == 0 if every_row else slice(None)])
+        if categories:
+            attributes["categories"] = " ".join(categories)
+        return xr.Dataset(_on_rows(variables), xr.Coordinates(_on_rows(coordinates), indexes={}), attributes)
+
+    def screen_unflagged(self) -> Screen:
+        """Reject the rows that lack a value or a position."""
+        screen = Screen(self.columns.rows)
+        for quantity in self.recipe.variables.values():
+            for source in (quantity.source, quantity.speed, quantity.direction, quantity.bias):
+                if isinstance(source, str):
+                    screen.reject("missing", self.columns[source].absent())
+        for source in (self.recipe.lat, self.recipe.lon):
+            screen.reject("position", self.columns[str(source)].absent())
+        return screen
+
+    def _places(self, screen: Screen, rows: np.ndarray, checked: bool) -> Variables:
+        lat, lon = read_position(self.columns, self.recipe, rows, checked)
+        screen.reject("position", np.isnan(lat) | np.isnan(lon), rows)
+        places = {"lat": lat, "lon": lon}
+        if self.recipe.time:
+            places["time"] = read_time(self.columns, self.recipe, rows)
+            screen.reject("time", np.isnat(places["time"]), rows)
+        if self.recipe.pressure:
+            places["pressure"] = read_pressure(self.columns[self.recipe.pressure], self.recipe.pressure_units, rows)
+            screen.reject("pressure", np.isnan(places["pressure"]), rows)
+        if self.recipe.priority:
+            priority = self.columns[self.recipe.priority].numbers(rows)
+            places["priority"] = np.where(np.isnan(priority), np.fmin.reduce(priority, initial=0), priority)
+        return {name: (values, {}) for name, values in (places | {"source_index": rows}).items()}
+
+    def _values(self, screen: Screen, rows: np.ndarray, checked: bool) -> Variables:
+        variables: Variables = {}
+        for name, quantity in self.recipe.variables.items():
+            if self.columns.container.kind == "text" and not quantity.bounds:
+                column = self.columns[quantity.speed or str(quantity.source)]
+                refuse_unstated_fill(column, self.recipe, column.numbers(screen.passing()))
+            found, outside = read_quantity(name, quantity, self.columns, rows, checked, self._settings.inflate_error)
+            screen.reject("bounds", outside, rows)
+            variables |= found
+        for name, (values, _) in variables.items():
+            if self._settings.require_background and name.endswith("_background"):
+                screen.reject("background", np.isnan(values), rows)
+        return variables
+
+    def _labels(self, rows: np.ndarray, taken: list[str]) -> tuple[Variables, list[str]]:
+        """The categories and the columns that pass through, and the names of the first."""
+        labels: Variables = {}
+        categories = []
+        for source in dict.fromkeys((*self.recipe.categories, *self.recipe.carry)):
+            name = column_name(source, [*taken, *labels], self.columns.container.kind)
+            is_category = source in self.recipe.categories
+            labels[name] = _label(self.columns[source], rows, is_category)
+            categories += [name] * is_category
+        if marks := [self.columns[each.pre_qc].numbers(rows) for each in self.recipe.variables.values() if each.pre_qc]:
+            labels[PRE_QC] = (np.nan_to_num(np.fmax.reduce(marks)).astype(np.int64), {"long_name": "IODA PreQC"})
+            categories.append(PRE_QC)
+        return labels, categories
+
+
+def _label(column: Column, rows: np.ndarray, is_category: bool) -> tuple[np.ndarray, dict[str, Any]]:
+    about = {key: str(value) for key in ("long_name", "ioda_name") if (value := column.attributes.get(key))}
+    if column.name.startswith(("MetaData/", "ObsType/", "ObsBias/", "QualityMarker/")):
+        about["ioda_name"] = column.name
+    if column.is_text:
+        return column.stored[rows].astype(str), about
+    about |= {"units": column.units} if column.units else {}
+    numbers = column.numbers(rows)
+    if is_category:  # NaN equals nothing, so it cannot name a category
+        numbers[np.isnan(numbers)] = -1
+    elif column.is_whole and not np.isnan(numbers).any():
+        return column.stored[rows].astype(np.int64), about
+    whole = is_category and (np.abs(numbers) < 2**53).all() and (numbers == np.rint(numbers)).all()
+    return (numbers.astype(np.int64) if whole else numbers), about
+
+
+def _on_rows(variables: Variables) -> dict[str, xr.Variable]:
+    return {
+        name: xr.Variable((DIMENSION,), values, about, fastpath=True) for name, (values, about) in variables.items()
+    }

@@ -1,0 +1,91 @@
+"""Where and when each row was observed."""
+
+import numpy as np
+
+from kernelcore.errors import DataError
+from stream import times
+from stream.readers.columns import Column, Columns
+from stream.readers.conventions import leaf
+from stream.readers.recipe import is_fixed_time
+from stream.settings.profile import Profile
+
+_PASCALS_IN = {"pa": 1, "hpa": 100, "mb": 100, "mbar": 100, "millibar": 100, "millibars": 100, "kpa": 1000}
+_CALENDAR_PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
+
+
+def read_position(columns: Columns, recipe: Profile, rows: np.ndarray, checked: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Degrees, with longitude in [-180, 180); NaN for what is not on the globe."""
+    lat, lon = (_degrees(columns[str(name)], rows, checked) for name in (recipe.lat, recipe.lon))
+    if recipe.west_positive:
+        lon = 0.0 - lon
+    lat[np.abs(lat) > 90 + 1e-9] = np.nan
+    lon[np.abs(lon) > 360 + 1e-9] = np.nan
+    # Rounded, so that a longitude has the same bits whichever range it was written in.
+    lon = np.round(lon, 10)
+    lon -= 360.0 * (lon >= 180) - 360.0 * (lon < -180)
+    return lat.clip(-90, 90, out=lat), np.round(lon, 10, out=lon)
+
+
+def read_time(columns: Columns, recipe: Profile, rows: np.ndarray) -> np.ndarray:
+    if not columns.rows:
+        return np.empty(0, "M8[ns]")
+    if is_fixed_time(recipe.time):
+        return times.as_datetimes(times.from_text(np.array(recipe.time, object), None, lambda _: "--time")).repeat(
+            len(rows)
+        )
+    parts = [columns[name] for name in recipe.time]
+    time_format = recipe.time_format
+    if all(leaf(name).lower() in _CALENDAR_PARTS for name in recipe.time) and len(parts) > 2:
+        time_format = time_format or " ".join(_CALENDAR_PARTS[leaf(name).lower()] for name in recipe.time)
+    if any(part.is_text for part in parts) or (time_format and not times.is_digits_format(time_format)):
+        words = _words(parts[0], rows)
+        for part in parts[1:]:
+            more = _words(part, rows)
+            words = np.where((words == "") | (more == ""), "", words + " " + more)
+        since_1970 = times.from_text(words, time_format, lambda row: columns.container.locate(rows[row], parts[0].name))
+    elif time_format:
+        since_1970 = times.from_digits([part.numbers(rows) for part in parts], time_format)
+    else:
+        since_1970 = _sum_of_offsets(parts, recipe, rows)
+    return times.as_datetimes(since_1970)
+
+
+def read_pressure(column: Column, units: str | None, rows: np.ndarray) -> np.ndarray:
+    """Pascals; NaN where there is none."""
+    pressure = column.numbers(rows)
+    factor = _PASCALS_IN.get((units or column.units).lower())
+    # No air is at 2,000 hPa, while small numbers could be either.
+    if not column.units and not units and not 0 < np.fmax.reduce(column.numbers(), initial=0) < 2000:
+        factor = 1
+    if factor is None:
+        raise DataError(f"{column.name} may be in Pa or hPa; give --pressure-units, or --pressure none for no layers")
+    return np.where(pressure > 0, pressure * factor, np.nan)
+
+
+def _degrees(column: Column, rows: np.ndarray, checked: bool) -> np.ndarray:
+    angles = column.numbers(rows, checked=checked)
+    return np.degrees(angles) if column.units.lower().startswith("rad") else angles
+
+
+def _words(column: Column, rows: np.ndarray) -> np.ndarray:
+    if column.is_text:
+        return column.stored[rows]
+    return np.array(["" if np.isnan(number) else f"{number:.0f}" for number in column.numbers(rows)], object)
+
+
+def _sum_of_offsets(parts: list[Column], recipe: Profile, rows: np.ndarray) -> np.ndarray:
+    """The first part counts from an epoch and the others are added to it."""
+    first, *others = parts
+    units = recipe.time_units or first.units
+    if "since" not in units.lower():
+        if first.absent().all():
+            return np.full(len(rows), np.nan)
+        raise DataError(
+            f"does not say what {first.name} counts from; give --time-units 'seconds since 1970-01-01' or such, "
+            "or --time-format %Y%m%d or such, or --time none"
+        )
+    since_1970 = times.microseconds(first.numbers(rows), units, str(first.attributes.get("calendar", "standard")))
+    for part in others:
+        # TROPOMI's offset restates the first part as its own epoch.
+        since_1970 += times.microseconds(part.numbers(rows), part.units.partition(" since")[0])
+    return since_1970

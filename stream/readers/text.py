@@ -1,0 +1,56 @@
+"""Delimited text."""
+
+import re
+from pathlib import Path
+
+from kernelcore.errors import DataError
+from stream.readers.container import Container, Variable
+from stream.tables import parse_table
+
+_WITH_UNITS = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
+
+
+class TextContainer(Container):
+    """A column headed `pressure (hPa)` is the variable `pressure`, with those units."""
+
+    kind = "text"
+
+    def __init__(self, path: Path) -> None:
+        self._table = parse_table(path.read_bytes())
+        self._variables: dict[str, Variable] = {}
+        self.attributes = {}
+
+    def names(self) -> list[str]:
+        return [_name_and_units(header)[0] for header in self._table.names]
+
+    def has(self, name: str) -> bool:
+        return bool(self._headers(name))
+
+    def get(self, name: str) -> Variable | None:
+        headers = self._headers(name)
+        if len(headers) > 1:
+            raise DataError(f"{len(headers)} columns are named {name!r}; rename all but one")
+        if headers and headers[0] not in self._variables:
+            self._variables[headers[0]] = self._describe(headers[0])
+        return self._variables[headers[0]] if headers else None
+
+    def locate(self, row: int, name: str) -> str:
+        return self._table.locate(row, self._headers(name)[0])
+
+    def _describe(self, header: str) -> Variable:
+        name, units = _name_and_units(header)
+        is_text = not self._table.is_numeric(header)
+        read = self._table.text if is_text else self._table.numbers
+        return Variable(name, {"row": len(self._table)}, {"units": units}, lambda _: read(header), is_text)
+
+    def _headers(self, name: str) -> list[str]:
+        for spell in (str, str.lower):
+            found = [h for h in self._table.names if spell(name) in (spell(h), spell(_name_and_units(h)[0]))]
+            if found:
+                return found
+        return []
+
+
+def _name_and_units(header: str) -> tuple[str, str]:
+    parts = _WITH_UNITS.fullmatch(header)
+    return (parts[1], parts[2]) if parts else (header, "")

@@ -1,0 +1,145 @@
+"""A product profile: where a file keeps its observations, and what they mean."""
+
+import re
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from thinning.settings import Kilometres, Table
+
+
+class Rule(NamedTuple):
+    """A test that rejects the rows for which it holds, such as `flag & 0x70000` or `quality < 5`."""
+
+    source: str
+    operator: str
+    operand: float | str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        parts = re.fullmatch(r"\s*((?:->|[^<>=!&])+?)\s*(&|[<>=!]=|<|(?<!-)>)\s*([^<>=!&]+?)\s*", text)
+        if not parts:
+            raise ValueError(f"{text!r} is not a rule; write NAME & MASK, or compare NAME by <, <=, >, >=, == or !=")
+        source, operator, operand = parts.groups()
+        for number in (lambda: int(operand, 0), lambda: (int if operator == "&" else float)(operand)):
+            try:
+                return cls(source, operator, number())
+            except ValueError:
+                continue
+        if operator not in ("==", "!="):
+            raise ValueError(f"{text!r} needs a {'whole ' * (operator == '&')}number after {operator}")
+        return cls(source, operator, operand.strip("'\""))
+
+
+def _checked_rule(text: str) -> str:
+    Rule.parse(text)
+    return text
+
+
+def _checked_pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
+    return text
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def _split_at_commas(value: Any) -> Any:
+    if not isinstance(value, str | int | float | list | tuple):
+        return value
+    return [word.strip() for item in _as_list(value) for word in re.split(r",(?![^[]*\])", str(item))]
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] >= bounds[1]:
+        raise ValueError("give the lower bound first")
+    return bounds
+
+
+# One name or several, as a list or with commas between them.
+Commas = BeforeValidator(_split_at_commas)
+Names = Annotated[tuple[str, ...], Commas]
+Rules = Annotated[tuple[Annotated[str, AfterValidator(_checked_rule)], ...], BeforeValidator(_as_list)]
+Bounds = Annotated[tuple[float, float], Commas, AfterValidator(_ordered)]
+NumberOrName = Annotated[float | str, Field(union_mode="left_to_right")]
+Convention = Literal["from", "towards"]
+
+
+class Match(Table):
+    """What a file must hold to be this product. Attributes are searched with regular expressions."""
+
+    container: Literal["netcdf", "bufr", "text"] | None = None
+    attributes: dict[str, Annotated[str, AfterValidator(_checked_pattern)]] = Field(default_factory=dict)
+    variables: Names = ()
+
+
+class Packing(Table):
+    """The names of the attributes that describe how numbers are stored."""
+
+    scale: str = "scale_factor"
+    offset: str = "add_offset"
+    fill: str = "_FillValue"
+    valid_range: str = "valid_range"
+    units: str = "units"
+
+
+class Quantity(Table):
+    """Something to thin: one variable, or a wind given as speed and direction."""
+
+    source: str | None = None  # by default the quantity's own name
+    speed: str | None = None
+    direction: str | None = None
+    convention: Convention | None = None
+    background: Names = ()  # for a wind: its speed and direction
+    error: NumberOrName | None = None
+    bias: NumberOrName | None = None  # subtracted
+    bounds: Bounds | None = None
+    reject: Rules = ()
+    pre_qc: str | None = None  # a quality mark that is kept apart in the fit and written back to IODA
+    channels: tuple[int, ...] = ()  # one variable for each, with {channel} filled in
+    units: str | None = None
+    standard_name: str | None = None
+
+    @model_validator(mode="after")
+    def _refuse_half_a_wind(self) -> Self:
+        if (self.speed is None) != (self.direction is None) or (self.speed and self.source):
+            raise ValueError("give either source, or both speed and direction")
+        if len(self.background) not in (0, 2 if self.speed else 1):
+            raise ValueError("a background is one variable, or for a wind its speed and direction")
+        return self
+
+
+class Layout(Table):
+    """The keys that a profile and the [input] table share. A name of "none" turns a column off."""
+
+    group: Names = ()  # a file that has several of them needs one chosen
+    lat: str | None = None
+    lon: str | None = None
+    west_positive: bool | None = None
+    time: Names = ()
+    time_units: str | None = None
+    time_format: str | None = None
+    pressure: str | None = None
+    pressure_units: Literal["Pa", "hPa"] | None = None
+    priority: str | None = None
+    categories: Names = ()
+    carry: Names = ()
+    reject: Rules = ()
+    fill: Annotated[tuple[Annotated[float, Field(allow_inf_nan=True)], ...], Commas] = ()
+
+
+class Profile(Layout):
+    name: str = "custom"
+    description: str = ""
+    match: Match = Match()
+    packing: Packing = Packing()
+    variables: dict[str, Quantity] = Field(default_factory=dict)
+    platform: str | None = None  # an attribute or variable that holds it, or "=" and the name itself
+    grid_step: Annotated[Kilometres | str, Field(union_mode="left_to_right")] | None = None
+    height: float | None = None  # metres above the surface
+    spike_screen: bool = True
+    values: Literal["fitted", "raw"] = "fitted"

@@ -1,0 +1,96 @@
+"""Finding the separator, the header and the decimal mark of a text table from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from kernelcore.errors import DataError
+
+SPACES = " "
+# In order of preference: a file with semicolons may have a comma in every number, and any file may have spaces.
+_SEPARATORS = ("\t", ";", "|", ",", SPACES)
+_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_MISSING = ("", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "-nan", "null", "none")
+MISSING = sorted({spell(word) for word in _MISSING for spell in (str.lower, str.upper, str.title)} | {"NaN"})
+_UNITS = re.compile(r"|[(\[].*[)\]]")
+
+
+@dataclass(frozen=True)
+class TableLayout:
+    separator: str
+    decimal: str
+    names: list[str]
+    first_line: int  # the number of lines above the data
+
+
+def split(line: str, separator: str) -> list[str]:
+    text = line.replace("\t", " ").strip() if separator == SPACES else line
+    return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+
+
+def find_layout(lines: list[str]) -> TableLayout:
+    """A table without a header gets the names column1, column2 and so on."""
+    body = [line for line in lines if line.strip(' \t,;|"') and not line.startswith("#")]
+    if not body:
+        raise DataError("holds no table")
+    separator, width = _find_separator(body[len(body) // 2 :][-40:])
+    rows = [split(line.removeprefix("#"), separator) for line in lines]
+    sample = [row for row in (split(line, separator) for line in body[len(body) // 2 :][-40:]) if len(row) == width]
+    numeric = [column for column in range(width) if _mostly_numbers([row[column] for row in sample])]
+
+    def is_data(number: int) -> bool:
+        cells = [rows[number][column] for column in numeric if column < len(rows[number])]
+        filled = [cell for cell in cells if cell not in MISSING]
+        numbers = sum(map(is_number, filled))
+        return not lines[number].startswith("#") and 2 * len(rows[number]) > width and 2 * numbers > len(filled)
+
+    first = next(filter(is_data, range(len(rows))), len(rows) if len(body) == 1 else lines.index(body[0]) + 1)
+    header = _find_header(rows[:first], width)
+    if header is None:
+        return TableLayout(separator, _find_decimal(rows[first:], separator), _names([""] * width), first)
+    # A bad first row is a bad cell, not a part of the title.
+    first = next((n for n in range(header + 1, first) if any(map(is_number, rows[n])) and lines[n][0] != "#"), first)
+    names = rows[header] + [""] * (width - len(rows[header]))
+    return TableLayout(separator, _find_decimal(rows[first:], separator), _names(names), first)
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell not in MISSING]
+    return bool(filled) and 2 * sum(map(is_number, filled)) >= len(filled)
+
+
+def _find_separator(lines: list[str]) -> tuple[str, int]:
+    for separator in _SEPARATORS:
+        widths = [len(split(line, separator)) for line in lines]
+        if 2 * sum(width > 1 for width in widths) >= len(widths):
+            return separator, max(Counter(widths).items(), key=lambda item: (item[0] > 1, item[1], item[0]))[0]
+    return ",", 1
+
+
+def _find_header(rows: list[list[str]], width: int) -> int | None:
+    """The fullest row above the data; of equals the last, unless it gives units."""
+
+    def rank(number: int) -> tuple[int, int]:
+        words = {cell for cell in rows[number] if not is_number(cell) and not _UNITS.fullmatch(cell)}
+        return min(len(words), width), number
+
+    wide = [number for number, row in enumerate(rows) if len(row) >= max(width - 1, min(width, 2)) and rank(number)[0]]
+    return max(wide, key=rank, default=None)
+
+
+def _names(header: list[str]) -> list[str]:
+    return [name or f"column{number}" for number, name in enumerate(header, 1)]
+
+
+def _find_decimal(rows: list[list[str]], separator: str) -> str:
+    """A comma, where it cannot be a thousands mark. Otherwise a number with a comma is reported as a bad cell."""
+    numbers = [cell for row in rows for cell in row if "," in cell and is_number(cell)]
+    if any("." in cell for cell in numbers):
+        return "."
+    certain = any(not re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+", cell) for cell in numbers)
+    return "," if certain or (numbers and separator == ";") else "."

@@ -1,0 +1,183 @@
+"""The one reader of text tables: CSV and its relatives, as people save them."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kernelcore.errors import DataError
+from stream.files import naming, plain_file
+from stream.table_layout import MISSING, SPACES, TableLayout, find_layout, split
+
+_SAMPLE_BYTES = 1 << 18
+_SAMPLE_LINES = 200
+_COMMENT = re.compile(rb"(?m)^#(?![A-Z/0]+[!?A]).*$")  # but not a spreadsheet's #N/A or #DIV/0!
+
+
+class TextTable:
+    """Named columns. A name is matched exactly, or else ignoring case; rows are reported by their line in the file."""
+
+    def __init__(self, frame: pd.DataFrame, layout: TableLayout, source: str = "") -> None:
+        self._frame, self._layout = frame, layout
+        self._prefix = f"{source}: " if source else ""
+        self.names: list[str] = layout.names[: frame.shape[1]]
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def find(self, name: str) -> str:
+        """The column's name as the file spells it."""
+        return self.names[self._position(name)]
+
+    def line(self, row: int) -> int:
+        """The line of the file, counted from 1, that holds a row."""
+        return int(self._frame.index[row]) + self._layout.first_line + 1
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column is meant to hold numbers: at least half of its filled cells do."""
+        cells = self._cells(name)
+        if cells.dtype.kind in "fiu":
+            return True
+        sample = cells.dropna()
+        numbers, bad = self._parse(sample.iloc[:: 1 + len(sample) // 200])
+        return bad.sum() <= np.isfinite(numbers).sum()
+
+    def numbers(self, name: str, *, allow_missing: bool = True) -> np.ndarray:
+        """A column in float64, NaN where a cell is empty or says NA. Any other cell is a `DataError`."""
+        cells = self._cells(name)
+        numbers, bad = self._parse(cells)
+        if not allow_missing:
+            bad |= ~np.isfinite(numbers)
+        if bad.any():
+            row = int(bad.argmax())
+            cell = cells.iloc[row]
+            fault = "the value is missing" if pd.isna(cell) else f"{str(cell)[:40]!r} is not a number"
+            raise DataError(f"{self.locate(row, name)}: {fault}")
+        return numbers
+
+    def text(self, name: str) -> np.ndarray:
+        """A column as strings, empty where a cell is missing."""
+        codes, words = pd.factorize(self._cells(name))
+        return np.array([*(str(word).strip() for word in words), ""], dtype=object)[codes]
+
+    def locate(self, row: int, name: str) -> str:
+        """Where a cell is, to begin a message with."""
+        return f"{self._prefix}row {self.line(row)}, column {self.find(name)!r}"
+
+    def _cells(self, name: str) -> pd.Series:
+        return self._frame[self._position(name)]
+
+    def _position(self, name: str) -> int:
+        found = [number for number, known in enumerate(self.names) if known == name]
+        found = found or [number for number, known in enumerate(self.names) if known.lower() == name.strip().lower()]
+        if len(found) > 1:
+            raise DataError(f"{self._prefix}{len(found)} columns are named {name!r}; rename all but one")
+        if not found:
+            raise DataError(f"{self._prefix}no column {name!r}; the columns are {listing(self.names)}")
+        return found[0]
+
+    def _parse(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        if cells.dtype.kind in "fiu":
+            return cells.to_numpy(np.float64, copy=True), np.zeros(len(cells), bool)
+        words = cells.astype("string").fillna("").str.strip().str.replace("\u2212", "-")
+        missing = words.isin(MISSING).to_numpy()
+        if self._layout.decimal == ",":
+            # Beside decimal commas, 1.234 may be a thousand and more.
+            words = words.mask(words.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}")).str.replace(",", ".")
+        numbers = pd.to_numeric(words, errors="coerce").to_numpy(np.float64, na_value=np.nan, copy=True)
+        return numbers, np.isnan(numbers) & ~missing
+
+
+def read_table(source: str | Path) -> TextTable:
+    """Read UTF-8 text, plain or gzipped, whose cells are set apart by commas, semicolons, tabs, bars or spaces.
+
+    Titles above the header, comments that begin with #, and empty rows are passed over.
+    """
+    with naming(source), plain_file(source) as path:
+        return parse_table(path.read_bytes(), str(source))
+
+
+def parse_table(content: bytes, source: str = "") -> TextTable:
+    """As `read_table`, for content that is already in memory. `source` begins the messages about cells."""
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise DataError("UTF-16 text is not read; save it as CSV UTF-8")
+    if b"\0" in content:
+        raise DataError("not a text table; save a spreadsheet as CSV UTF-8")
+    lines = re.split(r"\r\n|\r|\n", _decode(content[:_SAMPLE_BYTES]))
+    try:
+        layout = find_layout((lines[:-1] if len(content) > _SAMPLE_BYTES else lines)[:_SAMPLE_LINES])
+    except csv.Error as error:
+        raise DataError(f"not a text table: {error}") from None
+    if b"#" in content:
+        content = _COMMENT.sub(b"", content)
+    frame = _drop_empty_rows(_read_cells(content, layout), content, layout)
+    while layout.names[frame.shape[1] - 1] == f"column{frame.shape[1]}" and frame.iloc[:, -1].isna().all():
+        frame = frame.iloc[:, :-1]  # left by a separator at the end of each line
+    return TextTable(frame, layout, source)
+
+
+def listing(names: Sequence[str], most: int = 15) -> str:
+    return ", ".join(name[:60] for name in names[:most]) + (f" and {len(names) - most} more" * (len(names) > most))
+
+
+def _decode(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace")
+
+
+def _read_cells(content: bytes, layout: TableLayout) -> pd.DataFrame:
+    body = content.removeprefix(b"\xef\xbb\xbf")
+    above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|$)){%d}" % layout.first_line, body)
+    stream = io.BytesIO(body)
+    stream.seek(above.end() if above else 0)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            return pd.read_csv(
+                stream,
+                sep=r"\s+" if layout.separator == SPACES else layout.separator,
+                decimal=layout.decimal,
+                names=range(len(layout.names)),
+                index_col=False,
+                na_values=MISSING,
+                keep_default_na=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                encoding_errors="replace",
+            )
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        if wide := re.search(r"in line (\d+), saw (\d+)", str(error)):
+            raise _wrong_width(int(wide[1]) + layout.first_line, int(wide[2]), layout) from None
+        if isinstance(error, pd.errors.ParserWarning):
+            raise DataError(f"row {layout.first_line + 1} has more cells than the header") from None
+        raise DataError("cut short or damaged: a quotation mark is never closed") from None
+
+
+def _drop_empty_rows(frame: pd.DataFrame, content: bytes, layout: TableLayout) -> pd.DataFrame:
+    """Rows that say NA stay. A short row is refused where its cells may have shifted, or the file was cut."""
+    unfinished = np.flatnonzero(frame.iloc[:, -1].isna())
+    if not len(unfinished):
+        return frame
+    lines = content.splitlines()[layout.first_line :]
+    if len(lines) != len(frame):  # a quoted cell spans lines
+        return frame.dropna(how="all")
+    blank = {row for row in unfinished.tolist() if not lines[row].strip(b' \t,;|"\x1a')}
+    suspects = unfinished if layout.separator == SPACES else unfinished[-1:]
+    for row in set(suspects.tolist()) - blank:
+        cells = len(split(_decode(lines[row]), layout.separator))
+        cut = row == len(lines) - 1 and not content.endswith((b"\n", b"\r"))
+        if cells < len(layout.names) and (cut or layout.separator == SPACES):
+            raise _wrong_width(row + layout.first_line + 1, cells, layout)
+    return frame.drop(index=list(blank))
+
+
+def _wrong_width(line: int, cells: int, layout: TableLayout) -> DataError:
+    cause = (
+        "the file is cut short or a cell is left out" if cells < len(layout.names) else "quote any separator in a cell"
+    )
+    return DataError(f"row {line} has {cells} cells, not {len(layout.names)}; {cause}")

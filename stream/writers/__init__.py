@@ -1,0 +1,1 @@
+"""From a dataset to a file, one module per format."""

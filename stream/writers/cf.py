@@ -1,0 +1,85 @@
+"""The thinned file: CF point data, with the model that `restore` needs beside it."""
+
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+import numpy as np
+import xarray as xr
+
+from stream import netcdf, times
+from stream.settings.output import OutputSettings
+from stream.writers.columns import constant_columns, describe, row_columns
+from thinning.observations import DIMENSION, PLACE_COLUMNS, category_names, value_names
+
+FORMAT_VERSION = 1
+VERSION_ATTRIBUTE = "tsvr_format_version"
+
+
+def write_cf(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
+    values = value_names(dataset)
+    arrays = row_columns(dataset)
+    constants = constant_columns(settings.constants, dataset.sizes[DIMENSION], arrays)
+    place = " ".join(name for name in ("time", "lat", "lon", "pressure") if name in arrays)
+    arrays |= constants | {str(name): variable.values for name, variable in dataset.variables.items()}
+    with netcdf.writing(path) as file:
+        file.set_fill_off()
+        file.setncatts(_storable(_global_attributes(dataset, values, list(constants))))
+        for dimension, size in dataset.sizes.items():
+            file.createDimension(str(dimension), size)
+        # Defining everything before writing anything saves the library a pass over its metadata for each variable.
+        pending = []
+        for name, array in arrays.items():
+            dimensions = (DIMENSION,) if name in constants else dataset.variables[name].dims
+            about = describe(dataset, name, values)
+            if dimensions == (DIMENSION,) and name not in place.split():
+                about["coordinates"] = place
+            pending.append(_define(file, name, dimensions, array, about))
+        for variable, stored in pending:
+            if stored.size:
+                variable[...] = stored
+
+
+def _global_attributes(dataset: xr.Dataset, values: list[str], constants: list[str]) -> dict[str, Any]:
+    """No clock time is among them, so that the same input gives the same bytes."""
+    labels = [str(name) for name in dataset.coords if name not in (*PLACE_COLUMNS, "kept", "reason")]
+    categories = category_names(dataset)
+    thinned = "thinning_settings" in dataset.attrs
+    attributes = {"title": "Thinned observations" if thinned else "Observations"} | dataset.attrs
+    attributes |= {
+        "Conventions": "CF-1.9",
+        "history": "thinned by tsvr" if thinned else "written by tsvr",
+        VERSION_ATTRIBUTE: np.int32(FORMAT_VERSION),
+        "tsvr_variables": " ".join(values),
+        "tsvr_categories": " ".join(categories),
+        "tsvr_carry": " ".join(name for name in (*labels, *constants) if name not in categories),
+        # Point data must have a time, so a snapshot does not claim to be that.
+        "featureType": "point" if "time" in dataset.variables else None,
+    }
+    return {key: value for key, value in attributes.items() if not (key.startswith("tsvr_c") and not value)}
+
+
+def _define(
+    file: netCDF4.Dataset, name: str, dimensions: Any, array: np.ndarray, about: dict[str, Any]
+) -> tuple[netCDF4.Variable, np.ndarray]:
+    if array.dtype.kind == "M":
+        array, about = times.unix_seconds(array), about | {"units": times.UNIX_UNITS, "calendar": "standard"}
+    elif array.dtype.kind == "b":
+        array = array.astype(np.int8)
+    is_text = array.dtype.kind in "OUST"
+    fill = np.nan if array.dtype.kind == "f" and np.isnan(array).any() else None
+    variable = file.createVariable(name, str if is_text else array.dtype, dimensions, fill_value=fill)
+    variable.set_auto_maskandscale(False)
+    variable.setncatts(_storable(about))
+    return variable, array.astype(object) if is_text else array
+
+
+def _storable(attributes: dict[str, Any]) -> dict[str, Any]:
+    def convert(value: Any) -> Any:
+        if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+            value = "\n".join(value)
+        if isinstance(value, str):  # a file name need not be UTF-8
+            return value.encode(errors="replace").decode()
+        return int(value) if isinstance(value, bool | np.bool_) else value
+
+    return {key: convert(value) for key, value in attributes.items() if value is not None}

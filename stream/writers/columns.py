@@ -1,0 +1,57 @@
+"""What every format needs to know about the columns of a dataset."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from kernelcore.errors import UsageError
+from thinning.observations import COMPANIONS, DIMENSION, value_names
+
+_FIRST = ("time", "lat", "lon", "pressure")
+_MEANINGS = {
+    "_raw": "measured {}",
+    "_error": "observation error of {}",
+    "_misfit": "RMS misfit of the observations of {} that this point stands for",
+    "_background": "background of {}",
+    "_truth": "true {}",
+}
+_KNOWN: dict[str, dict[str, Any]] = {
+    "lat": {"standard_name": "latitude", "units": "degrees_north"},
+    "lon": {"standard_name": "longitude", "units": "degrees_east"},
+    "time": {"standard_name": "time"},
+    "pressure": {"standard_name": "air_pressure", "units": "Pa"},
+    "count": {"long_name": "number of observations that this point stands for", "units": "1"},
+    "source_index": {"long_name": "flat index into the source arrays"},
+    "priority": {"long_name": "priority; larger is better"},
+}
+
+
+def row_columns(dataset: xr.Dataset) -> dict[str, np.ndarray]:
+    """The columns on `obs`: place, then values, then the rest."""
+    names = [str(name) for name, variable in dataset.variables.items() if variable.dims == (DIMENSION,)]
+    order = dict.fromkeys([*(name for name in _FIRST if name in names), *value_names(dataset), *names])
+    return {name: dataset.variables[name].values for name in order}
+
+
+def constant_columns(constants: dict[str, Any], rows: int, taken: dict[str, Any]) -> dict[str, np.ndarray]:
+    """For formats without groups, where `ObsType/windEastward` is `ObsType_windEastward`."""
+    columns = {name.replace("/", "_"): np.full(rows, value) for name, value in constants.items()}
+    if clash := columns.keys() & taken.keys():
+        raise UsageError(f"the constant {min(clash)} would replace a column of that name")
+    return columns
+
+
+def describe(dataset: xr.Dataset, name: str, values: list[str]) -> dict[str, Any]:
+    """CF attributes for a variable. A companion takes its units from its value, and no standard name but an error's."""
+    own = dict(dataset.variables[name].attrs) if name in dataset.variables else {}
+    for suffix in COMPANIONS:
+        if name.endswith(suffix) and (base := name.removesuffix(suffix)) in values:
+            theirs = dataset.variables[base].attrs
+            about = {"long_name": _MEANINGS[suffix].format(base)} | {k: theirs[k] for k in ("units",) if k in theirs}
+            if suffix == "_error" and " " not in theirs.get("standard_name", " "):
+                about["standard_name"] = f"{theirs['standard_name']} standard_error"
+            return about
+    if name in values and f"{name}_error" in dataset.variables:
+        own["ancillary_variables"] = f"{name}_error"
+    return {"long_name": name.replace("_", " ")} | own | _KNOWN.get(name, {})
