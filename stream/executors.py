@@ -4,14 +4,14 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from stream.settings.cluster import ClusterSettings
 
+if TYPE_CHECKING:
+    from thinning.batches import Executor
 
-class Executor(Protocol):
-    def map(self, function: Callable[[Any], Any], items: Iterable[Any], /) -> Iterable[Any]:
-        """The results in the order of the items."""
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 
 class Threads:
@@ -40,13 +40,14 @@ def local_workers(settings: ClusterSettings) -> int:
 
 
 @contextlib.contextmanager
-def open_executor(settings: ClusterSettings | None = None) -> Iterator[Executor]:
+def open_executor(settings: ClusterSettings | None = None) -> Iterator["Executor"]:
     """The executor that the [cluster] table asks for, to be passed to `thinning.thin`."""
     settings = settings or ClusterSettings()
     if settings.is_distributed:
         from stream.cluster.connection import Connection
 
         with Connection(settings) as connection:
+            connection.wait()
             yield connection
     else:
         workers = local_workers(settings)

@@ -5,15 +5,13 @@ from pydantic import Field
 from stream.settings.durations import Seconds
 from thinning.settings import Table
 
-_SIDECARS = ("md5", "sha1", "sha256", "sha512", "xml", "json", "toml", "md", "html", "log", "png", "jpg", "pdf")
-
 
 class FeedSettings(Table):
     """How `replay` and `watch` take in granules. Only `chunk` changes a result."""
 
     chunk: Seconds | None = Field(default=None, ge=1, multiple_of=1)
-    include: tuple[str, ...] = ()  # patterns for the names of the files in a folder; by default all
-    exclude: tuple[str, ...] = ("readme*", *(f"*.{suffix}" for suffix in _SIDECARS))
+    include: tuple[str, ...] = ()  # patterns for the names of the files in a folder; by default all but side files
+    exclude: tuple[str, ...] = ()
     state_dir: str | None = None
     attempts: int = Field(default=3, ge=1, le=100)
     timeout: Seconds = Field(default=600.0, gt=0)  # for each of the two stages of one granule

@@ -1,0 +1,1 @@
+"""Finding the granules of an archive or a feed."""

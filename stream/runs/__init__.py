@@ -1,0 +1,1 @@
+"""Many granules into one output folder: replay and watch."""

@@ -1,0 +1,142 @@
+"""Thinning an archive."""
+
+import collections
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelcore.errors import DataError, UsageError
+from stream.feeds.sources import Lister, Source, normalise
+from stream.runs import folder
+from stream.runs.driver import Driver
+from stream.runs.granule_book import Entry
+from stream.runs.tally import Tally
+from stream.runs.tasks import Thinned
+from stream.settings import Settings
+
+_LONGEST_LULL = 6 * 3600  # seconds of observation time; a paced replay jumps over a longer gap
+
+
+@dataclass
+class Replayed(Tally):
+    """The outcome of a replay. `failed` gives the reason for each input that is still not done."""
+
+    inputs: int = 0
+    done_before: int = 0
+    unfinished: int = 0  # left to the next run, because this one was stopped
+    failed: dict[str, str] = field(default_factory=dict)
+    _worth_retrying: set[str] = field(default_factory=set, repr=False)
+    _recent: collections.deque[float] = field(default_factory=lambda: collections.deque([-math.inf], 2), repr=False)
+
+    def granule(self, source: Source, thinned: Thinned, entry: Entry, seconds: float) -> None:
+        super().granule(source, thinned, entry, seconds)
+        self.failed.pop(source.path, None)
+        if thinned.middle is not None:
+            self._recent.append(thinned.middle)
+
+    def failure(self, source: Source, error: BaseException, attempt: int) -> None:
+        super().failure(source, error, attempt)
+        self.failed[source.path] = str(error)
+        if isinstance(error, OSError):  # the network or a crash, where bad data would only fail again
+            self._worth_retrying.add(source.path)
+
+    def change(self, source: Source) -> None:
+        super().change(source)
+        self.failed[source.path] = "it changed or vanished while it was being read"
+        self._worth_retrying.add(source.path)
+
+    @property
+    def clock(self) -> float:
+        """The observation time that has been reached. It takes two granules to move it, so a wild one cannot."""
+        return min(self._recent)
+
+
+def replay(
+    inputs: str | Path | Iterable[str | Path],
+    output: str | Path,
+    settings: Settings | None = None,
+    *,
+    progress: Callable[[float], None] | None = None,
+    stop: threading.Event | None = None,
+) -> Replayed:
+    """Thin files, folders, globs and fsspec URLs into `output/granules`, and `output/windows` if windows are set.
+
+    What the folder's ledger has as done is skipped. A bad granule is listed in the result's `failed`, and does not
+    stop the others. `progress` hears the fraction done; setting `stop` ends the run after the granules in flight.
+    """
+    settings, stop, root = settings or Settings(), stop or threading.Event(), Path(output).resolve()
+    lister = open_lister(output, settings)
+    places = [normalise(place) for place in ([inputs] if isinstance(inputs, str | Path) else inputs)]
+    sources = list_archive(places, lister)
+    tally = Replayed(inputs=len(sources))
+    with Driver.open(root, settings, tally, live=False) as driver:
+        if settings.feed.speed:
+            driver.before_publishing = _Pace(settings.feed.speed, stop).wait_for
+        wanted = _not_done(driver, sources)
+        tally.done_before = len(sources) - len(wanted)
+        for attempt in range(settings.feed.attempts, 0, -1):
+            driver.offer(wanted)
+            while driver.backlog and not stop.is_set():
+                driver.advance(0.2, tally.clock)
+                if progress:
+                    progress(1 - driver.backlog / len(sources))
+            if stop.is_set() or attempt == 1 or not (tally._worth_retrying or driver.reopened):
+                break
+            hopeless = tally.failed.keys() - tally._worth_retrying
+            listed = [source for place in places for source in _still_there(lister, place)]
+            wanted = [source for source in _not_done(driver, listed) if source.path not in hopeless]
+            tally._worth_retrying, driver.reopened = set(), False
+        while not stop.is_set() and (not driver.is_idle or driver.due_windows(math.inf)):
+            driver.advance(0.2, math.inf)
+    tally.unfinished = driver.backlog
+    return tally
+
+
+def open_lister(output: str | Path, settings: Settings) -> Lister:
+    if "://" in str(output):
+        raise UsageError(f"{output}: output goes to local folders only")
+    if settings.feed.chunk and settings.output.all_rows:
+        raise UsageError("all_rows and chunk exclude each other, since a rejected row may have no time to cut by")
+    return Lister(settings.feed, folder.own_folders(Path(output)))
+
+
+def list_archive(places: list[str], lister: Lister) -> list[Source]:
+    """In the order in which the places were named, and within each in the order of the paths."""
+    sources: dict[str, Source] = {}
+    for place in places:
+        lister.refuse_own(place)
+        if not (found := sorted(lister.list(place))):
+            raise DataError(f"{place}: no granules there")
+        sources |= {source.path: source for source in found}
+    return list(sources.values())
+
+
+def _still_there(lister: Lister, place: str) -> list[Source]:
+    try:
+        return sorted(lister.list(place))
+    except OSError:
+        return []
+
+
+def _not_done(driver: Driver, sources: list[Source]) -> list[Source]:
+    with driver.ledger.transaction():
+        return [source for source in sources if not driver.granules.is_done(source)]
+
+
+class _Pace:
+    """Holds each output back until its time, on a clock that runs `speed` times as fast as the observations' did."""
+
+    def __init__(self, speed: float, stop: threading.Event) -> None:
+        self._speed, self._stop = speed, stop
+        self._reached, self._due = math.inf, 0.0
+
+    def wait_for(self, observation_time: float) -> None:
+        lull = observation_time - self._reached
+        if abs(lull) > _LONGEST_LULL:
+            self._reached, self._due = observation_time, time.monotonic()
+        elif lull > 0:
+            self._reached, self._due = observation_time, self._due + lull / self._speed
+            self._stop.wait(min(self._due - time.monotonic(), threading.TIMEOUT_MAX))

@@ -1,0 +1,186 @@
+"""Thinning a live feed."""
+
+import contextlib
+import glob
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from kernelcore.errors import UsageError
+from stream.feeds.announcements import Announcements
+from stream.feeds.arrivals import Arrivals
+from stream.feeds.sources import Lister, Source, is_url, look_at, normalise
+from stream.runs import folder
+from stream.runs.driver import Driver
+from stream.runs.replay import open_lister
+from stream.runs.tally import Tally
+from stream.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.1
+_WINDOW_HOLD = 5.0  # seconds for which windows wait for a backlog, so as not to be published after every granule
+_TIDY_EVERY = 600.0
+_ABANDONED = 86_400.0  # the age of a temporary file that nobody is waiting for
+
+
+def watch(
+    feed: str | Path | Iterable[str],
+    output: str | Path,
+    settings: Settings | None = None,
+    *,
+    stop: threading.Event | None = None,
+    tally: Tally | None = None,
+) -> Tally:
+    """Thin the granules of a feed as they arrive, until `stop` is set.
+
+    The feed is a folder, glob or fsspec URL to poll, or an iterable of paths, whose end also ends the run. Pass a
+    `tally` to follow the run from another thread. Events go to the logger `stream`, with their facts as `extra`.
+    """
+    settings, stop, tally = settings or Settings(), stop or threading.Event(), tally or Tally()
+    lister = open_lister(output, settings)
+    if isinstance(feed, str | Path):
+        lister.refuse_own(feed := normalise(feed))
+        if not (is_url(feed) or glob.has_magic(feed) or Path(feed).is_dir()):
+            raise UsageError(f"{feed} is not a folder; name a folder, glob or URL, or - for paths on standard input")
+    with contextlib.ExitStack() as stack:
+        if settings.feed.metrics_port is not None:
+            from stream.runs.metrics import serving
+
+            stack.enter_context(serving(tally, settings.feed))
+        driver = stack.enter_context(Driver.open(Path(output).resolve(), settings, tally, live=True))
+        source = _Polled(feed, lister, tally) if isinstance(feed, str) else _Announced(feed, lister, driver)
+        log.info("started", extra={"feed": feed if isinstance(feed, str) else "-", "output": str(driver.ledger.root)})
+        _Daemon(source, driver, settings).run(stop)
+    log.info("stopped")
+    return tally
+
+
+class _Polled:
+    ended = False
+
+    def __init__(self, place: str, lister: Lister, tally: Tally) -> None:
+        self._place, self._lister, self._tally = place, lister, tally
+        self.interval = 10.0 if is_url(place) else 0.5
+
+    def list(self) -> list[Source] | None:
+        """None while the feed is out of reach, as when a mount or the network is down."""
+        try:
+            listing = list(self._lister.list(self._place))
+        except OSError as error:
+            if not self._tally.unlisted:
+                log.error("cannot list the feed", extra={"reason": str(error)})
+            self._tally.unlisted = str(error)
+            return None
+        self._tally.unlisted = None
+        return listing
+
+
+class _Announced:
+    """A path is announced once, so it is kept in the ledger until it is done."""
+
+    interval = _TICK
+
+    def __init__(self, lines: Iterable[str], lister: Lister, driver: Driver) -> None:
+        self._announcements, self._lister, self._driver = Announcements(lines), lister, driver
+        self._unrecorded: list[str] = []
+
+    @property
+    def ended(self) -> bool:
+        return self._announcements.ended
+
+    def list(self) -> list[Source] | None:
+        granules = self._driver.granules
+        self._unrecorded += self._announcements.take()
+        with self._driver.ledger.transaction():
+            for line in self._unrecorded:
+                if "\0" in line or self._lister.is_own(line):
+                    log.error("ignored", extra={"source": line, "reason": "not the path of an input"})
+                else:
+                    granules.announce(normalise(line))
+        self._unrecorded = []
+        return [_look_or_leave_to_worker(path) for path in granules.announced()]
+
+
+def _look_or_leave_to_worker(path: str) -> Source:
+    """The worker meets the same error, and it is then recorded against the granule."""
+    try:
+        return look_at(path)
+    except (OSError, UsageError):
+        return Source(path, "")
+
+
+class _Daemon:
+    def __init__(self, feed: _Polled | _Announced, driver: Driver, settings: Settings) -> None:
+        self._feed, self._driver, self._settings = feed, driver, settings.feed
+        self._arrivals = Arrivals(settings.feed.settle, driver.granules.next_attempt)
+        self._next_poll = self._next_tidy = 0.0
+        # What is in the feed at the start belongs in the first windows.
+        self._hold_windows_until = time.monotonic() + settings.feed.settle + _WINDOW_HOLD
+        self._has_settled = False
+
+    def run(self, stop: threading.Event) -> None:
+        driver = self._driver
+        while not stop.is_set():
+            with driver.outlasting():
+                if time.monotonic() >= self._next_poll:
+                    self._poll()
+                    if self._feed.ended and self._is_finished():
+                        return
+                if time.monotonic() >= self._next_tidy and not driver.tally.paused:
+                    self._tidy()
+            clock = None
+            with driver.outlasting():
+                clock = self._window_clock()
+            with driver.outlasting():
+                driver.advance(min(max(self._next_poll - time.monotonic(), 0.0), _TICK), clock)
+            driver.tally.backlog = driver.backlog + self._arrivals.settling
+            driver.tally.heartbeat = time.monotonic()
+
+    def _poll(self) -> None:
+        started, driver = time.monotonic(), self._driver
+        interval = self._settings.poll or self._feed.interval
+        self._next_poll = started + interval
+        if (listing := self._feed.list()) is None:
+            return
+        if driver.reopened:
+            self._arrivals.look_again()
+            driver.reopened = False
+        with driver.ledger.transaction():
+            driver.offer(self._arrivals.ready(listing))
+        self._has_settled |= not self._arrivals.settling
+        # However large the folder, listing it takes at most half of the time.
+        self._next_poll = started + max(interval, 2 * (time.monotonic() - started))
+
+    def _is_finished(self) -> bool:
+        return self._driver.is_idle and not self._arrivals.settling and not self._driver.due_windows(time.time())
+
+    def _window_clock(self) -> float | None:
+        driver, windows = self._driver, self._driver.windows
+        if not windows:
+            return None
+        if self._has_settled and not driver.backlog:
+            self._hold_windows_until = time.monotonic() + _WINDOW_HOLD
+        elif time.monotonic() < self._hold_windows_until:
+            return None
+        elif not driver.due_windows(time.time()):
+            self._hold_windows_until = time.monotonic() + _WINDOW_HOLD
+        if not driver.tally.paused:
+            with driver.ledger.transaction():
+                for series, end in windows.missed_by_clock():
+                    windows.add_empty(series, end)
+        return time.time()
+
+    def _tidy(self) -> None:
+        driver, retain = self._driver, self._settings.retain
+        self._next_tidy = time.monotonic() + min(_TIDY_EVERY, retain or _TIDY_EVERY)
+        if retain:
+            with driver.ledger.transaction():
+                granules = driver.granules.expire(time.time() - retain)
+                windows = driver.windows.expire(time.time() - retain) if driver.windows else 0
+            if granules or windows:
+                log.info("expired", extra={"granules": granules, "windows": windows})
+        driver.ledger.make_moves()
+        folder.sweep(driver.ledger.root, older_than=_ABANDONED)

@@ -1,0 +1,42 @@
+import time
+from typing import TYPE_CHECKING
+
+import typer
+
+from tsvr import runs
+from tsvr.options import with_settings
+
+if TYPE_CHECKING:
+    from stream import Settings
+
+
+@with_settings(*runs.REPLAY)
+def command(inputs: runs.Inputs, output: runs.Output, settings: "Settings") -> None:
+    """Thin an archive into a folder. Run again, it resumes; it exits 1 if any granule failed.
+
+    Example: tsvr replay archive/ -o thinned --window 6h --step 3h
+    """
+    from stream.runs.replay import replay
+    from tsvr.progress import progress_bar
+
+    started = time.perf_counter()
+    runs.log_as_text()
+    with progress_bar("Replaying") as progress:
+        done = replay(inputs, output, settings, progress=progress, stop=runs.stop_on_signals())
+    counts = {
+        "thinned": done.events["thinned"] + done.events["reissued"],
+        "of them reissued": done.events["reissued"],
+        "done before": done.done_before,
+        "duplicate": done.events["duplicate"],
+        "failed": len(done.failed),
+        "left for the next run": done.unfinished,
+    }
+    told = [f"{count:,} {name}" for name, count in counts.items() if count or name == "thinned"]
+    print(f"granules  {', '.join(told)}")
+    if done.read:
+        print(f"kept      {done.kept:,} of {done.read:,} observations ({done.kept / done.read:.1%})")
+    if settings.windows.length:
+        print(f"windows   {done.windows:,} written" + f", {done.window_failures:,} failed" * bool(done.window_failures))
+    print(f"time      {time.perf_counter() - started:.1f} s")
+    if done.failed or done.window_failures:
+        raise typer.Exit(1)

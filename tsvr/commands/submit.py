@@ -1,0 +1,37 @@
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kernelcore.errors import UsageError
+from tsvr import runs
+from tsvr.options import with_settings
+
+if TYPE_CHECKING:
+    from stream import Settings
+
+
+@with_settings(*runs.REPLAY)
+def command(
+    inputs: runs.Inputs,
+    output: runs.Output,
+    settings: "Settings",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the job script and submit nothing.")] = False,
+) -> None:
+    """Send a whole replay, its driver included, to the batch system of the settings, so that you can log out.
+
+    Example: tsvr submit archive/ -o thinned --config config/slurm.toml
+    """
+    if not (jobs := settings.cluster.jobs):
+        raise UsageError("name the batch system in a [cluster.jobs] table, as config/slurm.toml does")
+    from stream.cluster.jobs import driver_script, submit
+    from stream.feeds.sources import normalise
+    from stream.runs.replay import list_archive, open_lister
+
+    words = [word for word in sys.argv[sys.argv.index("submit") + 1 :] if word != "--dry-run"]
+    script = driver_script(jobs, [sys.executable, "-P", "-m", "tsvr", "replay", *words])
+    if dry_run:
+        print(script, end="")
+        return
+    list_archive(list(map(normalise, inputs)), open_lister(output, settings))  # a typo shows now, not after the queue
+    print(submit(jobs, script))
