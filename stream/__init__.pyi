@@ -1,5 +1,6 @@
 from .all_rows import mark_rows as mark_rows
 from .all_rows import read_all_rows as read_all_rows
+from .all_rows import usable_rows as usable_rows
 from .executors import open_executor as open_executor
 from .readers.granule import read as read
 from .settings import Settings as Settings

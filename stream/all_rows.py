@@ -32,6 +32,11 @@ def read_all_rows(source: str | Path, settings: InputSettings | None = None) -> 
         return granule.dataset(every_row=True)
 
 
+def usable_rows(rows: xr.Dataset) -> xr.Dataset:
+    """What `read` gives, from what `read_all_rows` gave."""
+    return rows.isel({DIMENSION: rows["reason"].values == 0}).drop_vars("reason")
+
+
 def mark_rows(kept: xr.Dataset, rows: xr.Dataset) -> xr.Dataset:
     """Lay a thinned dataset over the rows of its input, from `read_all_rows`.
 

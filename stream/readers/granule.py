@@ -11,6 +11,7 @@ import xarray as xr
 from stream.files import naming
 from stream.ioda_names import PRE_QC
 from stream.readers.columns import Column, Columns
+from stream.readers.container import Container
 from stream.readers.metadata import describe_granule
 from stream.readers.names import column_name
 from stream.readers.opening import open_container
@@ -48,15 +49,20 @@ def read(source: str | Path, settings: InputSettings | None = None, **overrides:
 @contextlib.contextmanager
 def open_granule(source: str | Path, settings: InputSettings, *, values: bool = True) -> Iterator["Granule"]:
     with naming(source), open_container(source, settings) as container:
-        recipe = make_recipe(container, choose_profile(container, settings), settings, values=values)
-        container.expect(sources_of(recipe))
-        first = next((each.speed or each.source for each in recipe.variables.values()), None)
-        yield Granule(Columns(container, recipe, first, settings.max_observations), recipe, settings, Path(source).name)
+        yield Granule(container, choose_profile(container, settings), settings, Path(source).name, values=values)
 
 
 class Granule:
-    def __init__(self, columns: Columns, recipe: Profile, settings: InputSettings, name: str) -> None:
-        self.columns, self.recipe, self._settings, self._name = columns, recipe, settings, name
+    """An open file, and the recipe for it."""
+
+    def __init__(
+        self, container: Container, profile: Profile, settings: InputSettings, name: str, *, values: bool = True
+    ) -> None:
+        self._settings, self._name = settings, name
+        self.recipe = make_recipe(container, profile, settings, values=values)
+        container.expect(sources_of(self.recipe))
+        first = next((each.speed or each.source for each in self.recipe.variables.values()), None)
+        self.columns = Columns(container, self.recipe, first, settings.max_observations)
 
     def dataset(self, *, every_row: bool = False) -> xr.Dataset:
         """With `every_row`, the rejected rows are there too, and the coordinate `reason` says why."""

@@ -68,6 +68,8 @@ def _default_names(file: Conventions, profile: Profile, offered: dict[str, Quant
         return own
     roles = (*profile.time, *profile.categories, *profile.carry, profile.lat, profile.lon, profile.pressure)
     names = list(offered) or file.candidates({name for name in (*roles, profile.priority) if name})
+    parts_of_winds = {source for each in offered.values() if each.speed for source in (each.speed, each.direction)}
+    names = [name for name in names if not offered or offered[name].source not in parts_of_winds]
     kinds = list(dict.fromkeys(split_channel(name)[0] for name in names))
     if len(kinds) == 1 or set(kinds) == set(WIND):
         return names

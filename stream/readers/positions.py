@@ -1,0 +1,34 @@
+"""Reading the places at which a thinned field is to be restored."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import xarray as xr
+
+from kernelcore.errors import DataError, UsageError
+from stream.files import naming
+from stream.readers.granule import open_granule, read
+from stream.readers.opening import open_container
+from stream.readers.products import choose_profile
+from stream.settings.input import InputSettings
+from thinning.observations import category_names, value_names
+
+
+def read_positions(source: str | Path, kept: xr.Dataset, settings: InputSettings) -> xr.Dataset:
+    """A file with the variables of `kept` is read as they were; any other as it is, or else as bare positions."""
+    given = settings.model_dump(exclude_defaults=True)
+    with contextlib.suppress(DataError, UsageError, json.JSONDecodeError):
+        alike = read(source, **json.loads(kept.attrs.get("input_settings", "{}")) | given)
+        if value_names(alike) == value_names(kept):
+            return alike
+    with naming(source), open_container(source, settings) as container:
+        says_what_to_read = choose_profile(container, settings).variables or settings.variables or settings.wind
+        categories = settings.categories or tuple(filter(container.has, category_names(kept)))
+    if says_what_to_read:
+        return read(source, settings)
+    settings = settings.model_copy(update={"categories": categories})
+    with contextlib.suppress(DataError):
+        return read(source, settings)
+    with open_granule(source, settings, values=False) as granule:
+        return granule.dataset()
