@@ -1,6 +1,6 @@
 """Whole figures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -59,7 +59,7 @@ def draw(scene: Scene, diagnostics: bool) -> Figure:
 
 
 @_styled
-def stack(panels: Panels, rows: list[Row], title: str = "") -> Figure:
+def stack(panels: Panels, rows: Sequence[Row], title: str = "") -> Figure:
     """A figure of some of the rows below."""
     overview = 3.3 if isinstance(panels.scene.overview, Globe) else 5.0
     heights = [overview if row in (overviews, error_overview) else _CLOSE_UP_HEIGHT for row in rows]
