@@ -48,7 +48,10 @@ def simulate(
     """
     if not (0.1 <= grid_step <= 1000 and 0 <= noise < math.inf and 0 <= seed < 2**64):
         raise UsageError("the grid step must be from 0.1 to 1000 km, and the noise and the seed not negative")
-    begin = (pd.to_datetime(start, utc=True).tz_localize(None) - EPOCH + orbit * PERIOD).total_seconds()
+    first = pd.to_datetime(start, utc=True).tz_localize(None)
+    if not 1900 <= first.year <= 2200:
+        raise UsageError("the start must be in the years 1900 to 2200")
+    begin = (first - EPOCH + orbit * PERIOD).total_seconds()
     end = begin + pd.Timedelta(duration).total_seconds()
     offsets, row_seconds = cell_offsets(grid_step), seconds_per_row(grid_step)
     rows = range(math.ceil(begin / row_seconds), math.ceil(end / row_seconds))

@@ -116,10 +116,10 @@ class Elements(HTMLParser):
 
 def test_the_page_stands_alone_leads_with_the_verdict_and_keeps_text_as_text(swath):
     markup = "<script>alert(1)</script>{{ 7*7 }}$\\x$"
-    hostile = swath[["eastward_wind"]].rename(eastward_wind=markup).assign_attrs(title=markup)
+    hostile = swath[["eastward_wind"]].rename(eastward_wind=markup).assign_attrs(title=markup, source_file=markup)
     hostile[markup].attrs["units"] = markup
     table = thinning.compare(hostile, methods=["superob"], fractions=[0.25])
-    page = Elements(render(table, thinning.thin(hostile), hostile, markup))
+    page = Elements(render(table, thinning.thin(hostile), hostile, 1))
     assert not page.tags & {"script", "link", "iframe"}
     assert [address[:22] for address in page.addresses] == ["data:image/png;base64,"] * 3
     assert page.text.count(markup) >= 4

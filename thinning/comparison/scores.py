@@ -48,6 +48,27 @@ def score(estimate: np.ndarray, reference: np.ndarray, names: list[str], sizes: 
     return [{"variable": name, "scored": len(errors), **_statistics(error, r)} for name, error, r in parts]
 
 
+def describe_accuracy(restored: xr.Dataset, observed: xr.Dataset) -> list[tuple[str, str]]:
+    """Labelled lines on a restored field and, where the truth is known, on the observations themselves."""
+    names, (unit, sizes) = value_names(observed), pooled_unit(observed)
+    field, measured = columns(restored, names), columns(observed, names)
+    pairs = {("restored", "observations"): (field, measured)}
+    if has_companion(observed, "_truth"):
+        truth = columns(observed, names, "_truth")
+        pairs |= {("restored", "truth"): (field, truth), ("observed", "truth"): (measured, truth)}
+    wording = (
+        "against the {}: RMSE {rmse:.3g}{unit}, MAE {mae:.3g}, largest {largest:.3g}, correlation {correlation:.4f}"
+    )
+    lines = [
+        (label, wording.format(against, unit=f" {unit}".rstrip(), **row))
+        for (label, against), pair in pairs.items()
+        for row in score(*pair, names, sizes)[-1:]
+    ]
+    if blank := int(np.isnan(field).any(axis=1).sum()):
+        lines.append(("note", f"{blank:,} observations are too far from the kept points for a value, and not scored"))
+    return lines
+
+
 def _statistics(errors: np.ndarray, correlation: float) -> dict[str, float]:
     size, mse = np.abs(errors), np.mean(errors**2)
     values = size.mean(), mse, np.sqrt(mse), errors.mean(), correlation, np.quantile(size, 0.99), size.max()

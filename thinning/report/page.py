@@ -20,7 +20,7 @@ from thinning.plots.scene import Scene
 _DOTS_PER_INCH = 125
 
 
-def render(table: pd.DataFrame, kept: xr.Dataset, observations: xr.Dataset, name: str) -> str:
+def render(table: pd.DataFrame, kept: xr.Dataset, observations: xr.Dataset, splits: int) -> str:
     """The page for a table from `compare`, with maps of `kept`, which is all of `observations` thinned."""
     scene = Scene(kept, observations)
     panels, unit = Panels(scene), pooled_unit(observations)[0]
@@ -33,7 +33,8 @@ def render(table: pd.DataFrame, kept: xr.Dataset, observations: xr.Dataset, name
     )
     environment.filters["figure"] = figure_text
     return environment.get_template("page.html").render(
-        name=name,
+        name=observations.attrs.get("source_file", "Observations"),
+        splits=splits,
         about=observations.attrs,
         observed=len(scene.observed["lat"]),
         variables=scene.names,
@@ -53,6 +54,21 @@ def render(table: pd.DataFrame, kept: xr.Dataset, observations: xr.Dataset, name
         settings=scene.settings.model_dump_json(exclude_defaults=True),
         version=metadata.version("tsvr"),
     )
+
+
+def text_table(table: pd.DataFrame) -> str:
+    """The page's first table, for a terminal."""
+    asked = at_asked(table)
+    columns = {
+        "points": asked["count"].map("{:,.0f}".format),
+        "withheld RMSE": asked.rmse.map(figure_text),
+        "own RMSE": at_asked(table, "own").rmse.map(figure_text),
+        "kept to match": pd.Series(needs(table), asked.index, object).fillna(f"{asked.kept.iloc[0]:.1%}").map(str),
+        "spacing km": asked.spacing_km.map(figure_text),
+        "gap km": asked.gap_km.map(figure_text),
+        "seconds": asked.seconds.map("{:.3f}".format),
+    }
+    return pd.DataFrame(columns).to_string(index_names=False, col_space=9)
 
 
 def figure_text(number: float) -> str:

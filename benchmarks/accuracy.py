@@ -1,0 +1,110 @@
+"""The default method against superobbing and Barnes on every real product, as the table of docs/accuracy.md.
+
+    python -m benchmarks.accuracy [--splits N] [--superob-only] [WORD ...]
+
+With words, only the cases whose name holds one of them. The exit status is 1 if, on any case, the withheld error or
+the error against the un-noised field is more than 2% above superobbing's.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import stream
+import thinning
+from benchmarks.timing import DATA
+from thinning.comparison.verdict import pooled
+from thinning.observations import DIMENSION, value_names
+
+FRACTIONS = (0.02, 0.05, 0.1, 0.25)
+ALLOWED = 1.02
+ORBIT = "ascat-25km/*45145*"
+
+
+def product(pattern: str, **options: object) -> xr.Dataset:
+    return stream.read(next(DATA.glob(pattern)), **options)
+
+
+def noisy_orbit(noise: float) -> xr.Dataset:
+    orbit, random = product(ORBIT), np.random.default_rng(1)
+    for name in value_names(orbit):
+        orbit[f"{name}_truth"] = orbit[name]
+        orbit[name] = orbit[name].copy(data=random.normal(orbit[name].values, noise))
+    return orbit
+
+
+def ssmis() -> xr.Dataset:
+    rows = np.load(DATA / "other/ssmis_swath.npz")["data"].astype(np.float64)
+    lon, lat, kelvin = rows[rows.min(axis=1) > -1e9].T
+    variables = {"brightness_temperature": (DIMENSION, kelvin, {"units": "K"})}
+    return xr.Dataset(variables, {"lat": (DIMENSION, lat), "lon": (DIMENSION, lon)})
+
+
+CASES: dict[str, Callable[[], xr.Dataset]] = {
+    "ASCAT 45145": partial(product, ORBIT),
+    "ASCAT 45146": partial(product, "ascat-25km/*45146*"),
+    "ASCAT 76026": partial(product, "ascat-25km/*76026*"),
+    "ASCAT coastal": partial(product, "ascat-coastal/*.gz"),
+    "ASCAT 45145, part": partial(product, "ascat-edge-cases/SS_*"),
+    "ASCAT 35024, part": partial(product, "ascat-edge-cases/*35024*"),
+    "ASCAT 48037, no flags": partial(product, "ascat-edge-cases/*48037*", allow_missing_flags=True),
+    "WindRAD June, C": partial(product, "other/FY3E*20220627*"),
+    "WindRAD December, C": partial(product, "other/FY3E*20221212*", group="C_band"),
+    "WindRAD December, Ku": partial(product, "other/FY3E*20221212*", group="Ku_band"),
+    "WindRAD December, dual": partial(product, "other/FY3E*20221212*", group="Dual_band"),
+    "Himawari-8 motion vectors": partial(product, "other/satwinds*"),
+    "AMSR2 SST": partial(product, "ghrsst-l2p/*AMSR2*"),
+    "VIIRS SST": partial(product, "ghrsst-l2p/*VIIRS*"),
+    "SSMIS": ssmis,
+    "TROPOMI methane": partial(product, "other/S5P*07407*", allow_missing_flags=True),
+    "GOES-16 lightning": partial(product, "ioda/fed_obs*"),
+    "GPM precipitation": partial(product, "other/GPM*", group="FS", variables="SLV/precipWater[157]", time="none"),
+    "ASCAT 45145 + 0.5 m/s noise": partial(noisy_orbit, 0.5),
+    "ASCAT 45145 + 1.5 m/s noise": partial(noisy_orbit, 1.5),
+}
+
+
+def ratios(table: pd.DataFrame, rival: str, score: str, against: str) -> list[float]:
+    """Our RMSE over the rival's at each fraction; none if the score does not apply."""
+    errors = pooled(table, score, against).groupby("method").rmse.agg(list)
+    return list(np.divide(errors["lssvr"], errors[rival])) if rival in errors else []
+
+
+def cell(values: list[float]) -> str:
+    return " / ".join(f"**{value:.2f}**" if value >= 1.005 else f"{value:.2f}" for value in values)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--superob-only", action="store_true")
+    asked = parser.parse_args()
+    if not DATA.is_dir():
+        print(f"skipped: the real data are not in {DATA}; set TSVR_DATA")
+        return
+    rivals, lost = ["superob"] if asked.superob_only else ["superob", "barnes"], []
+    columns = [(rival, score) for rival in rivals for score in ("withheld", "noisy", "assimilated")]
+    print("| Data | Observations | RMSE at 10% |", *(f"{rival}, {score} |" for rival, score in columns))
+    print("| --- " * (3 + len(columns)) + "|")
+    for name, load in CASES.items():
+        if asked.words and not any(word.lower() in name.lower() for word in asked.words):
+            continue
+        data = load()
+        table = thinning.compare(data, keep=FRACTIONS[0], fractions=FRACTIONS[1:], methods=rivals, splits=asked.splits)
+        for against in table.against.unique():
+            label = name + ", against the un-noised field" * (against == "truth")
+            rmse = pooled(table[table.budget == "10%"], "withheld", against).rmse.iloc[0]
+            cells = (f"{cell(ratios(table, rival, score, against))} |" for rival, score in columns)
+            print(f"| {label} | {data.sizes[DIMENSION]:,} | {rmse:.3g} |", *cells, flush=True)
+            lost += [label] * bool(max(ratios(table, "superob", "withheld", against)) > ALLOWED)
+    sys.exit(f"more than 2% above superobbing: {'; '.join(lost)}" if lost else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""`tsvr simulate`."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernelcore.errors import UsageError
+from tsvr.progress import progress_bar
+
+
+def command(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for synthetic_*.nc.")],
+    granules: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="Files, one after another.")] = 1,
+    duration: Annotated[str, typer.Option(metavar="LENGTH", help="Of each file, such as 3min or 6h.")] = "orbit",
+    start: Annotated[str, typer.Option(metavar="TIME", help="ISO 8601; UTC unless it says.")] = "2024-01-01T00:00",
+    grid_step: Annotated[float, typer.Option(metavar="KM", help="Distance between observations.")] = 25.0,
+    noise: Annotated[float, typer.Option(metavar="M/S", help="Error of each wind component.")] = 0.5,
+    seed: Annotated[int, typer.Option(metavar="N", help="Chooses the weather and the noise.")] = 0,
+) -> None:
+    """Write synthetic scatterometer winds whose truth is known.
+
+    \b
+    Examples:
+      tsvr simulate -o demo
+      tsvr simulate -o feed --granules 20 --duration 3min --start 2025-06-01T12:00
+    """
+    import stream
+    from stream.settings.durations import to_seconds
+    from stream.simulator import PERIOD
+    from stream.summary import as_text
+
+    try:
+        first = datetime.fromisoformat(start.strip().upper())
+        length = PERIOD if duration == "orbit" else timedelta(seconds=to_seconds(duration))
+        starts = [first + number * length for number in range(granules)]
+    except (ValueError, OverflowError) as error:
+        raise UsageError(
+            f"--start is a time such as 2024-01-01T06:00 and --duration a length of time: {error}"
+        ) from None
+    if length < timedelta(seconds=1):
+        raise UsageError("--duration must be at least a second")
+    rows = 0
+    with progress_bar("Simulating") as advance:
+        for number, begin in enumerate(starts, 1):
+            granule = stream.simulate(start=begin, duration=length, grid_step=grid_step, noise=noise, seed=seed)
+            path = output / f"synthetic_{begin - (begin.utcoffset() or timedelta()):%Y%m%dT%H%M%S}.nc"
+            stream.write(granule, path)
+            rows += granule["lat"].size
+            advance(number / granules)
+    wrote = str(path) if granules == 1 else f"{granules:,} files in {output}"
+    print(as_text([("simulated", f"{rows:,} synthetic observations"), ("wrote", wrote)]))
