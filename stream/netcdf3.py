@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import struct
 from pathlib import Path
 
 from kernelcore.errors import DataError
@@ -18,7 +19,7 @@ def refuse_truncated(path: Path) -> None:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             try:
                 implied = _Header(content).implied_size()
-            except (EOFError, LookupError):
+            except (struct.error, LookupError, OverflowError):
                 raise DataError("cut short or damaged: the netCDF header is incomplete") from None
             if len(content) < implied:
                 raise DataError(f"cut short: it has {len(content):,} of the {implied:,} bytes that its header implies")
@@ -34,24 +35,26 @@ class _Header:
     def __init__(self, content: mmap.mmap) -> None:
         self._content = content
         self._position = 4
-        self._count_bytes = 8 if content[3] == 5 else 4
-        self._offset_bytes = 4 if content[3] == 1 else 8
+        count = "Q" if content[3] == 5 else "I"
+        self._counts, self._typed_counts = struct.Struct(f">{count}"), struct.Struct(f">I{count}")
+        self._offsets = struct.Struct(">I" if content[3] == 1 else ">Q")
 
     def implied_size(self) -> int:
         records = self._count()
         lengths = []
         for _ in self._list():
-            self._skip(1)
+            self._skip_name()
             lengths.append(self._count())
         self._skip_attributes()
         end, record_starts, record_sizes = 0, [], []
         for _ in self._list():
-            self._skip(1)
+            self._skip_name()
             shape = [lengths[self._count()] for _ in range(self._count())]
             self._skip_attributes()
-            size = _TYPE_BYTES[self._number(4)] * math.prod(filter(None, shape))
-            self._count()  # the stored size overflows for large variables
-            start = self._number(self._offset_bytes)
+            size = _TYPE_BYTES[self._number(self._typed_counts)] * math.prod(
+                filter(None, shape)
+            )  # the stored one overflows
+            start = self._number(self._offsets)
             if shape and shape[0] == 0:
                 record_starts.append(start)
                 record_sizes.append(size)
@@ -62,24 +65,27 @@ class _Header:
         record_size = record_sizes[0] if len(record_sizes) == 1 else sum(map(_padded, record_sizes))
         return max(end, min(record_starts) + records * record_size)
 
-    def _number(self, size: int) -> int:
-        self._position += size
-        if self._position > len(self._content):
-            raise EOFError
-        return int.from_bytes(self._content[self._position - size : self._position])
+    def _number(self, layout: struct.Struct) -> int:
+        self._position += layout.size
+        return layout.unpack_from(self._content, self._position - layout.size)[0]
 
     def _count(self) -> int:
-        return self._number(self._count_bytes)
+        return self._number(self._counts)
 
     def _list(self) -> range:
         self._position += 4
         return range(self._count())
 
-    def _skip(self, item_bytes: int) -> None:
-        size = self._count() * item_bytes
+    def _skip_name(self) -> None:
+        size = self._count()
         self._position += _padded(size)
 
     def _skip_attributes(self) -> None:
-        for _ in self._list():
-            self._skip(1)
-            self._skip(_TYPE_BYTES[self._number(4)])
+        """A tight loop, because a product can have thousands."""
+        attributes, content, count, typed_count = self._list(), self._content, self._counts, self._typed_counts
+        position = self._position
+        for _ in attributes:
+            position += count.size + (count.unpack_from(content, position)[0] + 3 & -4)
+            kind, length = typed_count.unpack_from(content, position)
+            position += typed_count.size + (length * _TYPE_BYTES[kind] + 3 & -4)
+        self._position = position

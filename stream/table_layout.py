@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelcore.errors import DataError
@@ -12,7 +13,7 @@ SPACES = " "
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _MISSING = ("", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "-nan", "null", "none")
-MISSING = sorted({spell(word) for word in _MISSING for spell in (str.lower, str.upper, str.title)} | {"NaN"})
+MISSING = {spell(word) for word in _MISSING for spell in (str.lower, str.upper, str.title)} | {"NaN"}
 _UNITS = re.compile(r"|[(\[].*[)\]]")
 
 
@@ -22,9 +23,12 @@ class TableLayout:
     decimal: str
     names: list[str]
     first_line: int  # the number of lines above the data
+    labels: list[int]  # the columns that hold a few words over and over
 
 
 def split(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split() if separator == SPACES else [cell.strip() for cell in line.split(separator)]
     text = line.replace("\t", " ").strip() if separator == SPACES else line
     return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
 
@@ -34,10 +38,15 @@ def find_layout(lines: list[str]) -> TableLayout:
     body = [line for line in lines if line.strip(' \t,;|"') and not line.startswith("#")]
     if not body:
         raise DataError("holds no table")
-    separator, width = _find_separator(body[len(body) // 2 :][-40:])
+    late = body[len(body) // 2 :][-20:]
+    separator, width = _find_separator(late)
     rows = [split(line.removeprefix("#"), separator) for line in lines]
-    sample = [row for row in (split(line, separator) for line in body[len(body) // 2 :][-40:]) if len(row) == width]
-    numeric = [column for column in range(width) if _mostly_numbers([row[column] for row in sample])]
+    sample = [row for row in (split(line, separator) for line in late) if len(row) == width]
+    columns = list(zip(*sample, strict=True))
+    numeric = [number for number, cells in enumerate(columns) if mostly_numbers(cells)]
+    labels = [
+        n for n, cells in enumerate(columns) if n not in numeric and 2 * len(set(cells)) <= len(cells) and all(cells)
+    ]
 
     def is_data(number: int) -> bool:
         cells = [rows[number][column] for column in numeric if column < len(rows[number])]
@@ -47,19 +56,21 @@ def find_layout(lines: list[str]) -> TableLayout:
 
     first = next(filter(is_data, range(len(rows))), len(rows) if len(body) == 1 else lines.index(body[0]) + 1)
     header = _find_header(rows[:first], width)
-    if header is None:
-        return TableLayout(separator, _find_decimal(rows[first:], separator), _names([""] * width), first)
-    # A bad first row is a bad cell, not a part of the title.
-    first = next((n for n in range(header + 1, first) if any(map(is_number, rows[n])) and lines[n][0] != "#"), first)
-    names = rows[header] + [""] * (width - len(rows[header]))
-    return TableLayout(separator, _find_decimal(rows[first:], separator), _names(names), first)
+    names = []
+    if header is not None:
+        # A bad first row is a bad cell, not a part of the title.
+        below = range(header + 1, first)
+        first = next((n for n in below if any(map(is_number, rows[n])) and lines[n][0] != "#"), first)
+        names = rows[header]
+    names = [name or f"column{number}" for number, name in enumerate(names + [""] * (width - len(names)), 1)]
+    return TableLayout(separator, _find_decimal(rows[first:], separator), names, first, labels)
 
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def _mostly_numbers(cells: list[str]) -> bool:
+def mostly_numbers(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if cell not in MISSING]
     return bool(filled) and 2 * sum(map(is_number, filled)) >= len(filled)
 
@@ -83,14 +94,10 @@ def _find_header(rows: list[list[str]], width: int) -> int | None:
     return max(wide, key=rank, default=None)
 
 
-def _names(header: list[str]) -> list[str]:
-    return [name or f"column{number}" for number, name in enumerate(header, 1)]
-
-
 def _find_decimal(rows: list[list[str]], separator: str) -> str:
     """A comma, where it cannot be a thousands mark. Otherwise a number with a comma is reported as a bad cell."""
     numbers = [cell for row in rows for cell in row if "," in cell and is_number(cell)]
-    if any("." in cell for cell in numbers):
+    if any(cell.rfind(".") > cell.rfind(",") for cell in numbers):
         return "."
     certain = any(not re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+", cell) for cell in numbers)
     return "," if certain or (numbers and separator == ";") else "."

@@ -12,9 +12,9 @@ import pandas as pd
 
 from kernelcore.errors import DataError
 from stream.files import naming, plain_file
-from stream.table_layout import MISSING, SPACES, TableLayout, find_layout, split
+from stream.table_layout import MISSING, SPACES, TableLayout, find_layout, mostly_numbers, split
 
-_SAMPLE_BYTES = 1 << 18
+_SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 200
 _COMMENT = re.compile(rb"(?m)^#(?![A-Z/0]+[!?A]).*$")  # but not a spreadsheet's #N/A or #DIV/0!
 
@@ -25,6 +25,7 @@ class TextTable:
     def __init__(self, frame: pd.DataFrame, layout: TableLayout, source: str = "") -> None:
         self._frame, self._layout = frame, layout
         self._prefix = f"{source}: " if source else ""
+        self._columns = [column for _, column in frame.items()]
         self.names: list[str] = layout.names[: frame.shape[1]]
 
     def __len__(self) -> int:
@@ -43,9 +44,10 @@ class TextTable:
         cells = self._cells(name)
         if cells.dtype.kind in "fiu":
             return True
-        sample = cells.dropna()
-        numbers, bad = self._parse(sample.iloc[:: 1 + len(sample) // 200])
-        return bad.sum() <= np.isfinite(numbers).sum()
+        if cells.iloc[:_SAMPLE_LINES].hasnans:
+            cells = cells.dropna()
+        sample = [str(cell).strip() for cell in cells.array[:: 1 + len(cells) // 50]]
+        return MISSING.issuperset(sample) or mostly_numbers(sample)
 
     def numbers(self, name: str, *, allow_missing: bool = True) -> np.ndarray:
         """A column in float64, NaN where a cell is empty or says NA. Any other cell is a `DataError`."""
@@ -62,15 +64,20 @@ class TextTable:
 
     def text(self, name: str) -> np.ndarray:
         """A column as strings, empty where a cell is missing."""
-        codes, words = pd.factorize(self._cells(name))
-        return np.array([*(str(word).strip() for word in words), ""], dtype=object)[codes]
+        codes, words = self.coded_text(name)
+        return words[codes]
+
+    def coded_text(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """As `text`, in the form of an index for each row and the words that are indexed."""
+        codes, words = self._cells(name).array.factorize()
+        return codes, np.array([*(str(word).strip() for word in words.tolist()), ""], dtype=object)
 
     def locate(self, row: int, name: str) -> str:
         """Where a cell is, to begin a message with."""
         return f"{self._prefix}row {self.line(row)}, column {self.find(name)!r}"
 
     def _cells(self, name: str) -> pd.Series:
-        return self._frame[self._position(name)]
+        return self._columns[self._position(name)]
 
     def _position(self, name: str) -> int:
         found = [number for number, known in enumerate(self.names) if known == name]
@@ -108,9 +115,12 @@ def parse_table(content: bytes, source: str = "") -> TextTable:
         raise DataError("UTF-16 text is not read; save it as CSV UTF-8")
     if b"\0" in content:
         raise DataError("not a text table; save a spreadsheet as CSV UTF-8")
-    lines = re.split(r"\r\n|\r|\n", _decode(content[:_SAMPLE_BYTES]))
+    if not content.isascii():
+        content = content.removeprefix(b"\xef\xbb\xbf").replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    lines = re.split(rb"\r\n|\r|\n", content[:_SAMPLE_BYTES], maxsplit=_SAMPLE_LINES)
+    whole = lines if len(content) <= _SAMPLE_BYTES and len(lines) <= _SAMPLE_LINES else lines[:-1]
     try:
-        layout = find_layout((lines[:-1] if len(content) > _SAMPLE_BYTES else lines)[:_SAMPLE_LINES])
+        layout = find_layout(list(map(_decode, whole)))
     except csv.Error as error:
         raise DataError(f"not a text table: {error}") from None
     if b"#" in content:
@@ -126,13 +136,12 @@ def listing(names: Sequence[str], most: int = 15) -> str:
 
 
 def _decode(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace")
+    return content.decode(errors="replace")
 
 
 def _read_cells(content: bytes, layout: TableLayout) -> pd.DataFrame:
-    body = content.removeprefix(b"\xef\xbb\xbf")
-    above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|$)){%d}" % layout.first_line, body)
-    stream = io.BytesIO(body)
+    above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|$)){%d}" % layout.first_line, content)
+    stream = io.BytesIO(content)
     stream.seek(above.end() if above else 0)
     try:
         with warnings.catch_warnings():
@@ -143,6 +152,7 @@ def _read_cells(content: bytes, layout: TableLayout) -> pd.DataFrame:
                 sep=r"\s+" if layout.separator == SPACES else layout.separator,
                 decimal=layout.decimal,
                 names=range(len(layout.names)),
+                dtype=dict.fromkeys(layout.labels, "category"),
                 index_col=False,
                 na_values=MISSING,
                 keep_default_na=False,

@@ -85,28 +85,27 @@ def from_digits(columns: Sequence[np.ndarray], time_format: str) -> np.ndarray:
 
 def from_text(words: np.ndarray, time_format: str | None, locate: Callable[[int], str]) -> np.ndarray:
     """Microseconds since 1970; NaN for an empty word. A time without a zone is in UTC."""
-    codes, distinct = pd.factorize(words)
-    distinct = pd.Series(distinct, dtype=object).str.strip().str.replace(r"\s*(UTC|GMT)$", "", regex=True)
-    filled = (distinct != "").to_numpy()
+    distinct = np.array([word.removesuffix("UTC").removesuffix("GMT").strip() for word in words], object)
+    filled = distinct != ""
 
     def parse(spelling: str) -> np.ndarray:
         try:
             times = pd.to_datetime(distinct, format=spelling, utc=True, errors="coerce")
         except (ValueError, re.error) as error:
             raise DataError(f"the time format {spelling!r} is not valid: {error}") from None
-        return np.rint(unix_seconds(times.dt.tz_localize(None).to_numpy()) * 1e6)
+        return np.rint(unix_seconds(times.tz_localize(None).to_numpy()) * 1e6)
 
     readings = [parse(time_format or "ISO8601")]
-    if not time_format and np.isnan(readings[0][filled]).all() and filled.any():
-        readings += map(parse, _possible_formats(distinct[filled].iloc[0]))
+    if not time_format and filled.any() and np.isnan(readings[0][filled][0]):
+        readings += map(parse, _possible_formats(distinct[filled][0]))
     best, *others = sorted(readings, key=lambda reading: np.isnan(reading).sum())
     doubtful, fault = np.isnan(best) & filled, "is not a time"
     if not doubtful.any() and others and not np.isnan(others[0][filled]).any():
         doubtful, fault = (best != others[0]) & filled, "can be read with the day or the month first"
     if doubtful.any():
-        row = int(doubtful[codes].argmax())
+        row = int(doubtful.argmax())
         raise DataError(f"{locate(row)}: {words[row][:40]!r} {fault}; give --time-format, such as '%d/%m/%Y %H:%M'")
-    return best[codes]
+    return best
 
 
 def _possible_formats(example: str) -> set[str]:

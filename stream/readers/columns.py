@@ -9,13 +9,16 @@ from typing import Any
 
 import netCDF4
 import numpy as np
+import pandas as pd
 
 from kernelcore.errors import DataError
 from stream.readers.container import Container, Variable, refuse_too_many
 from stream.settings.profile import Profile, Rule
+from stream.tables import listing
 
 Rows = np.ndarray | slice
 _LEVEL = re.compile(r"(.+)\[(\d+(?:, *\d+)*)\]")
+_LONGEST_LABEL = 200
 _COMPARISONS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -41,6 +44,9 @@ class Column:
         self._signed = stored.dtype
         if stored.dtype.kind == "i" and str(self.attributes.get("_Unsigned")).lower() == "true":
             stored = stored.view(stored.dtype.str.replace("i", "u"))
+        self.words = variable.words
+        if self.is_text and self.words is None:
+            stored, self.words = pd.factorize(stored, use_na_sentinel=False)
         self.stored = stored
         self.units = str(self.attributes.get(profile.packing.units, "")).strip()
         self._scale = self._packing(profile.packing.scale, 1.0)
@@ -50,18 +56,24 @@ class Column:
     def is_whole(self) -> bool:
         return self.stored.dtype.kind in "iu" and (self._scale, self._offset) == (1, 0)
 
-    def absent(self, rows: Rows = slice(None)) -> np.ndarray:
+    def absent(self) -> np.ndarray:
         """Where the value is a fill value, not finite or outside the valid range."""
-        return self._absent(self.stored[rows])
+        return self._absent(self.stored)
 
     def numbers(self, rows: Rows = slice(None), *, checked: bool = False) -> np.ndarray:
         """Unpacked, with NaN where absent. `checked` promises that none is."""
-        return self._unpack(self.stored[rows], checked)
+        return self._unpack(self._at(rows), checked)
+
+    def text(self, rows: Rows) -> np.ndarray:
+        assert self.words is not None
+        if max(map(len, self.words), default=0) > _LONGEST_LABEL:
+            raise DataError(f"{self.name} holds text of more than {_LONGEST_LABEL} characters, too long for a label")
+        return self.words.astype(str)[self.stored[rows]]
 
     def apply(self, function: Callable[[np.ndarray], tuple[np.ndarray, ...]], rows: Rows) -> tuple[np.ndarray, ...]:
         """`function(self.numbers(rows))`, worked out only once for each value of a tightly packed variable."""
-        stored = self.stored[rows]
-        if stored.dtype.kind in "iu" and len(stored):
+        stored = self._at(rows)
+        if self.words is None and stored.dtype.kind in "iu" and len(stored):
             low, high = max(int(stored.min()), self._limits[0]), min(int(stored.max()), self._limits[1])
             if 0 <= high - low < len(stored) // 2:
                 # One value beyond each end of the valid range stands for all that are.
@@ -70,11 +82,19 @@ class Column:
                 return tuple(table.take(places, mode="clip") for table in function(self._unpack(levels, False)))
         return function(self._unpack(stored, False))
 
+    def _at(self, rows: Rows) -> np.ndarray:
+        """Rows are in order and distinct, so as many as there are must be all."""
+        return self.stored if isinstance(rows, slice) or len(rows) == len(self.stored) else self.stored.take(rows)
+
     def _unpack(self, stored: np.ndarray, checked: bool) -> np.ndarray:
-        if self.is_text:
-            raise DataError(f"{self.name} holds text, not numbers")
+        if self.words is not None:
+            raise DataError(
+                f"{self.name} holds text, not numbers: {listing([repr(word) for word in self.words[:4]], 3)}"
+            )
         numbers = stored.astype(np.float64)
-        if self._scale != 1:
+        if abs(self._scale) < 1 and 1 / (steps := round(1 / self._scale)) == self._scale:
+            numbers /= steps  # which gives 1.9259 where multiplying gives 1.9259000000000002
+        elif self._scale != 1:
             numbers *= self._scale
         if self._offset:
             numbers += self._offset
@@ -84,10 +104,10 @@ class Column:
 
     def fails(self, rule: Rule) -> np.ndarray:
         """Where a rule holds. A row whose flag is missing has not passed."""
-        if self.is_text:
+        if self.words is not None:
             if rule.operator not in ("==", "!="):
                 raise DataError(f"{self.name} holds text, which a rule can compare only by == or !=")
-            return _COMPARISONS[rule.operator](self.stored, str(rule.operand))
+            return _COMPARISONS[rule.operator](self.words, str(rule.operand))[self.stored]
         if isinstance(rule.operand, str):
             raise DataError(f"{self.name} holds numbers, and the rule compares it with {rule.operand!r}")
         absent = self.absent()
@@ -101,8 +121,8 @@ class Column:
         return absent | _COMPARISONS[rule.operator](*sides)
 
     def _absent(self, stored: np.ndarray) -> np.ndarray:
-        if self.is_text:
-            return stored == ""
+        if self.words is not None:
+            return (self.words == "")[stored]
         low, high, fills = self._limits
         tests = [] if stored.dtype.kind in "iu" else [~np.isfinite(stored)]
         tests += [stored == fill for fill in fills if low <= fill <= high]
@@ -178,9 +198,7 @@ class Columns:
     def __getitem__(self, source: str) -> Column:
         if source not in self._loaded:
             variable = self._variable(source)
-            stored = (
-                self._flatten(variable, source) if self.rows else np.empty(0, object if variable.is_text else float)
-            )
+            stored = self._flatten(variable, source) if self.rows else np.empty(0, int if variable.is_text else float)
             self._loaded[source] = Column(variable, stored, self._profile)
         return self._loaded[source]
 

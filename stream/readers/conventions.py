@@ -1,5 +1,6 @@
 """What a file says about itself, by the CF conventions or by the usual names of columns."""
 
+import itertools
 import re
 from functools import cached_property
 
@@ -26,6 +27,7 @@ class Conventions:
 
     def __init__(self, container: Container, group: str) -> None:
         self.container, self._prefix = container, f"{group.strip('/')}/" if group else ""
+        self._variables: dict[str, Variable] = {}
 
     def resolve(self, source: str) -> str | None:
         """The full name of a variable of this group, or of the root, if there is one."""
@@ -39,9 +41,11 @@ class Conventions:
         return found
 
     def variable(self, source: str) -> Variable:
-        found = self.container.get(split_level(source)[0])
-        assert found is not None
-        return found
+        if source not in self._variables:
+            found = self.container.get(split_level(source)[0])
+            assert found is not None
+            self._variables[source] = found
+        return self._variables[source]
 
     def attribute(self, source: str, name: str) -> str:
         return str(self.variable(source).attributes.get(name, ""))
@@ -54,12 +58,11 @@ class Conventions:
             lambda name: re.fullmatch(units, self.attribute(name, "units"), re.IGNORECASE),
             *(lambda name, usual=usual: leaf(name).lower().replace(" ", "_") == usual for usual in names),
         ]
-        pool = [name for name in self._names if not beside or self._fits(name, beside)]
-        named = self.attribute(beside, "coordinates").split() if beside else []
+        named = set(map(leaf, self.attribute(beside, "coordinates").split() if beside else []))
         home = beside.rpartition("/")[0] if beside else ""
-        for test in tests:
-            found = list(filter(test, pool))
-            found = [name for name in found if leaf(name) in map(leaf, named)] or found
+        own = [name for name in self._names if leaf(name) in named]
+        for pool, test in itertools.product((own, self._names), tests):
+            found = [name for name in pool if test(name) and (not beside or self._fits(name, beside))]
             found = [name for name in found if f"{home}/".startswith(name.removesuffix(leaf(name)))] or found
             found = [name for name in found if leaf(name).lower() in names] or found
             if len(found) > 1:
@@ -117,4 +120,4 @@ class Conventions:
 
 def leaf(source: str) -> str:
     """A variable's name without its group or BUFR rank."""
-    return re.split(r"/|#|->", source)[-1]
+    return source.rpartition("/")[2].rpartition("#")[2].rpartition("->")[2]

@@ -89,7 +89,8 @@ class Granule:
         }
         attributes |= {REJECTED + reason: count for reason, count in screen.counts.items()}
         if "time" in coordinates:
-            attributes |= coverage_attributes(coordinates["time"][0][screen.reason == 0 if every_row else slice(None)])
+            time = coordinates["time"][0][screen.reason == 0 if every_row else slice(None)]
+            attributes |= coverage_attributes(time[np.diff(time.view(np.int64), prepend=1) != 0])  # scans share one
         if categories:
             attributes["categories"] = " ".join(categories)
         return xr.Dataset(_on_rows(variables), xr.Coordinates(_on_rows(coordinates), indexes={}), attributes)
@@ -154,7 +155,7 @@ def _label(column: Column, rows: np.ndarray, is_category: bool) -> tuple[np.ndar
     if column.name.startswith(("MetaData/", "ObsType/", "ObsBias/", "QualityMarker/")):
         about["ioda_name"] = column.name
     if column.is_text:
-        return column.stored[rows].astype(str), about
+        return column.text(rows), about
     about |= {"units": column.units} if column.units else {}
     numbers = column.numbers(rows)
     if is_category:  # NaN equals nothing, so it cannot name a category

@@ -41,8 +41,10 @@ def _stated(columns: Columns, name: str) -> Any:
     if not columns.has(name):
         return None
     column = columns[name]
-    values = (column.stored if column.is_text else column.numbers())[~column.absent()]
-    return values[0] if len(values) and (values == values[0]).all() else None
+    present = np.flatnonzero(~column.absent())
+    if not len(present) or (column.stored[present] != column.stored[present[0]]).any():
+        return None
+    return (column.text if column.is_text else column.numbers)(present[:1])[0]
 
 
 def _platform(columns: Columns, name: str, literal: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """Where and when each row was observed."""
 
 import numpy as np
+import pandas as pd
 
 from kernelcore.errors import DataError
 from stream import times
@@ -38,11 +39,12 @@ def read_time(columns: Columns, recipe: Profile, rows: np.ndarray) -> np.ndarray
     if all(leaf(name).lower() in _CALENDAR_PARTS for name in recipe.time) and len(parts) > 2:
         time_format = time_format or " ".join(_CALENDAR_PARTS[leaf(name).lower()] for name in recipe.time)
     if any(part.is_text for part in parts) or (time_format and not times.is_digits_format(time_format)):
-        words = _words(parts[0], rows)
-        for part in parts[1:]:
-            more = _words(part, rows)
-            words = np.where((words == "") | (more == ""), "", words + " " + more)
-        since_1970 = times.from_text(words, time_format, lambda row: columns.container.locate(rows[row], parts[0].name))
+        codes, words = _joined_words(parts, rows)
+
+        def locate(word: int) -> str:
+            return columns.container.locate(rows[(codes == word).argmax()], parts[0].name)
+
+        since_1970 = times.from_text(words, time_format, locate)[codes]
     elif time_format:
         since_1970 = times.from_digits([part.numbers(rows) for part in parts], time_format)
     else:
@@ -67,10 +69,23 @@ def _degrees(column: Column, rows: np.ndarray, checked: bool) -> np.ndarray:
     return np.degrees(angles) if column.units.lower().startswith("rad") else angles
 
 
-def _words(column: Column, rows: np.ndarray) -> np.ndarray:
-    if column.is_text:
-        return column.stored[rows]
-    return np.array(["" if np.isnan(number) else f"{number:.0f}" for number in column.numbers(rows)], object)
+def _joined_words(parts: list[Column], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct spellings of the time, and which of them each row has. One missing part empties the whole."""
+    codes, words = _words(parts[0], rows)
+    for part in parts[1:]:
+        more_codes, more = _words(part, rows)
+        codes, pairs = pd.factorize(codes * len(more) + more_codes)
+        first, second = words[pairs // len(more)], more[pairs % len(more)]
+        words = np.where((first == "") | (second == ""), "", first + " " + second)
+    return codes, words
+
+
+def _words(column: Column, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if column.words is not None:
+        codes, used = pd.factorize(column.stored[rows])
+        return codes, column.words[used]
+    codes, numbers = pd.factorize(column.numbers(rows), use_na_sentinel=False)
+    return codes, np.array(["" if np.isnan(number) else f"{number:.0f}" for number in numbers], object)
 
 
 def _sum_of_offsets(parts: list[Column], recipe: Profile, rows: np.ndarray) -> np.ndarray:

@@ -19,6 +19,12 @@ class TextContainer(Container):
         self._table = parse_table(path.read_bytes())
         self._variables: dict[str, Variable] = {}
         self.attributes = {}
+        self._exactly: dict[str, list[str]] = {}
+        self._in_any_case: dict[str, list[str]] = {}
+        for header in self._table.names:
+            for name in {header, _name_and_units(header)[0]}:
+                self._exactly.setdefault(name, []).append(header)
+                self._in_any_case.setdefault(name.lower(), []).append(header)
 
     def names(self) -> list[str]:
         return [_name_and_units(header)[0] for header in self._table.names]
@@ -39,16 +45,14 @@ class TextContainer(Container):
 
     def _describe(self, header: str) -> Variable:
         name, units = _name_and_units(header)
-        is_text = not self._table.is_numeric(header)
-        read = self._table.text if is_text else self._table.numbers
-        return Variable(name, {"row": len(self._table)}, {"units": units}, lambda _: read(header), is_text)
+        about = (name, {"row": len(self._table)}, {"units": units})
+        if self._table.is_numeric(header):
+            return Variable(*about, lambda _: self._table.numbers(header))
+        codes, words = self._table.coded_text(header)
+        return Variable(*about, lambda _: codes, is_text=True, words=words)
 
     def _headers(self, name: str) -> list[str]:
-        for spell in (str, str.lower):
-            found = [h for h in self._table.names if spell(name) in (spell(h), spell(_name_and_units(h)[0]))]
-            if found:
-                return found
-        return []
+        return self._exactly.get(name) or self._in_any_case.get(name.lower(), [])
 
 
 def _name_and_units(header: str) -> tuple[str, str]:
