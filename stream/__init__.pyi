@@ -2,7 +2,11 @@ from .all_rows import mark_rows as mark_rows
 from .all_rows import read_all_rows as read_all_rows
 from .all_rows import usable_rows as usable_rows
 from .executors import open_executor as open_executor
+from .pipeline import thin_stream as thin_stream
 from .readers.granule import read as read
+from .runs.replay import replay as replay
+from .runs.status import status as status
+from .runs.watch import watch as watch
 from .settings import Settings as Settings
 from .simulator import simulate as simulate
 from .tables import read_table as read_table
