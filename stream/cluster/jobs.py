@@ -6,6 +6,7 @@ import math
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -38,10 +39,23 @@ def batch_cluster(settings: JobSettings, backlog: Callable[[], int]) -> Iterator
             self.cluster.scale(len(self.plan))
             return await super().recommendations(target)
 
-    cluster_class = _batch_class(settings, "Cluster")
-    _refuse_missing(cluster_class.job_cls)
-    if settings.log_dir:
-        Path(settings.log_dir).mkdir(parents=True, exist_ok=True)
+    _refuse_missing(_batch_class(settings, "Job"))
+    (shared := _log_folder(settings)).mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix=".tsvr-", dir=shared) as private,
+        _new_cluster(settings, private) as cluster,
+    ):
+        try:
+            cluster.scale(jobs=settings.count)
+            cluster.sync(_submitted, cluster)
+        except RuntimeError as error:
+            raise ClusterError(f"the batch system refused a job: {_last_line(str(error))}") from None
+        maximum = settings.max_count or settings.count
+        cluster.adapt(ByBacklog, minimum=settings.count, maximum=maximum, interval="1s", wait_count=_SHRINK_AFTER)
+        yield cluster.scheduler_address, cluster.security
+
+
+def _new_cluster(settings: JobSettings, private_folder: str) -> Any:
     # A worker retires before its job is killed, which would count against the tasks that it was running.
     lifetime = ["--lifetime", f"{0.9 * settings.walltime:.0f}s", "--lifetime-stagger", f"{settings.walltime / 30:.0f}s"]
     scheduler: dict[str, Any] = {"dashboard": False, "dashboard_address": _LOOPBACK}
@@ -50,12 +64,10 @@ def batch_cluster(settings: JobSettings, backlog: Callable[[], int]) -> Iterator
         scheduler["host"] = "127.0.0.1"
         worker += ["--host", "127.0.0.1"]
     try:
-        security = Security.temporary()
-        cluster = cluster_class(
+        return _batch_class(settings, "Cluster")(
             **_job_options(settings, settings.cores, settings.walltime, "tsvr-worker"),
             interface=settings.interface,
-            security=security,
-            shared_temp_directory=str(Path(settings.log_dir or ".").resolve()),
+            security=_temporary_credentials(Path(private_folder, "credentials.pem")),
             scheduler_options=scheduler,
             worker_extra_args=worker,
             silence_logs=False,
@@ -64,15 +76,15 @@ def batch_cluster(settings: JobSettings, backlog: Callable[[], int]) -> Iterator
         raise UsageError("batch jobs need the package cryptography; install tsvr[cluster]") from None
     except (ValueError, RuntimeError) as error:
         raise UsageError(f"cluster.jobs: {error}") from None
-    with cluster:
-        try:
-            cluster.scale(jobs=settings.count)
-            cluster.sync(_submitted, cluster)
-        except RuntimeError as error:
-            raise ClusterError(f"the batch system refused a job: {_last_line(str(error))}") from None
-        maximum = settings.max_count or settings.count
-        cluster.adapt(ByBacklog, minimum=settings.count, maximum=maximum, interval="1s", wait_count=_SHRINK_AFTER)
-        yield cluster.scheduler_address, security
+
+
+def _temporary_credentials(path: Path) -> Security:
+    """In a file, so that a job's script holds its name and not the key."""
+    made = Security.temporary().get_tls_config_for_role("worker")
+    path.touch(mode=0o600)
+    path.write_text(made["cert"] + made["key"])
+    files = ("tls_ca_file", "tls_client_cert", "tls_scheduler_cert", "tls_worker_cert", "tls_worker_key")
+    return Security(require_encryption=True, **dict.fromkeys(files, str(path)))
 
 
 def driver_script(settings: JobSettings, command: Sequence[str]) -> str:
@@ -128,8 +140,15 @@ def _job_options(settings: JobSettings, cores: int, walltime: float, name: str) 
         "account" if settings.system in ("slurm", "pbs") else "project": settings.account,
         "job_extra_directives": list(settings.directives) or None,
         "job_script_prologue": list(settings.prologue) or None,
-        "log_directory": settings.log_dir and str(Path(settings.log_dir).resolve()),
+        "log_directory": settings.log_dir and str(_log_folder(settings)),
     }
+
+
+def _log_folder(settings: JobSettings) -> Path:
+    folder = Path(settings.log_dir or ".").expanduser().resolve()
+    if shlex.quote(str(folder)) != str(folder):  # dask-jobqueue puts it into the scripts without quotes
+        raise UsageError(f"{folder} cannot stand in a job script; set cluster.jobs.log_dir to a plainer path")
+    return folder
 
 
 def _last_line(text: str) -> str:

@@ -34,25 +34,20 @@ class ClusterWorkers:
         self.expect, self.hurry = connection.expect, connection.hurry
 
     @property
-    def cores(self) -> int:
-        return max(self._connection.workers, 1)
-
-    @property
     def capacity(self) -> int:
-        return min(_IN_FLIGHT_PER_CORE * self.cores, _MAX_IN_FLIGHT)
+        return min(_IN_FLIGHT_PER_CORE * max(self._connection.workers, 1), _MAX_IN_FLIGHT)
 
     def run(self, task: GranuleTask | WindowTask) -> Any:
-        unseen = False
+        self._connection.wait()
+        cores, unseen = self._connection.workers, False
         if time.monotonic() >= self._unseen_until:
             try:
                 with contextlib.suppress(LargeError):
-                    return self._connection.call(_run_on_worker, task)
+                    return self._connection.call(_run_on_worker, task.sharing(cores, "worker"))
             except UnseenError:
                 unseen = True
-        if isinstance(task, GranuleTask):
-            task = task._replace(place="driver")
         with self._children:
-            result = self._pool.run(task, task.settings.feed.timeout, self._connection)
+            result = self._pool.run(task.sharing(cores, "driver"), task.settings.feed.timeout, self._connection)
         if unseen and self._shared is None:
             if not self._unseen_until:
                 log.warning("the workers do not see the files, so the driver reads and writes them")
@@ -64,10 +59,8 @@ def _run_on_worker(task: GranuleTask | WindowTask) -> Any:
     """In a child of the worker: a bad file then cannot kill it, and its threads share no netCDF library."""
     if not look_at(str(task.folder / RECORD)).stamp:
         raise UnseenError
-    if isinstance(task, GranuleTask):
-        task = task._replace(place="worker")
-        if not is_url(task.source.path) and look_at(task.source.path) != task.source:
-            raise UnseenError
+    if isinstance(task, GranuleTask) and not is_url(task.source.path) and look_at(task.source.path) != task.source:
+        raise UnseenError
     with _pool_lock:
         pool = _worker_pool(task.settings.thinning)
     try:

@@ -128,11 +128,11 @@ class Driver:
                 pieces = self.windows.pieces(window)
                 self._start(window, WindowTask(window.series, window.end, pieces, self._settings, self.ledger.root))
                 room -= 1
-        cores = max(self._workers.cores // max(self.backlog, 1), 1)
+        backlog = self.backlog
         for _ in range(min(room, len(self._waiting))):
             source = self._waiting.popitem(last=False)[1]
             known = self.granules.namesakes(source)
-            self._start(source, GranuleTask(source, self._settings, self.ledger.root, known, cores))
+            self._start(source, GranuleTask(source, self._settings, self.ledger.root, known, backlog))
 
     def _start(self, subject: Source | Window, task: GranuleTask | WindowTask) -> None:
         job = Job(subject)

@@ -1,7 +1,7 @@
 """What the driver sends to a worker and what comes back: names and counts, never arrays."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from stream.feeds.sources import Source
 from stream.settings import Settings
@@ -14,8 +14,13 @@ class GranuleTask(NamedTuple):
     settings: Settings
     folder: Path
     known: frozenset[str]  # digests of thinned granules that this one is likely to repeat
-    cores: int = 1  # how many workers it has to itself
+    backlog: int  # granules that wait or are in flight, this one included
+    cores: int = 1  # how many it has to itself
     place: str = "local"  # or "worker" on a cluster, or "driver", which decodes and sends arrays to the cluster
+
+    def sharing(self, cores: int, place: str) -> Self:
+        """The task for a place whose cores it shares with the rest of the backlog."""
+        return self._replace(cores=max(cores // self.backlog, 1), place=place)
 
 
 class WindowTask(NamedTuple):
@@ -24,6 +29,9 @@ class WindowTask(NamedTuple):
     pieces: list[Path]  # in order of precedence
     settings: Settings
     folder: Path
+
+    def sharing(self, cores: int, place: str) -> Self:
+        return self
 
 
 class Part(NamedTuple):

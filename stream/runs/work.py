@@ -13,7 +13,7 @@ import xarray as xr
 
 import thinning
 from kernelcore.errors import DataError, UsageError
-from stream.all_rows import mark_rows, read_all_rows
+from stream.all_rows import mark_rows, read_all_rows, usable_rows
 from stream.executors import open_executor
 from stream.feeds.sources import Source, is_url, look_at, remote
 from stream.isolation.child import Parent
@@ -76,8 +76,8 @@ def _thin_granule(task: GranuleTask, parent: Parent, temporaries: _Temporaries) 
             digest = hashlib.file_digest(content, "sha256").hexdigest()
         if digest in task.known:
             return Thinned(digest)
-        observations = read(path, settings.input)
         every_row = read_all_rows(path, settings.input) if settings.output.all_rows else None
+        observations = read(path, settings.input) if every_row is None else usable_rows(every_row)
     check_writable(observations, settings.output)
     calendar, size = Calendar.of(settings.windows), observations.sizes[DIMENSION]
     if calendar:

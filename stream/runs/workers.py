@@ -12,10 +12,6 @@ from stream.settings import Settings
 
 class Workers(Protocol):
     @property
-    def cores(self) -> int:
-        """How many fits can run at once."""
-
-    @property
     def capacity(self) -> int:
         """How many tasks should be in flight."""
 
@@ -34,10 +30,10 @@ class LocalWorkers:
 
     def __init__(self, pool: Pool, cores: int) -> None:
         self._pool = pool
-        self.cores, self.capacity = cores, cores + 1
+        self._cores, self.capacity = cores, cores + 1
 
     def run(self, task: GranuleTask | WindowTask) -> Any:
-        return self._pool.run(task, task.settings.feed.timeout)
+        return self._pool.run(task.sharing(self._cores, "local"), task.settings.feed.timeout)
 
     def expect(self, backlog: int) -> None:
         pass
