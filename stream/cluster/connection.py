@@ -117,8 +117,7 @@ class Connection:
     def _outcome(self, client: Client, future: Any) -> tuple[Any, Exception | None]:
         while True:
             try:
-                future.exception(timeout=_LOOK_UP)  # waits without fetching, which a timeout would interrupt
-                return future.result()
+                return future.result(timeout=None if future.done() else _LOOK_UP)  # large arrays take their time
             except KilledWorker as error:
                 return None, error
             except TimeoutError:

@@ -32,7 +32,8 @@ _WINDOW_RETRY = 60.0
 # Results are entered in the order of their inputs, so that the same one of two namesakes gets the plain name every
 # time. A slow granule holds up the later ones for this many seconds only: in a daemon, and in a replay.
 _PATIENCE = {True: 1.0, False: 30.0}
-_MAX_HELD = 100
+_BATCH = 0.2  # seconds for which results gather, so that they share a transaction and its syncs
+_MAX_HELD = 200  # finished results, beyond the workers' capacity
 
 
 @dataclass(eq=False)
@@ -62,7 +63,7 @@ class Driver:
         self._jobs: list[Job] = []
         self._finished = threading.Event()
         self._failed_windows: dict[Window, float] = {}
-        self._pause, self._paused_until = 0.0, 0.0
+        self._pause = self._paused_until = self._last_commit = 0.0
 
     @classmethod
     @contextlib.contextmanager
@@ -105,7 +106,8 @@ class Driver:
             self._start_jobs(clock)
         self._finished.wait(timeout)
         self._finished.clear()
-        if time.monotonic() >= self._paused_until:
+        busy = self._waiting or not all(job.future.done() for job in self._jobs)
+        if time.monotonic() >= max(self._paused_until, self._last_commit + _BATCH if busy else 0):
             self._publish(self._take_finished())
 
     @contextlib.contextmanager
@@ -121,8 +123,8 @@ class Driver:
             self.tally.pause(str(error))
 
     def _start_jobs(self, clock: float | None) -> None:
-        running = sum(not job.future.done() for job in self._jobs)
-        room = 0 if len(self._jobs) - running > _MAX_HELD else self._workers.capacity - running
+        running, capacity = sum(not job.future.done() for job in self._jobs), self._workers.capacity
+        room = 0 if len(self._jobs) - running > _MAX_HELD + capacity else capacity - running
         if room > 0 and self.windows and clock is not None:
             for window in self.due_windows(clock)[:room]:
                 pieces = self.windows.pieces(window)
@@ -174,6 +176,7 @@ class Driver:
 
     def _commit(self, jobs: list[Job]) -> None:
         reports: list[Callable[[], None]] = []
+        self._last_commit = time.monotonic()
         try:
             with self.ledger.transaction():
                 reports += [self._enter(job) for job in jobs]
