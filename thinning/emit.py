@@ -8,7 +8,7 @@ import xarray as xr
 from thinning import clock as clocks
 from thinning.geometry import ROUNDING_KM, wrap_longitude
 from thinning.model import Model, model_variables
-from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, category_names
+from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, SPIKES, category_names
 from thinning.points import Points, fitted_columns, numbers
 from thinning.scale import NEARBY
 from thinning.selection import Field, Selection
@@ -19,9 +19,9 @@ class Source(NamedTuple):
     observations: xr.Dataset
     settings: Settings
     points: Points
-    point_of_row: np.ndarray  # -1 for the rows counted below
+    point_of_row: np.ndarray  # -1 for the rows that are missing or spikes
     missing: int
-    spikes: int
+    spikes: np.ndarray  # rows
 
 
 def emit(source: Source, selection: Selection) -> xr.Dataset:
@@ -51,6 +51,10 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
     if selection.fitted:
         model = _model(source, selection, selection.fitted)
         taken |= model_variables(model, points.names, taken["lat"].values, taken["lon"].values)
+    if len(source.spikes):
+        spikes = observations["source_index"].values[source.spikes] if "source_index" in observations else source.spikes
+        about = {"long_name": "source_index of each row that was rejected as a spike"}
+        taken[SPIKES] = xr.Variable("model_spike", np.sort(spikes), about)
     coordinates = {name: taken.pop(name) for name in list(taken) if name in riders}
     return xr.Dataset(taken, coordinates, _attributes(source, selection))
 
@@ -64,7 +68,7 @@ def _misfits(source: Source, selection: Selection) -> tuple[np.ndarray, list[np.
     """How many rows each kept point stands for, and their RMS misfit in each variable."""
     points, kept = source.points, len(selection.kept)
     squares, sizes = (selection.estimates - points.values) ** 2, None
-    if len(source.point_of_row) - source.missing - source.spikes > len(points):
+    if len(source.point_of_row) - source.missing - len(source.spikes) > len(points):
         # Coincident rows also differ from their mean. Sorting makes the sums independent of the order of the rows.
         rows = np.flatnonzero(source.point_of_row >= 0)
         merged = source.point_of_row[rows]
@@ -95,12 +99,12 @@ def _attributes(source: Source, selection: Selection) -> dict:
     if source.missing:
         attributes[f"{REJECTED}missing"] = attributes.get(f"{REJECTED}missing", 0) + source.missing
     read, notes = len(source.point_of_row) - source.missing, list(selection.notes)
-    if (repeats := read - source.spikes - len(source.points)) > 0.01 * read:
+    if (repeats := read - len(source.spikes) - len(source.points)) > 0.01 * read:
         notes.append(f"{repeats} rows repeat a position and were merged; the budget counts distinct positions")
     return attributes | {
         "thinning_settings": source.settings.model_dump_json(),
         "observations_read": read,
-        f"{REJECTED}spike": source.spikes,
+        f"{REJECTED}spike": len(source.spikes),
         "grid_step_km": selection.grid_step,
         "min_spacing_km": selection.spacing,
         "max_gap_km": selection.gap + ROUNDING_KM,

@@ -19,6 +19,7 @@ DIMENSION = "obs"
 PLACE_COLUMNS = ("lat", "lon", "time", "source_index", "pressure", "priority")
 COMPANIONS = ("_error", "_background", "_truth", "_raw", "_misfit")
 REJECTED = "rejected_"
+SPIKES = "model_spike_source_index"  # in a thinned dataset that had any
 
 
 def value_names(dataset: xr.Dataset) -> list[str]:

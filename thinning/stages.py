@@ -40,16 +40,16 @@ def plan(observations: xr.Dataset, settings: Settings | None = None) -> Plan:
     """Stage one of `thin`: everything that comes before the fits."""
     settings = settings or Settings()
     points, point_of_row = gather(observations, settings)
-    missing, spikes, prepared = int((point_of_row < 0).sum()), 0, None
+    missing, spikes, prepared = point_of_row < 0, np.empty(0, np.int64), None
     if len(points) and settings.method in ("lssvr", "svr"):
         surveyed = survey(points, observations, settings)
         if len(surveyed.spikes):
             point_of_row = renumber_without(surveyed.spikes, len(points))[point_of_row]
-            points, spikes = surveyed.points, int((point_of_row < 0).sum()) - missing
+            points, spikes = surveyed.points, np.flatnonzero((point_of_row < 0) & ~missing)
         prepared = _method_module(settings).prepare(surveyed, settings)
     elif len(points):
         prepared = _method_module(settings).prepare(points, observations, settings)
-    return Plan(Source(observations, settings, points, point_of_row, missing, spikes), prepared)
+    return Plan(Source(observations, settings, points, point_of_row, int(missing.sum()), spikes), prepared)
 
 
 def fit(

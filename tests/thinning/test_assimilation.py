@@ -88,6 +88,7 @@ def test_spikes_are_rejected_counted_and_still_covered():
     kept = thinning.thin(observations, max_gap=60)
     assert not np.isin(kept.source_index, spikes).any()
     assert (kept.rejected_spike, kept["count"].sum()) == (64, 6400 - 64)
+    assert sorted(spikes) == kept.model_spike_source_index.values.tolist()
     assert gap(kept, observations) <= 60
     assert np.isfinite(thinning.restore(kept, observations).u).all()
     assert thinning.thin(observations, spikes=False).rejected_spike == 0
