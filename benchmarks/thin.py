@@ -40,7 +40,7 @@ def main() -> None:
             ways = {
                 "lssvr, one core": {},
                 "lssvr, two cores": {"executor": two},
-                "svr, given epsilon": {"method": "svr", "svr": GIVEN_EPSILON},
+                "svr, given epsilon": {"method": "svr", "cell_size": baseline.CELL_SIZE, "svr": GIVEN_EPSILON},
                 "svr, keep 0.1": {"method": "svr"},
                 "keep 0.02": {"keep": 0.02},
                 "keep 0.25": {"keep": 0.25},

@@ -40,10 +40,10 @@ class SvrSettings(Table):
         "gaussian", "matern12", "matern32", "matern52", "inverse_multiquadric", "linear", "polynomial", "sigmoid"
     ] = "gaussian"
     sigma: Positive = 1.0  # the kernel's length, in units of `unit`
-    unit: Kilometres | None = None  # the unit of position; by default five grid steps
+    unit: Kilometres | None = None  # the unit of position; by default six grid steps
     degree: int = Field(default=3, ge=1, le=10)
     offset: float = 1.0
-    C: Positive | None = None  # by default ten standard deviations of the values
+    C: Positive | None = None  # by default 100 standard deviations of the values
     epsilon: float | None = Field(default=None, ge=0)  # by default searched to meet the budget
     prune: float = Field(default=0.0, ge=0)  # support vectors whose weights are all smaller are dropped
     max_iterations: int = Field(default=20_000, ge=1, le=10_000_000)

@@ -18,9 +18,9 @@ from thinning.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
 from thinning.survey import Survey
 
-_CELL_SIZE = 128
-_UNIT = 5.0  # grid steps
-_BOUND = 10.0  # C, in standard deviations
+_CELL_SIZE = 40
+_UNIT = 6.0  # grid steps
+_BOUND = 100.0  # C, in standard deviations
 _TOLERANCE = 2e-4  # on the optimality conditions, in standard deviations
 _FIRST_EPSILON, _EPSILONS = 0.2, (1e-6, 1e4)  # where the search starts and may go, in standard deviations
 

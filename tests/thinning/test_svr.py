@@ -12,7 +12,7 @@ PAPER = {"C": 50, "epsilon": 0.3, "unit": 125}
 
 def test_one_cell_gives_the_union_of_scikit_learns_support_vectors_and_its_fit():
     observations = winds(*np.random.default_rng(0).uniform(0, 3, (2, 120)), noise=0.2)
-    kept = thinning.thin(observations, method="svr", svr=PAPER)
+    kept = thinning.thin(observations, method="svr", cell_size=128, svr=PAPER)
     x = xyz(observations.lat, observations.lon) / 125
     fits = {name: SVR(C=50, gamma=0.5, epsilon=0.3, tol=1e-5).fit(x, observations[name]) for name in "uv"}
     assert set(kept.source_index.values) == {*fits["u"].support_, *fits["v"].support_}
