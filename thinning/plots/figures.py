@@ -99,7 +99,7 @@ def diagnosis(figure: Any, panels: Panels) -> None:
 def error_overview(figure: Any, panels: Panels) -> None:
     axes = figure.add_subplot(projection=panels.scene.overview.projection)
     panels.all_errors(axes)
-    _colour_bar(axes, panels.error_colours, panels.scene)
+    _colour_bar(axes, panels.size_colours, panels.scene)
 
 
 def _kept_alone(figure: Any, panels: Panels) -> None:
@@ -138,7 +138,9 @@ def error_curves(table: pd.DataFrame, unit: str) -> Figure:
             style = {"linewidth": 2.4, "zorder": 3} if method == table.method.iloc[0] else {"linewidth": 1.1}
             number = METHODS.index(str(method))
             axes.plot(line.kept, line.rmse, f"C{number}-{'osD^vPX'[number]}", markersize=4, label=method, **style)
-        axes.set(title=title, xlabel="kept", xscale="log", ylim=(0, None))
+        axes.set(title=title, xlabel="kept", xscale="log")
+        # One method's failure at a small count must not squash the rest.
+        axes.set_ylim(0, 1.05 * min(rows.rmse.max(), 1.5 * rows.groupby("method").rmse.max().median()) or 1)
         axes.set_xticks([tick for tick in (0.001, 0.005, 0.02, 0.05, 0.1, 0.25, 0.5) if tick >= 0.9 * rows.kept.min()])
         axes.xaxis.set(
             major_formatter=PercentFormatter(1, decimals=None if rows.kept.min() < 0.006 else 0),

@@ -59,9 +59,14 @@ class Region:
         line = np.array(self.project(lat, lon))
         axes.plot(*line, **_GRATICULE)  # type: ignore[arg-type]
         inside = line[:, self.holds(lat, lon, -0.05 * self.width)]
-        if inside.size and np.ptp(inside, axis=1).max() > 0.1 * self.width:
-            # A parallel is named at its left end, a meridian at the end farthest from a pole.
-            end = inside[0].argmin() if label_by == 0 else 0 if self.lat >= 0 else -1
+        if not inside.size:
+            return
+        # A parallel is named at its left end, a meridian at the end farthest from a pole.
+        end = inside[0].argmin() if label_by == 0 else 0 if self.lat >= 0 else -1
+        if all(
+            (np.abs(inside[:, end] - text.get_position()) > np.multiply([0.13, 0.05], self.width)).any()
+            for text in axes.texts
+        ):
             axes.text(
                 inside[0, end],
                 inside[1, end],

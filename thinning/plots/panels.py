@@ -53,6 +53,7 @@ class Panels:
         self.field_colours = ScalarMappable(Normalize(low, max(high, low + 1e-6 * max(abs(low), 1e-20))), "viridis")
         bound = np.nanquantile(np.abs(self._errors), 0.998) if len(self._errors) else 0.0
         self.error_colours = ScalarMappable(Normalize(-(bound or 1), bound or 1), "RdBu_r")
+        self.size_colours = ScalarMappable(Normalize(0, bound or 1), "inferno_r")
 
     def all_observations(self, axes: Axes) -> None:
         self._overview(axes, self.scene.observed, self._observed, self.field_colours)
@@ -65,8 +66,12 @@ class Panels:
         axes.set_title(f"After: {kept.sizes[DIMENSION]:,} kept by {self.scene.settings.method} ({share:.1%})")
 
     def all_errors(self, axes: Axes) -> None:
-        self._overview(axes, self.scene.observed, self._errors, self.error_colours)
-        axes.set_title("Restored less observed")
+        """The largest errors are drawn last, so that none is hidden."""
+        order = np.argsort(np.abs(self._errors))
+        self._overview(
+            axes, self.scene.observed.isel({DIMENSION: order}), np.abs(self._errors)[order], self.size_colours
+        )
+        axes.set_title("Size of the error")
 
     def observations(self, axes: Axes) -> None:
         self._footprints(axes, self._observed, self.field_colours, "Observed")
@@ -130,7 +135,10 @@ class Panels:
         chart.draw_frame(axes)
         rows = np.arange(len(values))
         if len(rows) > _MOST_DOTS:
-            rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_DOTS, replace=False))
+            # A sample, and all of the last rows, which lie on top.
+            rows = rows[
+                (np.random.default_rng(0).random(len(rows)) < _MOST_DOTS / len(rows)) | (rows >= len(rows) - 1000)
+            ]
         # About one footprint across, in typographic points, and never too small to see.
         across = 1.3 * self.scene.step / chart.width * axes.bbox.width * 72 / axes.figure.dpi
         position = chart.project(dataset["lat"].values[rows], dataset["lon"].values[rows])
