@@ -1,5 +1,6 @@
 """Superob, box, random, Poisson-disc and Barnes thinning beside what a user would run instead: one core, warm."""
 
+import warnings
 from functools import partial
 
 import dask
@@ -36,7 +37,8 @@ def gaussian_mean(observations: xr.Dataset) -> np.ndarray:
     """One pass of Barnes's two."""
     swath = pyresample.SwathDefinition(observations["lon"].values, observations["lat"].values)
     winds = np.stack([observations[name].values for name in WINDS], axis=1)
-    return resample_gauss(swath, winds, GLOBE, 1200 * KM, [600 * KM] * 2, neighbours=48, reduce_data=False)
+    with warnings.catch_warnings(action="ignore"):  # that it may leave out neighbours, which only saves it time
+        return resample_gauss(swath, winds, GLOBE, 1200 * KM, [600 * KM] * 2, neighbours=48, reduce_data=False)
 
 
 def one_of_each_box(observations: xr.Dataset) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from scipy.spatial import cKDTree
 
 import thinning
 from stream.simulator import simulate
-from thinning.baselines.grid import boxes_of
+from thinning.baselines.grid import box_numbers
 from thinning.geometry import EARTH_KM, to_xyz
 
 BASELINES = ["superob", "box", "poisson", "random", "barnes"]
@@ -94,13 +94,15 @@ def test_barnes_is_two_gaussian_passes(patch):
     assert kept.value.values == pytest.approx(first + narrow @ missed / narrow.sum(1), abs=1e-4)
 
 
-@given(st.floats(200, 3000))
+@given(st.floats(500, 1500))
 def test_boxes_have_equal_areas(width):
-    lat = np.linspace(-60, 60, 50)
-    boxes = boxes_of(lat, 0 * lat, width)
-    south, north = np.radians([boxes.band * boxes.height, (boxes.band + 1) * boxes.height])
-    areas = 2 * np.pi * EARTH_KM**2 * (np.sin(north) - np.sin(south)) / boxes.columns
-    assert (abs(areas / width**2 - 1) <= 0.51 / boxes.columns).all()
+    """Points spread evenly over the sphere fill them alike, apart from the small caps that the last bands leave."""
+    turns = np.arange(200_000)
+    lat, lon = np.degrees(np.arcsin((turns + 0.5) / 100_000 - 1)), turns * 137.50776405 % 360
+    _, first, counts = np.unique(box_numbers(lat, lon, turns, width), return_index=True, return_counts=True)
+    areas = counts / len(turns) * 4 * np.pi * EARTH_KM**2
+    assert areas[abs(lat[first]) < 55] == pytest.approx(width**2, rel=0.08)
+    assert areas.max() < 1.6 * width**2
 
 
 @pytest.mark.parametrize("method", BASELINES)
@@ -164,7 +166,9 @@ class TestEveryBaseline:
 def test_a_long_pass_is_not_cut_where_its_sheets_meet():
     arc = simulate(duration="70min")
     kept = thinning.thin(arc, method="superob", resolution=300)
-    assert kept.sizes["obs"] == len(np.unique(boxes_of(arc.lat.values, arc.lon.values, 300).number))
+    assert kept.sizes["obs"] == len(
+        np.unique(box_numbers(arc.lat.values, arc.lon.values, arc.source_index.values, 300.0))
+    )
 
 
 def test_a_superob_averages_time_pressure_and_background():

@@ -4,17 +4,16 @@ Each is a few passes over arrays, quicker than sending the points anywhere, so n
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from thinning.baselines.barnes import barnes
-from thinning.baselines.grid import boxes_of
+from thinning.baselines.grid import box_centres, box_numbers
 from thinning.baselines.members import Members, split_by_clock
 from thinning.batches import Rounds
-from thinning.geometry import places, to_lat_lon, to_xyz, wrap_longitude
+from thinning.geometry import places, to_lat_lon, to_xyz
 from thinning.lssvr.budget import asked_count
 from thinning.neighbours import Index, build_index
 from thinning.observations import DIMENSION
@@ -48,15 +47,17 @@ class Baseline:
         width, members = self._fill_boxes()
         if self.settings.method == "random":
             return self._pick(members, self._lots(), width)
-        lat, lon = (angles[members.least(np.zeros(len(self.points)))] for angles in self._lat_lon)
-        off_centre = self._squares_to(to_xyz(*boxes_of(lat, lon, width).centres()).T, members)
+        witnesses = np.empty(members.boxes, np.int64)
+        witnesses[members.box] = self.points.rows
+        centres = to_xyz(*box_centres(self._box_numbers(witnesses, width), width))
+        off_centre = members.squares_to(self.points.places, centres.T)
         if (priority := self.points.priority) is not None:
             off_centre[priority < priority[members.least(-priority)][members.box]] = np.inf
         return self._pick(members, off_centre, width)
 
     def _pick(self, members: Members, cost: np.ndarray, width: float) -> Selection:
         kept, members = members.in_order_of(members.least(cost))
-        gap = np.sqrt(self._squares_to(self.points.places[:, kept], members).max())
+        gap = np.sqrt(members.squares_to(self.points.places, self.points.places[:, kept]).max())
         return self._selection(kept, self.points.values[kept], members.box, gap, width)
 
     def _average(self) -> Selection:
@@ -64,7 +65,7 @@ class Baseline:
         width, members = self._fill_boxes()
         points = self.points
         middles = members.mean(points.places[:3, : len(points)])
-        nearest = members.least(self._squares_to(middles, members))
+        nearest = members.least(members.squares_to(points.places, middles))
         kept, members = members.in_order_of(nearest)
         lat, lon = to_lat_lon(middles[:, np.argsort(nearest)].T)
         clock = points.places[3, kept] + np.rint(members.mean_excess(self._clock, kept))
@@ -85,7 +86,7 @@ class Baseline:
         if self.settings.method == "barnes":
             means = barnes(self.index, points.window, centres, width, lines, means)
         moved |= dict(zip(companions, means[len(points.names) :], strict=True))
-        gap = np.sqrt(self._squares_to(centres, members).max())
+        gap = np.sqrt(members.squares_to(points.places, centres).max())
         return replace(self._selection(kept, means[: len(points.names)].T, members.box, gap, width), moved=moved)
 
     def _poisson_disc(self) -> Selection:
@@ -111,8 +112,8 @@ class Baseline:
 
     def _fill_boxes(self) -> tuple[float, Members]:
         def fill(width: float) -> Members:
-            codes, boxes = pd.factorize(boxes_of(*self._lat_lon, width).number)
-            return Members(*split_by_clock(codes, len(boxes), self._clock, self.points.window))
+            codes, boxes = pd.factorize(self._box_numbers(self.points.rows, width))
+            return split_by_clock(codes, len(boxes), self._clock, self.points.window)
 
         width = self.settings.resolution or best_length(lambda km: fill(km).boxes, self._wanted, self._mean_spacing)
         return width, fill(width)
@@ -121,22 +122,14 @@ class Baseline:
         estimates, attributes = values.take(owners, axis=0), {"resolution_km": km}
         return Selection(kept, values, owners, estimates, self.scale.step, 0.0, float(gap), attributes=attributes)
 
-    def _squares_to(self, targets: np.ndarray, members: Members) -> np.ndarray:
-        """The squared distance of each point from its box's target; `targets` is (axis, box)."""
-        here = self.points.places[:3, : len(self.points)]
-        return ((here - targets[:3].take(members.box, axis=1)) ** 2).sum(axis=0)
-
     def _lots(self) -> np.ndarray:
         return np.random.default_rng(self.settings.random_seed).random(len(self.points))
 
     def _has_column(self, name: str) -> bool:
         return name in self.observations.variables and self.observations.variables[name].dims == (DIMENSION,)
 
-    @cached_property
-    def _lat_lon(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rounded, so that how a longitude was written cannot move a point across an edge."""
-        lat, lon = (numbers(self.observations, name)[self.points.rows] for name in ("lat", "lon"))
-        return lat.round(6), wrap_longitude(lon).round(6)
+    def _box_numbers(self, rows: np.ndarray, width: float) -> np.ndarray:
+        return box_numbers(numbers(self.observations, "lat"), numbers(self.observations, "lon"), rows, width)
 
     @property
     def _clock(self) -> np.ndarray:
