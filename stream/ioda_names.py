@@ -9,6 +9,8 @@ TO_IODA = {
     "sea_surface_temperature": "seaSurfaceTemperature",
     "sea_surface_skin_temperature": "seaSurfaceSkinTemperature",
     "brightness_temperature": "brightnessTemperature",
+    "swh_ku": "waveHeightSignificant",
+    "ssha": "seaSurfaceHeightAnomaly",
     "satellite_identifier": "satelliteIdentifier",
     "satellite_zenith_angle": "sensorZenithAngle",
     "field_of_view_number": "sensorScanPosition",

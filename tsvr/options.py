@@ -123,13 +123,15 @@ def with_settings(*flags: Flag) -> Callable[[Callable[..., None]], Callable[...,
 
         @functools.wraps(command)
         def run(**arguments: Any) -> None:
-            from stream.settings import Settings
+            from stream.settings.run import Settings, files_behind
 
             given = {flag.key: value for name, flag in added.items() if (value := arguments.pop(name)) is not None}
             config = given.pop("config", None)
+            overrides = _overrides(given)
+            arguments["settings"] = Settings.load(config, overrides)
             if "settings_files" in own:
-                arguments["settings_files"] = [config, given.get("input.product")]
-            command(**arguments, settings=Settings.load(config, _overrides(given)))
+                arguments["settings_files"] = files_behind(config, overrides)
+            command(**arguments)
 
         parameters = [parameter for name, parameter in own.items() if name not in ("settings", "settings_files")]
         parameters += [flag.parameter for flag in added.values()]

@@ -23,6 +23,8 @@ except (ImportError, RuntimeError):
     raise UsageError("reading BUFR needs ecCodes: pip install 'tsvr[bufr]'") from None
 
 _RANKED = re.compile(r"(?:#(\w+)#)?(\w+)((?:->\w+)*)")
+_CUT_SHORT = "cut short: the last BUFR message is incomplete"
+_UDUNITS = {"deg": "degree", "Numeric": "1", "NUMERIC": "1", "CCITT IA5": ""}
 _REPLICATIONS = [f"{kind}DescriptorReplicationFactor" for kind in ("delayed", "shortDelayed", "extendedDelayed")]
 # ecCodes would print its own account of each fault that is also raised as an error.
 _LOG = Path(os.devnull).open("w")  # noqa: SIM115
@@ -35,7 +37,7 @@ def open_bufr(path: Path, max_observations: int) -> Iterator["BufrContainer"]:
         with path.open("rb") as file:
             yield BufrContainer(_messages(file), max_observations)
     except eccodes.PrematureEndOfFileError:
-        raise DataError("cut short: the last BUFR message is incomplete") from None
+        raise DataError(_CUT_SHORT) from None
     except eccodes.CodesInternalError as error:
         raise DataError(f"damaged BUFR, or tables that ecCodes does not have ({error})") from None
 
@@ -72,7 +74,7 @@ class BufrContainer(Container):
         if (key := self._first.key(name)) is None:
             return None
         units = eccodes.codes_get_string(self._first.handle, f"{key}->units")
-        attributes = {"units": "" if "TABLE" in units.upper() else units}
+        attributes = {"units": "" if "TABLE" in units.upper() else _UDUNITS.get(units, units)}
         return Variable(name, {"subset": self._rows}, attributes, lambda _: self._columns[name], units == "CCITT IA5")
 
     def expect(self, names: Iterable[str]) -> None:
@@ -165,3 +167,7 @@ def _messages(file: BinaryIO) -> Iterator[_Message]:
         if message.subsets and eccodes.codes_get_long(handle, "dataCategory") != 11:
             eccodes.codes_set_long(handle, "unpack", 1)
             yield message
+    # ecCodes passes over a message that was cut within its first word.
+    file.seek(-7, os.SEEK_END)
+    if file.read().endswith((b"7777B", b"7777BU", b"7777BUF")):
+        raise DataError(_CUT_SHORT)

@@ -136,7 +136,7 @@ class Column:
         fills = self._stored_numbers(self._profile.packing.fill)
         if not fills and "_default_fill" in self.attributes and self.stored.itemsize > 1:
             fills = [netCDF4.default_fillvals.get(self.stored.dtype.str[1:], math.nan)]
-        fills += [*self._stored_numbers("missing_value"), *self._profile.fill]
+        fills += [*self._stored_numbers("missing_value"), *(fill for fill in self._profile.fill if fill != "none")]
         low, high = -math.inf, math.inf
         if len(both := self._range(self._profile.packing.valid_range)) == 2:
             low, high = both
@@ -224,7 +224,7 @@ class Columns:
         own = [name for name in variable.sizes if name in self._sizes]
         if stored.dtype.kind not in "fiu" and not variable.is_text:
             raise DataError(f"{variable.name} holds neither numbers nor text")
-        if stored.shape != tuple(self._sizes[name] for name in own):
+        if stored.size != math.prod(self._sizes[name] for name in own):
             raise DataError(f"{variable.name} has the shape {stored.shape}, which does not fit the positions")
         if own != list(self._sizes):
             stored = stored.transpose([own.index(name) for name in self._sizes if name in own])

@@ -54,6 +54,7 @@ def make_recipe(container: Container, profile: Profile, settings: InputSettings,
     if settings.require_background and not empty and not all(each.background for each in variables.values()):
         raise DataError("has no background to fit departures from; name it with --background-var")
     rules = [*profile.reject, *(rule for each in variables.values() for rule in each.reject)] * settings.screen
+    rules += ["kept == 0"] * (is_own and container.has("kept"))  # written with all its rows
     found["reject"] = _resolve_rules(file, rules, settings.reject, empty or settings.allow_missing_flags)
     found["variables"] = {name: each.model_copy(update={"reject": ()}) for name, each in variables.items()}
     return merged.model_copy(update=found)

@@ -60,7 +60,7 @@ def refuse_unstated_fill(column: Column, recipe: Profile, numbers: np.ndarray) -
             others = np.abs(numbers[numbers != extreme])
             if np.fmax.reduce(others, initial=0) < 0.9 * abs(extreme):
                 raise DataError(
-                    f"{column.name} holds {extreme:g}; give --fill {extreme:g} if it means missing, else --fill nan"
+                    f"{column.name} holds {extreme:g}; give --fill {extreme:g} if it means missing, else --fill none"
                 )
 
 

@@ -129,7 +129,7 @@ class Layout(Table):
     categories: Names = ()
     carry: Names = ()
     reject: Rules = ()
-    fill: Annotated[tuple[Annotated[float, Field(allow_inf_nan=True)], ...], Commas] = ()
+    fill: Annotated[tuple[float | Literal["none"], ...], Commas] = ()
 
 
 class Profile(Layout):

@@ -53,11 +53,8 @@ class Settings(Table):
 
         A budget among the overrides replaces the file's, whichever kind that is, and so does a choice of workers.
         """
-        values = read_toml(Path(path)) if path else {}
+        values = _read(Path(path)) if path else {}
         overrides = overrides or {}
-        reading, _ = _locate(values, "input.product")
-        if path and is_profile_file(reading.get("product")):
-            reading["product"] = Path(path).parent / reading["product"]
         for key in overrides:
             for displaced in _DISPLACED.get(key, ()):
                 table, name = _locate(values, displaced)
@@ -66,6 +63,21 @@ class Settings(Table):
             table, name = _locate(values, key)
             table[name] = value
         return cls.checked(values)
+
+
+def files_behind(path: Path | None, overrides: Mapping[str, Any]) -> list[Path]:
+    """The settings file and the profile files that `Settings.load` is pointed to."""
+    products = [_read(path)["input"].get("product") if path else None, overrides.get("input.product")]
+    return [Path(file) for file in (path, *filter(is_profile_file, products)) if file]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """A profile is looked for beside the file that names it."""
+    values = read_toml(path)
+    reading, _ = _locate(values, "input.product")
+    if is_profile_file(reading.get("product")):
+        reading["product"] = path.parent / reading["product"]
+    return values
 
 
 def _locate(values: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:

@@ -38,7 +38,7 @@ _METADATA = {
     "kept": ("thinningKept", ""),
     "reason": ("thinningReason", ""),
 }
-_SPELLINGS = {"m/s": "m s-1", "m s**-1": "m s-1", "m s^-1": "m s-1", "m.s-1": "m s-1", "ms-1": "m s-1", "kelvin": "K"}
+_SPELLINGS = dict.fromkeys(("m/s", "m s**-1", "m s^-1", "m.s-1", "ms-1"), "m s-1") | {"kelvin": "K", "deg": "degree"}
 _CELSIUS = ("c", "°c", "degc", "deg_c", "celsius", "degree_c", "degrees_c", "degree_celsius", "degrees_celsius")
 _UNITS = {"windEastward": "m s-1", "windNorthward": "m s-1", "windSpeed": "m s-1", "brightnessTemperature": "K"}
 _SST = ("seaSurfaceTemperature", "seaSurfaceSkinTemperature")
@@ -51,7 +51,8 @@ def check_ioda(dataset: xr.Dataset) -> None:
     if "time" not in dataset.variables:
         raise DataError("IODA needs a time, and the input has none; give --time 2021-08-01T03:00 or such")
     for name in value_names(dataset):
-        if f"{name}_error" not in dataset.variables:
+        error = dataset.variables.get(f"{name}_error")
+        if error is None or (np.isnan(error.values).all() and "kept" not in dataset.variables):
             raise DataError(f"IODA needs an observation error, and none is known for {name}; give --error")
 
 
@@ -75,6 +76,9 @@ def write_ioda(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> Non
             if len(scale) or name == "Location":
                 file.createDimension(name, len(scale))
                 pending.append((file.createVariable(name, scale.dtype, (name,)), scale))
+        if channels:
+            numbers = file.createVariable("MetaData/sensorChannelNumber", "i4", ("Channel",), fill_value=_FILLS["i4"])
+            pending.append((numbers, np.array(channels, np.int32)))
         pending += [_define(file, where, array, units) for where, (array, units) in entries.items()]
         for variable, stored in pending:
             if stored.size:
@@ -102,7 +106,7 @@ def _metadata(dataset: xr.Dataset, values: list[str], settings: OutputSettings) 
             where = settings.ioda_names.get(name, usual)
             entries[where if "/" in where else f"MetaData/{where}"] = (
                 np.array(REASONS)[column] if name == "reason" else column,
-                units,
+                _SPELLINGS.get(units, units),
             )
     return entries
 
@@ -119,7 +123,7 @@ def _observed(dataset: xr.Dataset, values: list[str], channels: list[int], setti
         about = dataset.variables[name].attrs
         skin = about.get("standard_name") == "sea_surface_skin_temperature"
         theirs = settings.ioda_names.get(base, _SST[1] if skin else TO_IODA.get(base, base)).rpartition("/")[2]
-        units, shift = _convert_units(name, theirs, str(about.get("units", "")), settings)
+        units, shift = _convert_units(dataset[name], theirs, settings)
         found = {"PreQC": (marks, "")}
         for suffix, group in _GROUPS.items():
             if name + suffix in dataset.variables:
@@ -138,14 +142,17 @@ def _observed(dataset: xr.Dataset, values: list[str], channels: list[int], setti
     return entries
 
 
-def _convert_units(name: str, theirs: str, units: str, settings: OutputSettings) -> tuple[str, float]:
+def _convert_units(value: xr.DataArray, theirs: str, settings: OutputSettings) -> tuple[str, float]:
     """IODA's spelling of the units, and what to add to a value to be in them."""
+    units = str(value.attrs.get("units", ""))
+    if theirs in _SST and not units:
+        units = "C" if (value.values < 100).any() else "K"  # no sea is at 100 K or 100 C
     units = "C" if units.lower() in _CELSIUS else _SPELLINGS.get(units.lower(), units)
     if theirs in _SST and units in ("K", "C"):
         return settings.sst_units, 273.15 * ((settings.sst_units == "K") - (units == "K"))
     wanted = settings.sst_units if theirs in _SST else _UNITS.get(theirs, units)
     if units and units != wanted:
-        raise DataError(f"IODA needs {theirs} in {wanted}, and {name} is in {units}")
+        raise DataError(f"IODA needs {theirs} in {wanted}, and {value.name} is in {units}")
     return wanted, 0.0
 
 

@@ -1,0 +1,141 @@
+import gzip
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import stream
+from kernelcore.errors import DataError
+from stream.tables import parse_table
+from thinning.observations import rejections
+
+CLEAN = "u,y,site\n1.5,-2,a\n2.25,3e2,b\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / "table.csv"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        gzip.compress(CLEAN.encode(), mtime=0),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " | "),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace(",", "\N{NO-BREAK SPACE}"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("u,y", "U, Y "),
+        CLEAN.replace("-", "\N{MINUS SIGN}"),
+        CLEAN.replace("site\n", "site\n(V),(m),\n"),
+        "Run 7,,\nsaved 2024-01-05\n\n" + CLEAN,
+        "sep=,\n" + CLEAN,
+        "# made by hand\n# " + CLEAN.replace("a\n", "a\n# pause, 5, 6, 7\n"),
+        '"u","y","site"\n"1,5","-2","a"\n"2,25","300","b"\n',
+        b"Temp\xe9rature\n" + CLEAN.encode(),
+    ],
+)
+def test_tables_as_people_save_them(saved, text):
+    table = stream.read_table(saved(text))
+    assert [name.lower() for name in table.names] == ["u", "y", "site"]
+    assert (table.numbers("u").tolist(), table.numbers("y").tolist()) == ([1.5, 2.25], [-2, 300])
+    assert (table.text("site").tolist(), table.is_numeric("site")) == (["a", "b"], False)
+
+
+@given(
+    st.lists(st.tuples(*[st.floats(-1e9, 1e9, allow_subnormal=False)] * 3), min_size=1, max_size=30),
+    st.sampled_from([",", ";", "\t", " "]),
+    st.booleans(),
+)
+def test_any_numbers_come_back(rows, separator, header):
+    lines = [separator.join("abc")] * header + [separator.join(map(repr, row)) for row in rows]
+    table = parse_table("\n".join(lines).encode())
+    assert table.names == (list("abc") if header else ["column1", "column2", "column3"])
+    np.testing.assert_allclose(
+        np.transpose([table.numbers(name) for name in table.names]), rows, rtol=1e-12, atol=1e-15
+    )
+
+
+def test_a_row_of_missing_values_keeps_its_place(saved):
+    table = stream.read_table(saved("u,y\n1,2\nNaN,#N/A\n\n3,\n"))
+    np.testing.assert_equal(table.numbers("y"), [2, np.nan, np.nan])
+    with pytest.raises(DataError, match="row 3, column 'y': the value is missing"):
+        table.numbers("y", allow_missing=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Title\nu,y\n1,2\n\n3,4o\n5,6\n", "row 5, column 'y': '4o' is not a number"),
+        ("u,y\nbad,2\n3,#DIV/0!\n5,6\n7,8\n", "row 3, column 'y': '#DIV/0!' is not a number"),
+        ("u,y\n" + "1,2\n" * 300_000 + "3,x\n", "row 300002, column 'y'"),
+        ('u,y\n1,"1,234"\n2,"5,678"\n', "'1,234' is not a number"),
+        ("u;y\n1,5;2,5\n2,5;1.234\n", "'1.234' is not a number"),
+        ("u,y\n1,2\n3,4\n5,6,7\n8,9\n1,2\n", "row 4 has 3 cells, not 2"),
+        ("u y z\n1 2 3\n4 6\n7 8 9\n", "row 3 has 2 cells, not 3"),
+        ('u,y\n1,2\n3,"4\n', "never closed"),
+        ("y,y\n1,2\n", "2 columns are named 'y'"),
+        ("u,v\n1,2\n", "no column 'y'; the columns are u, v"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_fault_is_named_by_row_and_column(saved, text, message):
+    with pytest.raises(DataError, match=f"table.csv: .*{message}"):
+        stream.read_table(saved(text)).numbers("y")
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "options"),
+    [
+        ("time", "2024-02-13T03:04:00Z", {}),
+        ("Time", "2024-02-13 05:04+02:00", {}),
+        ("datetime", "2024/02/13 03:04 UTC", {}),
+        ("time", "13/02/2024 03:04", {}),
+        ("time", "2/13/2024 3:04 AM", {}),
+        ("time", "13 Feb 2024 03:04", {}),
+        ("Date,Time", "13.02.2024,03:04", {}),
+        ("date,time", "20240213,03:04", {}),
+        ("year,month,day,hour,minute", "2024,2,13,3,4", {}),
+        ("time (seconds since 1970-01-01)", "1707793440", {}),
+        ("d,hm", "2024044,304", {"time": "d,hm", "time_format": "%Y%j %H%M"}),
+    ],
+)
+def test_spellings_of_a_time(saved, header, cells, options):
+    read = stream.read(saved(f"{header},Latitude,LON,sst (K)\n{cells},1,2,290\n"), **options)
+    assert read["time"].values[0] == np.datetime64("2024-02-13T03:04")
+    assert read["sst"].attrs["units"] == "K"
+
+
+def test_a_date_that_reads_both_ways_needs_its_format(saved):
+    path = saved("time,lat,lon,x\n01/02/2024,1,2,3\n,1,2,3\n")
+    with pytest.raises(DataError, match=r"row 2, column 'time': '01/02/2024' .* --time-format"):
+        stream.read(path)
+    read = stream.read(path, time_format="%d/%m/%Y")
+    assert (read["time"].values[0], rejections(read)) == (np.datetime64("2024-02-01"), {"time": 1})
+
+
+def test_a_usual_fill_value_is_not_taken_for_a_measurement(saved):
+    path = saved("lat,lon,x\n1,2,3\n2,3,-9999\n")
+    with pytest.raises(DataError, match="--fill -9999"):
+        stream.read(path)
+    assert [stream.read(path, fill=fill).sizes["obs"] for fill in (-9999, "none")] == [1, 2]
+
+
+def test_a_header_alone_is_an_empty_granule(saved):
+    assert stream.read(saved("time,lat,lon,x\n")).sizes["obs"] == 0
+
+
+def test_rules_on_text(saved):
+    assert stream.read(saved("lat,lon,x,kind\n1,2,3,IR\n2,3,4,VIS\n"), reject="kind == IR")["x"].values.tolist() == [4]
