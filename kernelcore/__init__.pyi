@@ -1,3 +1,15 @@
+from .composite import BSpline as BSpline
+from .composite import Columns as Columns
+from .composite import Morlet as Morlet
+from .composite import Product as Product
+from .composite import Sum as Sum
+from .composite import Wavelet as Wavelet
 from .errors import DataError as DataError
 from .errors import UsageError as UsageError
 from .kernels import Kernel as Kernel
+from .lp import LinearProgramme as LinearProgramme
+from .regressors import LPSVR as LPSVR
+from .regressors import EpsilonSVR as EpsilonSVR
+from .regressors import SparseLSSVR as SparseLSSVR
+from .wavelets import scaling_function as scaling_function
+from .wavelets import wavelet_function as wavelet_function

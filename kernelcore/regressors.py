@@ -1,0 +1,147 @@
+"""The three solvers as scikit-learn regressors."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from kernelcore.composite import FAMILIES, KERNEL_TYPES, AnyKernel, evaluate, named_kernel
+from kernelcore.fitting import Fit, Problem, Trend, candidate_rows
+
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+_COUNT = Interval(Integral, 1, None, closed="left")
+
+
+class _KernelRegressor(RegressorMixin, BaseEstimator):
+    kernel: AnyKernel | str
+    length: float | None
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "kernel": [StrOptions(set(FAMILIES)), *KERNEL_TYPES],
+        "length": [_POSITIVE, None],
+        "C": [_POSITIVE],
+        "epsilon": [_NOT_NEGATIVE],
+        "fit_intercept": ["boolean"],
+        "max_candidates": [_COUNT, None],
+        "n_support": [_COUNT],
+        "penalty": [_NOT_NEGATIVE],
+        "tol": [_POSITIVE],
+        "max_iter": [_COUNT],
+    }
+
+    def _solve(self, table: np.ndarray, target: np.ndarray) -> Fit:
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        self._validate_params()
+        table, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        length = self.length or float(np.sqrt(table.var(axis=0).sum() / 2)) or 1.0
+        self.kernel_ = named_kernel(self.kernel, length) if isinstance(self.kernel, str) else self.kernel
+        self.support_, self.dual_coef_, _, self.intercept_ = self._solve(table, target.astype(np.float64))
+        self.support_vectors_ = table[self.support_]
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        table = validate_data(self, X, dtype=np.float64, reset=False)
+        return self.intercept_ + evaluate(self.kernel_, self.support_vectors_, self.dual_coef_, table)
+
+
+class LPSVR(_KernelRegressor):
+    """Linear-programming SVR: minimises |w|_1 + C sum max(0, |y - f| - epsilon).
+
+    It keeps far fewer support vectors than `EpsilonSVR`, even at epsilon = 0, and takes kernels that are not positive
+    definite. Up to 5,656 samples every one is a candidate; beyond, as many as keep the kernel matrix to 256 MB.
+
+    Parameters
+    ----------
+    kernel, length
+        A kernel, or the name of one and its length. None is sqrt(sum of the columns' variances / 2).
+    fit_intercept
+        Whether f has an unpenalised constant. The published method has none.
+    max_candidates
+        A lower limit on the number of samples that may become support vectors.
+
+    Attributes
+    ----------
+    kernel_, support_, support_vectors_, dual_coef_, intercept_ : the model, as for the other two regressors.
+    objective_, duality_gap_ : the minimum, and the relative distance to a proven lower bound.
+    """
+
+    def __init__(
+        self,
+        kernel: AnyKernel | str = "gaussian",
+        *,
+        length: float | None = None,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        fit_intercept: bool = True,
+        max_candidates: int | None = None,
+    ) -> None:
+        self.kernel, self.length, self.C, self.epsilon = kernel, length, C, epsilon
+        self.fit_intercept, self.max_candidates = fit_intercept, max_candidates
+
+    def _solve(self, table: np.ndarray, target: np.ndarray) -> Fit:
+        trend: Trend = "constant" if self.fit_intercept else "none"
+        problem = Problem(self.kernel_, table, target, trend, candidate_rows(table, self.max_candidates))
+        fit = problem.lp(self.C, self.epsilon)
+        self.objective_, self.duality_gap_ = problem.certificate.objective, problem.certificate.gap
+        return fit
+
+
+class EpsilonSVR(_KernelRegressor):
+    """Ordinary epsilon-SVR, as `sklearn.svm.SVR` but with any kernel of this package. Up to 10,000 samples.
+
+    `kernel`, `length` and the fitted attributes are those of `LPSVR`; `n_iter_` counts the solver's steps.
+    """
+
+    def __init__(
+        self,
+        kernel: AnyKernel | str = "gaussian",
+        *,
+        length: float | None = None,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        tol: float = 1e-3,
+        max_iter: int = 1_000_000,
+    ) -> None:
+        self.kernel, self.length, self.C, self.epsilon = kernel, length, C, epsilon
+        self.tol, self.max_iter = tol, max_iter
+
+    def _solve(self, table: np.ndarray, target: np.ndarray) -> Fit:
+        problem = Problem(self.kernel_, table, target, "constant", np.arange(len(table)))
+        fit = problem.svr(self.C, self.epsilon, self.tol, self.max_iter)
+        self.n_iter_ = problem.outcome.iterations
+        if not problem.outcome.converged:
+            warnings.warn("epsilon-SVR reached max_iter; scale the data or lower C", ConvergenceWarning, stacklevel=3)
+        return fit
+
+
+class SparseLSSVR(_KernelRegressor):
+    """Sparse least-squares SVR: at most `n_support` samples, chosen to minimise |y - f|^2 + penalty w'Kw.
+
+    The other parameters and the fitted model are those of `LPSVR`.
+    """
+
+    def __init__(
+        self,
+        kernel: AnyKernel | str = "gaussian",
+        *,
+        length: float | None = None,
+        n_support: int = 32,
+        penalty: float = 1e-3,
+        max_candidates: int | None = None,
+    ) -> None:
+        self.kernel, self.length, self.n_support, self.penalty = kernel, length, n_support, penalty
+        self.max_candidates = max_candidates
+
+    def _solve(self, table: np.ndarray, target: np.ndarray) -> Fit:
+        problem = Problem(self.kernel_, table, target, "constant", candidate_rows(table, self.max_candidates))
+        return problem.lssvr(self.n_support, self.penalty)
