@@ -1,0 +1,11 @@
+from .limits import DivergenceError as DivergenceError
+from .limits import DivergenceWarning as DivergenceWarning
+from .local import LocalSelector as LocalSelector
+from .local import RecursiveSelector as RecursiveSelector
+from .narx import NARX as NARX
+from .order import Orders as Orders
+from .order import determine_order as determine_order
+from .scores import goodness_of_fit as goodness_of_fit
+from .scores import rmse as rmse
+from .settings import Settings as Settings
+from .stepwise import StepwiseSelector as StepwiseSelector

@@ -1,0 +1,44 @@
+"""How well a prediction fits, and what is left in its residuals."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelcore.errors import DataError
+
+
+def _paired(y: ArrayLike, predicted: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    measured, modelled = (np.asarray(values, dtype=np.float64).reshape(-1) for values in (y, predicted))
+    if len(measured) != len(modelled):
+        raise DataError(f"there are {len(measured)} measured values but {len(modelled)} predicted")
+    known = ~(np.isnan(measured) | np.isnan(modelled))
+    if not known.any():
+        raise DataError("no row has both a measured and a predicted value")
+    return measured[known], modelled[known]
+
+
+def root_mean_square(residuals: np.ndarray) -> float:
+    """Infinite if any is missing, as after a run has diverged."""
+    mean_square = float(residuals @ residuals) / len(residuals)
+    return np.inf if math.isnan(mean_square) else math.sqrt(mean_square)
+
+
+def rmse(y: ArrayLike, predicted: ArrayLike) -> float:
+    """The root of the mean squared error, over the rows where neither is missing."""
+    measured, modelled = _paired(y, predicted)
+    return root_mean_square(measured - modelled)
+
+
+def goodness_of_fit(y: ArrayLike, predicted: ArrayLike) -> float:
+    """1 - |y - predicted| / |y - mean(y)|: 1 is perfect and 0 is no better than the mean. NaN for a constant y."""
+    measured, modelled = _paired(y, predicted)
+    return 1 - rmse(measured, modelled) / float(measured.std()) if np.ptp(measured) else np.nan
+
+
+def correlations(residual: np.ndarray, signal: np.ndarray, lags: np.ndarray) -> np.ndarray:
+    """The correlation of residual[n] with signal[n - lag], for each lag."""
+    left, right = (np.nan_to_num(values - np.nanmean(values)) for values in (residual, signal))
+    size, norm = len(left), np.linalg.norm(left) * np.linalg.norm(right)
+    sums = [left[max(lag, 0) : size + min(lag, 0)] @ right[max(-lag, 0) : size - max(lag, 0)] for lag in lags]
+    return np.array(sums) / (norm or 1.0)

@@ -1,0 +1,118 @@
+"""Everything that decides a NARX fit. What is left as None is chosen from the training data."""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+
+from identification.records import Lags
+from kernelcore.composite import FAMILIES, KERNEL_TYPES, AnyKernel, Columns, Product, Sum
+from kernelcore.errors import UsageError
+
+LONGEST_LAG = 10_000
+_BY_NAME = {kind.name: kind for kind in reversed(KERNEL_TYPES)}
+
+
+def kernel_from(table: Any) -> AnyKernel:
+    """A kernel from a mapping of its fields, as in a settings or model file. A kernel passes through."""
+    if isinstance(table, KERNEL_TYPES):
+        return table
+    if not isinstance(table, dict) or not isinstance(table.get("name"), str):
+        raise UsageError("a kernel is a table with a name, such as {name = 'gaussian', length = 2}")
+    kind, fields = _BY_NAME.get(table["name"], KERNEL_TYPES[0]), dict(table)
+    if unknown := set(fields) - set(kind.__dataclass_fields__):
+        raise UsageError(f"the {table['name']} kernel has no setting {min(unknown)!r}")
+    if kind is Columns:
+        fields["kernel"] = kernel_from(fields.get("kernel"))
+    elif kind in (Sum, Product) and isinstance(fields.get("parts"), list | tuple):
+        fields["parts"] = [kernel_from(part) for part in fields["parts"]]
+    try:
+        return kind(**fields)
+    except TypeError:
+        raise UsageError(f"a setting of the {table['name']} kernel is missing or of the wrong type") from None
+
+
+def _kernel_or_family(value: Any) -> Any:
+    if isinstance(value, str) and value not in FAMILIES:
+        raise UsageError(f"unknown kernel {value!r}; choose from {', '.join(FAMILIES)}")
+    return value if value is None or isinstance(value, str) else kernel_from(value)
+
+
+_LAGS = TypeAdapter(list[Annotated[int, Field(ge=0, le=LONGEST_LAG)]])
+
+
+def _lag_list(value: Any) -> tuple[int, ...]:
+    try:
+        if np.isscalar(value):
+            return tuple(range(1, _LAGS.validate_python([value])[0] + 1))
+        return tuple(sorted(set(_LAGS.validate_python(list(value)))))
+    except (ValidationError, TypeError):
+        raise UsageError(f"lags are whole numbers from 0 to {LONGEST_LAG}, not {value!r}") from None
+
+
+def _output_lags(value: Any) -> Any:
+    if value is not None and 0 in (value := _lag_list(value)):
+        raise UsageError("the output's lags start at 1")
+    return value
+
+
+def _input_lags(value: Any) -> Any:
+    if value is None:
+        return None
+    each = isinstance(value, list | tuple | np.ndarray) and not all(map(np.isscalar, value))
+    return tuple(map(_lag_list, value if each else [value]))
+
+
+class Settings(BaseModel):
+    """The keywords of `NARX`, and the keys of its settings file. docs/identification.md describes each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    y_lags: Annotated[tuple[int, ...] | None, BeforeValidator(_output_lags)] = None
+    u_lags: Annotated[tuple[tuple[int, ...], ...] | None, BeforeValidator(_input_lags)] = None
+    max_lag: int = Field(default=10, ge=1, le=50)
+
+    kernel: Annotated[Any, BeforeValidator(_kernel_or_family)] = None
+    input_kernel: Annotated[Any, BeforeValidator(lambda value: value and kernel_from(value))] = None
+    structure: Literal["composite", "joint", "outputs", "inputs"] | None = None
+    linear: bool = True
+    scale: bool = True
+    saturation: bool = True
+
+    solver: Literal["lssvr", "lp", "svr"] | None = None
+    C: float | None = Field(default=None, gt=0, lt=1e15)
+    epsilon: float | None = Field(default=None, ge=0, lt=1e15)
+    n_support: int | None = Field(default=None, ge=0, le=1000)
+    penalty: float | None = Field(default=None, ge=0)
+    refine: bool | None = None
+
+    folds: int = Field(default=4, ge=2, le=20)
+    horizon: int | None = Field(default=None, ge=1)
+    average: int = Field(default=4, ge=1, le=20)
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        has_tube = self.solver in ("lp", "svr")
+        for name in ("n_support", "penalty") if has_tube else ("C", "epsilon"):
+            if getattr(self, name) is not None:
+                raise UsageError(f"{name} is a setting of the solver {'lssvr' if has_tube else 'lp or svr'}")
+        if self.input_kernel and not (isinstance(self.kernel, KERNEL_TYPES) and self.structure in (None, "composite")):
+            raise UsageError("input_kernel needs the composite structure, and a full kernel for the outputs")
+        if self.n_support == 0 and not self.linear:
+            raise UsageError("a model needs support vectors or a linear part")
+        return self
+
+    def lags(self, inputs: int, otherwise: Lags | None = None) -> Lags:
+        """The lags that are set, with one list repeated for every input, and those of `otherwise` for the rest."""
+        otherwise = otherwise or Lags((), ())
+        u = otherwise.u if self.u_lags is None else self.u_lags * inputs if len(self.u_lags) == 1 else self.u_lags
+        if len(u) != inputs or (not inputs and any(self.u_lags or ())):
+            raise UsageError(f"u_lags has lags for {len(self.u_lags or ())} inputs, but there are {inputs}")
+        return Lags(otherwise.y if self.y_lags is None else self.y_lags, u)
+
+
+def explain(error: ValidationError) -> str:
+    """The first complaint, on one line."""
+    first = error.errors()[0]
+    message = "unknown setting" if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
+    return ": ".join(filter(None, [".".join(map(str, first["loc"])), message]))

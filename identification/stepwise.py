@@ -1,0 +1,190 @@
+"""Global variable selection: forward and backward steps on the leave-one-out error of a nearest-neighbour mean."""
+
+import heapq
+import itertools
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import validate_data
+
+from identification.columns import redundant_columns, standardise
+from identification.selector import Selector
+from kernelcore.errors import DataError
+from kernelcore.neighbours import NeighbourMeans
+
+Subset = tuple[int, ...]
+
+NEIGHBOUR_COUNTS = np.array([3, 5, 8, 12, 20, 32])
+_MOST_QUERIES = 2000
+_FIRST_LAP = 48
+_FIRST_HEAT = 500
+_GROWTH = 4
+_FINALISTS = 4
+_PATIENCE = 2
+
+
+class StepwiseSelector(Selector):
+    """Select the variables that predict the target best together, whatever the shape of the dependence.
+
+    Each step adds the best variable, tries the best set two sizes down with every pair (which finds pure
+    interactions), and then exchanges variables while that helps. Time and memory grow linearly with the samples,
+    and time with the square of the number of variables.
+
+    Parameters
+    ----------
+    n_features_to_select
+        None takes the smallest set whose error is within `tolerance` of the least.
+    max_features
+        The largest set to try. The search also ends two sizes after the error last fell.
+    tolerance
+        As a fraction of the least error.
+    pairs
+        Whether to take the pair step.
+    leave_out
+        For rows in time order: how many rows on each side of a sample may not serve as its neighbours.
+
+    Attributes
+    ----------
+    support_ : boolean mask of the chosen variables.
+    subsets_ : the best set found of each size, from the empty one on.
+    errors_ : their mean squared leave-one-out errors, relative to that of the empty set.
+    n_neighbors_ : the number of neighbours that suited the chosen set.
+    importances_ : by how much that relative error rises without a chosen variable, or falls with another one added.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
+        "max_features": [Interval(Integral, 1, None, closed="left")],
+        "tolerance": [Interval(Real, 0, None, closed="left")],
+        "pairs": ["boolean"],
+        "leave_out": [Interval(Integral, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        n_features_to_select: int | None = None,
+        *,
+        max_features: int = 10,
+        tolerance: float = 0.05,
+        pairs: bool = True,
+        leave_out: int = 0,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.max_features = max_features
+        self.tolerance = tolerance
+        self.pairs = pairs
+        self.leave_out = leave_out
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        self._validate_params()
+        least_rows = NEIGHBOUR_COUNTS[0] + 2 * self.leave_out + 2
+        table, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=least_rows)
+        usable = sorted(set(range(table.shape[1])) - set(redundant_columns(table)))
+        if (self.n_features_to_select or 0) > len(usable):
+            raise DataError(f"cannot select {self.n_features_to_select} of {len(usable)} distinct, varying columns")
+        judge = _Judge(standardise(table), standardise(target.astype(np.float64)), self.leave_out)
+        self.subsets_ = self._search(judge, usable)
+        self.errors_ = np.array([judge.error(subset) for subset in self.subsets_])
+        size = self.n_features_to_select or int(np.argmax(self.errors_ <= (1 + self.tolerance) * self.errors_.min()))
+        chosen = self.subsets_[size]
+        self.support_ = np.isin(np.arange(table.shape[1]), chosen)
+        self.n_neighbors_ = judge.best_count(chosen)
+        self.importances_ = np.zeros(table.shape[1])
+        for column in usable:
+            without, with_it = _joined(set(chosen) - {column}), _joined(chosen, [column])
+            self.importances_[column] = judge.error(without) - judge.error(with_it)
+        return self
+
+    def _search(self, judge: "_Judge", usable: list[int]) -> list[Subset]:
+        best: list[Subset] = [()]
+        for size in range(1, min(self.n_features_to_select or self.max_features, len(usable)) + 1):
+            trials = _extended(best[-1], usable, 1)
+            if self.pairs and size >= 2:
+                trials += _extended(best[-2], usable, 2)
+            subset, before = judge.best(trials), None
+            while subset != before:
+                smaller = itertools.combinations(subset, size - 1)
+                exchanged = [trial for kept in smaller for trial in _extended(kept, usable, 1)]
+                subset, before = min(subset, judge.best(exchanged), key=judge.error), subset
+            best.append(subset)
+            least = int(np.argmin([judge.error(subset) for subset in best]))
+            if self.n_features_to_select is None and size - least >= _PATIENCE:
+                break
+        return best
+
+
+def _joined(*groups: Iterable[int]) -> Subset:
+    return tuple(sorted(set().union(*groups)))
+
+
+def _extended(subset: Subset, usable: list[int], by: int) -> list[Subset]:
+    others = [column for column in usable if column not in subset]
+    return [_joined(subset, added) for added in itertools.combinations(others, by)]
+
+
+class _Judge:
+    """The errors of subsets, remembered. On many rows, subsets first race on ever larger samples of them."""
+
+    def __init__(self, table: np.ndarray, target: np.ndarray, leave_out: int) -> None:
+        shuffled = np.random.default_rng(0).permutation(len(table))
+        sizes = itertools.takewhile(lambda size: 2 * size <= len(table), (_FIRST_HEAT * _GROWTH**n for n in range(3)))
+        self._heats = [_Heat(table, target, shuffled[:size], leave_out) for size in sizes if size > 4 * leave_out]
+        self._final = _Heat(table, target, shuffled, leave_out)
+
+    def error(self, subset: Subset) -> float:
+        return self._final.error(subset)
+
+    def best_count(self, subset: Subset) -> int:
+        return self._final.best_count(subset)
+
+    def best(self, subsets: list[Subset]) -> Subset:
+        field = sorted(set(subsets))
+        for heat in self._heats:
+            if len(field) > _FINALISTS:
+                field = heat.leaders(field, max(_FINALISTS, len(field) // (2 * _GROWTH)))
+        return self._final.leaders(field, 1)[0]
+
+
+class _Heat:
+    """Leave-one-out errors within a sample of the rows, measured at no more than `_MOST_QUERIES` of them."""
+
+    def __init__(self, table: np.ndarray, target: np.ndarray, sample: np.ndarray, leave_out: int) -> None:
+        rows, queries = np.sort(sample), sample[:_MOST_QUERIES]
+        self._means = NeighbourMeans(table[rows], target[rows])
+        self._queries, self._wanted = table[queries].astype(np.float32), target[queries, None]
+        self._left_out = np.searchsorted(rows, queries[:, None] + [-leave_out, leave_out + 1])
+        self.counts = NEIGHBOUR_COUNTS[len(rows) - np.ptp(self._left_out, axis=1).max() > NEIGHBOUR_COUNTS]
+        # Each subset's least sum of squares so far, the queries it has passed, and the sum for each count.
+        baseline = float(np.sum(self._wanted**2))
+        self._progress: dict[Subset, tuple[float, int, np.ndarray]] = {(): (baseline, len(queries), np.zeros(1))}
+
+    def leaders(self, subsets: list[Subset], count: int) -> list[Subset]:
+        """The best subsets. Only the one in the lead advances, so a poor one is dropped after a few queries."""
+        field = [(self._progress.setdefault(subset, (0.0, 0, np.zeros(1)))[0], subset) for subset in subsets]
+        heapq.heapify(field)
+        finished: list[Subset] = []
+        while len(finished) < count:
+            _, subset = heapq.heappop(field)
+            _, passed, sums = self._progress[subset]
+            if passed >= len(self._queries):
+                finished.append(subset)
+                continue
+            lap = slice(passed, passed + max(_FIRST_LAP, passed))
+            misfit = self._means(self._queries[lap], subset, self.counts, self._left_out[lap]) - self._wanted[lap]
+            sums = sums + np.einsum("ij,ij->j", misfit, misfit)
+            self._progress[subset] = min(sums.tolist()), lap.stop, sums
+            heapq.heappush(field, (self._progress[subset][0], subset))
+        return finished
+
+    def error(self, subset: Subset) -> float:
+        self.leaders([subset], 1)
+        baseline = self._progress[()][0]
+        return self._progress[subset][0] / baseline if baseline else 1.0
+
+    def best_count(self, subset: Subset) -> int:
+        self.leaders([subset], 1)
+        return int(self.counts[self._progress[subset][2].argmin()])
