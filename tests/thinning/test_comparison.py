@@ -114,6 +114,11 @@ def test_a_loss_is_called_a_loss(swath):
     assert at_asked(table).scored.iloc[0] == pytest.approx(0.2 * swath.sizes["obs"], rel=0.1)
 
 
+def test_a_method_that_misses_the_count_is_named(swath):
+    flat = xr.ones_like(swath[["eastward_wind"]])
+    assert "The count is not equal for svr" in verdict(thinning.compare(flat, methods=["svr"]))[-1]
+
+
 def test_scores_that_need_a_companion_are_left_out_without_it(swath):
     table = thinning.compare(swath[["eastward_wind"]], methods=["box"], max_gap=150)
     assert set(table.score) == {"own", "withheld", "noisy"}
@@ -147,5 +152,8 @@ def test_the_share_needed_to_match_is_read_off_each_curve():
 def test_what_cannot_be_compared_is_refused(swath):
     with pytest.raises(DataError, match="there are 12"):
         thinning.compare(swath.isel(obs=slice(12)))
+    hourly = scattered(150, 0, time=np.arange(150).astype("datetime64[h]")).assign(value=("obs", np.arange(150.0)))
+    with pytest.raises(DataError, match="its own pass"):
+        thinning.compare(hourly, methods=[])
     with pytest.raises(UsageError, match="unknown method 'kriging'"):
         thinning.compare(swath, methods=["kriging"])

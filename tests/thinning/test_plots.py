@@ -61,6 +61,13 @@ def test_the_close_up_shows_one_pass(swath):
     assert len(scene.seeds()[0]) == pytest.approx(len(scene.model.fits.seed) / 2, abs=2)
 
 
+def test_the_caption_names_the_layer_and_category(swath):
+    rows = swath.sizes["obs"]
+    aloft = swath.assign_coords(pressure=("obs", np.full(rows, 25e3)), kind=("obs", np.full(rows, "IR")))
+    scene = Scene(thinning.thin(aloft.assign_attrs(categories="kind")), centre=(-10, 190), width=500)
+    assert scene.caption() == "500 km across, around 10°S 170°W, kind IR, 200 to 300 hPa"
+
+
 def test_the_panels_hold_the_data(swath, kept):
     figure = thinning.plot(kept, swath, variable="northward_wind", centre=(90, 0), width=4000, diagnostics=True)
     panels = {axes.get_title(): axes for axes in figure.axes}

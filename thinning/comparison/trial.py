@@ -64,6 +64,11 @@ class Trial:
             "withheld": analysis.krige(values, _TRUSTING),
             "noisy": analysis.krige(values, _WARY),
         }
+        if np.isnan(estimates["withheld"]).all():
+            raise DataError(
+                "no withheld observation has a kept one in its own pass, layer and category;"
+                " raise max_minutes_apart or layer_hpa if they should meet"
+            )
         if has_companion(self.withheld, "_background"):
             increment = analysis.increment(values - columns(kept, self._names, "_background"), _ASSIMILATING)
             estimates["assimilated"] = columns(self.withheld, self._names, "_background") + increment

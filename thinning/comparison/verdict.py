@@ -58,8 +58,10 @@ def verdict(table: pd.DataFrame) -> list[str]:
     asked = at_asked(table)
     ours, rival = asked.index[0], asked.rmse.iloc[1:].idxmin()
     lines = [f"At {asked.kept.iloc[0]:.1%} kept, {ours} has {_margin(asked)}, at withheld observations."]
-    if (need := needs(table)[rival]).bound != "under" and len(table.budget.unique()) > 1:
+    if not (need := needs(table)[rival]).bound:
         lines.append(f"To match {ours}, {rival} must keep {need}.")
+    elif need.bound == "over" and need.kept > 1.5 * asked.kept.iloc[0]:
+        lines.append(f"At no fraction tried, up to {need.kept:.0%}, does {rival} match it.")
     for score, against, words in (
         ("withheld", "truth", "Against the known truth"),
         ("noisy", "observations", "When the analysis trusts each value less"),
@@ -67,6 +69,12 @@ def verdict(table: pd.DataFrame) -> list[str]:
     ):
         if len(rows := at_asked(table, score, against)) > 1:
             lines.append(f"{words}, it has {_margin(rows)}.")
+    wanted = asked["count"].iloc[0]
+    for method, count in asked["count"].items():
+        if abs(count - wanted) > max(2, 0.03 * wanted):
+            lines.append(
+                f"The count is not equal for {method}, which came no nearer to {wanted:,.0f} than {count:,.0f}."
+            )
     return lines
 
 

@@ -86,7 +86,7 @@ def close_ups(figure: Any, panels: Panels) -> None:
     panels.errors(errors)
     _colour_bar(restored, panels.field_colours, panels.scene)
     _colour_bar(errors, panels.error_colours, panels.scene)
-    figure.supxlabel(f"Close-up, {panels.scene.close_up}", size=9)
+    figure.supxlabel(f"Close-up, {panels.scene.caption()}", size=9)
 
 
 def diagnosis(figure: Any, panels: Panels) -> None:
@@ -110,7 +110,7 @@ def _kept_alone(figure: Any, panels: Panels) -> None:
     )
     panels.all_kept(overview)
     panels.kept_points(close_up)
-    close_up.set_xlabel(str(panels.scene.close_up), size=8)
+    close_up.set_xlabel(panels.scene.caption(), size=8, wrap=True)
     _colour_bar(close_up, panels.field_colours, panels.scene)
     panels.weight_histogram(figure.add_subplot(grid[3]))
 

@@ -1,6 +1,6 @@
 """Maps on which the date line and the poles are places like any other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,11 @@ class Region:
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         """Latitudes and longitudes along the four edges."""
         along, end = np.linspace(-1, 1, 60), np.ones(60)
-        x, y = np.c_[[along, end], [along, -end], [end, along], [-end, along]] * self.width / 2 / EARTH_KM
+        return self.locate(*np.c_[[along, end], [along, -end], [end, along], [-end, along]] * self.width / 2)
+
+    def locate(self, right: np.ndarray, above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of `project`."""
+        x, y = right / EARTH_KM, above / EARTH_KM
         squares = x**2 + y**2
         shrink = np.sqrt(1 - squares / 4)
         return to_lat_lon(np.c_[x * shrink, y * shrink, 1 - squares / 2] @ self._frame())
@@ -109,10 +113,13 @@ class Globe:
 
 def map_of_all(lat: np.ndarray, lon: np.ndarray, margin: float) -> Region | Globe:
     """The smallest map that shows every point, with some km to spare."""
-    middle = to_lat_lon(to_xyz(lat, lon).mean(axis=0, keepdims=True))
-    around = Region(float(middle[0][0]), float(middle[1][0]), 1.0)
-    width = 2.1 * float(np.abs(around.project(lat, lon)).max()) + 2 * margin
-    return Region(around.lat, around.lon, width) if width <= _WIDEST_REGION_KM else Globe()
+    around = Region(*(angle.item() for angle in to_lat_lon(to_xyz(lat, lon).mean(axis=0))), width=0.0)
+    points = np.array(around.project(lat, lon))
+    if not np.abs(points).max() <= _WIDEST_REGION_KM / 2:
+        return Globe()
+    middle = (points.min(axis=1) + points.max(axis=1)) / 2
+    around = Region(*(angle.item() for angle in around.locate(*middle)), width=0.0)
+    return replace(around, width=2.1 * float(np.abs(around.project(lat, lon)).max()) + 2 * margin)
 
 
 def _round_angles(span: np.ndarray) -> np.ndarray:

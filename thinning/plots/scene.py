@@ -76,6 +76,16 @@ class Scene:
     def model(self) -> Model | None:
         return read_model(self.kept)[0] if "model_weight" in self.kept else None
 
+    def caption(self) -> str:
+        """Where the close-up is, and of which layer and categories."""
+        parts = [str(self.close_up)]
+        for name, column in clocks.group_columns(self.kept, self.settings).items():
+            label, depth = column[self._focus], self.settings.layer_hpa
+            parts.append(
+                f"{label * depth:g} to {(label + 1) * depth:g} hPa" if name == "pressure" else f"{name} {label}"
+            )
+        return ", ".join(parts)
+
     def seeds(self) -> tuple[np.ndarray, np.ndarray]:
         """Latitude and longitude of the seeds of the cells in the close-up's pass, layer and category."""
         assert self.model is not None
