@@ -10,10 +10,9 @@ from kernelcore.errors import UsageError
 from stream.readers.granule import open_granule
 from stream.readers.screening import REASONS
 from stream.settings.input import InputSettings
-from thinning.observations import DIMENSION, value_names
+from thinning.observations import DIMENSION, SPIKES, value_names
 
 KEPT_ROWS = "model_kept_row"
-SPIKES = "model_spike_source_index"
 _KEPT = {
     "long_name": "whether the thinning kept this row",
     "flag_values": np.arange(2, dtype=np.int8),

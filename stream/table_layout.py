@@ -11,7 +11,7 @@ from kernelcore.errors import DataError
 SPACES = " "
 # In order of preference: a file with semicolons may have a comma in every number, and any file may have spaces.
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
-_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"(?!\d+\.\d\d?\.\d+$)[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")  # but not 13.02.2024
 _MISSING = ("", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "-nan", "null", "none")
 MISSING = {spell(word) for word in _MISSING for spell in (str.lower, str.upper, str.title)} | {"NaN"}
 _UNITS = re.compile(r"|[(\[].*[)\]]")
@@ -62,6 +62,8 @@ def find_layout(lines: list[str]) -> TableLayout:
         below = range(header + 1, first)
         first = next((n for n in below if any(map(is_number, rows[n])) and lines[n][0] != "#"), first)
         names = rows[header]
+        if any(any(cells) for cells in columns[len(names) :]):
+            raise DataError(f"the header in row {header + 1} has {len(names)} names for {width} columns; name them all")
     names = [name or f"column{number}" for number, name in enumerate(names + [""] * (width - len(names)), 1)]
     return TableLayout(separator, _find_decimal(rows[first:], separator), names, first, labels)
 

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import netCDF4
@@ -13,7 +13,7 @@ import pandas as pd
 
 from kernelcore.errors import DataError
 from stream.readers.container import Container, Variable, refuse_too_many
-from stream.settings.profile import Profile, Rule
+from stream.settings.profile import Packing, Profile, Rule
 from stream.tables import listing
 
 Rows = np.ndarray | slice
@@ -38,9 +38,9 @@ def split_level(source: str) -> tuple[str, tuple[int, ...]]:
 class Column:
     """One stored value for each row."""
 
-    def __init__(self, variable: Variable, stored: np.ndarray, profile: Profile) -> None:
+    def __init__(self, variable: Variable, stored: np.ndarray, packing: Packing, fills: Sequence[float] = ()) -> None:
         self.name, self.attributes, self.is_text = variable.name, variable.attributes, variable.is_text
-        self._profile = profile
+        self._names, self._fills = packing, fills
         self._signed = stored.dtype
         if stored.dtype.kind == "i" and str(self.attributes.get("_Unsigned")).lower() == "true":
             stored = stored.view(stored.dtype.str.replace("i", "u"))
@@ -48,9 +48,9 @@ class Column:
         if self.is_text and self.words is None:
             stored, self.words = pd.factorize(stored, use_na_sentinel=False)
         self.stored = stored
-        self.units = str(self.attributes.get(profile.packing.units, "")).strip()
-        self._scale = self._packing(profile.packing.scale, 1.0)
-        self._offset = self._packing(profile.packing.offset, 0.0)
+        self.units = str(self.attributes.get(packing.units, "")).strip()
+        self._scale = self._packing(packing.scale, 1.0)
+        self._offset = self._packing(packing.offset, 0.0)
 
     @property
     def is_whole(self) -> bool:
@@ -133,12 +133,12 @@ class Column:
     @functools.cached_property
     def _limits(self) -> tuple[float, float, set[float]]:
         """The valid range and the fill values, as stored."""
-        fills = self._stored_numbers(self._profile.packing.fill)
+        fills = self._stored_numbers(self._names.fill)
         if not fills and "_default_fill" in self.attributes and self.stored.itemsize > 1:
             fills = [netCDF4.default_fillvals.get(self.stored.dtype.str[1:], math.nan)]
-        fills += [*self._stored_numbers("missing_value"), *(fill for fill in self._profile.fill if fill != "none")]
+        fills += [*self._stored_numbers("missing_value"), *self._fills]
         low, high = -math.inf, math.inf
-        if len(both := self._range(self._profile.packing.valid_range)) == 2:
+        if len(both := self._range(self._names.valid_range)) == 2:
             low, high = both
         return [*self._range("valid_min"), low][0], [*self._range("valid_max"), high][0], set(fills)
 
@@ -199,7 +199,10 @@ class Columns:
         if source not in self._loaded:
             variable = self._variable(source)
             stored = self._flatten(variable, source) if self.rows else np.empty(0, int if variable.is_text else float)
-            self._loaded[source] = Column(variable, stored, self._profile)
+            measured = any(source in (each.source, each.speed) for each in self._profile.variables.values())
+            # A fill value of zero cannot be meant for flags, directions and the equator.
+            fills = [fill for fill in self._profile.fill if fill != "none" and (fill or measured)]
+            self._loaded[source] = Column(variable, stored, self._profile.packing, fills)
         return self._loaded[source]
 
     def _variable(self, source: str) -> Variable:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from functools import cached_property
 
 from kernelcore.errors import DataError
@@ -18,6 +19,8 @@ _SIGNS = {
     "time": ("time", r"\w+ since .*", ("time", "datetime", "date_time", "timestamp", "time_utc", "date")),
     "pressure": ("air_pressure", r"(?!)", ("pressure", "air_pressure")),
 }
+CALENDAR_PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
+_TIME_NAME = re.compile(r"(?i:(^|[_ ])(time|date|utc))|[a-z](Time|Date)")
 _DIRECTION_NAME = re.compile(r"(?i:(^|[^a-z])(w|wind)?dir(ection)?($|[^a-z])|^wd$)|[a-z]Dir(ection)?($|[^a-z])")
 _CONVENTIONS: dict[str, Convention] = {"wind_from_direction": "from", "wind_to_direction": "towards"}
 
@@ -53,11 +56,13 @@ class Conventions:
     def find(self, role: str, beside: str | None) -> str | None:
         """The latitude, longitude, time or pressure that belongs to the variable `beside`."""
         standard_name, units, names = _SIGNS[role]
-        tests = [
+        tests: list[Callable[..., object]] = [
             lambda name: self.attribute(name, "standard_name") == standard_name,
             lambda name: re.fullmatch(units, self.attribute(name, "units"), re.IGNORECASE),
             *(lambda name, usual=usual: leaf(name).lower().replace(" ", "_") == usual for usual in names),
         ]
+        if role == "time":  # better asked about than passed over, which would let separate passes share a fit
+            tests.append(lambda name: _TIME_NAME.search(leaf(name)))
         named = set(map(leaf, self.attribute(beside, "coordinates").split() if beside else []))
         home = beside.rpartition("/")[0] if beside else ""
         own = [name for name in self._names if leaf(name) in named]
@@ -76,12 +81,12 @@ class Conventions:
         place = {size for role in ("lat", "lon") for name in self._coordinates(role) for size in self._spread(name)}
         taken = {name.lower() for name in taken} | {name.lower() for name in self._coordinates("lat", "lon", "time")}
         taken |= {(name + suffix).lower() for name in self._names for suffix in COMPANIONS}
-        taken |= {*PLACE_COLUMNS, "count", "kept", "reason"}
+        taken |= {*PLACE_COLUMNS, *CALENDAR_PARTS, "count", "kept", "reason"}
 
         def is_measured(name: str) -> bool:
             variable = self.variable(name)
             flag = any(key.startswith("flag_") for key in variable.attributes)
-            return not (variable.is_text or flag) and (not place or bool(place & variable.sizes.keys()))
+            return not (variable.is_text or flag) and (not place or bool(place & self._spread(name)))
 
         return [name for name in self._names if name.lower() not in taken and is_measured(name)]
 
@@ -111,8 +116,8 @@ class Conventions:
             or re.fullmatch(units, self.attribute(name, "units"), re.IGNORECASE)
         ]
 
-    def _spread(self, name: str) -> set[str]:
-        return {dimension for dimension, size in self.variable(name).sizes.items() if size > 1}
+    def _spread(self, name: str) -> set[tuple[str, int]]:
+        return {(dimension, size) for dimension, size in self.variable(name).sizes.items() if size > 1}
 
     def _fits(self, name: str, beside: str) -> bool:
         return name != beside and self._spread(name) <= self._spread(beside)

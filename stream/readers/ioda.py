@@ -1,14 +1,18 @@
 """An IODA file lists its own variables, so its profile is completed from its groups."""
 
+import math
+
 import numpy as np
 
 from stream.ioda_names import FROM_IODA, WORST_USABLE_MARK, with_channel
 from stream.readers.columns import Column
-from stream.readers.container import Container
+from stream.readers.container import Container, refuse_too_many
 from stream.settings.profile import Profile, Quantity
 
 
-def complete(profile: Profile, container: Container) -> Profile:
+def complete(profile: Profile, container: Container, max_observations: int) -> Profile:
+    if positions := container.get(str(profile.lat)):
+        refuse_too_many(math.prod(positions.sizes.values()), max_observations)
     names = [name.removeprefix("ObsValue/") for name in container.names() if name.startswith("ObsValue/")]
     variables = {}
     if {"windSpeed", "windDirection"} <= set(names) and "windEastward" not in names:
@@ -33,10 +37,11 @@ def _quantity(container: Container, profile: Profile, name: str, level: str) -> 
         return f"{group}/{name}{level}" if container.has(f"{group}/{name}") else None
 
     def is_filled(group: str) -> bool:
+        """Converters write these groups even when they have nothing to put in them."""
         marks = container.get(f"{group}/{name}")
         if marks is None or level:
             return marks is not None
-        return not Column(marks, np.ravel(marks.load(())), profile).absent().all()
+        return not Column(marks, np.ravel(marks.load(())), profile.packing).absent().all()
 
     groups = [group for group in ("PreQC", "QualityMarker") if is_filled(group)]
     return Quantity(

@@ -6,12 +6,12 @@ import pandas as pd
 from kernelcore.errors import DataError
 from stream import times
 from stream.readers.columns import Column, Columns
-from stream.readers.conventions import leaf
+from stream.readers.conventions import CALENDAR_PARTS, leaf
 from stream.readers.recipe import is_fixed_time
 from stream.settings.profile import Profile
 
+_STEPS = 1e10  # in a degree of longitude
 _PASCALS_IN = {"pa": 1, "hpa": 100, "mb": 100, "mbar": 100, "millibar": 100, "millibars": 100, "kpa": 1000}
-_CALENDAR_PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
 
 
 def read_position(columns: Columns, recipe: Profile, rows: np.ndarray, checked: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -19,12 +19,15 @@ def read_position(columns: Columns, recipe: Profile, rows: np.ndarray, checked: 
     lat, lon = (_degrees(columns[str(name)], rows, checked) for name in (recipe.lat, recipe.lon))
     if recipe.west_positive:
         lon = 0.0 - lon
-    lat[np.abs(lat) > 90 + 1e-9] = np.nan
-    lon[np.abs(lon) > 360 + 1e-9] = np.nan
-    # Rounded, so that a longitude has the same bits whichever range it was written in.
-    lon = np.round(lon, 10)
-    lon -= 360.0 * (lon >= 180) - 360.0 * (lon < -180)
-    return lat.clip(-90, 90, out=lat), np.round(lon, 10, out=lon)
+    if not -90 <= lat.min(initial=0) <= lat.max(initial=0) <= 90:
+        lat = np.where(np.abs(lat) < 90 + 1e-9, lat.clip(-90, 90), np.nan)
+    # In whole steps, so that a longitude has the same bits whichever range it was written in.
+    steps = np.rint(np.multiply(lon, _STEPS, out=lon), out=lon)
+    if not -180 * _STEPS <= steps.min(initial=0) <= steps.max(initial=0) < 180 * _STEPS:
+        steps[np.abs(steps) > 360 * _STEPS] = np.nan
+        steps[steps >= 180 * _STEPS] -= 360 * _STEPS
+        steps[steps < -180 * _STEPS] += 360 * _STEPS
+    return lat, np.divide(steps, _STEPS, out=steps)
 
 
 def read_time(columns: Columns, recipe: Profile, rows: np.ndarray) -> np.ndarray:
@@ -36,8 +39,8 @@ def read_time(columns: Columns, recipe: Profile, rows: np.ndarray) -> np.ndarray
         )
     parts = [columns[name] for name in recipe.time]
     time_format = recipe.time_format
-    if all(leaf(name).lower() in _CALENDAR_PARTS for name in recipe.time) and len(parts) > 2:
-        time_format = time_format or " ".join(_CALENDAR_PARTS[leaf(name).lower()] for name in recipe.time)
+    if all(leaf(name).lower() in CALENDAR_PARTS for name in recipe.time) and len(parts) > 2:
+        time_format = time_format or " ".join(CALENDAR_PARTS[leaf(name).lower()] for name in recipe.time)
     if any(part.is_text for part in parts) or (time_format and not times.is_digits_format(time_format)):
         codes, words = _joined_words(parts, rows)
 

@@ -36,7 +36,7 @@ def choose_profile(container: Container, settings: InputSettings) -> Profile:
         raise DataError(f"is {container.kind}, and the product {profile.name} comes as {profile.match.container}")
     if isinstance(product, Profile) and not _matches(product.match, container):
         raise DataError(f"does not hold what [match] in the profile {profile.name} asks for")
-    return ioda.complete(profile, container) if profile is profiles["ioda"] else profile
+    return ioda.complete(profile, container, settings.max_observations) if profile is profiles["ioda"] else profile
 
 
 def _matches(match: Match, container: Container) -> bool:

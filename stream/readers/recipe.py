@@ -9,7 +9,7 @@ from typing import Any
 from kernelcore.errors import DataError
 from stream.readers.columns import split_level
 from stream.readers.container import Container
-from stream.readers.conventions import Conventions
+from stream.readers.conventions import CALENDAR_PARTS, Conventions
 from stream.readers.quantities import choose_quantities
 from stream.settings.input import InputSettings
 from stream.settings.profile import Layout, Profile, Quantity, Rule
@@ -110,7 +110,7 @@ def _find_time(file: Conventions, profile: Profile, beside: str) -> tuple[str, .
     if profile.time:
         return tuple(file.require(name, "--time; none for a snapshot") for name in profile.time)
     if file.container.kind != "netcdf":
-        parts = [file.resolve(name) for name in ("year", "month", "day", "hour", "minute", "second")]
+        parts = [file.resolve(name) for name in CALENDAR_PARTS]
         if all(parts[:3]):
             return tuple(name for count, name in enumerate(parts, 1) if name and all(parts[:count]))
         if file.resolve("date") and file.resolve("time"):

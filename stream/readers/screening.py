@@ -28,4 +28,4 @@ class Screen:
             self._passing ^= fresh
 
     def passing(self) -> np.ndarray:
-        return np.flatnonzero(self._passing)
+        return np.flatnonzero(self._passing) if self.counts else np.arange(len(self._passing))

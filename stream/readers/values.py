@@ -44,8 +44,9 @@ def read_quantity(
     with_units = {"units": units} if units else {}
     variables = {n: (field, about | with_units) for n, field, about in zip(names, fields, described, strict=True)}
     if quantity.error is not None:
-        error = _number_or_column(quantity.error, columns, rows) * inflation
-        variables |= {f"{n}_error": (np.where(error > 0, error, np.nan), with_units) for n in names}
+        error = _number_or_column(quantity.error, columns, rows)
+        error[error <= 0] = np.nan
+        variables |= {f"{n}_error": (error * inflation, with_units) for n in names}
     variables |= {f"{n}_background": (field, with_units) for n, field in zip(names, backgrounds, strict=False)}
     if quantity.source and columns.container.kind == "netcdf" and columns.has(truth := f"{quantity.source}_truth"):
         variables[f"{name}_truth"] = (columns[truth].numbers(rows), with_units)

@@ -86,6 +86,7 @@ def test_a_row_of_missing_values_keeps_its_place(saved):
         ("u,y\n1,2\n3,4\n5,6,7\n8,9\n1,2\n", "row 4 has 3 cells, not 2"),
         ("u y z\n1 2 3\n4 6\n7 8 9\n", "row 3 has 2 cells, not 3"),
         ('u,y\n1,2\n3,"4\n', "never closed"),
+        ("u y\n1 5 6\n2 7 8\n", "2 names for 3 columns"),
         ("y,y\n1,2\n", "2 columns are named 'y'"),
         ("u,v\n1,2\n", "no column 'y'; the columns are u, v"),
     ],
@@ -100,6 +101,7 @@ def test_a_fault_is_named_by_row_and_column(saved, text, message):
     ("header", "cells", "options"),
     [
         ("time", "2024-02-13T03:04:00Z", {}),
+        ("obs_time", "2024-02-13T03:04", {}),
         ("Time", "2024-02-13 05:04+02:00", {}),
         ("datetime", "2024/02/13 03:04 UTC", {}),
         ("time", "13/02/2024 03:04", {}),
@@ -131,6 +133,11 @@ def test_a_usual_fill_value_is_not_taken_for_a_measurement(saved):
     with pytest.raises(DataError, match="--fill -9999"):
         stream.read(path)
     assert [stream.read(path, fill=fill).sizes["obs"] for fill in (-9999, "none")] == [1, 2]
+
+
+def test_a_fill_value_of_zero_spares_positions_and_flags(saved):
+    path = saved("lat,lon,x,flag\n0,0,3,0\n1,1,0,0\n")
+    assert stream.read(path, variables="x", fill=0, reject="flag > 0")["x"].values.tolist() == [3]
 
 
 def test_a_header_alone_is_an_empty_granule(saved):

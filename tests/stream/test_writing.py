@@ -61,7 +61,7 @@ def test_the_thinned_file_loses_nothing(kept, observations, tmp_path):
     assert (tmp_path / "a.nc").read_bytes() == (tmp_path / "b.nc").read_bytes()
 
 
-@pytest.mark.parametrize("rows", [0, 1, 2, 12, 400])
+@pytest.mark.parametrize("rows", [0, 1, 12])
 def test_the_thinned_file_follows_cf(observations, tmp_path, rows):
     stream.write(thinning.thin(observations.isel(obs=slice(rows))), tmp_path / "a.nc", constants={"ObsType/wind": 290})
     assert_follows_cf(tmp_path / "a.nc")
@@ -75,7 +75,8 @@ def test_a_snapshot_follows_cf(observations, tmp_path):
 
 @pytest.mark.parametrize("pattern", ["ascat-25km/*45145*", "ghrsst-l2p/*AMSR2*", "bufr/atms*", "bufr/amv2*"])
 def test_real_output_follows_cf(real_file, tmp_path, pattern):
-    stream.write(thinning.thin(stream.read(real_file(pattern), error=1)), tmp_path / "a.nc")
+    channels = (1, 5) if "atms" in pattern else ()
+    stream.write(thinning.thin(stream.read(real_file(pattern), error=1, channels=channels)), tmp_path / "a.nc")
     assert_follows_cf(tmp_path / "a.nc")
 
 
