@@ -113,13 +113,17 @@ class Globe:
 
 def map_of_all(lat: np.ndarray, lon: np.ndarray, margin: float) -> Region | Globe:
     """The smallest map that shows every point, with some km to spare."""
-    around = Region(*(angle.item() for angle in to_lat_lon(to_xyz(lat, lon).mean(axis=0))), width=0.0)
+    around = _about(*to_lat_lon(to_xyz(lat, lon).mean(axis=0)))
     points = np.array(around.project(lat, lon))
     if not np.abs(points).max() <= _WIDEST_REGION_KM / 2:
         return Globe()
     middle = (points.min(axis=1) + points.max(axis=1)) / 2
-    around = Region(*(angle.item() for angle in around.locate(*middle)), width=0.0)
+    around = _about(*around.locate(*middle))
     return replace(around, width=2.1 * float(np.abs(around.project(lat, lon)).max()) + 2 * margin)
+
+
+def _about(lat: np.ndarray, lon: np.ndarray) -> Region:
+    return Region(lat.item(), lon.item(), width=0.0)
 
 
 def _round_angles(span: np.ndarray) -> np.ndarray:
