@@ -1,0 +1,224 @@
+"""Long trials of the daemon and the cluster: `python -m benchmarks.soak [kills] [daemon] [poll] [scheduler]`.
+
+Exits 1 if a trial fails. The 5,000 granules are small, about 500 observations each, so that the trials take minutes.
+"""
+
+import contextlib
+import hashlib
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+import stream
+from benchmarks.rig import (
+    TSVR,
+    DaskProcesses,
+    are_gone,
+    contents,
+    published,
+    report,
+    running,
+    wait_until,
+    write_granules,
+)
+from stream.feeds.sources import Lister
+from stream.runs.granule_book import GranuleBook
+from stream.runs.ledger import Ledger
+from stream.runs.tasks import Thinned
+
+GRANULES, EARLY = 5_000, 500
+# Observation times lie in the past, so the cut-off is put far off and every window is due at once.
+WINDOWS = ("--window", "1h", "--step", "30min")
+DAEMON = (*WINDOWS, "--cutoff", "30000d", "--settle", "0", "--poll", "0.05")
+
+
+def kill_repeatedly(folder: Path, granules: int = 200, kills: int = 50, seed: int = 0) -> dict[str, bool]:
+    """Feed a daemon that is killed at random moments, most of them while it is publishing."""
+    staged = write_granules(folder / "staged", granules)
+    feed, output, expected = folder / "feed", folder / "output", folder / "expected"
+    feed.mkdir()
+    stream.replay(staged, expected, stream.Settings.load(None, {"windows.length": "1h", "windows.step": "30min"}))
+    wanted, chance, orphans, busy = contents(expected), random.Random(seed), [], 0
+    with _reading_along(output) as seen:
+        for turn in range(kills):
+            before = len(published(output))
+            for path in staged[turn * granules // kills : (turn + 1) * granules // kills]:
+                path.rename(feed / path.name)
+            with running(*TSVR, "watch", feed, "-o", output, *DAEMON, stderr=subprocess.PIPE) as daemon:
+                if chance.random() < 0.2:
+                    time.sleep(chance.uniform(0, 1))  # while starting
+                else:
+                    assert daemon.stderr
+                    daemon.stderr.readline()
+                    wait_until(lambda: any(output.glob("granules/.*")) or len(published(output)) > before, pause=0.001)  # noqa: B023
+                    time.sleep(chance.uniform(0, 0.05))
+                orphans += psutil.Process(daemon.pid).children(recursive=True)
+            busy += len(published(output)) < len(published(feed, ".")) or any(output.glob("*/.*.tmp"))
+        with running(*TSVR, "watch", feed, "-o", output, *DAEMON, stderr=subprocess.PIPE) as daemon:
+            assert daemon.stderr
+            daemon.stderr.readline()
+            wait_until(lambda: _is_complete(output, granules))
+            daemon.terminate()
+            daemon.communicate()
+    found = contents(output)
+    # The daemon also closes an empty window whenever the clock passes a step.
+    extra = [name for name in found.keys() - wanted if not name.startswith("windows/") or _rows(output / name)]
+    print(f"{kills} kills, {busy} with work unfinished; {len(wanted)} files; a reader opened {len(seen)} versions")
+    return {
+        "the output equals an undisturbed run's": wanted.items() <= found.items() and not extra,
+        "the ledger counts each granule once": stream.status(output)["observations"]
+        == stream.status(expected)["observations"],
+        "a reader saw only whole files": bool(seen) and all(seen.values()),
+        "no child outlived its parent": wait_until(lambda: are_gone(orphans), 20),
+        "SIGTERM exits 0": daemon.returncode == 0,
+    }
+
+
+def _is_complete(output: Path, granules: int) -> bool:
+    facts = stream.status(output)
+    return facts["granules"]["thinned"] == granules and not facts["windows"]["pending"]
+
+
+def _rows(path: Path) -> int:
+    return stream.open_thinned(path).sizes["obs"]
+
+
+@contextlib.contextmanager
+def _reading_along(output: Path) -> Iterator[dict[str, bool]]:
+    """Open each version of each file as soon as it is visible, and note whether it was whole."""
+    seen: dict[str, bool] = {}
+    versions, done = set(), threading.Event()
+
+    def read() -> None:
+        copy = output.with_name("copy.nc")
+        while not done.wait(0.005):
+            for path in output.glob("[gw]*/*.nc"):
+                if (version := (path, (status := path.stat()).st_ino, status.st_size)) not in versions:
+                    versions.add(version)
+                    copy.write_bytes(content := path.read_bytes())
+                    seen[key := hashlib.sha256(content).hexdigest()] = False
+                    with contextlib.suppress(ValueError):
+                        seen[key] = _rows(copy) >= 0
+
+    reader = threading.Thread(target=read)
+    reader.start()
+    try:
+        yield seen
+    finally:
+        done.set()
+        reader.join()
+
+
+def _many_granules(folder: Path) -> list[Path]:
+    staged = folder.parent / "many"
+    return sorted(staged.iterdir()) if staged.exists() else write_granules(staged, GRANULES)
+
+
+def run_long(folder: Path) -> dict[str, bool]:
+    """Memory and open files of a daemon and all its children, when idle after granule 500 and after the last."""
+    feed, output, levels = folder / "feed", folder / "output", {}
+    feed.mkdir()
+    staged = _many_granules(folder)
+    with running(*TSVR, "watch", feed, "-o", output, *DAEMON[:-2], stderr=subprocess.DEVNULL) as daemon:
+        for count in range(EARLY, GRANULES + 1, EARLY):
+            for path in staged[count - EARLY : count]:
+                os.link(path, feed / path.name)
+            wait_until(lambda: len(published(output)) == count and _is_complete(output, count), 600, 0.5)  # noqa: B023
+            family = [driver := psutil.Process(daemon.pid), *driver.children(recursive=True)]
+            levels[count] = (
+                driver.memory_info().rss / 1e6,
+                sum(process.memory_info().rss for process in family) / 1e6,
+                sum(process.num_fds() for process in family),
+            )
+            print(
+                "granule {:5,}: driver {:.1f} MB, all processes {:.0f} MB, {} open files".format(count, *levels[count])
+            )
+    early, last = levels[EARLY], levels[GRANULES]
+    return {
+        "memory is within 10% of its level at granule 500": last[0] <= 1.1 * early[0] and last[1] <= 1.1 * early[1],
+        "open files do not grow": last[2] <= early[2],
+    }
+
+
+def poll_finished(folder: Path, files: int = 100_000) -> dict[str, bool]:
+    """A daemon on a folder of files that its ledger has as done. They are empty, so opening one would fail it."""
+    feed, output = folder / "feed", folder / "output"
+    (first,) = write_granules(feed, 1)
+    stream.replay(feed, output)
+    for number in range(files):
+        (feed / f"{number}.nc").touch()
+    settings = stream.Settings()
+    with Ledger.open(output, settings) as ledger, ledger.transaction():
+        book, copy = GranuleBook(ledger, settings, None), Thinned(ledger.value("SELECT digest FROM granules"))
+        started = time.perf_counter()
+        listing = list(Lister(settings.feed).list(str(feed)))
+        seconds = time.perf_counter() - started
+        for source in listing:
+            book.enter(source, copy)
+    first.unlink()
+    (new,) = write_granules(folder, 1, start="2001-01-01")
+    with running(*TSVR, "watch", feed, "-o", output, "--settle", "1", stderr=subprocess.PIPE, text=True) as daemon:
+        assert daemon.stderr
+        daemon.stderr.readline()
+        time.sleep(5)
+        new.rename(feed / "new.nc")
+        started = time.perf_counter()
+        wait_until(lambda: "new.nc" in published(output))
+        delay = time.perf_counter() - started
+        daemon.terminate()
+        events = daemon.communicate()[1].splitlines()
+    print(
+        f"listing {files:,} files takes {seconds:.2f} s; a new one among them is out after {delay:.1f} s (settle 1 s)"
+    )
+    return {"no finished file is opened": sum('"source"' in event for event in events) == 1}
+
+
+def load_scheduler(folder: Path) -> dict[str, bool]:
+    """Scheduler memory over one replay, and what a granule costs the driver and the scheduler."""
+    staged, output, levels = _many_granules(folder), folder / "output", {}
+    with DaskProcesses(folder) as cluster:
+        cluster.start_scheduler()
+        cluster.start_worker(threads=2)
+        scheduler = psutil.Process(cluster.scheduler.pid)
+        with running(*TSVR, "replay", staged[0].parent, "-o", output, "--scheduler-file", cluster.file) as replay:
+            driver = psutil.Process(replay.pid)
+            for count in range(EARLY, GRANULES + 1, EARLY):
+                wait_until(lambda: len(published(output)) >= min(count, GRANULES - 50), 600, 0.2)  # noqa: B023
+                costs = [sum(process.cpu_times()[:2]) for process in (driver, scheduler)]
+                levels[count] = scheduler.memory_info().rss / 1e6, len(published(output)), *costs
+                print(f"granule {levels[count][1]:5,}: scheduler {levels[count][0]:.1f} MB")
+            replay.wait()
+    _, granules, *costs = (last - early for early, last in zip(levels[EARLY], levels[GRANULES], strict=True))
+    print(
+        "CPU time a granule: driver {:.2f} ms, scheduler {:.2f} ms".format(*(1e3 * cost / granules for cost in costs))
+    )
+    return {
+        "scheduler memory is within 10% of its level at granule 500": levels[GRANULES][0] <= 1.1 * levels[EARLY][0],
+        "every granule is thinned": replay.returncode == 0 and len(published(output)) == GRANULES,
+    }
+
+
+TRIALS = {"kills": kill_repeatedly, "daemon": run_long, "poll": poll_finished, "scheduler": load_scheduler}
+
+
+def main() -> None:
+    passed = True
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in sys.argv[1:] or TRIALS:
+            (folder := Path(scratch, name).resolve()).mkdir()
+            passed &= report(TRIALS[name](folder))
+            shutil.rmtree(folder)
+    sys.exit(not passed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,214 @@
+"""With real `dask scheduler` and `dask worker` processes on loopback."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import xarray as xr
+from distributed import Client, Security, get_task_stream
+
+import stream
+import thinning
+from benchmarks.rig import DaskProcesses, are_gone, contents, free_port, published, wait_until, write_granules
+from kernelcore.errors import UsageError
+from stream.cluster.connection import Connection
+from stream.cluster.errors import ClusterError
+from stream.cluster.jobs import driver_script
+from stream.settings.cluster import ClusterSettings, JobSettings
+from tests.stream.runs.conftest import configured, deliver
+
+WINDOWS = {"windows_length": "12min", "windows_step": "6min"}
+
+
+@pytest.fixture(scope="module")
+def expected(granules, tmp_path_factory):
+    stream.replay(granules, output := tmp_path_factory.mktemp("expected"), configured(**WINDOWS))
+    return contents(output)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with DaskProcesses(tmp_path) as processes:
+        yield processes
+
+
+def replay_on(cluster, inputs, output, **keys):
+    return stream.replay(inputs, output, configured(cluster_scheduler_file=str(cluster.file), **keys))
+
+
+def test_any_number_of_threads_and_two_workers_give_the_same_orbit_and_the_same_folder(
+    cluster, granules, expected, tmp_path
+):
+    cluster.start_scheduler()
+    cluster.start_worker()
+    cluster.start_worker(threads=2)
+    orbit = stream.simulate()
+    alone = thinning.thin(orbit)
+    for workers in (1, 2, 5):
+        with stream.open_executor(ClusterSettings(workers=workers)) as executor:
+            xr.testing.assert_identical(thinning.thin(orbit, executor=executor), alone)
+    with Client(cluster.address, set_as_default=False) as watcher:
+        watcher.wait_for_workers(2)
+        with (
+            stream.open_executor(ClusterSettings(scheduler=cluster.address)) as executor,
+            get_task_stream(watcher) as ran,
+        ):
+            xr.testing.assert_identical(thinning.thin(orbit, executor=executor), alone)
+        assert len({task["worker"] for task in ran.data}) == 2
+
+        with get_task_stream(watcher) as ran:
+            replay_on(cluster, granules, tmp_path / "small", **WINDOWS)
+        assert contents(tmp_path / "small") == expected
+        assert max(task["nbytes"] for task in ran.data) < 2_000  # names and counts
+
+        (large,) = write_granules(tmp_path, 1, "80min", grid_step=12.5)
+        with get_task_stream(watcher) as ran:
+            replay_on(cluster, large, tmp_path / "spread")
+        assert len({task["worker"] for task in ran.data if task["nbytes"] > 2_000}) == 2
+        assert watcher.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.task_prefixes)) == {"thin"}
+    stream.replay(large, tmp_path / "local")
+    assert contents(tmp_path / "spread") == contents(tmp_path / "local")
+
+
+def test_tls_with_a_worker_that_cannot_see_the_input(granules, expected, tmp_path, output, with_tmpfs, caplog):
+    ours, theirs = tmp_path / "ours.pem", tmp_path / "theirs.pem"
+    for path in (ours, theirs):
+        security = Security.temporary()
+        path.write_text(security.tls_client_cert + security.tls_client_key)
+    options = ["--protocol", "tls", "--tls-ca-file", ours, "--tls-cert", ours]
+    with DaskProcesses(tmp_path, options) as cluster:
+        cluster.start_scheduler()
+        cluster.start_worker(before=with_tmpfs(granules[0].parent))
+        replay_on(cluster, granules, output, **WINDOWS, cluster_tls={"ca_file": str(ours), "cert": str(ours)})
+        assert contents(output) == expected
+        assert "do not see the files" in caplog.text
+        for tls, reason in ((None, "needs credentials"), ({"ca_file": str(theirs), "cert": str(ours)}, "certificate")):
+            with pytest.raises(ClusterError, match=reason):
+                replay_on(cluster, granules, tmp_path / "refused", cluster_tls=tls)
+
+
+def test_losing_a_worker_all_workers_and_the_scheduler_loses_and_doubles_nothing(
+    cluster, tmp_path, output, monkeypatch
+):
+    sources = write_granules(tmp_path / "many", 30)
+    stream.replay(sources, tmp_path / "undisturbed", configured(**WINDOWS))
+    cluster.start_scheduler()
+    cluster.start_worker()
+    cluster.start_worker()
+
+    def lose_one_worker():
+        cluster.kill(cluster.workers[0])
+
+    def lose_all_workers():
+        cluster.kill(cluster.workers[1])
+        cluster.start_worker()
+
+    def lose_the_scheduler():
+        cluster.kill(cluster.scheduler)
+        cluster.kill(cluster.workers[2])
+        cluster.start_scheduler()
+        cluster.start_worker()
+
+    mishaps = {0.01: lose_one_worker, 0.3: lose_all_workers, 0.6: lose_the_scheduler}
+
+    def progress(done):
+        if mishaps and min(mishaps) <= done < 1:
+            mishaps.pop(min(mishaps))()
+
+    monkeypatch.setattr("stream.runs.driver._BATCH", 0)
+    done = stream.replay(
+        sources, output, configured(cluster_scheduler_file=str(cluster.file), **WINDOWS), progress=progress
+    )
+    assert not mishaps
+    assert (done.events["thinned"], done.events["failed"]) == (len(sources), 0)
+    assert contents(output) == contents(tmp_path / "undisturbed")
+
+
+def test_granules_that_crash_or_kill_their_worker_fail_alone(
+    cluster, granules, feed, output, faulty_environment, monkeypatch
+):
+    for name, source in zip(("a.nc", "crash.nc", "killer.nc", "z.nc"), granules, strict=False):
+        deliver(source, feed / name)
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")  # every death blames the bystanders
+    cluster.start_scheduler()
+    cluster.start_worker(nanny=True, env=faulty_environment)
+    done = replay_on(cluster, feed, output)
+    assert published(output) == ["a.nc", "z.nc"]
+    assert {Path(path).name: reason.split()[1] for path, reason in done.failed.items()} == {
+        "crash.nc": "process",
+        "killer.nc": "killed",
+    }
+
+
+def test_no_scheduler_no_workers_and_another_tsvr_are_said_within_the_deadline(cluster, granules, output, tmp_path):
+    for place in ({"scheduler": f"127.0.0.1:{free_port()}"}, {"scheduler_file": str(cluster.file)}):
+        with (
+            pytest.raises(ClusterError, match="no answer"),
+            stream.open_executor(ClusterSettings(**place, timeout=0.2)),
+        ):
+            pass
+    cluster.start_scheduler()
+    with pytest.raises(ClusterError, match="has no workers; gave up"):
+        replay_on(cluster, granules, output, cluster_timeout=1.5)
+    assert not stream.status(output)["failures"]
+
+    other = shutil.copytree(
+        Path(stream.__file__).parent, tmp_path / "other/stream", ignore=shutil.ignore_patterns("__pyc*")
+    )
+    with Connection(ClusterSettings(scheduler=cluster.address)) as connected_before:
+        cluster.start_worker(cwd=other.parent)
+        with pytest.raises(ClusterError, match="install the same"):
+            connected_before.call(abs, -1)
+    with (
+        pytest.raises(ClusterError, match=r"the worker tcp.* runs tsvr"),
+        Connection(ClusterSettings(scheduler=cluster.address)) as new,
+    ):
+        new.wait()
+
+
+def test_jobs_take_only_their_own_client_grow_with_the_backlog_and_end_with_the_run(tmp_path):
+    jobs = JobSettings(system="local", max_count=2, log_dir=str(tmp_path))
+    with Connection(ClusterSettings(jobs=jobs)) as connection:
+        address = connection.wait().scheduler.address
+        assert address.startswith("tls://127.0.0.1")
+        with pytest.raises(OSError, match=r"(?i)certificate|timed out"):
+            Client(address, security=Security.temporary(), timeout=1, set_as_default=False)
+        assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.iterdir())
+        connection.expect(100)
+        wait_until(lambda: connection.workers == 2)
+        workers = [psutil.Process(pid) for pid in connection.wait().run(os.getpid).values()]
+        family = [psutil.Process(), *workers, *(worker.parent() for worker in workers)]
+        listening = {each.laddr.ip for one in family for each in one.net_connections() if each.status == "LISTEN"}
+        assert listening == {"127.0.0.1"}
+        assert connection.map(abs, [-1, -2]) == [1, 2]
+    wait_until(lambda: are_gone(workers), 20)
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize(
+    ("system", "directive"),
+    [("slurm", "#SBATCH -t 36:00:00"), ("pbs", "#PBS -A ocean"), ("lsf", "#BSUB -W 36:00\n"), ("sge", "#$ -P ocean")],
+)
+def test_the_drivers_job_script_keeps_its_words_as_they_are(system, directive):
+    word = "it's $(echo not) `run`; *"
+    jobs = JobSettings(system=system, account="ocean", driver_walltime="36h", prologue=("echo first",))
+    script = driver_script(jobs, ["echo", word])
+    assert directive in script
+    assert subprocess.run("sh", input=script, capture_output=True, text=True).stdout == f"first\n{word}\n"
+
+
+def test_submit_prints_the_replay_that_it_would_send(tsvr, output):
+    words = ["archive/*.nc", "-o", str(output), "--config", str(Path(__file__).parents[3] / "config/slurm.toml")]
+    script = tsvr("submit", "--dry-run", *words).stdout
+    assert shlex.split(script.splitlines()[-1]) == ["exec", sys.executable, "-P", "-m", "tsvr", "replay", *words]
+    assert not output.exists()
+
+
+def test_one_place_to_run():
+    with pytest.raises(UsageError, match="give only one"):
+        ClusterSettings.checked({"workers": 2, "scheduler": "127.0.0.1:1"})

@@ -1,0 +1,176 @@
+import random
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
+
+import stream
+from benchmarks.rig import contents, published
+from kernelcore.errors import UsageError
+from stream.settings.durations import to_seconds
+from stream.windows.calendar import Calendar
+from tests.stream.runs.conftest import configured, deliver
+from thinning.geometry import to_xyz
+
+SLIDING = {"windows_length": "12min", "windows_step": "6min"}
+
+
+def swath(path, start="2020-01-01", duration="3min", change=lambda rows: rows):
+    stream.write(change(stream.simulate(start=start, duration=duration, grid_step=50)), path)
+    return path
+
+
+def windows(output):
+    return [stream.open_thinned(output / "windows" / name) for name in published(output, "windows")]
+
+
+@given(
+    st.integers(1, 50), st.integers(1, 20), st.integers(0, 19), st.lists(st.integers(-100, 100), min_size=1, max_size=4)
+)
+def test_a_time_belongs_to_the_windows_that_are_open_below_and_closed_above(length, step, offset, times):
+    ends = [end for end in range(-200, 200) if (end - offset) % step == 0]
+    expected = [end for end in ends if any(end - length < time <= end for time in times)]
+    assert Calendar(length, step, offset).ends_holding(times) == expected
+
+
+@pytest.mark.parametrize("text", ["90", "90s", "1.5 MIN", "1m30s", " 1 minute 30 seconds ", "00:01:30", 90])
+def test_lengths_of_time_as_people_type_them(text):
+    assert to_seconds(text) == 90
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"windows_length": "6 fortnights"},
+        {"windows_length": "1h30"},
+        {"windows_length": "-6h"},
+        {"windows_step": "3h"},
+        {"windows_length": "7h"},
+        {"windows_length": "6h", "windows_step": "3"},
+        {"windows_length": "6h", "windows_cutoff": "1h"},
+    ],
+)
+def test_senseless_windows_are_refused(keys):
+    with pytest.raises(UsageError, match="windows"):
+        configured(**keys)
+
+
+def test_windows_hold_the_granules_rows_with_the_spacing_and_no_model(granules, output):
+    stream.replay(granules, output, configured(**SLIDING, windows_offset="1min", thinning_min_spacing=120))
+    assert published(output, "windows")[0] == "synthetic_synthetic_20191231T234900Z_20200101T000100Z.nc"
+    thinned = [stream.open_thinned(path) for path in output.glob("granules/*")]
+    time, lat, count = (np.concatenate([kept[name] for kept in thinned]) for name in ("time", "lat", "count"))
+    dropped = 0
+    for window in windows(output):
+        begin, end = (np.datetime64(window.attrs[name][:-1]) for name in ("window_begin", "window_end"))
+        inside = (begin < time) & (time <= end)
+        assert set(window.sizes) == {"obs"}
+        assert np.isin(window["lat"], lat[inside]).all()
+        assert window["count"].sum() == count[inside].sum()
+        assert (pdist(to_xyz(window["lat"], window["lon"])) >= 120).all()
+        dropped += inside.sum() - window.sizes["obs"]
+    assert dropped
+
+
+def test_windows_are_the_same_for_any_order_and_any_number_of_runs(granules, tmp_path):
+    sources = [*granules[:5], swath(tmp_path / "across.nc", "2020-01-01 00:04:30"), granules[7]]
+    settings = configured(**SLIDING, windows_wait=0)
+    stream.replay(sources, tmp_path / "sorted", settings)
+    for seed in range(2):
+        random.Random(seed).shuffle(sources)
+        for some in (sources[:3], sources[3:]):
+            stream.replay(some, tmp_path / f"{seed}", settings)
+        assert contents(tmp_path / f"{seed}") == contents(tmp_path / "sorted")
+
+
+@pytest.mark.parametrize("keys", [{}, {"feed_chunk": "3min"}, {"thinning_method": "superob"}])
+def test_a_real_orbit_with_its_subset_gives_the_windows_of_the_orbit_alone(real_file, tmp_path, keys):
+    orbit, subset = real_file("ascat-25km/*45145*"), real_file("ascat-edge-cases/SS_*45145*")
+    settings = configured(windows_length="6h", windows_step="3h", **keys)
+    stream.replay(orbit, tmp_path / "alone", settings)
+    assert stream.replay([subset, orbit], tmp_path / "both", settings).events["thinned"] == 2
+    assert len(published(tmp_path / "alone", "windows")) == 3
+    assert contents(tmp_path / "both", "windows") == contents(tmp_path / "alone", "windows")
+
+
+def test_an_overlap_is_taken_once_and_other_regions_of_the_same_time_are_not_lost(feed, tmp_path):
+    def counted(name):
+        stream.replay(feed, tmp_path / name, configured(windows_length="1h", windows_offset="30min"))
+        shutil.rmtree(feed)
+        (window,) = windows(tmp_path / name)
+        return int(window["count"].sum())
+
+    whole = stream.simulate(start="2020-01-01", duration="12min", grid_step=50)
+    swath(feed / "early.nc", duration="9min")
+    swath(feed / "late.nc", "2020-01-01 00:04", "8min")
+    assert counted("overlapping") == pytest.approx(whole.sizes["obs"], rel=0.05)
+    across = np.unique(whole["time"], return_counts=True)[1][0]
+    left = np.arange(whole.sizes["obs"]) % across < across // 2
+    stream.write(whole.isel(obs=left), feed / "left.nc")
+    stream.write(whole.isel(obs=~left), feed / "right.nc")
+    assert counted("side by side") == whole.sizes["obs"]
+
+
+def test_two_passes_over_one_spot_and_two_platforms_stay_apart(feed, output):
+    swath(feed / "first.nc")
+    swath(feed / "second.nc", change=lambda rows: rows.assign_coords(time=rows["time"] + np.timedelta64(100, "m")))
+    swath(feed / "other.nc", change=lambda rows: rows.assign_attrs(platform="../Other"))
+    stream.replay(feed, output, configured(windows_length="6h", windows_offset="3h"))
+    other, both = windows(output)
+    assert both.sizes["obs"] == 2 * other.sizes["obs"]
+
+
+def test_a_reissue_leaves_nothing_of_the_old_version_in_the_windows(granules, feed, output):
+    settings = configured(windows_length="6min", windows_offset="-1s")
+    for source in (granules[0], granules[2]):
+        deliver(source, feed / "x.nc")
+        stream.replay(feed, output, settings)
+    old, new = windows(output)
+    assert old.sizes["obs"] == 0
+    assert new["count"].sum() == stream.read(granules[2]).sizes["obs"]
+
+
+def test_a_gap_gets_empty_ioda_windows_with_every_variable(granules, output):
+    settings = configured(windows_length="6min", windows_offset="-1s", output_format="ioda")
+    stream.replay([granules[0], granules[4]], output, settings)
+    full, empty, _ = (xr.load_datatree(path, decode_times=False) for path in sorted(output.glob("windows/*")))
+    assert (full.sizes["Location"] > 0, empty.sizes["Location"]) == (True, 0)
+    assert {group.path: set(group.variables) for group in empty.subtree} == {
+        group.path: set(group.variables) for group in full.subtree
+    }
+
+
+@pytest.mark.parametrize("wild", ["1970-01-01", "2199-01-01"])
+def test_one_wild_time_costs_only_its_own_windows(granules, tmp_path, output, wild):
+    def spoil(rows):
+        rows["time"].values[7] = np.datetime64(wild)
+        return rows
+
+    sources = [swath(tmp_path / "wild.nc", change=spoil), *granules[1:]]
+    done = stream.replay(sources, output, configured(**SLIDING))
+    assert not done.failed
+    assert done.windows == len(published(output, "windows")) <= 6 + 2
+
+
+def test_windows_can_be_added_later_and_survive_the_removal_of_granules(granules, tmp_path, output):
+    stream.replay(granules[:2], output)
+    stream.replay(granules[:2], output, configured(**SLIDING))
+    assert len(published(output)) == 2
+    shutil.rmtree(output / "granules")
+    stream.replay(granules[:4], output, configured(**SLIDING))
+    stream.replay(granules[:4], tmp_path / "at once", configured(**SLIDING))
+    assert contents(output, "windows") == contents(tmp_path / "at once", "windows")
+    with pytest.raises(UsageError, match=r"windows\.step was 360"):
+        stream.replay(granules[:4], output, configured(windows_length="12min"))
+
+
+def test_granules_without_rows_or_times(feed, output):
+    swath(feed / "empty.nc", duration="0s")
+    swath(feed / "timeless.nc", change=lambda rows: rows.drop_vars("time"))
+    done = stream.replay(feed, output, configured(**SLIDING, feed_chunk="1min"))
+    assert published(output) == ["empty.nc"]
+    assert list(done.failed.values()) == ["has no times, which chunks and windows need; name them with --time"]
