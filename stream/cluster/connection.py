@@ -30,7 +30,7 @@ class Connection:
     def __init__(self, settings: ClusterSettings) -> None:
         self._timeout = settings.timeout or (_QUEUE_TIMEOUT if settings.jobs else _TIMEOUT)
         self._gate = _Gate()
-        self._backlog = 0
+        self._backlog = self._spread = 0
         with contextlib.ExitStack() as stack:
             stack.enter_context(_quiet_dask())
             address, security = settings.scheduler, credentials(settings)
@@ -39,7 +39,8 @@ class Connection:
             if settings.jobs:
                 from stream.cluster.jobs import batch_cluster
 
-                address, security = stack.enter_context(batch_cluster(settings.jobs, lambda: self._backlog))
+                cluster = batch_cluster(settings.jobs, lambda: max(self._backlog, self._spread))
+                address, security = stack.enter_context(cluster)
             self._link = stack.enter_context(contextlib.closing(Link(settings, address, security)))
             self._stack = stack.pop_all()
 
@@ -76,8 +77,10 @@ class Connection:
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any], /) -> list[Any]:
         calls = [pickle.dumps((function, item), pickle.HIGHEST_PROTOCOL) for item in items]
+        self._spread = len(calls)
         with self._gate.shared():
             outcomes = self._outcomes(calls)
+        self._spread = 0
         for number, (_, error) in enumerate(outcomes):
             if isinstance(error, KilledWorker):
                 # Dask blames every task that was on a worker when it died, so each gets a trial of its own.

@@ -50,9 +50,13 @@ def normalise(place: str | Path) -> str:
     """One spelling for each place. Only the folders are resolved, so that a link keeps its own name."""
     place = str(place).removeprefix("file://")
     if is_url(place):
+        if re.search(r"://[^/]*:[^/]*@", place):
+            raise UsageError("a password in a URL would reach the logs and the ledger; set FSSPEC_<PROTOCOL>_PASSWORD")
         return place
-    path = Path(place).expanduser()
-    return str(path.resolve() if path.is_dir() else path.parent.resolve() / path.name)
+    # Not pathlib, which raises on names that are too long, loops of links and unknown users.
+    folder, name = os.path.split(place := os.path.expanduser(place))  # noqa: PTH111
+    is_folder = os.path.isdir(place)  # noqa: PTH112
+    return os.path.realpath(place) if is_folder else str(Path(os.path.realpath(folder), name))
 
 
 def look_at(path: str) -> Source:
@@ -148,7 +152,7 @@ class Lister:
                 except FileNotFoundError:
                     continue
                 except PermissionError:
-                    yield Source(path, "closed")  # fails like a bad file, and so is reported
+                    yield look_at(path)  # fails like a bad file, and so is reported
 
     def _list_url(self, url: str) -> Iterator[Source]:
         with remote(url) as (system, path):
@@ -178,7 +182,7 @@ def _fixed_folder(pattern: str) -> str:
 
 
 def _is_staging(folder: str) -> bool:
-    return folder.startswith(".") or folder == "tmp"
+    return folder.startswith(".") or folder in ("tmp", "lost+found")
 
 
 def _local_stamp(status: os.stat_result) -> str:

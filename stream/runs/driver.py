@@ -84,8 +84,15 @@ class Driver:
     def is_idle(self) -> bool:
         return not self._waiting and not self._jobs
 
+    @property
+    def in_flight(self) -> set[str]:
+        return {job.subject.path for job in self._jobs if isinstance(job.subject, Source)}
+
+    def is_waiting(self, path: str) -> bool:
+        return path in self._waiting
+
     def offer(self, sources: Iterable[Source]) -> None:
-        in_flight = {job.subject.path for job in self._jobs if isinstance(job.subject, Source)}
+        in_flight = self.in_flight
         self._waiting.update((source.path, source) for source in sources if source.path not in in_flight)
 
     def due_windows(self, clock: float) -> list[Window]:

@@ -26,9 +26,10 @@ class Replayed(Tally):
 
     inputs: int = 0
     done_before: int = 0
-    unfinished: int = 0  # left to the next run, because this one was stopped
+    stopped: bool = False
+    unfinished: int = 0  # granules left to the next run
     failed: dict[str, str] = field(default_factory=dict)
-    _worth_retrying: set[str] = field(default_factory=set, repr=False)
+    worth_retrying: set[str] = field(default_factory=set, repr=False)
     _recent: collections.deque[float] = field(default_factory=lambda: collections.deque([-math.inf], 2), repr=False)
 
     def granule(self, source: Source, thinned: Thinned, entry: Entry, seconds: float) -> None:
@@ -41,12 +42,12 @@ class Replayed(Tally):
         super().failure(source, error, attempt)
         self.failed[source.path] = str(error)
         if isinstance(error, OSError):  # the network or a crash, where bad data would only fail again
-            self._worth_retrying.add(source.path)
+            self.worth_retrying.add(source.path)
 
     def change(self, source: Source) -> None:
         super().change(source)
         self.failed[source.path] = "it changed or vanished while it was being read"
-        self._worth_retrying.add(source.path)
+        self.worth_retrying.add(source.path)
 
     @property
     def clock(self) -> float:
@@ -83,14 +84,15 @@ def replay(
                 driver.advance(0.2, tally.clock)
                 if progress:
                     progress(1 - driver.backlog / len(sources))
-            if stop.is_set() or attempt == 1 or not (tally._worth_retrying or driver.reopened):
+            if stop.is_set() or attempt == 1 or not (tally.worth_retrying or driver.reopened):
                 break
-            hopeless = tally.failed.keys() - tally._worth_retrying
+            hopeless = tally.failed.keys() - tally.worth_retrying
             listed = [source for place in places for source in _still_there(lister, place)]
             wanted = [source for source in _not_done(driver, listed) if source.path not in hopeless]
-            tally._worth_retrying, driver.reopened = set(), False
+            tally.worth_retrying, driver.reopened = set(), False
         while not stop.is_set() and (not driver.is_idle or driver.due_windows(math.inf)):
             driver.advance(0.2, math.inf)
+        tally.stopped = stop.is_set()
     tally.unfinished = driver.backlog
     return tally
 

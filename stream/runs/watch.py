@@ -89,26 +89,31 @@ class _Announced:
 
     @property
     def ended(self) -> bool:
-        return self._announcements.ended
+        return self._announcements.ended and not self._unrecorded
 
     def list(self) -> list[Source] | None:
-        granules = self._driver.granules
-        self._unrecorded += self._announcements.take()
-        with self._driver.ledger.transaction():
-            for line in self._unrecorded:
-                if "\0" in line or self._lister.is_own(line):
-                    log.error("ignored", extra={"source": line, "reason": "not the path of an input"})
-                else:
-                    granules.announce(normalise(line))
-        self._unrecorded = []
-        return [_look_or_leave_to_worker(path) for path in granules.announced()]
+        driver, in_flight = self._driver, self._driver.in_flight
+        for line in self._announcements.take():
+            try:
+                self._lister.refuse_own(path := normalise(line))
+                self._unrecorded.append(path)
+            except ValueError as error:
+                log.error("ignored", extra={"reason": str(error)})
+        # The result of a granule in flight would strike off the announcement of its next version.
+        with driver.ledger.transaction():
+            for path in self._unrecorded:
+                if path not in in_flight:
+                    driver.granules.announce(path)
+        self._unrecorded = [path for path in self._unrecorded if path in in_flight]
+        paths = (path for path in driver.granules.announced() if path not in in_flight and not driver.is_waiting(path))
+        return list(map(_look_or_leave_to_worker, paths))
 
 
 def _look_or_leave_to_worker(path: str) -> Source:
     """The worker meets the same error, and it is then recorded against the granule."""
     try:
         return look_at(path)
-    except (OSError, UsageError):
+    except (OSError, ValueError):
         return Source(path, "")
 
 
@@ -148,8 +153,8 @@ class _Daemon:
         if driver.reopened:
             self._arrivals.look_again()
             driver.reopened = False
-        with driver.ledger.transaction():
-            driver.offer(self._arrivals.ready(listing))
+        with driver.ledger.transaction():  # a waiting file that has changed is found out by its worker
+            driver.offer(self._arrivals.ready(source for source in listing if not driver.is_waiting(source.path)))
         self._has_settled |= not self._arrivals.settling
         # However large the folder, listing it takes at most half of the time.
         self._next_poll = started + max(interval, 2 * (time.monotonic() - started))

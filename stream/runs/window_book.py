@@ -137,7 +137,7 @@ class WindowBook:
         return "late" if end < self._cutoff() else "stale"
 
     def _cutoff(self) -> float:
-        return time.time() - self._settings.cutoff if self._live else -math.inf
+        return time.time() - max(self._settings.cutoff, self._settings.wait) if self._live else -math.inf
 
     def _windows_of(self, stem: str) -> list[tuple[str, int, str]]:
         return self._ledger.rows(

@@ -125,11 +125,14 @@ def _make_window(task: WindowTask, temporaries: _Temporaries) -> Assembled:
 
 @contextlib.contextmanager
 def _unchanged(source: Source) -> Iterator[None]:
-    """Neither a result nor an error counts if the file moved under the reader, or since it was listed."""
+    """Neither a result nor an error counts if the file moved under the reader, or since it was listed.
+
+    A store may describe a file in one way when listing and in another when asked, so a URL is left to the next listing.
+    """
     try:
         yield
     finally:
-        if look_at(source.path) != source:
+        if not is_url(source.path) and look_at(source.path) != source:
             raise ChangedError
 
 

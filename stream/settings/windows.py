@@ -34,6 +34,6 @@ class WindowSettings(Table):
             raise ValueError("to stay aligned to 00 UTC, the step must divide a day or be a number of days")
         if self.length > _MAX_OVERLAP * step:
             raise ValueError(f"a window may be at most {_MAX_OVERLAP} steps long; a number without a unit is seconds")
-        if self.cutoff < self.wait:
+        if self.cutoff < self.wait and "cutoff" in self.model_fields_set:
             raise ValueError("the cutoff cannot come before the wait is over")
         return self

@@ -38,5 +38,8 @@ def command(inputs: runs.Inputs, output: runs.Output, settings: "Settings") -> N
     if settings.windows.length:
         print(f"windows   {done.windows:,} written" + f", {done.window_failures:,} failed" * bool(done.window_failures))
     print(f"time      {time.perf_counter() - started:.1f} s")
+    if done.stopped:
+        print("stopped   run it again to finish")
+        raise typer.Exit(130)
     if done.failed or done.window_failures:
         raise typer.Exit(1)

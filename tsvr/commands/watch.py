@@ -29,10 +29,10 @@ def command(
 
     Example: tsvr watch /data/ascat -o thinned --window 6h --step 3h --metrics-port 9464
     """
+    stop = runs.stop_on_signals()
     from stream.runs.watch import watch
 
     runs.log_as_json()
-    stop = runs.stop_on_signals()
     # Unbuffered, because Python cannot exit while a thread is blocked on the lock of a buffered stdin.
     source = map(os.fsdecode, os.fdopen(0, "rb", buffering=0, closefd=False)) if feed == "-" else feed
     tally = watch(source, output, settings, stop=stop)

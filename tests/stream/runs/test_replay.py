@@ -1,4 +1,6 @@
+import functools
 import gzip
+import http.server
 import json
 import os
 import subprocess
@@ -200,6 +202,19 @@ def test_the_command_does_all_others_when_files_are_bad_crash_or_hang(granules, 
         assert reason in result.stderr
         assert reason in told
     assert json.loads(tsvr("status", output, "--json").stdout)["granules"]["failed"] == 3
+
+
+def test_a_web_folder_is_replayed(granules, tmp_path):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=granules[0].parent)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        site = f"http://127.0.0.1:{server.server_port}/"
+        done = stream.replay([f"{site}{granules[0].name}?signed=1", f"{site}*1.nc"], tmp_path / "web")
+        assert stream.replay(site, tmp_path / "all", configured(feed_include=["*[01].nc"])).inputs == 2
+        server.shutdown()
+    stream.replay(granules[:2], tmp_path / "local")
+    assert not done.failed
+    assert contents(tmp_path / "web") == contents(tmp_path / "all") == contents(tmp_path / "local")
 
 
 def test_s3_is_replayed_and_watched(granules, tmp_path, monkeypatch):

@@ -147,11 +147,14 @@ def test_metrics_and_health_follow_the_feed(granules, feed, output):
     assert 0.1 < metrics["tsvr_misfit", "synthetic_synthetic", "eastward_wind"] < 3
 
 
-def test_announced_paths_outlast_a_restart(granules, output):
+def test_announced_paths_outlast_a_restart_and_bad_lines_do_no_harm(granules, output, caplog):
     with watching([f"\ufeff{granules[0]}\r\n", "\n"], output, feed_settle=1000) as tally:
         wait_until(lambda: tally.backlog)
-    tally = stream.watch([f"file://{granules[1]}", "/no/such.nc"], output, configured(feed_settle=0))
-    assert (tally.events["thinned"], tally.events["failed"]) == (2, 1)
+    senseless = ["/no/such.nc", "~nobody-at-all/x", "x" * 5000, "unknown://x.nc", str(output.parent)]
+    ignored = ["a\0b", "memory://me:secret@x.nc", str(output / "granules" / granules[0].name)]
+    tally = stream.watch([*senseless, *ignored, f"file://{granules[1]}"], output, configured(feed_settle=0))
+    assert (tally.events["thinned"], tally.events["failed"]) == (2, len(senseless))
+    assert "secret" not in caplog.text + json.dumps(stream.status(output))
 
 
 def test_sigterm_finishes_what_is_in_flight_and_logs_are_json(granules, output):
