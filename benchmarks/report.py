@@ -10,10 +10,10 @@ from benchmarks.timing import DATA, race
 
 # Two scatter plots and nothing else: no restored field, close-ups or accuracy.
 PLAIN_PLOT = """
-import sys, matplotlib.pyplot as plt, numpy as np, xarray as xr
+import gzip, sys, matplotlib.pyplot as plt, numpy as np, xarray as xr
 figure, pair = plt.subplots(1, 2, figsize=(12, 7), subplot_kw={"projection": "hammer"})
 for axes, path in zip(pair, sys.argv[1:3]):
-    data = xr.load_dataset(path)
+    data = xr.load_dataset(gzip.open(path).read() if path.endswith(".gz") else path)
     speed = data.wind_speed if "wind_speed" in data else np.hypot(data.eastward_wind, data.northward_wind)
     dots = axes.scatter(np.radians((data.lon + 180) % 360 - 180), np.radians(data.lat), 1, speed.values, linewidths=0)
 figure.colorbar(dots)
@@ -31,14 +31,18 @@ def main() -> None:
         folder = Path(name)
         thinned, picture = folder / "thinned.nc", folder / "picture.png"
         print(f"tsvr simulate, one orbit: {race({'': partial(tsvr, 'simulate', '-o', folder)}, 1)['']:.2f} s")
-        for orbit in (*DATA.glob("ascat-25km/*45145*"), *folder.glob("synthetic*.nc")):
+        for orbit in (
+            *DATA.glob("ascat-25km/*45145*"),
+            *DATA.glob("ascat-coastal/*.gz"),
+            *folder.glob("synthetic*.nc"),
+        ):
             contenders = {
                 "tsvr thin": partial(tsvr, "thin", orbit, "-o", thinned),
                 "tsvr compare": partial(tsvr, "compare", orbit, "-o", folder / "report.html"),
                 "tsvr plot": partial(tsvr, "plot", thinned, "--input", orbit, "-o", picture),
                 "plain plot": partial(python, "-c", PLAIN_PLOT, orbit, thinned, picture),
             }
-            seconds = race(contenders, rounds=2)
+            seconds = race(contenders, rounds=1)
             print(orbit.name)
             for way, taken in seconds.items():
                 print(f"  {way:<14}{taken:6.2f} s {taken / seconds['tsvr thin']:5.1f} times thin")

@@ -13,7 +13,7 @@ from thinning.comparison.scores import pooled_unit, score
 from thinning.comparison.trial import Outcome, Trial
 from thinning.compiling import warm_up
 from thinning.observations import value_names
-from thinning.settings import Method, Settings
+from thinning.settings import DEFAULT_KEEP, Method, Settings
 
 METHODS: tuple[str, ...] = get_args(Method)
 ASKED = "asked"
@@ -46,7 +46,8 @@ def compare(
     methods
         The methods to set against that of `settings`.
     fractions
-        Further values of `keep` at which to compare. These run without `min_spacing` and `max_gap`.
+        Further values of `keep` at which to compare. These run without `min_spacing` and `max_gap`, and
+        have no `gap_km`. One that would repeat the settings' own run is skipped.
     splits
         How many random splits to pool.
 
@@ -65,19 +66,24 @@ def compare(
     if splits < 1:
         raise UsageError("splits must be at least 1")
     rivals = [method for method in dict.fromkeys(methods) if method != settings.method]
-    budgets = {ASKED: settings} | {f"{100 * keep:g}%": _plain(settings, settings.method, keep) for keep in fractions}
+    further = {f"{100 * keep:g}%": _plain(settings, settings.method, keep) for keep in fractions}
+    repeat = settings.model_copy(update={"keep": settings.keep or DEFAULT_KEEP})
+    budgets = {ASKED: settings} | {name: budget for name, budget in further.items() if budget != repeat}
     trials = [Trial(observations, settings, settings.random_seed + split) for split in range(splits)]
     for each in (settings, *(_plain(settings, rival, 0.1) for rival in rivals)):
         warm_up(each)
 
     rows = []
     for level, (budget, ours) in enumerate(budgets.items()):
-        first = [trial.run(ours, executor) for trial in trials]
+        first = [trial.run(ours, executor, budget == ASKED) for trial in trials]
         for turn, method in enumerate([settings.method, *rivals]):
             outcomes = first
             if turn:
                 runs = zip(trials, first, strict=True)
-                outcomes = [trial.run(_plain(settings, method, run.facts["kept"]), executor) for trial, run in runs]
+                outcomes = [
+                    trial.run(_plain(settings, method, run.facts["kept"]), executor, budget == ASKED)
+                    for trial, run in runs
+                ]
             rows += [{"budget": budget, "method": method} | row for row in _pool(outcomes, observations)]
             if progress:
                 progress((level + (turn + 1) / (len(rivals) + 1)) / len(budgets))

@@ -21,7 +21,7 @@ from thinning.stages import thin
 
 FEWEST_OBSERVATIONS = 100
 _WITHHELD = 0.1
-_MOST_SCORED = 20_000  # of the withheld
+_MOST_SCORED = 10_000  # of the withheld
 _LENGTH = 6  # of the analyses' covariance, in distances to the 12th neighbour
 # The error variance that an analysis assumes of each kept value, over that of the field or of the background.
 _TRUSTING, _WARY, _ASSIMILATING = 1e-3, 0.1, 0.5
@@ -53,11 +53,12 @@ class Trial:
         twelfth = sample.complete().distances[:, -1]
         self._length = _LENGTH * (float(np.median(twelfth)) if len(twelfth) else 2 * self._step)
 
-    def run(self, settings: Settings, executor: Executor | None) -> Outcome:
+    def run(self, settings: Settings, executor: Executor | None, with_gap: bool) -> Outcome:
+        """Finding the largest gap takes a search from every observation, so it can be left out."""
         start = time.perf_counter()
         kept = thin(self.given, settings, executor=executor)
         seconds = time.perf_counter() - start
-        known, given, withheld = Sites.of([kept, self.given, self.withheld], settings, self._step)
+        known, withheld, *given = Sites.of([kept, self.withheld, *[self.given] * with_gap], settings, self._step)
         analysis, values = Analysis(known, withheld, self._length), columns(kept, self._names)
         estimates = {
             "own": columns(restore(kept, at=self.given), self._names),
@@ -82,7 +83,7 @@ class Trial:
             "kept": len(known) / self.distinct,
             "count": len(known),
             "spacing_km": least_spacing(known),
-            "gap_km": largest_gap(given, known),
+            "gap_km": largest_gap(given[0], known) if with_gap else np.nan,
             "seconds": seconds,
         }
         return Outcome(facts, pairs)
