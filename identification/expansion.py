@@ -9,7 +9,7 @@ from identification.records import Pairs
 from identification.scores import root_mean_square
 from kernelcore.composite import AnyKernel, evaluate, gram, tables_of
 from kernelcore.factors import Tables, embed, fill_row
-from kernelcore.jit import compiled
+from kernelcore.jit import compiled, is_cached
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,11 @@ def fed_back(pairs: Pairs, outputs: np.ndarray) -> np.ndarray:
         fed = np.flatnonzero(pairs.ages >= lag)
         x[fed, column] = outputs[fed - lag]
     return x
+
+
+def is_compiled() -> bool:
+    """Whether a model has run on this machine before, so that its code need not be compiled."""
+    return is_cached(_run)
 
 
 @compiled

@@ -22,7 +22,6 @@ from identification.storage import Model
 from kernelcore.errors import DataError, UsageError
 
 _SETTLING_STEPS = 1000
-_AUTONOMOUS_HORIZON = 10
 
 
 class NARX:
@@ -65,9 +64,8 @@ class NARX:
         known = signals[complete(signals)]
         if len(known) < 2 or not np.ptp(known[:, 0]):
             raise DataError("the output never changes in the rows that have every value, so there is nothing to fit")
-        settings, inputs = self.settings, signals.shape[1] - 1
-        if not inputs and not settings.horizon:  # with nothing to drive it, a long run drifts out of phase
-            settings = settings.model_copy(update={"horizon": _AUTONOMOUS_HORIZON})
+        inputs = signals.shape[1] - 1
+        settings = self.settings.model_copy(update={"horizon": self.settings.horizon_for(inputs)})
         centres, scales = (
             (known.mean(axis=0), spread(known)) if settings.scale else np.outer([0, 1], np.ones(inputs + 1))
         )

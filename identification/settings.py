@@ -10,6 +10,7 @@ from kernelcore.composite import FAMILIES, KERNEL_TYPES, AnyKernel, Columns, Pro
 from kernelcore.errors import UsageError
 
 LONGEST_LAG = 10_000
+_AUTONOMOUS_HORIZON = 10
 _BY_NAME = {kind.name: kind for kind in reversed(KERNEL_TYPES)}
 
 
@@ -101,6 +102,10 @@ class Settings(BaseModel):
         if self.n_support == 0 and not self.linear:
             raise UsageError("a model needs support vectors or a linear part")
         return self
+
+    def horizon_for(self, inputs: int) -> int | None:
+        """With no input to drive it, a long run drifts out of phase, and the mean would beat any model."""
+        return self.horizon or (None if inputs else _AUTONOMOUS_HORIZON)
 
     def lags(self, inputs: int, otherwise: Lags | None = None) -> Lags:
         """The lags that are set, with one list repeated for every input, and those of `otherwise` for the rest."""

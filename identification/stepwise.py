@@ -18,7 +18,7 @@ from kernelcore.neighbours import NeighbourMeans
 
 Subset = tuple[int, ...]
 
-NEIGHBOUR_COUNTS = np.array([3, 5, 8, 12, 20, 32])
+_COUNTS = np.array([3, 5, 8, 12, 20, 32])
 _MOST_QUERIES = 2000
 _FIRST_LAP = 48
 _FIRST_HEAT = 500
@@ -81,7 +81,7 @@ class StepwiseSelector(Selector):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         self._validate_params()
-        least_rows = NEIGHBOUR_COUNTS[0] + 2 * self.leave_out + 2
+        least_rows = _COUNTS[0] + 2 * self.leave_out + 2
         table, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=least_rows)
         usable = sorted(set(range(table.shape[1])) - set(redundant_columns(table)))
         if (self.n_features_to_select or 0) > len(usable):
@@ -115,6 +115,11 @@ class StepwiseSelector(Selector):
             if self.n_features_to_select is None and size - least >= _PATIENCE:
                 break
         return best
+
+
+def neighbour_counts(references: int) -> np.ndarray:
+    """The numbers of neighbours to try."""
+    return _COUNTS[references > _COUNTS]
 
 
 def _joined(*groups: Iterable[int]) -> Subset:
@@ -157,7 +162,7 @@ class _Heat:
         self._means = NeighbourMeans(table[rows], target[rows])
         self._queries, self._wanted = table[queries].astype(np.float32), target[queries, None]
         self._left_out = np.searchsorted(rows, queries[:, None] + [-leave_out, leave_out + 1])
-        self.counts = NEIGHBOUR_COUNTS[len(rows) - np.ptp(self._left_out, axis=1).max() > NEIGHBOUR_COUNTS]
+        self.counts = neighbour_counts(len(rows) - np.ptp(self._left_out, axis=1).max())
         # Each subset's least sum of squares so far, the queries it has passed, and the sum for each count.
         baseline = float(np.sum(self._wanted**2))
         self._progress: dict[Subset, tuple[float, int, np.ndarray]] = {(): (baseline, len(queries), np.zeros(1))}

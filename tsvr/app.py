@@ -13,6 +13,7 @@ from kernelcore.errors import DataError, UsageError
 PANELS = {
     "One file": ("thin", "restore", "info", "compare", "plot", "simulate"),
     "Archives and feeds": ("replay", "watch", "status", "submit"),
+    "Identification": ("identify", "predict", "select"),
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -1,0 +1,189 @@
+import io
+import re
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.systems import plant_record, selection_example
+from identification import NARX, rmse
+from tsvr.app import main
+
+U, Y = plant_record("sine", 0, 300)
+PLANT = pd.DataFrame({"u": U, "y": Y})
+FIXED = "y_lags = 2\nu_lags = [1, 2]\nn_support = 16\npenalty = 1e-3\nrefine = false\nkernel = {name = 'gaussian'}\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command in this process, which has the solvers loaded, in a folder with a record and quick settings."""
+    monkeypatch.chdir(tmp_path)
+    PLANT.to_csv("plant.csv", index=False)
+    (tmp_path / "fixed.toml").write_text(FIXED)
+
+    def run(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["tsvr", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def saved(run):
+    model = NARX(2, 2, kernel={"name": "gaussian"}, n_support=24, penalty=1e-3, refine=False).fit(PLANT[["u"]], PLANT.y)
+    model.save("model.json")
+    return model
+
+
+def scores(text):
+    return {name: float(error) for name, error in re.findall(r"(?m)^(N?ARX) +([\d.]+)", text)}
+
+
+def test_identify_and_predict_as_programs(tsvr, tmp_path):
+    PLANT.to_csv(tmp_path / "plant.csv", index=False)
+    identified = tsvr("identify", "plant.csv", "--input", "u", "--output", "y", cwd=tmp_path)
+    assert scores(identified.stdout)["NARX"] < 0.3 * scores(identified.stdout)["ARX"]
+    assert (tmp_path / "plant-model.png").read_bytes().startswith(b"\x89PNG")
+    predicted = pd.read_csv(io.StringIO(tsvr("predict", "plant-model.json", "plant.csv", cwd=tmp_path).stdout))
+    model = NARX.load(tmp_path / "plant-model.json")
+    np.testing.assert_allclose(predicted.y_predicted, model.simulate(U, Y[: model.max_lag_]), atol=1e-9)
+
+
+@pytest.mark.parametrize("split", ["--holdout 0.2", "--test-rows 240:", "--test-rows 240:280"])
+def test_the_score_is_on_rows_that_the_model_never_saw(run, split):
+    printed = run(f"identify plant.csv --output y --config fixed.toml {split} -o m.json").out
+    saved, end = NARX.load("m.json"), 280 if "280" in split else 300
+    expected = NARX(**saved.settings.model_dump()).fit(U[:240], Y[:240]).simulate(U[238:end], Y[238:240])
+    np.testing.assert_allclose(saved.simulate(U[238:end], Y[238:240]), expected, atol=1e-8)
+    assert scores(printed)["NARX"] == pytest.approx(rmse(Y[240:end], expected[2:]), rel=1e-3)
+
+
+def test_several_files_and_inputs_and_a_test_file(run):
+    wider = PLANT.assign(Idle=np.cos(np.arange(300)))
+    wider[:100].to_csv("a.csv")
+    wider[100:200][["y", "Idle", "u"]].to_csv("b.csv", sep=";", decimal=",", index=False)
+    wider[200:].to_csv("c.csv")
+    line = "identify a.csv b.csv --test c.csv --output Y --input u,idle --u-lags 2 --u-lags 0 --config fixed.toml"
+    printed = run(line).out
+    assert "fitted on 196 samples" in printed
+    assert "y[n-1], y[n-2], u[n-1], u[n-2], Idle[n]\n" in printed
+    assert "on 98 held-out samples" in printed
+
+
+@pytest.mark.parametrize("clock", [np.arange(300) / 10, pd.date_range("2024-01-01", periods=300, freq="s")])
+def test_a_jump_in_time_is_a_gap(run, clock):
+    PLANT.assign(Time=clock).drop(index=range(50, 60)).to_csv("jump.csv", index=False)
+    PLANT.assign(y=PLANT.y.mask(PLANT.index.isin(range(50, 60)))).to_csv("blank.csv", index=False)
+    jump, blank = (
+        run(f"identify {name}.csv --output y --config fixed.toml --holdout 0").out for name in ("jump", "blank")
+    )
+    assert jump.replace("jump", "blank") == blank
+    assert "on 286 training samples" in jump
+
+
+def test_a_series_without_input_is_judged_over_a_horizon(run):
+    pd.DataFrame({"y": np.sin(np.arange(200) / 3)}).to_csv("wave.csv", index=False)
+    printed = run("identify wave.csv --output y --y-lags 2").out
+    assert "10-step RMSE" in printed
+    assert "100.0%" in printed
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "complaint"),
+    [
+        ("identify plant.csv --output z", 1, "no column 'z'"),
+        ("identify bad.csv --output y", 1, "row 7, column 'u': 'oops' is not a number"),
+        ("identify infinite.csv --output y", 1, "row 7, column 'y': the value is infinite"),
+        ("identify backwards.csv --output y", 1, "run backwards"),
+        ("identify wide.csv --output y", 2, "name the inputs"),
+        ("identify plant.csv --output y --input y", 2, "cannot be an input"),
+        ("identify plant.csv --output y -o plant.csv", 2, "would be overwritten"),
+        ("identify plant.csv --output y --config fixed.toml -o fixed.toml", 2, "would be overwritten"),
+        ("identify plant.csv --output y --y-lags 3-1", 2, "--y-lags is a count"),
+        ("identify plant.csv --output y --solver magic", 2, "solver"),
+        ("identify plant.csv --output y --test-rows 5:900", 1, "there are 300"),
+        ("identify plant.csv --output y --test-rows 5: --holdout 0.1", 2, "give one of"),
+        ("identify plant.csv --output y --plot a.txt", 2, "must end in"),
+        ("predict plant.csv plant.csv", 1, "not a saved NARX model"),
+        ("predict model.json plant.csv -o model.json", 2, "would be overwritten"),
+        ("predict model.json wide.csv --input u,v", 2, "1 input"),
+        ("select plant.csv --target y --method magic", 2, "--method"),
+        ("select plant.csv --target y --at u=1", 2, "--at is for"),
+        ("select plant.csv --target y --method local --at u", 2, "NAME=VALUE"),
+        ("select plant.csv --target y --ignore u", 1, "0 variables"),
+        ("select plant.csv --target y --lags 280-290", 1, "complete rows"),
+        ("select wide.csv --target v", 1, "is constant"),
+        ("select bad.csv --target y", 1, "row 7, column 'u'"),
+    ],
+)
+def test_bad_requests_get_one_line(run, saved, line, status, complaint):
+    PLANT.astype(object).mask(np.outer(PLANT.index == 5, [True, False]), "oops").to_csv("bad.csv", index=False)
+    PLANT.assign(y=PLANT.y.mask(PLANT.index == 5, np.inf)).to_csv("infinite.csv", index=False)
+    PLANT.assign(time=-PLANT.index).to_csv("backwards.csv", index=False)
+    PLANT.assign(v=2).to_csv("wide.csv", index=False)
+    (message,) = run(line, status).err.splitlines()
+    assert complaint in message
+
+
+def test_predict_starts_from_what_the_table_has(run, saved):
+    def predicted(table, options=""):
+        table.to_csv("new.csv", index=False, na_rep="NA")
+        run(f"predict model.json new.csv -o out.csv {options}")
+        return pytest.approx(pd.read_csv("out.csv").y_predicted.to_numpy(), abs=1e-8, nan_ok=True)
+
+    assert saved.simulate(U, Y[:2]) == predicted(PLANT.assign(y=PLANT.y[:2]))
+    assert saved.simulate(U) == predicted(PLANT[["u"]].rename(columns={"u": "valve"}), "--input valve")
+    assert saved.simulate(U[[0, 0, *range(300)]], [1, 1])[2:] == predicted(PLANT, "--initial 1")
+    assert saved.predict(U, Y, 3) == predicted(PLANT, "--steps 3")
+    restarted = np.concatenate([saved.simulate(U[:99], Y[:2]), [np.nan], saved.simulate(U[100:], Y[100:102])])
+    assert restarted == predicted(PLANT.assign(u=PLANT.u.mask(PLANT.index == 99)))
+
+
+def test_predict_reports_extrapolation_and_divergence(run, saved, tmp_path):
+    (5 * PLANT).to_csv("large.csv", index=False)
+    assert "outside the range" in run("predict model.json large.csv").err
+    NARX(2, 2, kernel={"name": "polynomial"}, n_support=24, penalty=0, refine=False).fit(U, Y).save("cubic.json")
+    assert "diverged" in run("predict cubic.json large.csv -o out.csv", 1).err
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_names_stay_text(run):
+    PLANT.rename(columns={"u": "=$\\bad{$", "y": "@y\x1b"}).to_csv("odd.csv", index=False)
+    assert "\x1b" not in run("identify odd.csv --output @y\x1b --config fixed.toml").out
+    assert run("predict odd-model.json odd.csv").out.startswith("'@y")
+
+
+def test_select_ranks_and_names_what_it_leaves_out(run, tmp_path):
+    table, y = selection_example("A", 0)
+    frame = pd.DataFrame(table, columns=list("abcdefgh")).assign(y=y, site="x", fixed=1, copy=table[:, 2] * 2, leak=-y)
+    frame.assign(a=frame.a[10:], rare=frame.b[:9]).to_csv("trials.csv", index=False)
+    printed = run("select trials.csv --target y").out
+    for remark in ("site: text", "fixed: constant", "copy: a duplicate of c", "leak: a duplicate of y", "rare: mostly"):
+        assert f"left out {remark}" in printed
+    assert "missing values: 10 in a\n" in printed
+    assert re.findall(r"(?m)^ +\d+ +(\w) .*chosen$", printed) == ["c", "d", "e"]
+    before, after = map(float, re.search(r"fit: (\S+) with all variables, (\S+) with", printed).groups())
+    assert before + 0.1 < after
+    assert (tmp_path / "trials-selection.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("method", ["local", "recursive"])
+def test_select_at_operating_points(run, method):
+    table = np.random.default_rng(0).uniform(-1, 1, (3000, 3))
+    y = table[:, 0] + 2 * np.maximum(table[:, 1], 0) * table[:, 2]
+    pd.DataFrame(table, columns=list("abc")).assign(y=y).to_csv("trials.csv", index=False)
+    printed = run(f"select trials.csv --target y --method {method} --at b=-0.7,c=0.5 --at b=0.6,c=0.5").out
+    assert "chosen at b=-0.7,c=0.5: a\nchosen at b=0.6,c=0.5: a, b, c\n" in printed
+
+
+def test_select_lags_and_noise(run):
+    PLANT.assign(y=np.roll(U, 3) ** 2 + np.roll(U, 1), time=PLANT.index).to_csv("lagged.csv", index=False)
+    printed = run("select lagged.csv --target y --lags 4").out
+    assert "chosen: u[n-1], u[n-3]\n" in printed
+    assert "left out time: the time" in printed
+    assert "chosen: none" in run("select plant.csv --target u").out

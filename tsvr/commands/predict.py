@@ -1,0 +1,139 @@
+"""`tsvr predict`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+import typer
+
+from kernelcore.errors import DataError, UsageError
+from tsvr import records
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from identification import NARX
+    from stream.tables import TextTable
+
+
+def command(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from tsvr identify or NARX.save.")],
+    source: Annotated[str, typer.Argument(metavar="DATA", help="A table with the inputs, and perhaps the output.")],
+    target: Annotated[
+        Path | None,
+        typer.Option("--to", "-o", metavar="OUT", help="The CSV file to write; by default standard output."),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option("--input", metavar="NAME", help="The inputs in the model's order, if named otherwise."),
+    ] = None,
+    output: Annotated[str | None, typer.Option(metavar="NAME", help="The measured output, if named otherwise.")] = None,
+    steps: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="K", help="Predict K steps ahead of the measured output, not a free run."),
+    ] = None,
+    initial: Annotated[float | None, typer.Option(metavar="Y", help="Start from this output.")] = None,
+    time: records.TimeOption = None,
+    time_format: records.TimeFormatOption = None,
+) -> None:
+    """Run a saved model on new inputs.
+
+    The free run starts from the first measured outputs if the table has them, and otherwise from rest.
+
+    \b
+    Examples:
+      tsvr predict plant-model.json new.csv -o simulated.csv
+      tsvr predict plant-model.json new.csv --steps 5
+    """
+    if steps and initial is not None:
+        raise UsageError("--steps predicts from measured outputs, so it takes no --initial")
+
+    import numpy as np
+
+    from identification import NARX, goodness_of_fit, rmse
+    from stream.publish import check_target, publishing
+    from stream.tables import read_table
+
+    if target:
+        check_target(target, [model_file, source])
+    model, table = NARX.load(model_file), read_table(source)
+    own_output, *own_inputs = model.model_.signal_names
+    names = records.find_columns(table, inputs or own_inputs)
+    if len(names) != len(own_inputs):
+        raise UsageError(f"the model has {len(own_inputs)} input(s): {', '.join(own_inputs)}")
+    has_output = bool(output or steps or own_output.lower() in map(str.lower, table.names))
+    names = [table.find(output or own_output), *names] if has_output else names
+    clock, breaks = records.find_breaks(table, names, time, time_format)
+    values = records.numbers(table, names)
+    u, y = values[:, has_output:], values[:, 0] if has_output else np.full(len(table), np.nan)
+
+    records.announce_compiling()
+    with records.warnings_as_notes():
+        predicted, scored = _run(model, table, u, y, breaks, steps, initial)
+    if np.isnan(predicted).all():
+        raise DataError(f"{source}: no row has the inputs{' and the past outputs' * bool(steps)} that the model needs")
+    low, high = model.model_.ranges[:, 1:]
+    if outside := int(((u < low - (high - low) / 10) | (u > high + (high - low) / 10)).any(axis=1).sum()):
+        records.note(f"in {outside:,} row(s) an input is well outside the range that the model was fitted on")
+    columns = dict(zip(names, values.T, strict=True)) | {f"{output or own_output}_predicted": predicted}
+    if clock:
+        columns = {clock: table.numbers(clock) if table.is_numeric(clock) else table.text(clock)} | columns
+    if target:
+        with publishing(target) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+            _write(columns, file)
+    else:
+        _write(columns, sys.stdout)
+    lines = [f"wrote {target}"] * bool(target)
+    if (scored := scored & np.isfinite(y + predicted)).any():
+        error, fit = rmse(y[scored], predicted[scored]), goodness_of_fit(y[scored], predicted[scored])
+        lines.insert(0, f"RMSE {error:#.4g}, fit {fit:.1%}, over {scored.sum():,} measured samples")
+    for line in lines:
+        print(line, file=sys.stdout if target else sys.stderr)
+
+
+def _write(columns: dict[str, np.ndarray], file: TextIO) -> None:
+    import pandas as pd
+
+    from stream.writers.csv import _quote
+
+    file.write(",".join(map(_quote, columns)) + "\n")
+    pd.DataFrame(columns).to_csv(file, header=False, index=False, lineterminator="\n")
+
+
+def _run(
+    model: NARX,
+    table: TextTable,
+    u: np.ndarray,
+    y: np.ndarray,
+    breaks: np.ndarray,
+    steps: int | None,
+    initial: float | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The outputs, and which of them are no mere copies of measured ones. Each gap in the inputs starts a new run."""
+    import numpy as np
+
+    from identification import DivergenceError
+
+    predicted, made, depth = np.full(len(y), np.nan), np.ones(len(y), bool), model.max_lag_
+    gaps = np.isnan(u).any(axis=1)
+    for rows in np.split(np.arange(len(y)), np.union1d(breaks, np.flatnonzero(np.diff(gaps)) + 1)):
+        if not len(rows) or gaps[rows[0]]:
+            continue
+        try:
+            if steps:
+                predicted[rows] = model.predict(u[rows], y[rows], steps)
+            elif initial is not None:
+                held = u[np.append(np.full(depth, rows[0]), rows)]
+                predicted[rows] = model.simulate(held, np.full(depth, initial))[depth:]
+            elif len(rows) >= depth and np.isfinite(y[rows[:depth]]).all():
+                predicted[rows], made[rows[:depth]] = model.simulate(u[rows], y[rows[:depth]]), False
+            else:
+                records.note(
+                    f"the run from row {table.line(rows[0])} starts at rest, for want of {depth} measured outputs"
+                )
+                predicted[rows] = model.simulate(u[rows])
+        except DivergenceError as error:
+            raise DivergenceError(f"in the run that starts at row {table.line(rows[0])}, {error}") from None
+    return predicted, made
