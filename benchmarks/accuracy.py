@@ -1,4 +1,4 @@
-"""The default method against superobbing and Barnes on every real product, as the table of docs/accuracy.md.
+"""The default method against superobbing and Barnes on every real product, as the tables of docs/accuracy.md.
 
     python -m benchmarks.accuracy [--splits N] [--superob-only] [WORD ...]
 
@@ -10,6 +10,7 @@ import argparse
 import sys
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,13 @@ CASES: dict[str, Callable[[], xr.Dataset]] = {
 }
 
 
+class Result(NamedTuple):
+    name: str
+    rows: int
+    table: pd.DataFrame
+    against: str
+
+
 def ratios(table: pd.DataFrame, rival: str, score: str, against: str) -> list[float]:
     """Our RMSE over the rival's at each fraction; none if the score does not apply."""
     errors = pooled(table, score, against).groupby("method").rmse.agg(list)
@@ -77,6 +85,14 @@ def ratios(table: pd.DataFrame, rival: str, score: str, against: str) -> list[fl
 
 def cell(values: list[float]) -> str:
     return " / ".join(f"**{value:.2f}**" if value >= 1.005 else f"{value:.2f}" for value in values)
+
+
+def print_table(results: list[Result], rival: str) -> None:
+    print(f"\nlssvr's RMSE over that of {rival}, at {' / '.join(f'{keep:.0%}' for keep in FRACTIONS)} kept\n")
+    print("| Data | Observations | Withheld | Noisy | Assimilated |", "| --- | ---: | --- | --- | --- |", sep="\n")
+    for name, rows, table, against in results:
+        cells = (cell(ratios(table, rival, score, against)) for score in ("withheld", "noisy", "assimilated"))
+        print(f"| {name} | {rows:,} | {' | '.join(cells)} |")
 
 
 def main() -> None:
@@ -88,21 +104,20 @@ def main() -> None:
     if not DATA.is_dir():
         print(f"skipped: the real data are not in {DATA}; set TSVR_DATA")
         return
-    rivals, lost = ["superob"] if asked.superob_only else ["superob", "barnes"], []
-    columns = [(rival, score) for rival in rivals for score in ("withheld", "noisy", "assimilated")]
-    print("| Data | Observations | RMSE at 10% |", *(f"{rival}, {score} |" for rival, score in columns))
-    print("| --- " * (3 + len(columns)) + "|")
+    rivals, results = ["superob"] if asked.superob_only else ["superob", "barnes"], []
     for name, load in CASES.items():
-        if asked.words and not any(word.lower() in name.lower() for word in asked.words):
-            continue
-        data = load()
-        table = thinning.compare(data, keep=FRACTIONS[0], fractions=FRACTIONS[1:], methods=rivals, splits=asked.splits)
-        for against in table.against.unique():
-            label = name + ", against the un-noised field" * (against == "truth")
-            rmse = pooled(table[table.budget == "10%"], "withheld", against).rmse.iloc[0]
-            cells = (f"{cell(ratios(table, rival, score, against))} |" for rival, score in columns)
-            print(f"| {label} | {data.sizes[DIMENSION]:,} | {rmse:.3g} |", *cells, flush=True)
-            lost += [label] * bool(max(ratios(table, "superob", "withheld", against)) > ALLOWED)
+        if not asked.words or any(word.lower() in name.lower() for word in asked.words):
+            print(name, file=sys.stderr)
+            data = load()
+            table = thinning.compare(
+                data, keep=FRACTIONS[0], fractions=FRACTIONS[1:], methods=rivals, splits=asked.splits
+            )
+            results.append(Result(name, data.sizes[DIMENSION], table, "observations"))
+            if "truth" in set(table.against):
+                results.append(Result(f"{name}, against the un-noised field", data.sizes[DIMENSION], table, "truth"))
+    for rival in rivals:
+        print_table(results, rival)
+    lost = [case.name for case in results if max(ratios(case.table, "superob", "withheld", case.against)) > ALLOWED]
     sys.exit(f"more than 2% above superobbing: {'; '.join(lost)}" if lost else 0)
 
 
