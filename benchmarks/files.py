@@ -36,7 +36,7 @@ PRODUCTS = {
     "ATMS BUFR": ("bufr/atms_201.bufr", {}, 30),
     "SSEC text": ("other/satwinds*", {}, 1),
 }
-LIBRARIES = "import dask.threaded, netCDF4, numba, numpy, pydantic, scipy.spatial, typer, xarray"
+LIBRARIES = "import dask.threaded, netCDF4, numba, numpy, pydantic, typer, xarray"
 
 
 def bare_netcdf(path: Path, names: list[str]) -> list[np.ndarray]:
@@ -92,7 +92,7 @@ def bare_write(dataset: xr.Dataset, path: Path, kind: str) -> None:
 def report(name: str, ours: Callable[[], object], bare: Callable[[], object], rounds: int = 7) -> None:
     seconds = race({"ours": ours, "bare": bare}, rounds)
     print(
-        f"{name:<24}{seconds['ours'] * 1e3:>9.1f}{seconds['bare'] * 1e3:>9.1f}{seconds['ours'] / seconds['bare']:>7.2f}"
+        f"{name:<26}{seconds['ours'] * 1e3:>9.1f}{seconds['bare'] * 1e3:>9.1f}{seconds['ours'] / seconds['bare']:>7.2f}"
     )
 
 
@@ -107,6 +107,8 @@ def readers(folder: Path) -> None:
     for kind, name in {"cf": "cf.nc", "ioda": "ioda.nc", "csv": "orbit.csv"}.items():
         stream.write(orbit, folder / name, format=kind)
         files[f"an orbit as {kind}"] = (folder / name, {})
+    stream.write(xr.concat([orbit] * 40, "obs"), folder / "day.nc")
+    files["40 orbits as cf"] = (folder / "day.nc", {})
     for name, (path, options) in files.items():
         report(f"read {name}", partial(stream.read, path, InputSettings.checked(options)), bare_reader(path, options))
 
@@ -122,11 +124,13 @@ def writers(folder: Path) -> None:
 def start_up(folder: Path) -> None:
     run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
     command = [sys.executable, "-m", "tsvr", "thin", str(next(DATA.glob(ORBIT))), "-o", str(folder / "thinned.nc")]
-    report("tsvr thin, and imports", partial(run, command), partial(run, [sys.executable, "-c", LIBRARIES]), rounds=4)
+    # Numba imports SciPy's linear algebra only when it loads its first function.
+    for name, imports in {"tsvr thin": f"{LIBRARIES}, scipy.linalg", "  against no SciPy": LIBRARIES}.items():
+        report(name, partial(run, command), partial(run, [sys.executable, "-c", imports]), rounds=4)
 
 
 def main(parts: tuple[str, ...] = ()) -> None:
-    print(f"{'':<24}{'ours ms':>9}{'bare ms':>9}{'ratio':>7}")
+    print(f"{'':<26}{'ours ms':>9}{'bare ms':>9}{'ratio':>7}")
     with tempfile.TemporaryDirectory() as folder:
         for part in (readers, writers, start_up):
             if not parts or part.__name__ in parts:

@@ -1,11 +1,13 @@
 """Getting at the bytes of an input, wherever it is and whether or not it is gzipped."""
 
+import collections
 import contextlib
 import gzip
 import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from kernelcore.errors import DataError, UsageError
 
@@ -19,15 +21,12 @@ def plain_file(source: str | Path, max_unpacked_mb: int = MAX_UNPACKED_MB) -> It
     with contextlib.ExitStack() as stack:
         path = Path(source)
         if "://" in str(source) or path.is_fifo() or path.is_char_device():
-            path = stack.enter_context(_copy(_open_stream(str(source)), max_unpacked_mb))
+            with _open_stream(str(source)) as stream:
+                path = stack.enter_context(_saved(_blocks(stream, max_unpacked_mb)))
         with path.open("rb") as file:
             signature = file.read(2)
         if signature == b"\x1f\x8b":
-            try:
-                with gzip.open(path) as packed:
-                    path = stack.enter_context(_copy(packed, max_unpacked_mb))
-            except (EOFError, zlib.error, gzip.BadGzipFile):
-                raise DataError("cut short or damaged: the gzip stream is incomplete") from None
+            path = stack.enter_context(_saved(_gunzip(path, max_unpacked_mb)))
         if not path.stat().st_size:
             raise DataError("the file is empty")
         yield path
@@ -54,14 +53,31 @@ def _open_stream(source: str) -> contextlib.AbstractContextManager:
     return system.open(path, "rb")
 
 
+def _blocks(stream: Any, max_mb: int) -> Iterator[bytes]:
+    size = 0
+    while block := stream.read(_MEGABYTE):
+        if (size := size + len(block)) > max_mb * _MEGABYTE:
+            raise DataError(f"unpacks to more than {max_mb:,} MB; the limit is input.max_unpacked_mb")
+        yield block
+
+
+def _gunzip(path: Path, max_mb: int) -> Iterator[bytes]:
+    """A file that swells like no real product is measured first, so that refusing it costs no disk."""
+    try:
+        with path.open("rb") as packed, gzip.open(packed) as stream:
+            for number, block in enumerate(_blocks(stream, max_mb)):
+                if number == 32 and packed.tell() < _MEGABYTE:
+                    with gzip.open(path) as again:
+                        collections.deque(_blocks(again, max_mb), maxlen=0)
+                yield block
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise DataError("cut short or damaged: the gzip stream is incomplete") from None
+
+
 @contextlib.contextmanager
-def _copy(opened: contextlib.AbstractContextManager, max_mb: int) -> Iterator[Path]:
-    """On disk, so that a small file that unpacks to a huge one costs no memory."""
+def _saved(blocks: Iterator[bytes]) -> Iterator[Path]:
+    """On disk, so that a large file costs no memory."""
     with tempfile.NamedTemporaryFile(prefix="tsvr-") as copy:
-        with opened as stream:
-            while block := stream.read(_MEGABYTE):
-                copy.write(block)
-                if copy.tell() > max_mb * _MEGABYTE:
-                    raise DataError(f"unpacks to more than {max_mb:,} MB; the limit is input.max_unpacked_mb")
+        copy.writelines(blocks)
         copy.flush()
         yield Path(copy.name)

@@ -36,13 +36,15 @@ def microseconds(numbers: np.ndarray, units: str, calendar: str = "standard") ->
     size, epoch = _parse_units(units, calendar.lower())
     # The epoch is taken off in the file's units, so that a far one costs no precision.
     whole, rest = divmod(epoch, size) if size >= 1 else (0, epoch)
-    return (numbers + whole) * size + rest if rest else (numbers + whole) * size
+    total = (numbers + whole if whole else numbers) * size
+    return total + rest if rest else total
 
 
 def as_datetimes(since_1970: np.ndarray) -> np.ndarray:
     """From microseconds; NaT for NaN and for what is centuries away."""
     if len(since_1970) and since_1970.min() > -_LATEST and since_1970.max() < _LATEST:
-        return (np.rint(since_1970).astype(np.int64) * 1000).view("M8[ns]")
+        whole = np.rint(since_1970, out=np.empty(len(since_1970), np.int64), casting="unsafe")
+        return np.multiply(whole, 1000, out=whole).view("M8[ns]")
     known = np.abs(since_1970) < _LATEST
     times = np.full(len(known), np.datetime64("NaT", "ns"))
     if known.any():

@@ -61,7 +61,7 @@ class Column:
         return self._absent(self.stored)
 
     def numbers(self, rows: Rows = slice(None), *, checked: bool = False) -> np.ndarray:
-        """Unpacked, with NaN where absent. `checked` promises that none is."""
+        """Unpacked, with NaN where absent. `checked` promises that none is. This may be the stored array itself."""
         return self._unpack(self._at(rows), checked)
 
     def text(self, rows: Rows) -> np.ndarray:
@@ -91,15 +91,15 @@ class Column:
             raise DataError(
                 f"{self.name} holds text, not numbers: {listing([repr(word) for word in self.words[:4]], 3)}"
             )
-        numbers = stored.astype(np.float64)
-        if abs(self._scale) < 1 and 1 / (steps := round(1 / self._scale)) == self._scale:
+        numbers = stored.astype(np.float64, copy=(self._scale, self._offset) != (1, 0))
+        if 1e-15 < self._scale < 1 and 1 / (steps := round(1 / self._scale)) == self._scale:
             numbers /= steps  # which gives 1.9259 where multiplying gives 1.9259000000000002
         elif self._scale != 1:
             numbers *= self._scale
         if self._offset:
             numbers += self._offset
         if not checked and (absent := self._absent(stored)).any():
-            numbers[absent] = np.nan
+            return np.where(absent, np.nan, numbers)
         return numbers
 
     def fails(self, rule: Rule) -> np.ndarray:

@@ -55,6 +55,8 @@ class Conventions:
 
     def find(self, role: str, beside: str | None) -> str | None:
         """The latitude, longitude, time or pressure that belongs to the variable `beside`."""
+        if "tsvr_variables" in self.container.attributes:  # we wrote it
+            return self.resolve(role)
         standard_name, units, names = _SIGNS[role]
         tests: list[Callable[..., object]] = [
             lambda name: self.attribute(name, "standard_name") == standard_name,

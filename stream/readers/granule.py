@@ -1,6 +1,7 @@
 """Reading a granule: open it, settle the recipe, screen the rows and unpack those that pass."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -90,7 +91,8 @@ class Granule:
         attributes |= {REJECTED + reason: count for reason, count in screen.counts.items()}
         if "time" in coordinates:
             time = coordinates["time"][0][screen.reason == 0 if every_row else slice(None)]
-            attributes |= coverage_attributes(time[np.diff(time.view(np.int64), prepend=1) != 0])  # scans share one
+            changes = np.flatnonzero(time[1:].view(np.int64) != time[:-1].view(np.int64))  # a scan shares one time
+            attributes |= coverage_attributes(np.concatenate([time.take(changes), time[-1:]]))
         if categories:
             attributes["categories"] = " ".join(categories)
         return xr.Dataset(_on_rows(variables), xr.Coordinates(_on_rows(coordinates), indexes={}), attributes)
@@ -144,8 +146,8 @@ class Granule:
             is_category = source in self.recipe.categories
             labels[name] = _label(self.columns[source], rows, is_category)
             categories += [name] * is_category
-        if marks := [self.columns[each.pre_qc].numbers(rows) for each in self.recipe.variables.values() if each.pre_qc]:
-            labels[PRE_QC] = (np.nan_to_num(np.fmax.reduce(marks)).astype(np.int64), {"long_name": "IODA PreQC"})
+        if marks := [self.columns[each.pre_qc].stored for each in self.recipe.variables.values() if each.pre_qc]:
+            labels[PRE_QC] = (functools.reduce(np.fmax, marks).take(rows).astype(np.int64), {"long_name": "IODA PreQC"})
             categories.append(PRE_QC)
         return labels, categories
 
@@ -157,9 +159,11 @@ def _label(column: Column, rows: np.ndarray, is_category: bool) -> tuple[np.ndar
     if column.is_text:
         return column.text(rows), about
     about |= {"units": column.units} if column.units else {}
+    if column.is_whole and not column.absent().any():
+        return column.stored[rows].astype(np.int64), about
     numbers = column.numbers(rows)
     if is_category:  # NaN equals nothing, so it cannot name a category
-        numbers[np.isnan(numbers)] = -1
+        numbers = np.where(np.isnan(numbers), -1, numbers)
     elif column.is_whole and not np.isnan(numbers).any():
         return column.stored[rows].astype(np.int64), about
     whole = is_category and (np.abs(numbers) < 2**53).all() and (numbers == np.rint(numbers)).all()

@@ -37,17 +37,17 @@ def _quantity(container: Container, profile: Profile, name: str, level: str) -> 
         return f"{group}/{name}{level}" if container.has(f"{group}/{name}") else None
 
     def is_filled(group: str) -> bool:
-        """Converters write these groups even when they have nothing to put in them."""
+        """Converters write this group even when they have nothing to put in it."""
         marks = container.get(f"{group}/{name}")
         if marks is None or level:
             return marks is not None
         return not Column(marks, np.ravel(marks.load(())), profile.packing).absent().all()
 
-    groups = [group for group in ("PreQC", "QualityMarker") if is_filled(group)]
+    groups = ["PreQC"] * bool(beside("PreQC")) + ["QualityMarker"] * is_filled("QualityMarker")
     return Quantity(
         source=beside("ObsValue"),
         error=beside("ObsError"),
         background=tuple(filter(None, [beside("HofX")])),
-        pre_qc=beside("PreQC") if "PreQC" in groups else None,
+        pre_qc=beside("PreQC"),
         reject=tuple(f"{beside(group)} > {WORST_USABLE_MARK}" for group in groups),
     )

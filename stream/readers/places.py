@@ -22,7 +22,8 @@ def read_position(columns: Columns, recipe: Profile, rows: np.ndarray, checked: 
     if not -90 <= lat.min(initial=0) <= lat.max(initial=0) <= 90:
         lat = np.where(np.abs(lat) < 90 + 1e-9, lat.clip(-90, 90), np.nan)
     # In whole steps, so that a longitude has the same bits whichever range it was written in.
-    steps = np.rint(np.multiply(lon, _STEPS, out=lon), out=lon)
+    steps = lon * _STEPS
+    np.rint(steps, out=steps)
     if not -180 * _STEPS <= steps.min(initial=0) <= steps.max(initial=0) < 180 * _STEPS:
         steps[np.abs(steps) > 360 * _STEPS] = np.nan
         steps[steps >= 180 * _STEPS] -= 360 * _STEPS

@@ -34,9 +34,9 @@ def read_quantity(
         described = [{"standard_name": component} for component in WIND]
     else:
         if quantity.bias:
-            measured -= _number_or_column(quantity.bias, columns, rows)
+            measured = measured - _number_or_column(quantity.bias, columns, rows)
         names, fields = (name,), (measured,)
-        outside = (measured < low) | (measured > high)
+        outside = (measured < low) | (measured > high) if quantity.bounds else np.zeros(len(rows), bool)
         backgrounds = tuple(columns[source].numbers(rows) for source in quantity.background)
         stated = {key: str(value) for key in ("standard_name", "long_name") if (value := column.attributes.get(key))}
         described = [stated | ({"standard_name": quantity.standard_name} if quantity.standard_name else {})]
@@ -45,8 +45,10 @@ def read_quantity(
     variables = {n: (field, about | with_units) for n, field, about in zip(names, fields, described, strict=True)}
     if quantity.error is not None:
         error = _number_or_column(quantity.error, columns, rows)
-        error[error <= 0] = np.nan
-        variables |= {f"{n}_error": (error * inflation, with_units) for n in names}
+        if inflation != 1 or (error <= 0).any():
+            error = np.where(error > 0, error * inflation, np.nan)
+        copies = (error, *(error.copy() for _ in names[1:]))
+        variables |= {f"{n}_error": (copy, with_units) for n, copy in zip(names, copies, strict=True)}
     variables |= {f"{n}_background": (field, with_units) for n, field in zip(names, backgrounds, strict=False)}
     if quantity.source and columns.container.kind == "netcdf" and columns.has(truth := f"{quantity.source}_truth"):
         variables[f"{name}_truth"] = (columns[truth].numbers(rows), with_units)
@@ -71,7 +73,7 @@ def _number_or_column(source: float | str, columns: Columns, rows: np.ndarray) -
 
 def _components(speed: np.ndarray, direction: Column, rows: np.ndarray, towards: bool) -> tuple[np.ndarray, ...]:
     def unit_vector(angles: np.ndarray) -> tuple[np.ndarray, ...]:
-        radians = angles if direction.units.lower().startswith("rad") else np.radians(angles)
+        radians = angles * (1.0 if direction.units.lower().startswith("rad") else np.pi / 180)
         radians[np.abs(radians) > 2.001 * np.pi] = np.nan
         sign = 1.0 if towards else -1.0
         return sign * np.sin(radians), sign * np.cos(radians)
