@@ -39,7 +39,7 @@ def find_layout(lines: list[str]) -> TableLayout:
     if not body:
         raise DataError("holds no table")
     late = body[len(body) // 2 :][-20:]
-    separator, width = _find_separator(late)
+    separator, width = _find_separator(body[: len(body) // 2][:20], late)
     rows = [split(line.removeprefix("#"), separator) for line in lines]
     sample = [row for row in (split(line, separator) for line in late) if len(row) == width]
     columns = list(zip(*sample, strict=True))
@@ -77,12 +77,18 @@ def mostly_numbers(cells: Sequence[str]) -> bool:
     return bool(filled) and 2 * sum(map(is_number, filled)) >= len(filled)
 
 
-def _find_separator(lines: list[str]) -> tuple[str, int]:
+def _find_separator(early: list[str], late: list[str]) -> tuple[str, int]:
+    """Of those that split the data, the one that splits the most lines alike: it has the header on its side."""
+    early, late = ([re.sub(r'"[^"]*"', "x", line) for line in lines] for lines in (early, late))
+    found = []
     for separator in _SEPARATORS:
-        widths = [len(split(line, separator)) for line in lines]
-        if 2 * sum(width > 1 for width in widths) >= len(widths):
-            return separator, max(Counter(widths).items(), key=lambda item: (item[0] > 1, item[1], item[0]))[0]
-    return ",", 1
+        if separator == SPACES and found:
+            break
+        widths = Counter(len(line.split(separator.strip(" ") or None)) for line in late)
+        if 2 * widths.pop(1, 0) <= len(late) and widths:
+            width = max(widths, key=lambda width: (widths[width], width))
+            found.append((widths[width] + sum(line.count(separator) == width - 1 for line in early), separator, width))
+    return max(found, key=lambda each: each[0])[1:] if found else (",", 1)
 
 
 def _find_header(rows: list[list[str]], width: int) -> int | None:

@@ -75,7 +75,10 @@ class BufrContainer(Container):
             return None
         units = eccodes.codes_get_string(self._first.handle, f"{key}->units")
         attributes = {"units": "" if "TABLE" in units.upper() else _UDUNITS.get(units, units)}
-        return Variable(name, {"subset": self._rows}, attributes, lambda _: self._columns[name], units == "CCITT IA5")
+        kind = eccodes.codes_get_native_type(self._first.handle, key)
+        return Variable(
+            name, {"subset": self._rows}, attributes, lambda _: self._columns[name], kind is str, kind is int
+        )
 
     def expect(self, names: Iterable[str]) -> None:
         parts = {name: [self._first.column(name)] for name in names if self.has(name)}

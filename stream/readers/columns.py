@@ -44,7 +44,7 @@ class Column:
         self._signed = stored.dtype
         if stored.dtype.kind == "i" and str(self.attributes.get("_Unsigned")).lower() == "true":
             stored = stored.view(stored.dtype.str.replace("i", "u"))
-        self.words = variable.words
+        self.words, self.may_be_whole = variable.words, variable.may_be_whole
         if self.is_text and self.words is None:
             stored, self.words = pd.factorize(stored, use_na_sentinel=False)
         self.stored = stored

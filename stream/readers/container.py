@@ -19,6 +19,7 @@ class Variable:
     attributes: dict[str, Any]
     load: Callable[[Any], np.ndarray]
     is_text: bool = False
+    may_be_whole: bool = False  # integers that are loaded as floats
     words: np.ndarray | None = None  # where text is stored as indices into these
 
 

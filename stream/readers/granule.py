@@ -1,7 +1,6 @@
 """Reading a granule: open it, settle the recipe, screen the rows and unpack those that pass."""
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,10 @@ import numpy as np
 import xarray as xr
 
 from stream.files import naming
-from stream.ioda_names import PRE_QC
-from stream.readers.columns import Column, Columns
+from stream.readers.columns import Columns
 from stream.readers.container import Container
+from stream.readers.labels import read_labels
 from stream.readers.metadata import describe_granule
-from stream.readers.names import column_name
 from stream.readers.opening import open_container
 from stream.readers.places import read_position, read_pressure, read_time
 from stream.readers.products import choose_profile
@@ -73,7 +71,7 @@ class Granule:
         rows = np.arange(self.columns.rows) if every_row else screen.passing()
         coordinates = self._places(screen, rows, checked=not every_row)
         variables = self._values(screen, rows, checked=not every_row)
-        labels, categories = self._labels(rows, [*coordinates, *variables])
+        labels, categories = read_labels(self.columns, self.recipe, rows, [*coordinates, *variables])
         coordinates |= labels
         if every_row:
             coordinates["reason"] = (screen.reason, {})
@@ -119,8 +117,8 @@ class Granule:
             places["pressure"] = read_pressure(self.columns[self.recipe.pressure], self.recipe.pressure_units, rows)
             screen.reject("pressure", np.isnan(places["pressure"]), rows)
         if self.recipe.priority:
-            priority = self.columns[self.recipe.priority].numbers(rows)
-            places["priority"] = np.where(np.isnan(priority), np.fmin.reduce(priority, initial=0), priority)
+            priority = self.columns[self.recipe.priority].numbers()
+            places["priority"] = np.where(np.isnan(priority), np.fmin.reduce(priority, initial=0), priority)[rows]
         return {name: (values, {}) for name, values in (places | {"source_index": rows}).items()}
 
     def _values(self, screen: Screen, rows: np.ndarray, checked: bool) -> Variables:
@@ -136,38 +134,6 @@ class Granule:
             if self._settings.require_background and name.endswith("_background"):
                 screen.reject("background", np.isnan(values), rows)
         return variables
-
-    def _labels(self, rows: np.ndarray, taken: list[str]) -> tuple[Variables, list[str]]:
-        """The categories and the columns that pass through, and the names of the first."""
-        labels: Variables = {}
-        categories = []
-        for source in dict.fromkeys((*self.recipe.categories, *self.recipe.carry)):
-            name = column_name(source, [*taken, *labels], self.columns.container.kind)
-            is_category = source in self.recipe.categories
-            labels[name] = _label(self.columns[source], rows, is_category)
-            categories += [name] * is_category
-        if marks := [self.columns[each.pre_qc].stored for each in self.recipe.variables.values() if each.pre_qc]:
-            labels[PRE_QC] = (functools.reduce(np.fmax, marks).take(rows).astype(np.int64), {"long_name": "IODA PreQC"})
-            categories.append(PRE_QC)
-        return labels, categories
-
-
-def _label(column: Column, rows: np.ndarray, is_category: bool) -> tuple[np.ndarray, dict[str, Any]]:
-    about = {key: str(value) for key in ("long_name", "ioda_name") if (value := column.attributes.get(key))}
-    if column.name.startswith(("MetaData/", "ObsType/", "ObsBias/", "QualityMarker/")):
-        about["ioda_name"] = column.name
-    if column.is_text:
-        return column.text(rows), about
-    about |= {"units": column.units} if column.units else {}
-    if column.is_whole and not column.absent().any():
-        return column.stored[rows].astype(np.int64), about
-    numbers = column.numbers(rows)
-    if is_category:  # NaN equals nothing, so it cannot name a category
-        numbers = np.where(np.isnan(numbers), -1, numbers)
-    elif column.is_whole and not np.isnan(numbers).any():
-        return column.stored[rows].astype(np.int64), about
-    whole = is_category and (np.abs(numbers) < 2**53).all() and (numbers == np.rint(numbers)).all()
-    return (numbers.astype(np.int64) if whole else numbers), about
 
 
 def _on_rows(variables: Variables) -> dict[str, xr.Variable]:

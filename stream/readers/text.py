@@ -47,7 +47,7 @@ class TextContainer(Container):
         name, units = _name_and_units(header)
         about = (name, {"row": len(self._table)}, {"units": units})
         if self._table.is_numeric(header):
-            return Variable(*about, lambda _: self._table.numbers(header))
+            return Variable(*about, lambda _: self._table.numbers(header), may_be_whole=True)
         codes, words = self._table.coded_text(header)
         return Variable(*about, lambda _: codes, is_text=True, words=words)
 

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -20,17 +21,25 @@ def write_csv(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None
     columns |= constant_columns(settings.constants, dataset.sizes[DIMENSION], columns)
     if "reason" in columns:
         columns["reason"] = np.array(REASONS)[columns["reason"]]
-    for name, column in columns.items():
-        if column.dtype.kind == "M":  # with one precision for the whole column
-            known = column[~np.isnat(column)]
-            columns[name] = column.astype(
-                next((f"M8[{u}]" for u in ("s", "ms") if (known.astype(f"M8[{u}]") == known).all()), "M8[us]")
-            )
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(map(_quote, columns)) + "\n")
-        for start in range(0, dataset.sizes[DIMENSION], _ROWS_AT_ONCE):
-            cells = [_cells(column[start : start + _ROWS_AT_ONCE]) for column in columns.values()]
-            file.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
+        write_columns(columns, file)
+
+
+def write_columns(columns: dict[str, np.ndarray], file: TextIO) -> None:
+    """A header and a line for each row. A missing value is an empty cell."""
+    arrays = [_coarsest(column) if column.dtype.kind == "M" else column for column in columns.values()]
+    file.write(",".join(map(_quote, columns)) + "\n")
+    for start in range(0, len(arrays[0]), _ROWS_AT_ONCE):
+        cells = [_cells(column[start : start + _ROWS_AT_ONCE]) for column in arrays]
+        file.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
+
+
+def _coarsest(times: np.ndarray) -> np.ndarray:
+    """In the largest unit that loses nothing, so that a whole column is spelt alike."""
+    for unit in ("s", "ms"):
+        if np.array_equal(rounded := times.astype(f"M8[{unit}]"), times, equal_nan=True):
+            return rounded
+    return times.astype("M8[us]")
 
 
 def _cells(column: np.ndarray) -> list[str]:

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stream
+import thinning
 from kernelcore.errors import DataError, UsageError
 from tests.stream.granules import LAT, LON, TIME, write_bufr, write_netcdf, write_points
 from thinning.observations import rejections, value_names
@@ -56,6 +57,14 @@ def test_unpacking_agrees_with_the_library(tmp_path_factory, kind, stored, scale
     write_points(path, len(stored), x=(np.array(stored, kind), about | {"scale_factor": scale, "add_offset": 2.0}))
     with netCDF4.Dataset(path) as file:
         np.testing.assert_allclose(stream.read(path)["x"], file["x"][:].compressed(), atol=1e-5)
+
+
+def test_flags_apply_before_the_thinning(path):
+    lat, lon = np.mgrid[0:20, 0:20].reshape(2, -1) / 4
+    flags = np.arange(400, dtype="i2") % 7 == 0
+    write_points(path, 400, lat=lat, lon=lon, x=np.where(flags, 1e3, lat), flag=flags.astype("i1"))
+    kept = thinning.thin(stream.read(path, variables="x", reject="flag & 1"), spikes=False)
+    assert (kept["x_raw"].max() < 5, kept["count"].sum()) == (True, (~flags).sum())
 
 
 def test_unsigned_bytes_and_the_default_fill(path):

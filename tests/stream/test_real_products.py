@@ -143,6 +143,7 @@ def test_motion_vectors_come_with_layers_categories_and_priority(real_file):
 
 def test_radiances_stay_raw(real_file):
     kept = thinning.thin(stream.read(real_file("bufr/atms*")))
+    assert kept["field_of_view_number"].dtype == np.int64
     assert (kept["brightness_temperature_ch7"] == kept["brightness_temperature_ch7_raw"]).all()
 
 

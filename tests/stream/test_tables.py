@@ -68,6 +68,11 @@ def test_any_numbers_come_back(rows, separator, header):
     )
 
 
+@pytest.mark.parametrize("cell", ['"a;b"', "a;b", "a|b"])
+def test_another_separator_within_cells(saved, cell):
+    assert stream.read_table(saved("u,y,site\n" + f"1,2,{cell}\n" * 4)).names == ["u", "y", "site"]
+
+
 def test_a_row_of_missing_values_keeps_its_place(saved):
     table = stream.read_table(saved("u,y\n1,2\nNaN,#N/A\n\n3,\n"))
     np.testing.assert_equal(table.numbers("y"), [2, np.nan, np.nan])

@@ -1,0 +1,52 @@
+"""The categories, and the columns that pass through."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from stream.ioda_names import PRE_QC
+from stream.readers.columns import Column, Columns
+from stream.readers.names import column_name
+from stream.readers.values import Variables
+from stream.settings.profile import Profile
+
+_IODA_GROUPS = ("MetaData/", "ObsType/", "ObsBias/", "QualityMarker/")
+
+
+def read_labels(columns: Columns, recipe: Profile, rows: np.ndarray, taken: list[str]) -> tuple[Variables, list[str]]:
+    """The columns, and the names of those that are categories."""
+    labels: Variables = {}
+    categories = []
+    for source in dict.fromkeys((*recipe.categories, *recipe.carry)):
+        name = column_name(source, [*taken, *labels], columns.container.kind)
+        is_category = source in recipe.categories
+        labels[name] = (_values(columns[source], rows, is_category), _attributes(columns[source]))
+        categories += [name] * is_category
+    if marks := [columns[each.pre_qc].stored for each in recipe.variables.values() if each.pre_qc]:
+        labels[PRE_QC] = (functools.reduce(np.fmax, marks).take(rows).astype(np.int64), {"long_name": "IODA PreQC"})
+        categories.append(PRE_QC)
+    return labels, categories
+
+
+def _values(column: Column, rows: np.ndarray, is_category: bool) -> np.ndarray:
+    """Whole numbers stay whole unless one is missing. In a category, missing is -1, since NaN equals nothing."""
+    if column.is_text:
+        return column.text(rows)
+    if column.is_whole and not column.absent()[rows].any():
+        return column.stored[rows].astype(np.int64)
+    numbers = column.numbers(rows)
+    if is_category:
+        numbers = np.where(np.isnan(numbers), -1, numbers)
+    if (is_category or column.may_be_whole) and ((np.abs(numbers) < 2**53) & (numbers == np.rint(numbers))).all():
+        return numbers.astype(np.int64)
+    return numbers
+
+
+def _attributes(column: Column) -> dict[str, Any]:
+    about = {
+        "long_name": column.attributes.get("long_name"),
+        "units": column.units,
+        "ioda_name": column.name if column.name.startswith(_IODA_GROUPS) else column.attributes.get("ioda_name"),
+    }
+    return {key: str(value) for key, value in about.items() if value}
