@@ -122,3 +122,15 @@ def test_the_narrowest_wins_on_real_data_hold(real_file, case):
     table = thinning.compare(accuracy.CASES[case](), fractions=[0.25], methods=["superob"])
     for against in table.against.unique():
         assert max(accuracy.ratios(table, "superob", "withheld", against)) <= accuracy.ALLOWED
+
+
+@pytest.mark.parametrize("method", ["superob", "poisson"])
+def test_a_usual_method_gives_the_same_through_thin_and_replay(tsvr, granule, tmp_path, method):
+    options = ("--method", method, "--resolution", 100)
+    run("thin", granule, "-o", tmp_path / "thinned.nc", *options)
+    assert tsvr("replay", granule, "-o", tmp_path / "out", "--window", "6h", *options).returncode == 0
+    alone = stream.open_thinned(tmp_path / "thinned.nc")
+    (replayed,) = (tmp_path / "out" / "granules").glob("*.nc")
+    xr.testing.assert_equal(stream.open_thinned(replayed), alone)
+    windows = [stream.open_thinned(path) for path in (tmp_path / "out" / "windows").glob("*.nc")]
+    assert sum(window["count"].sum() for window in windows) == alone["count"].sum()

@@ -49,7 +49,9 @@ class Panels:
         self._observed, self._restored = scene.values(scene.observed), scene.values(scene.restored)
         self._errors = self._restored - self._observed
         shown = self._observed if len(self._observed) else scene.values(scene.kept)
-        low, high = np.quantile(shown, [0.0005, 0.9995])
+        # Stray extremes are clipped, but not the storm that the close-up shows.
+        span = np.r_[np.quantile(shown, [0.0005, 0.9995]), scene.values(scene.kept)[scene.kept_in_view]]
+        low, high = span.min(), span.max()
         self.field_colours = ScalarMappable(Normalize(low, max(high, low + 1e-6 * max(abs(low), 1e-20))), "viridis")
         bound = np.nanquantile(np.abs(self._errors), 0.998) if len(self._errors) else 0.0
         self.error_colours = ScalarMappable(Normalize(-(bound or 1), bound or 1), "RdBu_r")
@@ -66,12 +68,11 @@ class Panels:
         axes.set_title(f"After: {kept.sizes[DIMENSION]:,} kept by {self.scene.settings.method} ({share:.1%})")
 
     def all_errors(self, axes: Axes) -> None:
-        """The largest errors are drawn last, so that none is hidden."""
         order = np.argsort(np.abs(self._errors))
         self._overview(
             axes, self.scene.observed.isel({DIMENSION: order}), np.abs(self._errors)[order], self.size_colours
         )
-        axes.set_title("Size of the error")
+        axes.set_title("Size of the error, the largest on top")
 
     def observations(self, axes: Axes) -> None:
         self._footprints(axes, self._observed, self.field_colours, "Observed")

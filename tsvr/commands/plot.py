@@ -7,12 +7,11 @@ import typer
 
 from kernelcore.errors import UsageError
 from tsvr import options
+from tsvr.pictures import check_picture, save_picture
 from tsvr.progress import announce_compiling
 
 if TYPE_CHECKING:
     from stream import Settings
-
-_FORMATS = ("png", "pdf", "svg", "jpg", "jpeg", "webp")
 
 
 @options.with_settings(*options.INPUT)
@@ -39,12 +38,11 @@ def command(
       tsvr plot thinned.nc -o kept.png
       tsvr plot thinned.nc --input orbit.nc -o storm.png --centre=-55,170 --diagnostics
     """
-    if (kind := output.suffix.lower().removeprefix(".")) not in _FORMATS:
-        raise UsageError(f"{output} must end in one of .{', .'.join(_FORMATS)}")
+    check_picture(output)
     middle = _lat_lon(centre) if centre else None
 
     import stream
-    from stream.publish import check_target, publishing
+    from stream.publish import check_target
     from stream.readers.positions import read_positions
     from stream.summary import as_text
     from thinning.comparison.scores import describe_accuracy
@@ -56,8 +54,7 @@ def command(
     observations = read_positions(source, kept, settings.input) if source else None
     announce_compiling()
     scene = Scene(kept, observations, show, middle, width)
-    with publishing(output) as temporary:
-        draw(scene, diagnostics).savefig(temporary, format=kind, dpi=dpi)
+    save_picture(draw(scene, diagnostics), output, dpi)
     accuracy = describe_accuracy(scene.restored, scene.observed) if source else []
     print(as_text([*accuracy, ("wrote", str(output))]))
 
