@@ -23,7 +23,6 @@ from kernelcore.fitting import fit_trend
 _SAMPLE = 1200
 _LEAST_SAMPLES = 40
 _DELAYS_PER_LAG = 5
-_MOST_PAIRED = 60
 _MOST_SELECTED = 6
 _PRICE = 0.01  # of a regressor, as a share of the error
 
@@ -94,7 +93,7 @@ def _selected(signals: np.ndarray, longest: int, delays: list[int]) -> Lags:
     if len(pairs) < _LEAST_SAMPLES // 2:
         return Lags((1,), tuple((delay,) for delay in delays))
     leave_out = min(longest, len(pairs) // 8)
-    selector = StepwiseSelector(max_features=_MOST_SELECTED, pairs=len(pool.terms) <= _MOST_PAIRED, leave_out=leave_out)
+    selector = StepwiseSelector(max_features=_MOST_SELECTED, leave_out=leave_out)
     return Lags.of(list(itertools.compress(pool.terms, selector.fit(pairs.x, pairs.y).support_)), len(delays))
 
 

@@ -64,6 +64,8 @@ class NARX:
         known = signals[complete(signals)]
         if len(known) < 2 or not np.ptp(known[:, 0]):
             raise DataError("the output never changes in the rows that have every value, so there is nothing to fit")
+        if not 1e-100 < np.ptp(known[:, 0]) <= np.abs(known).max() * 2 < 1e100:
+            raise DataError("the values are too large or too small to square; change their units")
         inputs = signals.shape[1] - 1
         settings = self.settings.model_copy(update={"horizon": self.settings.horizon_for(inputs)})
         centres, scales = (

@@ -12,6 +12,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
 from identification.columns import redundant_columns, standardise
+from identification.interactions import promising_pairs
 from identification.selector import Selector
 from kernelcore.errors import DataError
 from kernelcore.neighbours import NeighbourMeans
@@ -19,20 +20,20 @@ from kernelcore.neighbours import NeighbourMeans
 Subset = tuple[int, ...]
 
 _COUNTS = np.array([3, 5, 8, 12, 20, 32])
-_MOST_QUERIES = 2000
+_MOST_QUERIES = 1000
 _FIRST_LAP = 48
 _FIRST_HEAT = 500
 _GROWTH = 4
-_FINALISTS = 4
+_FINALISTS = 3
 _PATIENCE = 2
+_PAIRS_TRIED = 28
 
 
 class StepwiseSelector(Selector):
     """Select the variables that predict the target best together, whatever the shape of the dependence.
 
-    Each step adds the best variable, tries the best set two sizes down with every pair (which finds pure
-    interactions), and then exchanges variables while that helps. Time and memory grow linearly with the samples,
-    and time with the square of the number of variables.
+    Each step adds the best variable, tries the best set two sizes down with pairs (which finds pure interactions),
+    and then exchanges variables while that helps. Time and memory grow no faster than the samples.
 
     Parameters
     ----------
@@ -102,13 +103,13 @@ class StepwiseSelector(Selector):
     def _search(self, judge: "_Judge", usable: list[int]) -> list[Subset]:
         best: list[Subset] = [()]
         for size in range(1, min(self.n_features_to_select or self.max_features, len(usable)) + 1):
-            trials = _extended(best[-1], usable, 1)
+            trials = _extended(best[-1], usable)
             if self.pairs and size >= 2:
-                trials += _extended(best[-2], usable, 2)
+                trials += judge.paired(best[-2], usable)
             subset, before = judge.best(trials), None
             while subset != before:
                 smaller = itertools.combinations(subset, size - 1)
-                exchanged = [trial for kept in smaller for trial in _extended(kept, usable, 1)]
+                exchanged = [trial for kept in smaller for trial in _extended(kept, usable)]
                 subset, before = min(subset, judge.best(exchanged), key=judge.error), subset
             best.append(subset)
             least = int(np.argmin([judge.error(subset) for subset in best]))
@@ -126,9 +127,8 @@ def _joined(*groups: Iterable[int]) -> Subset:
     return tuple(sorted(set().union(*groups)))
 
 
-def _extended(subset: Subset, usable: list[int], by: int) -> list[Subset]:
-    others = [column for column in usable if column not in subset]
-    return [_joined(subset, added) for added in itertools.combinations(others, by)]
+def _extended(subset: Subset, usable: list[int]) -> list[Subset]:
+    return [_joined(subset, [column]) for column in usable if column not in subset]
 
 
 class _Judge:
@@ -146,6 +146,15 @@ class _Judge:
     def best_count(self, subset: Subset) -> int:
         return self._final.best_count(subset)
 
+    def paired(self, subset: Subset, usable: list[int]) -> list[Subset]:
+        """The subset with each promising pair: one that acts on its residuals, alone or with one of its variables."""
+        others, table = [column for column in usable if column not in subset], self._final.queries
+        residuals = self._final.residuals(subset)
+        effects = [residuals, *(residuals * table[:, column] for column in subset)]
+        return [
+            _joined(subset, [others[i], others[j]]) for i, j in promising_pairs(table[:, others], effects, _PAIRS_TRIED)
+        ]
+
     def best(self, subsets: list[Subset]) -> Subset:
         field = sorted(set(subsets))
         for heat in self._heats:
@@ -160,7 +169,7 @@ class _Heat:
     def __init__(self, table: np.ndarray, target: np.ndarray, sample: np.ndarray, leave_out: int) -> None:
         rows, queries = np.sort(sample), sample[:_MOST_QUERIES]
         self._means = NeighbourMeans(table[rows], target[rows])
-        self._queries, self._wanted = table[queries].astype(np.float32), target[queries, None]
+        self.queries, self._wanted = table[queries].astype(np.float32), target[queries, None]
         self._left_out = np.searchsorted(rows, queries[:, None] + [-leave_out, leave_out + 1])
         self.counts = neighbour_counts(len(rows) - np.ptp(self._left_out, axis=1).max())
         # Each subset's least sum of squares so far, the queries it has passed, and the sum for each count.
@@ -175,11 +184,11 @@ class _Heat:
         while len(finished) < count:
             _, subset = heapq.heappop(field)
             _, passed, sums = self._progress[subset]
-            if passed >= len(self._queries):
+            if passed >= len(self.queries):
                 finished.append(subset)
                 continue
             lap = slice(passed, passed + max(_FIRST_LAP, passed))
-            misfit = self._means(self._queries[lap], subset, self.counts, self._left_out[lap]) - self._wanted[lap]
+            misfit = self._means(self.queries[lap], subset, self.counts, self._left_out[lap]) - self._wanted[lap]
             sums = sums + np.einsum("ij,ij->j", misfit, misfit)
             self._progress[subset] = min(sums.tolist()), lap.stop, sums
             heapq.heappush(field, (self._progress[subset][0], subset))
@@ -189,6 +198,10 @@ class _Heat:
         self.leaders([subset], 1)
         baseline = self._progress[()][0]
         return self._progress[subset][0] / baseline if baseline else 1.0
+
+    def residuals(self, subset: Subset) -> np.ndarray:
+        counts = np.array([self.best_count(subset)])
+        return (self._wanted - (self._means(self.queries, subset, counts, self._left_out) if subset else 0))[:, 0]
 
     def best_count(self, subset: Subset) -> int:
         self.leaders([subset], 1)

@@ -268,6 +268,7 @@ def test_bad_settings_are_named(settings, complaint):
     ("attempt", "complaint"),
     [
         (lambda _: NARX(1, 1).fit(U[1:], Y), "399 samples"),
+        (lambda _: NARX(1, 1).fit(U, 1e200 * Y), "change their units"),
         (lambda _: NARX(1, 1).fit(U, 0 * Y), "never changes"),
         (lambda _: NARX(1, 1).fit(U, np.append(Y[1:], np.inf)), "infinite at sample 399"),
         (lambda _: NARX(1, 1).fit(["a", "b"], [1, 2]), "must hold numbers"),

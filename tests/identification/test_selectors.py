@@ -124,6 +124,15 @@ def test_only_the_pair_step_finds_a_pure_interaction():
     assert chosen(StepwiseSelector(pairs=False), table, y) != [7, 21]
 
 
+@pytest.mark.parametrize(
+    "interaction", [lambda a, b, c: a * b, lambda a, b, c: 2 * a * b * c, lambda a, b, c: np.sin(5 * a) * np.sin(5 * b)]
+)
+def test_pairs_are_found_among_many_beside_a_stronger_variable(interaction):
+    table = np.random.default_rng(2).uniform(-1, 1, (1000, 40))
+    y = 2 * table[:, 3] + interaction(table[:, 7], table[:, 21], table[:, 3])
+    assert chosen(StepwiseSelector(), table, y) == [3, 7, 21]
+
+
 def test_the_backward_step_drops_a_decoy_that_entered_first():
     table = np.random.default_rng(0).uniform(-1, 1, (500, 4))
     y = table[:, 1] + table[:, 2]

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 _METHODS = ("stepwise", "local", "recursive")
 _LEAST_ROWS = 20
 _MOST_VARIABLES = 500
-_MOST_PAIRED = 150
 _MOST_LISTED = 30
 
 
@@ -109,9 +108,7 @@ def command(
 
     records.announce_compiling()
     with records.warnings_as_notes():
-        found = survey(
-            _selector(method, places, size, leave_out, len(names)), pairs.x, pairs.y, names, order >= selecting
-        )
+        found = survey(_selector(method, places, size, leave_out), pairs.x, pairs.y, names, order >= selecting)
         records.save_picture(draw_selection(found, target), plot)
     heading = (
         f"{target} against {len(names)} variable(s), on {selecting:,} rows and {len(pairs) - selecting:,} held out"
@@ -170,14 +167,12 @@ def _point(text: str, table: TextTable, sources: list[str], means: np.ndarray) -
     return point
 
 
-def _selector(method: str, points: np.ndarray, size: int | None, leave_out: int, variables: int) -> AnySelector:
+def _selector(method: str, points: np.ndarray, size: int | None, leave_out: int) -> AnySelector:
     from identification import LocalSelector, RecursiveSelector, StepwiseSelector
 
     if method != "stepwise":
         return (LocalSelector if method == "local" else RecursiveSelector)(points)
-    if variables > _MOST_PAIRED:
-        records.note(f"with over {_MOST_PAIRED} variables pairs are not tried, so a pure interaction can be missed")
-    return StepwiseSelector(size, pairs=variables <= _MOST_PAIRED, leave_out=leave_out)
+    return StepwiseSelector(size, leave_out=leave_out)
 
 
 def _report(found: Survey, points: list[str]) -> list[str]:

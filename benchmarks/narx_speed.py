@@ -1,0 +1,148 @@
+"""LP-SVR beside dense `linprog`, the free run beside a `predict` loop, and the commands, on small and long records."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.svm import SVR
+
+from benchmarks import narx_peers, records
+from benchmarks.narx_accuracy import simulated
+from benchmarks.systems import plant_record
+from benchmarks.timing import DATA, race
+from identification import NARX
+from kernelcore import Columns, LinearProgramme, Sum, Wavelet
+
+C, EPSILON = 5.0, 0.04
+PARTS = ("programme", "run", "commands", "long")
+
+# What a user would write in place of `tsvr identify`, without the plot and the saved model.
+PEER_SCRIPT = """
+import sys, numpy
+from benchmarks import narx_peers, records
+u, y = numpy.loadtxt(sys.argv[1], delimiter=",", skiprows=1).T
+cut = len(y) * 7 // 10
+narx_peers.svr(records.Record((u[:cut], y[:cut]), (u[cut - 3 :], y[cut - 3 :]), 3, [1, 2, 3], [1, 2]))
+"""
+
+
+def measured(*command: object) -> tuple[str, float, float]:
+    """What a program prints, its seconds, and its peak memory in MB."""
+    start = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return printed, time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def programme(name: str, record: records.Record, rounds: int) -> None:
+    record, rows = narx_peers.standardised(record), narx_peers.training_rows(record)
+    x, y = narx_peers.regressors(record, *record.train, rows), record.train[1][rows]
+    groups = np.split(np.arange(x.shape[1]), [len(record.y_lags)])
+    gram = Sum([Columns(Wavelet(), group) for group in groups])(x)
+
+    def path() -> None:
+        warm = LinearProgramme(gram, y)
+        for value in np.geomspace(0.1, 100, 10):
+            warm.solve(value, EPSILON)
+
+    start = time.perf_counter()
+    optimum = narx_peers.dense_programme(gram, y, C, EPSILON)
+    dense = time.perf_counter() - start
+    contenders = {"one": lambda: LinearProgramme(gram, y).solve(C, EPSILON), "path": path}
+    if rounds > 1:
+        contenders["dense"] = lambda: narx_peers.dense_programme(gram, y, C, EPSILON)
+    seconds, solution = {"dense": dense} | race(contenders, rounds), contenders["one"]()
+    print(
+        f"{name}, {len(y)} samples: linprog {seconds['dense']:.2f} s, LP-SVR {seconds['one']:.3f} s "
+        f"({seconds['dense'] / seconds['one']:.0f}x), ten values of C {seconds['path']:.2f} s; "
+        f"optima differ by {abs(solution.objective / optimum - 1):.0e}, duality gap {solution.gap:.0e}"
+    )
+
+
+def free_runs() -> None:
+    """The peer has as many support vectors as it likes, since its time is nearly all overhead."""
+    record = simulated("pendulum", 0)
+    (u, y), rows = plant_record("pendulum", 1, 3000), narx_peers.training_rows(record)
+    peer = SVR(C=10).fit(narx_peers.regressors(record, *record.train, rows), record.train[1][rows])
+    wavelet = {"solver": "lp", "C": C, "epsilon": EPSILON}
+    models = {
+        "automatic": {},
+        "wavelet, closed form": {"kernel": Wavelet(), **wavelet},
+        "wavelet, 21 translates": {"kernel": Wavelet((-2, -1), "psi", shifts=(-10, 10)), **wavelet},
+    }
+    for name, settings in models.items():
+        model = NARX(record.y_lags, record.u_lags, **settings).fit(*record.train)
+        seconds = race(
+            {
+                "loop": lambda: narx_peers.free_run(
+                    record, lambda x: peer.predict(x[None])[0], u, y, np.arange(3, 3000)
+                ),
+                "ours": lambda model=model: model.simulate(u, y[:3]),
+            },
+            rounds=3,
+        )
+        loop, ours = (1e6 * seconds[key] / len(u) for key in ("loop", "ours"))
+        print(f"free run, {name}, {model.n_support_} SV: {ours:.2f} us a step, loop {loop:.0f} us ({loop / ours:.0f}x)")
+
+
+def commands(folder: Path) -> None:
+    for samples in (1000, 100_000):
+        table, model = folder / f"{samples}.csv", folder / "model.json"
+        pd.DataFrame(dict(zip("uy", plant_record("pendulum", 2, samples), strict=True))).to_csv(table, index=False)
+        identify = ["-m", "tsvr", "identify", table, "--output", "y", "-o", model]
+        programs = {
+            "identify": [*identify, "--y-lags", 3, "--u-lags", 2],
+            "identify, no lags": identify,
+            "predict": ["-m", "tsvr", "predict", model, table, "-o", folder / "run.csv"],
+        }
+        if samples <= 1000:  # beyond, it takes hours
+            programs["script around SVR"] = ["-c", PEER_SCRIPT, table]
+            measured(sys.executable, *identify)
+        for name, words in programs.items():
+            _, seconds, memory = measured(sys.executable, *words)
+            print(f"{samples:,} rows, {name}: {seconds:.1f} s, {memory:.0f} MB")
+
+
+def whole_silverbox(folder: Path) -> None:
+    record, table = records.silverbox(10**6), folder / "silverbox.csv"
+    signals = np.hstack([record.train, np.array(record.test)])
+    pd.DataFrame(signals.T, columns=["u", "y"]).to_csv(table, index=False)
+    (config := folder / "lp.toml").write_text(f"solver = 'lp'\nC = {C}\nepsilon = 0.01\nkernel = {{name = 'wavelet'}}")
+    identify = [sys.executable, "-m", "tsvr", "identify", table, "--output", "y", "-o", folder / "model.json"]
+    identify += ["--y-lags", 3, "--u-lags", "0-2", "--test-rows", f"{len(record.train[1])}:"]
+    for name, options in (("automatic", []), ("wavelet LP-SVR", ["--config", config])):
+        printed, seconds, memory = measured(*identify, *options)
+        _, error, *_, size = next(line for line in printed.splitlines() if line.startswith("NARX")).split()
+        print(
+            f"Silverbox, {len(record.train[1]):,} rows, {name}: {seconds:.1f} s, {memory:.0f} MB, {error} mV, {size} SV"
+        )
+
+
+def main(parts: tuple[str, ...] = PARTS) -> None:
+    if "programme" in parts:
+        programme("simulated pendulum", simulated("pendulum", 0), 3)
+        if DATA.is_dir():
+            programme("arm", records.arm(), 3)
+            programme("Silverbox", records.silverbox(2003), 1)
+    if "run" in parts:
+        free_runs()
+    with tempfile.TemporaryDirectory() as folder:
+        if "commands" in parts:
+            commands(Path(folder))
+        if "long" in parts and DATA.is_dir():
+            whole_silverbox(Path(folder))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
+    main(tuple(parser.parse_args().parts))
