@@ -44,14 +44,18 @@ class Rounds:
     """Runs a function over batches, and reports what share of the expected rounds is done."""
 
     def __init__(self, executor: Executor | None, progress: Callable[[float], object] | None) -> None:
-        self._map = map if executor is None else executor.map
+        self._executor = executor
         self._progress = progress
         self._done = 0.0
 
     def run(self, function: Callable[..., Result], jobs: list[tuple], share: float) -> list[Result]:
         """Call `function(*job)` for each job. `share` is this round's part of the work that is left."""
         results, step = [], share * (1 - self._done) / len(jobs)
-        for result in self._map(_call, [(function.__module__, function.__name__, job) for job in jobs]):
+        if self._executor is None:
+            outcomes: Iterable[Result] = itertools.starmap(function, jobs)
+        else:
+            outcomes = self._executor.map(_call, [(function.__module__, function.__name__, job) for job in jobs])
+        for result in outcomes:
             results.append(result)
             self._done += step
             if self._progress:

@@ -29,9 +29,9 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
     rows = points.rows[selection.kept]
     riders = {*observations.coords, *PLACE_COLUMNS, *category_names(observations)}
     taken = {
-        str(name): _column(column.values[rows], column.attrs) if column.dims else column
+        str(name): _column(column.values[rows], column.attrs) if column.dims else column.copy()
         for name, column in observations.variables.items()
-        if column.dims in ((DIMENSION,), ())
+        if column.dims in ((DIMENSION,), ()) and name != DIMENSION
     }
     taken.setdefault("source_index", _column(rows, {"long_name": "row of the observations"}))
     for name, column in ({"lon": wrap_longitude(taken["lon"].values)} | selection.moved).items():
@@ -55,8 +55,9 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
         spikes = observations["source_index"].values[source.spikes] if "source_index" in observations else source.spikes
         about = {"long_name": "source_index of each row that was rejected as a spike"}
         taken[SPIKES] = xr.Variable("model_spike", np.sort(spikes), about)
-    coordinates = {name: taken.pop(name) for name in list(taken) if name in riders}
-    return xr.Dataset(taken, coordinates, _attributes(source, selection))
+    # The public constructor aligns and copies every variable, which is a fifth of the time on a 3-minute granule.
+    columns: dict = taken
+    return xr.Dataset._construct_direct(columns, riders & taken.keys(), attrs=_attributes(source, selection))
 
 
 def _column(values: np.ndarray, attributes: dict) -> xr.Variable:

@@ -24,7 +24,7 @@ SPIKES = "model_spike_source_index"  # in a thinned dataset that had any
 
 def value_names(dataset: xr.Dataset) -> list[str]:
     """The variables that carry the field, in observations and in thinned datasets alike."""
-    names = [str(name) for name, column in dataset.data_vars.items() if column.dims == (DIMENSION,)]
+    names = [str(name) for name in dataset.data_vars if dataset.variables[name].dims == (DIMENSION,)]
     others = {*PLACE_COLUMNS, *category_names(dataset), *(name + suffix for name in names for suffix in COMPANIONS)}
     if "thinning_settings" in dataset.attrs:
         others.add("count")

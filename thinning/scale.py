@@ -11,7 +11,8 @@ from thinning.settings import Settings
 
 NEIGHBOURS = 12
 NEARBY = 2.0  # grid steps
-_SAMPLE_SIZES = (128, 512)
+MOSTLY_FLAT = 0.25  # the share of flat neighbourhoods that marks such a field
+_SAMPLE_SIZES = (96, 512)
 # The 12th neighbour is 3 times as far as the 4th on a line, and at most about twice as far on a surface.
 _TRACK_RATIO = 2.6
 
@@ -22,8 +23,14 @@ class Sample(NamedTuple):
     distances: np.ndarray
 
     def complete(self) -> "Sample":
-        full = (self.points >= 0) & (self.neighbours >= 0).all(axis=1)
-        return self if full.all() else Sample(*(part[full] for part in self))
+        return self.where((self.points >= 0) & (self.neighbours >= 0).all(axis=1))
+
+    def where(self, chosen: np.ndarray) -> "Sample":
+        return self if chosen.all() else Sample(*(part[chosen] for part in self))
+
+    def flat(self, values: np.ndarray) -> np.ndarray:
+        """Which neighbourhoods hold a single value, as most do in a field like rain."""
+        return (values.take(self.neighbours, axis=0) == values[self.points, None]).all(axis=(1, 2))
 
 
 class Scale(NamedTuple):
@@ -40,13 +47,18 @@ class Scale(NamedTuple):
         return min(1.0, (self.step / spacing) ** self.dimensions)
 
 
+def quantile(values: np.ndarray, share: float = 0.5) -> float:
+    """Without interpolation, and so at a tenth of the cost of NumPy's on a small sample."""
+    return float(np.sort(values)[int(share * len(values))])
+
+
 def neighbourhoods(points: Points, index: Index, wanted: np.ndarray) -> Sample:
     return Sample(wanted, *k_nearest(index, points.sheet_starts, points.sheet_spans, wanted, NEIGHBOURS))
 
 
-def draw_sample(points: Points, index: Index) -> Sample:
+def draw_sample(points: Points, index: Index, times: int = 1) -> Sample:
     fewest, enough = _SAMPLE_SIZES
-    size = min(len(points), max(fewest, min(len(points) // 16, enough), len(points) // 200))
+    size = min(len(points), times * max(fewest, min(len(points) // 16, enough), len(points) // 200))
     # One point from each equal run, at a place that varies, because a fixed stride aliases with a regular grid.
     edges = np.arange(size + 1) * len(points) // max(size, 1)
     jitter = np.arange(size) * 0.6180339887 % 1
@@ -55,14 +67,14 @@ def draw_sample(points: Points, index: Index) -> Sample:
 
 def measure_scale(sample: Sample, observations: xr.Dataset, settings: Settings) -> Scale:
     """The nearest neighbour misleads on oversampled scans, so the step comes from the farthest of the sample's."""
-    known = int(np.median((sample.neighbours >= 0).sum(1))) if len(sample.points) else 0
+    known = int(quantile((sample.neighbours >= 0).sum(1))) if len(sample.points) else 0
     dimensions, step = 2, 1.0
     if known:
         distances = sample.distances[sample.neighbours[:, known - 1] >= 0]
-        if known == NEIGHBOURS and np.median(distances[:, -1] / distances[:, 3]) > _TRACK_RATIO:
+        if known == NEIGHBOURS and quantile(distances[:, -1] / distances[:, 3]) > _TRACK_RATIO:
             dimensions = 1
         steps_away = known / 2 if dimensions == 1 else max(1.0, (known / 3) ** 0.5)
-        step = float(np.median(distances[:, known - 1])) / steps_away
+        step = quantile(distances[:, known - 1]) / steps_away
     return Scale(settings.grid_step or float(observations.attrs.get("grid_step_km", 0)) or step, dimensions)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from kernelcore.jit import compiled
 from thinning.neighbours import Index
 from thinning.points import Points
-from thinning.scale import NEARBY, Sample, neighbourhoods
+from thinning.scale import MOSTLY_FLAT, NEARBY, Sample, neighbourhoods, quantile
 
 _FEWEST_SAMPLED = 30  # below this a percentile says nothing
 
@@ -20,23 +20,22 @@ def find_spikes(
     """The spikes, in ascending order. Unless we insist, a mostly flat field such as rain has none."""
     sample, none = sample.complete(), np.empty(0, np.int64)
     unlikeness = _unlikeness(points.values, scales, sample)
-    if len(unlikeness) < _FEWEST_SAMPLED or not unlikeness.any() or (not insist and _mostly_flat(points, sample)):
+    if len(unlikeness) < _FEWEST_SAMPLED or not unlikeness.any():
         return none
-    floor = 6 * np.quantile(unlikeness[unlikeness > 0], 0.9)
-    near = float(np.median(sample.distances[:, -1]))
+    if not insist and sample.flat(points.values).mean() > MOSTLY_FLAT:
+        return none
+    floor = 6 * quantile(unlikeness[unlikeness > 0], 0.9)
+    near = quantile(sample.distances[:, -1])
     suspects = neighbourhoods(points, index, _lacking_company(points.places, points.values, 1 / (scales * floor), near))
     suspects = suspects.complete()
     unlikeness = _unlikeness(points.values, scales, suspects)
     # A point that stands alone has nothing to be judged by.
     odd = (unlikeness > floor) & (suspects.distances[:, 1] <= NEARBY * step)
+    if not odd.any():
+        return none
     around = points.values[suspects.neighbours[odd]] / scales
     scatter = np.sort(np.linalg.norm(around - np.median(around, axis=1, keepdims=True), axis=2))[:, 8]
     return suspects.points[odd][unlikeness[odd] > 1.5 * scatter + floor]
-
-
-def _mostly_flat(points: Points, sample: Sample) -> bool:
-    alike = (points.values[sample.neighbours] == points.values[sample.points, None]).all(axis=2)
-    return bool(alike.all(axis=1).mean() > 0.25)
 
 
 def _unlikeness(values: np.ndarray, scales: np.ndarray, sample: Sample) -> np.ndarray:

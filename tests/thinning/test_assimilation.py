@@ -110,3 +110,9 @@ def test_smoothing_heavy_noise_does_not_flatten_a_broad_gradient():
     kept = thinning.thin(dataset(lat, lon, t=truth + np.random.default_rng(0).normal(0, 0.5, 10_000)))
     box_mean_error = 0.5 / 10**0.5
     assert np.sqrt(np.mean((kept.t.values - truth[kept.source_index]) ** 2)) < box_mean_error
+
+
+def test_the_noise_of_a_mostly_dry_field_is_measured_where_it_rains():
+    lat, lon = grid(150, 150)
+    showers = np.random.default_rng(0).gamma(2, size=lat.size) * (np.hypot(lat - 9, lon - 9) < 1.5)
+    assert thinning.thin(dataset(lat, lon, rain=showers)).penalty > 0.1

@@ -141,7 +141,7 @@ def prepare(survey: Survey, settings: Settings) -> SparseFit:
     kernel = Kernel("matern32", _LENGTH * budget.mean_spacing)
     recipe = tasks.Recipe(
         kernel.spec,
-        *choose_penalty(points, sample, survey.value_scales, kernel.spec),
+        *choose_penalty(points, index, sample, survey.value_scales, kernel.spec),
         float(kernel([[0.0]], [[budget.spacing * 1.0001]])[0, 0]) if budget.spacing else np.inf,
         stride=2 if share < 0.15 else 1,
     )

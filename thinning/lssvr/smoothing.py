@@ -6,20 +6,27 @@ from kernelcore.jit import compiled
 from kernelcore.kernels import KernelSpec, apply_profile
 from kernelcore.lanes import WIDTH, load, spread, store
 from thinning.lssvr.tasks import LEAST_PENALTY
+from thinning.neighbours import Index
 from thinning.points import Points
-from thinning.scale import Sample
+from thinning.scale import MOSTLY_FLAT, Sample, draw_sample
 
 PENALTIES = np.geomspace(LEAST_PENALTY, 3, 8)
 _BIAS_VARIANCE = 100.0  # a constant added to the kernel frees the mean
 
 
-def choose_penalty(points: Points, sample: Sample, scales: np.ndarray, kernel: KernelSpec) -> tuple[float, float]:
+def choose_penalty(
+    points: Points, index: Index, sample: Sample, scales: np.ndarray, kernel: KernelSpec
+) -> tuple[float, float]:
     """The best penalty, and the variance of the errors that it leaves, which bounds that of the noise."""
     sample = sample.complete()
+    if sample.flat(points.values).sum() > MOSTLY_FLAT * len(sample.points):
+        # Flat neighbourhoods say nothing of the noise, so look at more, and only where something happens.
+        sample = draw_sample(points, index, times=16).complete()
+        sample = sample.where(~sample.flat(points.values))
     patches = np.column_stack([sample.neighbours, sample.points])[: len(sample.points) // WIDTH * WIDTH]
     errors = _left_out_errors(kernel, points.places, points.values, scales, patches, PENALTIES)
-    mean_error = errors.min() / max(len(patches) * len(scales), 1)
-    return float(PENALTIES[errors.argmin()]), float(np.pi / 2 * mean_error**2)
+    best = errors[0].argmin()  # by size, because squares would let one front decide
+    return float(PENALTIES[best]), float(errors[1, best] / max(len(patches) * len(scales), 1))
 
 
 @compiled
@@ -31,10 +38,13 @@ def _left_out_errors(
     patches: np.ndarray,
     penalties: np.ndarray,
 ) -> np.ndarray:
-    """Eliminating all but the last point from [K + penalty I; y'] leaves that point's error. A lane holds a patch."""
+    """For each penalty, the sums of the sizes and of the squares of the errors at the patches' last points.
+
+    Eliminating the other points from [K + penalty I; y'] leaves that error. A lane holds a patch.
+    """
     size, variables = patches.shape[1], len(scales)
     system, work = np.zeros((size + variables, size, WIDTH)), np.empty((size + variables, size, WIDTH))
-    errors = np.zeros(len(penalties))
+    errors = np.zeros((2, len(penalties)))
     for first in range(0, len(patches), WIDTH):
         xyz = work[:3]
         for lane, patch in enumerate(patches[first : first + WIDTH]):
@@ -64,5 +74,6 @@ def _left_out_errors(
                         store(work[j, i], 0, rest / load(work[j, j], 0))
             for q in range(variables):
                 for lane in range(WIDTH):
-                    errors[trial] += abs(work[size + q, size - 1, lane])  # squares would let one front decide
+                    errors[0, trial] += abs(work[size + q, size - 1, lane])
+                    errors[1, trial] += work[size + q, size - 1, lane] ** 2
     return errors
