@@ -81,7 +81,7 @@ def bare_reader(path: Path, options: dict) -> Callable[[], object]:
 
 
 def bare_write(dataset: xr.Dataset, path: Path, kind: str) -> None:
-    """The same columns with no attributes, and neither synced nor renamed."""
+    """The same columns, neither synced nor renamed."""
     rows = dataset.drop_dims(set(dataset.dims) - {"obs"})
     if kind == "csv":
         rows.to_dataframe().to_csv(path, index=False)

@@ -80,7 +80,7 @@ def mostly_numbers(cells: Sequence[str]) -> bool:
 def _find_separator(early: list[str], late: list[str]) -> tuple[str, int]:
     """Of those that split the data, the one that splits the most lines alike: it has the header on its side."""
     early, late = ([re.sub(r'"[^"]*"', "x", line) for line in lines] for lines in (early, late))
-    found = []
+    found: list[tuple[int, str, int]] = []
     for separator in _SEPARATORS:
         if separator == SPACES and found:
             break

@@ -28,7 +28,8 @@ class Flag(NamedTuple):
 
     @property
     def parameter(self) -> inspect.Parameter:
-        option = typer.Option(self.name, help=self.help, metavar=self.metavar, rich_help_panel=self.panel)
+        metavar = " " if self.kind is bool else self.metavar  # or Typer shows a switch as taking <bool>
+        option = typer.Option(self.name, help=self.help, metavar=metavar, rich_help_panel=self.panel)
         return inspect.Parameter(
             "flag_" + self.key.replace(".", "_"),
             inspect.Parameter.KEYWORD_ONLY,

@@ -24,6 +24,7 @@ except (ImportError, RuntimeError):
 
 _RANKED = re.compile(r"(?:#(\w+)#)?(\w+)((?:->\w+)*)")
 _CUT_SHORT = "cut short: the last BUFR message is incomplete"
+_TYPES: dict[str, type] = {}  # of the elements met so far; asking costs as much as reading
 _UDUNITS = {"deg": "degree", "Numeric": "1", "NUMERIC": "1", "CCITT IA5": ""}
 _REPLICATIONS = [f"{kind}DescriptorReplicationFactor" for kind in ("delayed", "shortDelayed", "extendedDelayed")]
 # ecCodes would print its own account of each fault that is also raised as an error.
@@ -98,6 +99,7 @@ class BufrContainer(Container):
 class _Message:
     def __init__(self, handle: Any) -> None:
         self.handle = handle
+        self._columns: dict[str, np.ndarray] = {}
         weakref.finalize(self, eccodes.codes_release, handle)
         self.subsets = eccodes.codes_get_long(handle, "numberOfSubsets")
         # Otherwise ranks run on from one subset into the next.
@@ -116,7 +118,11 @@ class _Message:
         return key if found else None
 
     def column(self, name: str) -> np.ndarray:
-        rank, element, attribute = _RANKED.fullmatch(name).groups("1")  # type: ignore[union-attr]
+        if name not in self._columns:
+            self._columns[name] = self._decode(*_RANKED.fullmatch(name).groups("1"))  # type: ignore[union-attr]
+        return self._columns[name]
+
+    def _decode(self, rank: str, element: str, attribute: str) -> np.ndarray:
         if rank.isdigit():
             return self._occurrence(int(rank), element, attribute)
         chosen = self.column(rank)
@@ -139,7 +145,9 @@ class _Message:
 
     def _values(self, key: str) -> np.ndarray:
         try:
-            if eccodes.codes_get_native_type(self.handle, key) is str:
+            if (element := key.rpartition("#")[2]) not in _TYPES:
+                _TYPES[element] = eccodes.codes_get_native_type(self.handle, key)
+            if _TYPES[element] is str:
                 return np.array([word.strip() for word in eccodes.codes_get_string_array(self.handle, key)], object)
             return eccodes.codes_get_double_array(self.handle, key)
         except eccodes.KeyValueNotFoundError:

@@ -29,21 +29,40 @@ def complete(profile: Profile, container: Container, max_observations: int) -> P
         elif not variable.is_text:
             variables[ours] = _quantity(container, profile, name, "")
     radiances = any(name.startswith("brightness_temperature") for name in variables)
-    return profile.model_copy(update={"variables": variables, "values": "raw" if radiances else "fitted"})
+    found = {
+        "variables": variables,
+        "values": "raw" if radiances else "fitted",
+        "pressure": profile.pressure if _is_filled(container, profile, str(profile.pressure)) else "none",
+        "carry": _descriptive_columns(container, profile),
+    }
+    return profile.model_copy(update=found)
+
+
+def _descriptive_columns(container: Container, profile: Profile) -> tuple[str, ...]:
+    """JEDI's operators and filters need these, so they pass through. Those of an earlier thinning do not."""
+    used = (profile.lat, profile.lon, *profile.time, profile.pressure, profile.priority, "MetaData/sourceIndex")
+    return tuple(
+        name
+        for name in container.names()
+        if name.startswith(("MetaData/", "ObsType/")) and not name.startswith("MetaData/thinning") and name not in used
+        if (variable := container.get(name)) and list(variable.sizes) == ["Location"]
+    )
+
+
+def _is_filled(container: Container, profile: Profile, name: str) -> bool:
+    """Converters write a variable even when they have nothing to put in it. A file without rows keeps its shape."""
+    if (variable := container.get(name)) is None:
+        return False
+    absent = Column(variable, np.ravel(variable.load(())), profile.packing).absent()
+    return not len(absent) or not absent.all()
 
 
 def _quantity(container: Container, profile: Profile, name: str, level: str) -> Quantity:
     def beside(group: str) -> str | None:
         return f"{group}/{name}{level}" if container.has(f"{group}/{name}") else None
 
-    def is_filled(group: str) -> bool:
-        """Converters write this group even when they have nothing to put in it."""
-        marks = container.get(f"{group}/{name}")
-        if marks is None or level:
-            return marks is not None
-        return not Column(marks, np.ravel(marks.load(())), profile.packing).absent().all()
-
-    groups = ["PreQC"] * bool(beside("PreQC")) + ["QualityMarker"] * is_filled("QualityMarker")
+    marked = beside("QualityMarker") and (level or _is_filled(container, profile, f"QualityMarker/{name}"))
+    groups = ["PreQC"] * bool(beside("PreQC")) + ["QualityMarker"] * bool(marked)
     return Quantity(
         source=beside("ObsValue"),
         error=beside("ObsError"),

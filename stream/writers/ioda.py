@@ -162,7 +162,7 @@ def _define(file: netCDF4.Dataset, where: str, array: np.ndarray, units: str) ->
         return file.createVariable(where, str, dimensions, fill_value=""), array.astype(object)
     kind = "f4"
     if array.dtype.kind != "f":
-        kind = "i8" if where == "MetaData/dateTime" or (array.size and np.abs(array).max() > 2**31 - 1) else "i4"
+        kind = "i8" if units.startswith("seconds since") or (array.size and np.abs(array).max() > 2**31 - 1) else "i4"
     stored = np.where(np.abs(array) < _FILLS["f4"], array, _FILLS["f4"]) if kind == "f4" else array
     variable = file.createVariable(where, kind, dimensions, fill_value=_FILLS[kind])
     variable.set_auto_maskandscale(False)

@@ -151,10 +151,18 @@ def test_the_columns_that_ncep_adds(kept, raw):
 
 def test_output_reads_back(kept, raw, tmp_path):
     raw(kept)
-    back = stream.read(tmp_path / "ioda.nc", carry="MetaData/kind")
+    back = stream.read(tmp_path / "ioda.nc")
     assert (value_names(back), back.attrs["platform"], back["kind"][0]) == (value_names(kept), "Metop-B", "IR")
     names = ["lat", "lon", "time", "eastward_wind", "northward_wind", "northward_wind_error"]
     xr.testing.assert_allclose(back.reset_coords()[names], kept.reset_coords()[names])
+
+
+def test_thinning_a_file_keeps_its_metadata_and_ignores_an_unfilled_pressure(raw, tmp_path):
+    constants = {"ObsType/windEastward": 290, "sensorZenithAngle": 12.5}
+    raw(winds().assign_coords(pressure=("obs", np.full(400, np.nan))), constants=constants)
+    arrays, _ = raw(thinning.thin(stream.read(tmp_path / "ioda.nc")))
+    assert arrays["ObsType/windEastward"].tolist() == [290] * 40
+    assert (arrays["MetaData/sensorZenithAngle"][0], arrays["MetaData/height"][0]) == (12.5, 10)
 
 
 def test_channels_share_one_variable(raw, tmp_path):

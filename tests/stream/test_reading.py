@@ -322,3 +322,11 @@ def test_threads_can_read_and_write_at_once(tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(copy, range(40))) == {124750}
+
+
+@pytest.mark.parametrize("compressed", [True, False])
+def test_bufr_text_can_be_a_category(path, compressed):
+    values = {"latitude": [1.0, 2], "longitude": [1.0, 2], "airTemperature": [280.0, 281]}
+    write_bufr(path, [301021, 12101, 1011], 2, values | {"shipOrMobileLandStationIdentifier": ["AB", "CD"]}, compressed)
+    read = stream.read(path, categories="shipOrMobileLandStationIdentifier")
+    assert read[read.attrs["categories"]].values.tolist() == ["AB", "CD"]
