@@ -7,7 +7,6 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,7 +15,6 @@ from kernelcore.errors import DataError, UsageError
 
 if TYPE_CHECKING:
     import numpy as np
-    from matplotlib.figure import Figure
 
     from stream.tables import TextTable
 
@@ -29,7 +27,6 @@ TimeOption = Annotated[
 TimeFormatOption = Annotated[str | None, typer.Option(metavar="FORMAT", help="Of the times, as '%d/%m/%Y %H:%M'.")]
 
 _TIME_NAME = re.compile(r"(?i)(t|time|timestamp|datetime|date)(\s*[(\[].*|[_ ](s|ms|sec|min|h|utc))?")
-_PICTURES = ("png", "pdf", "svg", "jpg", "jpeg", "webp")
 
 
 def printable(text: str) -> str:
@@ -105,7 +102,7 @@ def find_breaks(
         try:
             steps = np.diff(_times(table, name, time_format))
         except DataError as error:
-            if time:
+            if time or not str(error).startswith(table.locate(0, name)):  # a bad cell among good times
                 raise
             note(f"{error}; no gaps were looked for")
             continue
@@ -127,15 +124,3 @@ def _times(table: TextTable, name: str, time_format: str | None) -> np.ndarray:
     from stream.times import from_text
 
     return from_text(table.text(name), time_format, lambda row: table.locate(row, name))
-
-
-def check_picture(path: Path) -> None:
-    if path.suffix.lower().removeprefix(".") not in _PICTURES:
-        raise UsageError(f"{path} must end in one of .{', .'.join(_PICTURES)}")
-
-
-def save_picture(figure: Figure, path: Path) -> None:
-    from stream.publish import publishing
-
-    with publishing(path) as temporary:
-        figure.savefig(temporary, format=path.suffix.lower().removeprefix("."), dpi=110)

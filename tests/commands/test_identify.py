@@ -100,6 +100,7 @@ def test_a_series_without_input_is_judged_over_a_horizon(run):
         ("identify bad.csv --output y", 1, "row 7, column 'u': 'oops' is not a number"),
         ("identify infinite.csv --output y", 1, "row 7, column 'y': the value is infinite"),
         ("identify backwards.csv --output y", 1, "run backwards"),
+        ("identify total.csv --output y", 1, "'Total' is not a"),
         ("identify wide.csv --output y", 2, "name the inputs"),
         ("identify plant.csv --output y --input y", 2, "cannot be an input"),
         ("identify plant.csv --output y -o plant.csv", 2, "would be overwritten"),
@@ -125,6 +126,7 @@ def test_bad_requests_get_one_line(run, saved, line, status, complaint):
     PLANT.astype(object).mask(np.outer(PLANT.index == 5, [True, False]), "oops").to_csv("bad.csv", index=False)
     PLANT.assign(y=PLANT.y.mask(PLANT.index == 5, np.inf)).to_csv("infinite.csv", index=False)
     PLANT.assign(time=-PLANT.index).to_csv("backwards.csv", index=False)
+    PLANT.assign(time=[*range(299), "Total"]).to_csv("total.csv", index=False)
     PLANT.assign(v=2).to_csv("wide.csv", index=False)
     (message,) = run(line, status).err.splitlines()
     assert complaint in message

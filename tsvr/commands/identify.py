@@ -10,6 +10,7 @@ import typer
 
 from kernelcore.errors import DataError, UsageError
 from tsvr import records
+from tsvr.pictures import check_picture, save_picture
 
 if TYPE_CHECKING:
     import numpy as np
@@ -72,7 +73,7 @@ def command(
     """
     model_file = model_file or Path(f"{Path(sources[0]).stem}-model.json")
     plot = plot or model_file.parent / f"{model_file.stem}.png"
-    records.check_picture(plot)
+    check_picture(plot)
     if plot.resolve() == model_file.resolve():
         raise UsageError("the model and the plot need different files")
     if (holdout is not None) + bool(test_rows) + bool(tests) > 1 or (no_input and inputs):
@@ -122,7 +123,7 @@ def command(
         where = f"{validation.scored:,} {'held-out' if held_out.any() else 'training'} samples"
         with publishing(model_file) as temporary:
             model.save(temporary)
-        records.save_picture(draw_validation(validation, where), plot)
+        save_picture(draw_validation(validation, where), plot)
     fitted = f"fitted on {model.model_.pairs:,} samples{_gaps(signals)}"
     lines = [fitted, model.summary(), "", f"on {where}:", validation.table(), "", f"wrote {model_file} and {plot}"]
     print(records.printable("\n".join(lines)))

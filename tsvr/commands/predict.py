@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -55,6 +55,7 @@ def command(
     from identification import NARX, goodness_of_fit, rmse
     from stream.publish import check_target, publishing
     from stream.tables import read_table
+    from stream.writers.csv import write_columns
 
     if target:
         check_target(target, [model_file, source])
@@ -82,24 +83,15 @@ def command(
         columns = {clock: table.numbers(clock) if table.is_numeric(clock) else table.text(clock)} | columns
     if target:
         with publishing(target) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-            _write(columns, file)
+            write_columns(columns, file)
     else:
-        _write(columns, sys.stdout)
+        write_columns(columns, sys.stdout)
     lines = [f"wrote {target}"] * bool(target)
     if (scored := scored & np.isfinite(y + predicted)).any():
         error, fit = rmse(y[scored], predicted[scored]), goodness_of_fit(y[scored], predicted[scored])
         lines.insert(0, f"RMSE {error:#.4g}, fit {fit:.1%}, over {scored.sum():,} measured samples")
     for line in lines:
         print(line, file=sys.stdout if target else sys.stderr)
-
-
-def _write(columns: dict[str, np.ndarray], file: TextIO) -> None:
-    import pandas as pd
-
-    from stream.writers.csv import _quote
-
-    file.write(",".join(map(_quote, columns)) + "\n")
-    pd.DataFrame(columns).to_csv(file, header=False, index=False, lineterminator="\n")
 
 
 def _run(

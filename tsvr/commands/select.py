@@ -10,6 +10,7 @@ import typer
 
 from kernelcore.errors import DataError, UsageError
 from tsvr import records
+from tsvr.pictures import check_picture, save_picture
 
 if TYPE_CHECKING:
     import numpy as np
@@ -66,7 +67,7 @@ def command(
       tsvr select trials.csv --target yield --method local --at heat=20 --at heat=80
     """
     plot = plot or Path(f"{Path(source).stem}-selection.png")
-    records.check_picture(plot)
+    check_picture(plot)
     if (method := method.lower()) not in _METHODS:
         raise UsageError(f"--method is one of {', '.join(_METHODS)}, not {method!r}")
     if points if method == "stepwise" else size:
@@ -109,7 +110,7 @@ def command(
     records.announce_compiling()
     with records.warnings_as_notes():
         found = survey(_selector(method, places, size, leave_out), pairs.x, pairs.y, names, order >= selecting)
-        records.save_picture(draw_selection(found, target), plot)
+        save_picture(draw_selection(found, target), plot)
     heading = (
         f"{target} against {len(names)} variable(s), on {selecting:,} rows and {len(pairs) - selecting:,} held out"
     )
