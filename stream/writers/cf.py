@@ -22,9 +22,15 @@ def write_cf(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
     constants = constant_columns(settings.constants, dataset.sizes[DIMENSION], arrays)
     place = " ".join(name for name in ("time", "lat", "lon", "pressure") if name in arrays)
     arrays |= constants | {str(name): variable.values for name, variable in dataset.variables.items()}
+    arrays = {name: _narrowed(array) for name, array in arrays.items()}
+    # The oldest version that has the file's types. The usual checker cannot finish on a point file of a later one.
+    is_wide = any(map(_is_wide, arrays.values()))
+    attributes = _global_attributes(dataset, values, list(constants)) | {
+        "Conventions": "CF-1.9" if is_wide else "CF-1.8"
+    }
     with netcdf.writing(path) as file:
         file.set_fill_off()
-        file.setncatts(_storable(_global_attributes(dataset, values, list(constants))))
+        file.setncatts(_storable(attributes))
         for dimension, size in dataset.sizes.items():
             file.createDimension(str(dimension), size)
         # Defining everything before writing anything saves the library a pass over its metadata for each variable.
@@ -40,6 +46,16 @@ def write_cf(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
                 variable[...] = stored
 
 
+def _is_wide(array: np.ndarray) -> bool:
+    return array.dtype.kind == "u" or array.dtype == np.int64
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    # The two lowest 32-bit values are left out, since one is netCDF's default fill.
+    fits = _is_wide(array) and array.min(initial=0) > 1 - 2**31 and array.max(initial=0) < 2**31
+    return array.astype(np.int32) if fits else array
+
+
 def _global_attributes(dataset: xr.Dataset, values: list[str], constants: list[str]) -> dict[str, Any]:
     """No clock time is among them, so that the same input gives the same bytes."""
     labels = [str(name) for name in dataset.coords if name not in (*PLACE_COLUMNS, "kept", "reason")]
@@ -47,7 +63,6 @@ def _global_attributes(dataset: xr.Dataset, values: list[str], constants: list[s
     thinned = "thinning_settings" in dataset.attrs
     attributes = {"title": "Thinned observations" if thinned else "Observations"} | dataset.attrs
     attributes |= {
-        "Conventions": "CF-1.9",
         "history": "thinned by tsvr" if thinned else "written by tsvr",
         VERSION_ATTRIBUTE: np.int32(FORMAT_VERSION),
         "tsvr_variables": " ".join(values),
