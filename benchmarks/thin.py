@@ -1,6 +1,7 @@
 """`thinning.thin`, warm, beside the scikit-learn baseline and a plain bucket mean."""
 
 import importlib.util
+from functools import partial
 
 import xarray as xr
 from threadpoolctl import threadpool_limits
@@ -8,6 +9,7 @@ from threadpoolctl import threadpool_limits
 import stream
 import thinning
 from benchmarks import baseline
+from benchmarks.bucket import bucket_mean
 from benchmarks.timing import DATA, race
 from stream.settings.cluster import ClusterSettings
 
@@ -46,9 +48,10 @@ def main() -> None:
                 "keep 0.25": {"keep": 0.25},
                 "tolerance 1": {"tolerance": 1.0},
             }
-            ours = {way: lambda o=observations, k=options: thinning.thin(o, **k) for way, options in ways.items()}
+            ours = {way: partial(thinning.thin, observations, **options) for way, options in ways.items()}
             kept = thinning.thin(observations)
-            seconds = race(theirs | ours | {"restore": lambda o=observations, k=kept: thinning.restore(k, o)})
+            ours["restore"] = partial(thinning.restore, kept, observations)
+            seconds = race(theirs | ours | {"bucket mean": partial(bucket_mean, observations)})
             best, rows = min(seconds[peer] for peer in theirs), observations.sizes["obs"]
             print(f"{name}, {rows:,} observations")
             for way, time in seconds.items():

@@ -3,13 +3,10 @@
 import warnings
 from functools import partial
 
-import dask
-import dask.array
 import numpy as np
 import pandas as pd
 import pyresample
 import xarray as xr
-from pyresample.bucket import BucketResampler
 from pyresample.kd_tree import resample_gauss
 from scipy.spatial import cKDTree
 from threadpoolctl import threadpool_limits
@@ -17,20 +14,10 @@ from threadpoolctl import threadpool_limits
 import stream
 import thinning
 from benchmarks.baseline import WINDS
+from benchmarks.bucket import GLOBE, KM, bucket_mean
 from benchmarks.thin import inputs
 from benchmarks.timing import race
 from thinning.geometry import to_xyz
-
-KM = 80.0
-GLOBE = pyresample.create_area_def(
-    "globe", "EPSG:6933", area_extent=(-17_367_530, -7_342_230, 17_367_530, 7_342_230), shape=(184, 434)
-)  # equal-area boxes of 80 km
-
-
-def bucket_mean(observations: xr.Dataset) -> tuple:
-    lon, lat, *winds = (dask.array.from_array(observations[name].values, name=False) for name in ("lon", "lat", *WINDS))
-    buckets = BucketResampler(GLOBE, lon, lat)
-    return dask.compute(*map(buckets.get_average, winds), scheduler="synchronous")
 
 
 def gaussian_mean(observations: xr.Dataset) -> np.ndarray:
