@@ -1,7 +1,6 @@
 """LP-SVR beside dense `linprog`, the free run beside a `predict` loop, and the commands, on small and long records."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -32,15 +31,20 @@ narx_peers.svr(records.Record((u[:cut], y[:cut]), (u[cut - 3 :], y[cut - 3 :]), 
 """
 
 
+# A child starts with its parent's peak memory, so a small process stands in between.
+METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
 def measured(*command: object) -> tuple[str, float, float]:
     """What a program prints, its seconds, and its peak memory in MB."""
-    start = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return printed, time.perf_counter() - start, usage.ru_maxrss / 1024
+    printed = subprocess.check_output([sys.executable, "-c", METER, *map(str, command)], text=True)
+    *_, seconds, memory = printed.split()
+    return printed, float(seconds), float(memory)
 
 
 def programme(name: str, record: records.Record, rounds: int) -> None:

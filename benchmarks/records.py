@@ -19,7 +19,8 @@ class Record(NamedTuple):
     u_lags: list[int]
 
     def score(self, run: np.ndarray) -> float:
-        return float(np.sqrt(np.mean((run - self.test[1])[self.lead :] ** 2)))
+        with np.errstate(over="ignore"):  # a peer may diverge
+            return float(np.sqrt(np.mean((run - self.test[1])[self.lead :] ** 2)))
 
 
 def columns(name: str) -> np.ndarray:

@@ -10,6 +10,7 @@ from identification.scores import root_mean_square
 from kernelcore.composite import AnyKernel, evaluate, gram, tables_of
 from kernelcore.factors import Tables, embed, fill_row
 from kernelcore.jit import compiled, is_cached
+from kernelcore.lanes import WIDTH
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ class Expansion:
     def run(self, pairs: Pairs) -> np.ndarray:
         """The free run, from the measured outputs before each unbroken stretch. NaN from where it diverges."""
         outputs, tables = np.full(len(pairs), np.nan), tables_of(self.kernel, len(self.slopes))
-        function = tables, embed(tables, self.centres), self.weights, self.slopes, self.bias
+        # Repeats of no weight fill the last vector, which is quicker than a scalar remainder.
+        spare = np.zeros(-len(self.weights) % WIDTH, int)
+        centres, weights = np.concatenate([self.centres, self.centres[spare]]), np.concatenate([self.weights, spare])
+        function = tables, embed(tables, centres), weights, self.slopes, self.bias
         _run(*function, self.limits, pairs.x, pairs.y_lags, pairs.ages, outputs)
         return outputs
 

@@ -16,7 +16,7 @@ from kernelcore.errors import UsageError
 from kernelcore.kernels import Kernel
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
-_LADDER = np.geomspace(0.02, 20, 64)
+_LADDER = np.geomspace(0.02, 20, 128)
 _BLOCK_ROWS = 8192
 
 
@@ -111,7 +111,7 @@ class RecursiveSelector(_LocalSelector):
         One operating point or several, a row each, in the units of X. None is the mean of the warm-up samples.
     bandwidth
         b0, in standard deviations. None keeps sums for a ladder of values, and answers from the narrowest whose
-        effective number of samples reaches half that of `LocalSelector`.
+        effective number of samples reaches 0.4 of that of `LocalSelector`.
     penalty
         A factor on the lasso's penalty; more selects fewer.
     warm_up
@@ -174,8 +174,8 @@ class RecursiveSelector(_LocalSelector):
         self.n_samples_seen_ += len(samples)
 
     def _answer(self) -> Self:
-        # Gaussian weights give a slope the precision of twice their effective number of samples.
-        wanted = neighbourhood_size(self.n_samples_seen_, self.n_features_in_, share=0.5)
+        # Gaussian weights give a slope the precision of twice their effective number, and they reach farther.
+        wanted = neighbourhood_size(self.n_samples_seen_, self.n_features_in_, share=0.4)
         fits, bandwidths = [], []
         for sums, squared_weights in zip(self._sums, self._squared_weights, strict=True):
             effective = sums[:, 0, 0] ** 2 / squared_weights

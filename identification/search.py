@@ -69,7 +69,9 @@ def search(signals: np.ndarray, lags: Lags, settings: Settings, limits: Limits) 
     greedy = settings.solver in (None, "lssvr") and not settings.n_support
     budget = support_budget(len(pairs)) if greedy else np.inf
     chooser = _Chooser(trials, settings.average, budget, _NEGLIGIBLE * (float(sample.y.std()) or 1.0))
-    shares = chooser.shares(_steadiness_test(signals, lags, pairs, fit))
+    # On a long record, a fit to the sample exposes most unsteady candidates at a fraction of the cost.
+    fitters = [Fitter(sample, settings, limits), fit] if len(sample) < len(pairs) else [fit]
+    shares = chooser.shares(_steadiness_test(signals, lags, pairs, fitters))
     members = [Member(share, str(candidate), fit(candidate)) for candidate, share in shares.items()]
     return Outcome(members, len(pairs), chooser.error(shares))
 
@@ -91,7 +93,9 @@ def cross_validate(field: list[Candidate], pairs: Pairs, settings: Settings, lim
     return trials
 
 
-def _steadiness_test(signals: np.ndarray, lags: Lags, pairs: Pairs, fit: Fitter) -> Callable[[Candidate], bool]:
+def _steadiness_test(
+    signals: np.ndarray, lags: Lags, pairs: Pairs, fitters: list[Fitter]
+) -> Callable[[Candidate], bool]:
     """Whether a candidate stays near the measured range when the inputs are larger, and when they also run backwards.
 
     The folds cannot show that a model is about to blow up just outside the data.
@@ -102,8 +106,8 @@ def _steadiness_test(signals: np.ndarray, lags: Lags, pairs: Pairs, fit: Fitter)
     low, high = pairs.y.min(), pairs.y.max()
 
     def is_steady(candidate: Candidate) -> bool:
-        outputs = np.concatenate([fit(candidate).run(run) for run in stressed])
-        return bool(np.all(np.abs(outputs - (low + high) / 2) <= (0.5 + _STRAY) * (high - low)))
+        runs = (fit(candidate).run(run) for fit in fitters for run in stressed)
+        return all(np.all(np.abs(run - (low + high) / 2) <= (0.5 + _STRAY) * (high - low)) for run in runs)
 
     return is_steady
 
