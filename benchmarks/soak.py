@@ -192,7 +192,8 @@ def load_scheduler(folder: Path) -> dict[str, bool]:
         with running(*TSVR, "replay", staged[0].parent, "-o", output, "--scheduler-file", cluster.file) as replay:
             driver = psutil.Process(replay.pid)
             for count in range(EARLY, GRANULES + 1, EARLY):
-                wait_until(lambda: len(published(output)) >= min(count, GRANULES - 50), 600, 0.2)  # noqa: B023
+                enough = min(count, GRANULES - 100)  # the driver must still be there to be measured
+                wait_until(lambda: replay.poll() is not None or len(published(output)) >= enough, 600, 0.2)  # noqa: B023
                 costs = [sum(process.cpu_times()[:2]) for process in (driver, scheduler)]
                 levels[count] = scheduler.memory_info().rss / 1e6, len(published(output)), *costs
                 print(f"granule {levels[count][1]:5,}: scheduler {levels[count][0]:.1f} MB")

@@ -21,6 +21,7 @@ from stream.settings.cluster import ClusterSettings
 
 _TIMEOUT, _QUEUE_TIMEOUT = 120.0, 12 * 3600.0  # for a running cluster, and for jobs in a batch queue
 _LOOK_UP = 0.5  # seconds between looks at the cluster while a task runs
+_FETCH_TIMEOUT = 600.0
 _NOISY = ("distributed", "distributed.client", "dask_jobqueue")
 
 
@@ -120,7 +121,9 @@ class Connection:
     def _outcome(self, client: Client, future: Any) -> tuple[Any, Exception | None]:
         while True:
             try:
-                return future.result(timeout=None if future.done() else _LOOK_UP)  # large arrays take their time
+                # Waiting and fetching are apart, because a timeout in the middle of a fetch breaks Dask's client.
+                future.exception(timeout=_LOOK_UP)
+                return future.result(timeout=_FETCH_TIMEOUT)
             except KilledWorker as error:
                 return None, error
             except TimeoutError:

@@ -27,6 +27,7 @@ class Ledger:
             self._connection = sqlite3.connect(address, uri=True, isolation_level=None, timeout=30)
             # Not WAL, which needs shared memory and so fails on a network file system.
             self._connection.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA foreign_keys = ON")
+            self._connection.execute("PRAGMA cache_size = -256")  # KiB; the system's own cache holds the rest
             if create:
                 self._connection.executescript(resources.files(__package__).joinpath("schema.sql").read_text())
 

@@ -5,7 +5,7 @@ import glob
 import logging
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from kernelcore.errors import UsageError
@@ -65,17 +65,16 @@ class _Polled:
         self._place, self._lister, self._tally = place, lister, tally
         self.interval = 10.0 if is_url(place) else 0.5
 
-    def list(self) -> list[Source] | None:
-        """None while the feed is out of reach, as when a mount or the network is down."""
+    def list(self) -> Iterator[Source]:
+        """Ends early while the feed is out of reach, as when a mount or the network is down."""
         try:
-            listing = list(self._lister.list(self._place))
+            yield from self._lister.list(self._place)
         except OSError as error:
             if not self._tally.unlisted:
                 log.error("cannot list the feed", extra={"reason": str(error)})
             self._tally.unlisted = str(error)
-            return None
-        self._tally.unlisted = None
-        return listing
+        else:
+            self._tally.unlisted = None
 
 
 class _Announced:
@@ -91,7 +90,7 @@ class _Announced:
     def ended(self) -> bool:
         return self._announcements.ended and not self._unrecorded
 
-    def list(self) -> list[Source] | None:
+    def list(self) -> Iterator[Source]:
         driver, in_flight = self._driver, self._driver.in_flight
         for line in self._announcements.take():
             try:
@@ -106,7 +105,7 @@ class _Announced:
                     driver.granules.announce(path)
         self._unrecorded = [path for path in self._unrecorded if path in in_flight]
         paths = (path for path in driver.granules.announced() if path not in in_flight and not driver.is_waiting(path))
-        return list(map(_look_or_leave_to_worker, paths))
+        return map(_look_or_leave_to_worker, paths)
 
 
 def _look_or_leave_to_worker(path: str) -> Source:
@@ -148,8 +147,7 @@ class _Daemon:
         started, driver = time.monotonic(), self._driver
         interval = self._settings.poll or self._feed.interval
         self._next_poll = started + interval
-        if (listing := self._feed.list()) is None:
-            return
+        listing = self._feed.list()
         if driver.reopened:
             self._arrivals.look_again()
             driver.reopened = False

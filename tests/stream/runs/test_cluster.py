@@ -171,7 +171,7 @@ def test_no_scheduler_no_workers_and_another_tsvr_are_said_within_the_deadline(c
         new.wait()
 
 
-def test_jobs_take_only_their_own_client_grow_with_the_backlog_and_end_with_the_run(tmp_path):
+def test_jobs_take_only_their_own_client_grow_with_the_backlog_and_end_with_the_run(tmp_path, monkeypatch):
     jobs = JobSettings(system="local", max_count=2, log_dir=str(tmp_path))
     with Connection(ClusterSettings(jobs=jobs)) as connection:
         address = connection.wait().scheduler.address
@@ -185,7 +185,8 @@ def test_jobs_take_only_their_own_client_grow_with_the_backlog_and_end_with_the_
         family = [psutil.Process(), *workers, *(worker.parent() for worker in workers)]
         listening = {each.laddr.ip for one in family for each in one.net_connections() if each.status == "LISTEN"}
         assert listening == {"127.0.0.1"}
-        assert connection.map(abs, [-1, -2]) == [1, 2]
+        monkeypatch.setattr("stream.cluster.connection._LOOK_UP", 0.002)  # shorter than a fetch
+        assert connection.map(bytes, [1 << 20] * 20) == [bytes(1 << 20)] * 20
     wait_until(lambda: are_gone(workers), 20)
     assert not list(tmp_path.glob(".*"))
 
