@@ -9,7 +9,12 @@ _NAMES = {
     55: "Meteosat-8",
     56: "Meteosat-9",
     57: "Meteosat-10",
+    61: "Sentinel-3A",
+    64: "Sentinel-5P",
+    65: "Sentinel-3B",
+    66: "Sentinel-6A",
     70: "Meteosat-11",
+    71: "Meteosat-12",
     122: "GCOM-W1",
     173: "Himawari-8",
     174: "Himawari-9",
@@ -23,8 +28,10 @@ _NAMES = {
     271: "GOES-17",
     272: "GOES-18",
     273: "GOES-19",
+    523: "FY-3D",
+    524: "FY-3E",
 }
-_OTHER_SPELLINGS = {"HMWR08": 173, "HMWR09": 174, "Suomi-NPP": 224, "S-NPP": 224, "N20": 225, "N21": 226}
+_OTHER_SPELLINGS = {"HMWR08": 173, "HMWR09": 174, "Suomi-NPP": 224, "S-NPP": 224, "N20": 225, "N21": 226, "S5P": 64}
 _UNLISTED = "satellite-"
 
 
