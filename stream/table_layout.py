@@ -14,7 +14,7 @@ _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _NUMBER = re.compile(r"(?!\d+\.\d\d?\.\d+$)[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")  # but not 13.02.2024
 _MISSING = ("", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "-nan", "null", "none")
 MISSING = {spell(word) for word in _MISSING for spell in (str.lower, str.upper, str.title)} | {"NaN"}
-_UNITS = re.compile(r"|[(\[].*[)\]]")
+_UNITS = re.compile(r"|[(\[].*[)\]]|UTC|(?i:°.?|deg(rees?)?(_?(north|east|true|[necfk]))?|m/s|m s-1|hPa)")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class TableLayout:
     separator: str
     decimal: str
     names: list[str]
+    units: list[str]  # of the first columns, if a row below the header gives them
     first_line: int  # the number of lines above the data
     labels: list[int]  # the columns that hold a few words over and over
 
@@ -54,18 +55,25 @@ def find_layout(lines: list[str]) -> TableLayout:
         numbers = sum(map(is_number, filled))
         return not lines[number].startswith("#") and 2 * len(rows[number]) > width and 2 * numbers > len(filled)
 
+    def is_remark(number: int) -> bool:
+        """A comment, or units among which a 1 stands for none."""
+        units = [cell for cell in rows[number] if cell and _UNITS.fullmatch(cell)]
+        return lines[number].startswith("#") or (bool(units) and set(filter(is_number, rows[number])) == {"1"})
+
     first = next(filter(is_data, range(len(rows))), len(rows) if len(body) == 1 else lines.index(body[0]) + 1)
     header = _find_header(rows[:first], width)
-    names = []
+    names, units = [], []
     if header is not None:
         # A bad first row is a bad cell, not a part of the title.
         below = range(header + 1, first)
-        first = next((n for n in below if any(map(is_number, rows[n])) and lines[n][0] != "#"), first)
+        first = next((n for n in below if any(map(is_number, rows[n])) and not is_remark(n)), first)
         names = rows[header]
+        if header + 1 < first and any(cell and _UNITS.fullmatch(cell) for cell in rows[header + 1]):
+            units = [cell.strip("()[] ") for cell in rows[header + 1]]
         if any(any(cells) for cells in columns[len(names) :]):
             raise DataError(f"the header in row {header + 1} has {len(names)} names for {width} columns; name them all")
     names = [name or f"column{number}" for number, name in enumerate(names + [""] * (width - len(names)), 1)]
-    return TableLayout(separator, _find_decimal(rows[first:], separator), names, first, labels)
+    return TableLayout(separator, _find_decimal(rows[first:], separator), names, units, first, labels)
 
 
 def is_number(cell: str) -> bool:

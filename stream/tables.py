@@ -35,6 +35,10 @@ class TextTable:
         """The column's name as the file spells it."""
         return self.names[self._position(name)]
 
+    def units(self, name: str) -> str:
+        """What a row of units below the header says of a column."""
+        return "".join(self._layout.units[self._position(name) :][:1])
+
     def line(self, row: int) -> int:
         """The line of the file, counted from 1, that holds a row."""
         return int(self._frame.index[row]) + self._layout.first_line + 1

@@ -1,5 +1,6 @@
 """Times as files state them, turned into datetime64 in UTC, to the microsecond."""
 
+import contextlib
 import functools
 import re
 import warnings
@@ -28,6 +29,12 @@ _MICROSECONDS_IN = {
     for name in names.split()
 }
 _LATEST = 9.2e15  # microseconds either side of 1970 that datetime64[ns] can hold
+# cftime reads as much of an epoch as it can and ignores the rest, so all of it is checked first.
+_EPOCH = re.compile(
+    r"(?P<day>(\d{3,4}|1(?=-0?1-0?1\b))-\d\d?-\d\d?)(?:[T ,_]+(?P<hour>\d\d?)(?P<rest>:\d\d?(:\d\d?(\.\d*)?)?)?)?"
+    r" *(?:Z|UTC?|GMT|0+:00)? *(?P<zone>[-+]\d\d?(:?\d\d)?)?",
+    re.IGNORECASE,
+)
 _DIGITS = {"Y": 4, "m": 2, "d": 2, "j": 3, "H": 2, "M": 2, "S": 2}
 
 
@@ -42,8 +49,8 @@ def microseconds(numbers: np.ndarray, units: str, calendar: str = "standard") ->
 
 def as_datetimes(since_1970: np.ndarray) -> np.ndarray:
     """From microseconds; NaT for NaN and for what is centuries away."""
-    if len(since_1970) and since_1970.min() > -_LATEST and since_1970.max() < _LATEST:
-        whole = np.rint(since_1970, out=np.empty(len(since_1970), np.int64), casting="unsafe")
+    if since_1970.size and since_1970.min() > -_LATEST and since_1970.max() < _LATEST:
+        whole = np.rint(since_1970, out=np.empty(since_1970.shape, np.int64), casting="unsafe")
         return np.multiply(whole, 1000, out=whole).view("M8[ns]")
     known = np.abs(since_1970) < _LATEST
     times = np.full(len(known), np.datetime64("NaT", "ns"))
@@ -114,6 +121,10 @@ def _possible_formats(example: str) -> set[str]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # that the day did not come where it was looked for
         formats = {guess_datetime_format(example, dayfirst=first) for first in (False, True)}
+        if not any(formats) and (clock := re.search(r" \d\d?:\d\d(:\d\d)? [AP]M$", example, re.IGNORECASE)):
+            # pandas guesses a 12-hour clock only for some hours of the day.
+            hours = " %I:%M:%S %p" if clock[1] else " %I:%M %p"
+            formats = {day + hours for day in _possible_formats(example[: clock.start()])}
     # Nobody writes the day between the year and the month.
     return {spelling for spelling in formats if spelling and not re.match(r"%Y.?%d", spelling)}
 
@@ -124,13 +135,18 @@ def _parse_units(units: str, calendar: str) -> tuple[float, int]:
     size = _MICROSECONDS_IN.get(unit.lower()) or _MICROSECONDS_IN.get(unit.lower().removesuffix("s"))
     if calendar not in ("standard", "gregorian", "proleptic_gregorian"):
         raise DataError(f"the calendar {calendar!r} is not that of observations; give one time with --time, or none")
-    try:
-        if size:
-            return size, -int(
-                cftime.date2num(datetime(1970, 1, 1), f"microseconds since {start}", calendar)
-            ) if since else 0
-    except (ValueError, TypeError, IndexError, OverflowError):
-        pass
+    if size and not since:
+        return size, 0
+    if size and (epoch := _EPOCH.fullmatch(start)):
+        with contextlib.suppress(ValueError, OverflowError):
+            return size, _since_1970(epoch, calendar)
     raise DataError(
         f"the time units {units!r} are not understood; give --time-units 'seconds since 1970-01-01' or such"
     )
+
+
+def _since_1970(epoch: re.Match[str], calendar: str) -> int:
+    local = f"microseconds since {epoch['day']} {epoch['hour'] or 0}{epoch['rest'] or ':00'}"
+    sign, hours, minutes = re.findall(r"([-+])(\d\d??):?(\d\d)?$", epoch["zone"] or "+0")[0]
+    ahead = int(sign + "1") * (60 * int(hours) + int(minutes or 0)) * 60_000_000
+    return -int(cftime.date2num(datetime(1970, 1, 1), local, calendar)) - ahead

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import netCDF4
@@ -18,6 +18,7 @@ from stream.tables import listing
 
 Rows = np.ndarray | slice
 _LEVEL = re.compile(r"(.+)\[(\d+(?:, *\d+)*)\]")
+_MISSING_VALUE = re.compile(r"(?i)_?(fill|(code)?missing)[_ ]?value")  # as CF and the HDF5 products spell it
 _LONGEST_LABEL = 200
 _COMPARISONS = {
     "<": operator.lt,
@@ -55,6 +56,16 @@ class Column:
     @property
     def is_whole(self) -> bool:
         return self.stored.dtype.kind in "iu" and (self._scale, self._offset) == (1, 0)
+
+    @property
+    def declares_fill(self) -> bool:
+        """Whether it says what is missing. xarray gives every float a fill value of NaN, which says nothing."""
+        names = (self._names.fill, *self._missing_value_names, self._names.valid_range, "valid_min", "valid_max")
+        return any(math.isfinite(number) for name in names for number in self._stored_numbers(name))
+
+    @property
+    def _missing_value_names(self) -> list[str]:
+        return list(filter(_MISSING_VALUE.fullmatch, self.attributes))
 
     def absent(self) -> np.ndarray:
         """Where the value is a fill value, not finite or outside the valid range."""
@@ -136,7 +147,8 @@ class Column:
         fills = self._stored_numbers(self._names.fill)
         if not fills and "_default_fill" in self.attributes and self.stored.itemsize > 1:
             fills = [netCDF4.default_fillvals.get(self.stored.dtype.str[1:], math.nan)]
-        fills += [*self._stored_numbers("missing_value"), *self._fills]
+        fills += [fill for name in self._missing_value_names for fill in self._stored_numbers(name)]
+        fills += self._fills
         low, high = -math.inf, math.inf
         if len(both := self._range(self._names.valid_range)) == 2:
             low, high = both
@@ -186,11 +198,15 @@ class Columns:
         measured = self._variable(first).sizes if first else place
         if math.prod(place.values()) > 1 and not place.keys() & measured.keys():
             raise DataError(f"{first} does not lie on the dimensions of {lat.name} and {lon.name}")
-        timed = {name for time in times if not (first and split_level(first)[1]) for name in time.sizes}
+        timed = {name for time in times for name in time.sizes}
+        beyond = [name for name, size in measured.items() if name not in place and size != 1]
+        if first and len(split_level(first)[1]) == len(beyond):  # a level was chosen in time too
+            timed = set()
         sizes = {name: size for name, size in measured.items() if name in place or name in timed} | place
         self._sizes = {name: size for name, size in sizes.items() if size != 1}
         self.rows = math.prod(self._sizes.values())
         refuse_too_many(self.rows, max_observations)
+        self._measured = {source for each in profile.variables.values() if (source := each.speed or each.source)}
 
     def has(self, source: str) -> bool:
         return self.container.has(split_level(source)[0])
@@ -199,9 +215,8 @@ class Columns:
         if source not in self._loaded:
             variable = self._variable(source)
             stored = self._flatten(variable, source) if self.rows else np.empty(0, int if variable.is_text else float)
-            measured = any(source in (each.source, each.speed) for each in self._profile.variables.values())
             # A fill value of zero cannot be meant for flags, directions and the equator.
-            fills = [fill for fill in self._profile.fill if fill != "none" and (fill or measured)]
+            fills = [fill for fill in self._profile.fill if fill != "none" and (fill or source in self._measured)]
             self._loaded[source] = Column(variable, stored, self._profile.packing, fills)
         return self._loaded[source]
 
@@ -210,17 +225,32 @@ class Columns:
         assert variable is not None  # the recipe names only what the file has
         return variable
 
+    def _extra_sizes(self, variable: Variable) -> dict[str, int]:
+        return {name: size for name, size in variable.sizes.items() if name not in self._sizes and size != 1}
+
+    def _shared_levels(self, dimensions: Iterable[str]) -> tuple[int, ...]:
+        """A time, pressure or flag follows the level that was chosen for the measurements, if they agree on one."""
+        chosen = [
+            dict(zip(self._extra_sizes(self._variable(source)), split_level(source)[1], strict=False))
+            for source in self._measured
+        ]
+        levels = [{each[name] for each in chosen if name in each} for name in dimensions]
+        return tuple(min(level) for level in levels) if all(len(level) == 1 for level in levels) else ()
+
     def _flatten(self, variable: Variable, source: str) -> np.ndarray:
         levels = split_level(source)[1]
-        extra = {name: size for name, size in variable.sizes.items() if name not in self._sizes and size != 1}
+        extra = self._extra_sizes(variable)
         if not extra and not any(levels):
             levels = ()
+        elif not levels and source not in self._measured:
+            levels = self._shared_levels(extra)
         if len(levels) != len(extra) or any(map(operator.ge, levels, extra.values())):
             if not extra:
                 raise DataError(f"{variable.name} has no extra dimension to take a level from")
             dimensions = " and ".join(f"{name} (0 to {size - 1})" for name, size in extra.items())
             example = f"'{variable.name}[{','.join('0' * len(extra))}]'"
-            option = "--time" if source in self._profile.time else "--var"
+            options = dict.fromkeys(self._profile.time, "--time") | {self._profile.pressure: "--pressure"}
+            option = options.get(source, "--var")
             raise DataError(f"{variable.name} has the extra dimension {dimensions}; choose, as in {option} {example}")
         chosen = dict(zip(extra, levels, strict=True))
         stored = variable.load(tuple(slice(None) if n in self._sizes else chosen.get(n, 0) for n in variable.sizes))

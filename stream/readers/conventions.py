@@ -15,11 +15,23 @@ from thinning.observations import COMPANIONS, PLACE_COLUMNS
 # role: (standard name, units, names in order of preference)
 _SIGNS = {
     "lat": ("latitude", r"degrees?_?n(orth)?", ("lat", "latitude")),
-    "lon": ("longitude", r"degrees?_?e(ast)?", ("lon", "longitude", "long", "lng")),
+    "lon": ("longitude", r"degrees?_?(e(ast)?|w(est)?)", ("lon", "longitude", "long", "lng")),
     "time": ("time", r"\w+ since .*", ("time", "datetime", "date_time", "timestamp", "time_utc", "date")),
     "pressure": ("air_pressure", r"(?!)", ("pressure", "air_pressure")),
 }
-CALENDAR_PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
+CALENDAR_PARTS = {
+    name: code
+    for code, names in {
+        "%Y": "year yr",
+        "%m": "month mon mo",
+        "%d": "day dy",
+        "%j": "doy",
+        "%H": "hour hr",
+        "%M": "minute min",
+        "%S": "second sec",
+    }.items()
+    for name in names.split()
+}
 _TIME_NAME = re.compile(r"(?i:(^|[_ ])(time|date|utc))|[a-z](Time|Date)")
 _DIRECTION_NAME = re.compile(r"(?i:(^|[^a-z])(w|wind)?dir(ection)?($|[^a-z])|^wd$)|[a-z]Dir(ection)?($|[^a-z])")
 _CONVENTIONS: dict[str, Convention] = {"wind_from_direction": "from", "wind_to_direction": "towards"}
@@ -67,8 +79,8 @@ class Conventions:
             tests.append(lambda name: _TIME_NAME.search(leaf(name)))
         named = set(map(leaf, self.attribute(beside, "coordinates").split() if beside else []))
         home = beside.rpartition("/")[0] if beside else ""
-        own = [name for name in self._names if leaf(name) in named]
-        for pool, test in itertools.product((own, self._names), tests):
+        own = [name for name in self.names if leaf(name) in named]
+        for pool, test in itertools.product((own, self.names), tests):
             found = [name for name in pool if test(name) and (not beside or self._fits(name, beside))]
             found = [name for name in found if f"{home}/".startswith(name.removesuffix(leaf(name)))] or found
             found = [name for name in found if leaf(name).lower() in names] or found
@@ -82,15 +94,16 @@ class Conventions:
         """The variables that may be measurements."""
         place = {size for role in ("lat", "lon") for name in self._coordinates(role) for size in self._spread(name)}
         taken = {name.lower() for name in taken} | {name.lower() for name in self._coordinates("lat", "lon", "time")}
-        taken |= {(name + suffix).lower() for name in self._names for suffix in COMPANIONS}
-        taken |= {*PLACE_COLUMNS, *CALENDAR_PARTS, "count", "kept", "reason"}
+        taken |= {(name + suffix).lower() for name in self.names for suffix in COMPANIONS}
+        taken |= {*PLACE_COLUMNS, *map(str.lower, self.calendar_parts), "count", "kept", "reason"}
+        taken |= {name for name in CALENDAR_PARTS if len(name) > 3} | {"day"}  # the short ones may be measurements
 
         def is_measured(name: str) -> bool:
             variable = self.variable(name)
             flag = any(key.startswith("flag_") for key in variable.attributes)
             return not (variable.is_text or flag) and (not place or bool(place & self._spread(name)))
 
-        return [name for name in self._names if name.lower() not in taken and is_measured(name)]
+        return [name for name in self.names if name.lower() not in taken and is_measured(name)]
 
     def is_direction(self, source: str) -> bool:
         if "_direction" in self.attribute(source, "standard_name"):
@@ -104,14 +117,22 @@ class Conventions:
         return _CONVENTIONS.get(self.attribute(direction, "standard_name")) or _CONVENTIONS.get(leaf(direction))
 
     @cached_property
-    def _names(self) -> list[str]:
+    def calendar_parts(self) -> tuple[str, ...]:
+        """The year and the day, and as many finer parts of the time as the file has."""
+        sources = {code: found for name, code in reversed(CALENDAR_PARTS.items()) if (found := self.resolve(name))}
+        day = ["%Y", "%m", "%d"] if {"%m", "%d"} <= sources.keys() else ["%Y", "%j"]
+        present = list(itertools.takewhile(sources.__contains__, [*day, "%H", "%M", "%S"]))
+        return tuple(sources[code] for code in present) if len(present) >= len(day) else ()
+
+    @cached_property
+    def names(self) -> list[str]:
         names = self.container.names()
         return [name for name in names if name.lower().startswith(self._prefix.lower()) or "/" not in name]
 
     def _coordinates(self, *roles: str) -> list[str]:
         return [
             name
-            for name in self._names
+            for name in self.names
             for standard_name, units, names in map(_SIGNS.__getitem__, roles)
             if leaf(name).lower() in names
             or self.attribute(name, "standard_name") == standard_name

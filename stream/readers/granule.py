@@ -18,7 +18,8 @@ from stream.readers.places import read_position, read_pressure, read_time
 from stream.readers.products import choose_profile
 from stream.readers.recipe import make_recipe, sources_of
 from stream.readers.screening import Screen
-from stream.readers.values import Variables, read_quantity, refuse_unstated_fill
+from stream.readers.unstated import refuse_unstated
+from stream.readers.values import Variables, read_quantity
 from stream.settings.input import InputSettings
 from stream.settings.profile import Profile, Rule
 from stream.windows.coverage import coverage_attributes
@@ -58,6 +59,8 @@ class Granule:
         self, container: Container, profile: Profile, settings: InputSettings, name: str, *, values: bool = True
     ) -> None:
         self._settings, self._name = settings, name
+        is_described = profile.variables or "tsvr_variables" in container.attributes
+        self._may_leave_unstated = container.kind == "text" or (container.kind == "netcdf" and not is_described)
         self.recipe = make_recipe(container, profile, settings, values=values)
         container.expect(sources_of(self.recipe))
         first = next((each.speed or each.source for each in self.recipe.variables.values()), None)
@@ -124,9 +127,8 @@ class Granule:
     def _values(self, screen: Screen, rows: np.ndarray, checked: bool) -> Variables:
         variables: Variables = {}
         for name, quantity in self.recipe.variables.items():
-            if self.columns.container.kind == "text" and not quantity.bounds:
-                column = self.columns[quantity.speed or str(quantity.source)]
-                refuse_unstated_fill(column, self.recipe, column.numbers(screen.passing()))
+            if self._may_leave_unstated:
+                refuse_unstated(quantity, self.columns, self.recipe, screen.passing())
             found, outside = read_quantity(name, quantity, self.columns, rows, checked, self._settings.inflate_error)
             screen.reject("bounds", outside, rows)
             variables |= found

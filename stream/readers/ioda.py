@@ -14,6 +14,10 @@ def complete(profile: Profile, container: Container, max_observations: int) -> P
     if positions := container.get(str(profile.lat)):
         refuse_too_many(math.prod(positions.sizes.values()), max_observations)
     names = [name.removeprefix("ObsValue/") for name in container.names() if name.startswith("ObsValue/")]
+    # The converters for soundings count the vertical coordinate among the values.
+    pressures = (str(profile.pressure), "ObsValue/pressure") if len(names) > 1 else (str(profile.pressure),)
+    pressure = next((name for name in pressures if _is_filled(container, profile, name)), "none")
+    names = [name for name in names if f"ObsValue/{name}" != pressure]
     variables = {}
     if {"windSpeed", "windDirection"} <= set(names) and "windEastward" not in names:
         sources = {"source": None, "speed": "ObsValue/windSpeed", "direction": "ObsValue/windDirection"}
@@ -22,7 +26,7 @@ def complete(profile: Profile, container: Container, max_observations: int) -> P
     for name in names:
         variable, numbers = container.get(f"ObsValue/{name}"), container.get("Channel")
         assert variable is not None
-        ours = FROM_IODA.get(name, name)
+        ours = "pressure_value" if name == "pressure" else FROM_IODA.get(name, name)
         if "Channel" in variable.sizes and numbers:
             for index, channel in enumerate(numbers.load(())):
                 variables[with_channel(ours, int(channel))] = _quantity(container, profile, name, f"[{index}]")
@@ -32,7 +36,7 @@ def complete(profile: Profile, container: Container, max_observations: int) -> P
     found = {
         "variables": variables,
         "values": "raw" if radiances else "fitted",
-        "pressure": profile.pressure if _is_filled(container, profile, str(profile.pressure)) else "none",
+        "pressure": pressure,
         "carry": _descriptive_columns(container, profile),
     }
     return profile.model_copy(update=found)

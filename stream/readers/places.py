@@ -1,5 +1,7 @@
 """Where and when each row was observed."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -7,18 +9,22 @@ from kernelcore.errors import DataError
 from stream import times
 from stream.readers.columns import Column, Columns
 from stream.readers.conventions import CALENDAR_PARTS, leaf
-from stream.readers.recipe import is_fixed_time
+from stream.readers.time_columns import is_fixed_time
 from stream.settings.profile import Profile
+from thinning.observations import PASCALS_IN
 
 _STEPS = 1e10  # in a degree of longitude
-_PASCALS_IN = {"pa": 1, "hpa": 100, "mb": 100, "mbar": 100, "millibar": 100, "millibars": 100, "kpa": 1000}
+_WESTWARD, _SOUTHWARD = (re.compile(rf"(?i)(° ?|deg(rees?)?[_ .]+)?{way}") for way in ("w(est)?", "s(outh)?"))
+_OTHER_ZONE = re.compile(r"(?!(UTC?|GMT)$)[A-Z]{1,4}T|(UTC|GMT)? ?[-+]0?[1-9][\d:]*|(?i:local.*)")
 
 
 def read_position(columns: Columns, recipe: Profile, rows: np.ndarray, checked: bool) -> tuple[np.ndarray, np.ndarray]:
     """Degrees, with longitude in [-180, 180); NaN for what is not on the globe."""
     lat, lon = (_degrees(columns[str(name)], rows, checked) for name in (recipe.lat, recipe.lon))
-    if recipe.west_positive:
+    if recipe.west_positive or _WESTWARD.fullmatch(columns[str(recipe.lon)].units):
         lon = 0.0 - lon
+    if _SOUTHWARD.fullmatch(columns[str(recipe.lat)].units):
+        lat = 0.0 - lat
     if not -90 <= lat.min(initial=0) <= lat.max(initial=0) <= 90:
         lat = np.where(np.abs(lat) < 90 + 1e-9, lat.clip(-90, 90), np.nan)
     # In whole steps, so that a longitude has the same bits whichever range it was written in.
@@ -40,7 +46,13 @@ def read_time(columns: Columns, recipe: Profile, rows: np.ndarray) -> np.ndarray
         )
     parts = [columns[name] for name in recipe.time]
     time_format = recipe.time_format
-    if all(leaf(name).lower() in CALENDAR_PARTS for name in recipe.time) and len(parts) > 2:
+    if zoned := [part for part in parts if _OTHER_ZONE.fullmatch(part.units)]:
+        raise DataError(f"{zoned[0].name} is in {zoned[0].units}; give times in UTC, or each with its offset")
+    if (
+        all(leaf(name).lower() in CALENDAR_PARTS for name in recipe.time)
+        and len(parts) > 1
+        and "since" not in parts[0].units
+    ):
         time_format = time_format or " ".join(CALENDAR_PARTS[leaf(name).lower()] for name in recipe.time)
     if any(part.is_text for part in parts) or (time_format and not times.is_digits_format(time_format)):
         codes, words = _joined_words(parts, rows)
@@ -59,7 +71,7 @@ def read_time(columns: Columns, recipe: Profile, rows: np.ndarray) -> np.ndarray
 def read_pressure(column: Column, units: str | None, rows: np.ndarray) -> np.ndarray:
     """Pascals; NaN where there is none."""
     pressure = column.numbers(rows)
-    factor = _PASCALS_IN.get((units or column.units).lower())
+    factor = PASCALS_IN.get((units or column.units).lower())
     # No air is at 2,000 hPa, while small numbers could be either.
     if not column.units and not units and not 0 < np.fmax.reduce(column.numbers(), initial=0) < 2000:
         factor = 1

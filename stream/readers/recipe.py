@@ -3,14 +3,14 @@
 A recipe is a profile with nothing left open.
 """
 
-import re
 from typing import Any
 
 from kernelcore.errors import DataError
 from stream.readers.columns import split_level
 from stream.readers.container import Container
-from stream.readers.conventions import CALENDAR_PARTS, Conventions
+from stream.readers.conventions import Conventions
 from stream.readers.quantities import choose_quantities
+from stream.readers.time_columns import find_time
 from stream.settings.input import InputSettings
 from stream.settings.profile import Layout, Profile, Quantity, Rule
 from stream.tables import listing
@@ -40,7 +40,7 @@ def make_recipe(container: Container, profile: Profile, settings: InputSettings,
     is_own = "tsvr_variables" in container.attributes
     pressure = () if merged.pressure or profile.variables else file.find("pressure", beside)
     found |= {
-        "time": _find_time(file, merged, beside),
+        "time": find_time(file, merged, beside),
         "pressure": next(iter(optional("pressure", "--pressure", pressure)), None),
         "priority": next(iter(optional("priority", "--priority", "priority" if is_own else None)), None),
         "categories": optional("categories", "--category", own["categories"]),
@@ -72,10 +72,6 @@ def sources_of(recipe: Profile) -> list[str]:
     return list(dict.fromkeys(split_level(name)[0] for name in names if isinstance(name, str)))
 
 
-def is_fixed_time(time: tuple[str, ...]) -> bool:
-    return len(time) == 1 and re.match(r"\d{4}-\d\d-\d\d", time[0]) is not None
-
-
 def _listed(names: Any) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
 
@@ -100,22 +96,6 @@ def _find_position(file: Conventions, role: str, stated: str | None, beside: str
         what = f"{'latitude' if role == 'lat' else 'longitude'}{f' for {beside}' if beside else ''}"
         raise DataError(f"has no {what}; name it with --{role}, from {listing(file.container.names())}")
     return found
-
-
-def _find_time(file: Conventions, profile: Profile, beside: str) -> tuple[str, ...]:
-    if _is_off(profile.time):
-        return ()
-    if is_fixed_time(profile.time):
-        return profile.time
-    if profile.time:
-        return tuple(file.require(name, "--time; none for a snapshot") for name in profile.time)
-    if file.container.kind != "netcdf":
-        parts = [file.resolve(name) for name in CALENDAR_PARTS]
-        if all(parts[:3]):
-            return tuple(name for count, name in enumerate(parts, 1) if name and all(parts[:count]))
-        if file.resolve("date") and file.resolve("time"):
-            return ("date", "time")
-    return _listed(file.find("time", beside))
 
 
 def _resolve_rules(file: Conventions, products: list[str], users: tuple[str, ...], lenient: bool) -> tuple[str, ...]:

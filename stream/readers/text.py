@@ -45,7 +45,7 @@ class TextContainer(Container):
 
     def _describe(self, header: str) -> Variable:
         name, units = _name_and_units(header)
-        about = (name, {"row": len(self._table)}, {"units": units})
+        about = (name, {"row": len(self._table)}, {"units": units or self._table.units(header)})
         if self._table.is_numeric(header):
             return Variable(*about, lambda _: self._table.numbers(header), may_be_whole=True)
         codes, words = self._table.coded_text(header)

@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from kernelcore.errors import DataError
 from stream.readers.columns import Column, Columns
 from stream.readers.names import WIND
-from stream.settings.profile import Profile, Quantity
+from stream.settings.profile import Quantity
 
 Variables = dict[str, tuple[np.ndarray, dict[str, Any]]]
-_USUAL_FILLS = (-999, -999.9, -999.99, -9999, -9999.9, -99999, 9999, 99999)
 
 
 def read_quantity(
@@ -53,18 +51,6 @@ def read_quantity(
     if quantity.source and columns.container.kind == "netcdf" and columns.has(truth := f"{quantity.source}_truth"):
         variables[f"{name}_truth"] = (columns[truth].numbers(rows), with_units)
     return variables, outside
-
-
-def refuse_unstated_fill(column: Column, recipe: Profile, numbers: np.ndarray) -> None:
-    """Text cannot declare a fill value, and one fitted as a measurement would ruin its surroundings."""
-    extremes = (np.fmin.reduce(numbers, initial=0), np.fmax.reduce(numbers, initial=0))
-    for extreme in extremes:
-        if extreme in _USUAL_FILLS and not recipe.fill:
-            others = np.abs(numbers[numbers != extreme])
-            if np.fmax.reduce(others, initial=0) < 0.9 * abs(extreme):
-                raise DataError(
-                    f"{column.name} holds {extreme:g}; give --fill {extreme:g} if it means missing, else --fill none"
-                )
 
 
 def _number_or_column(source: float | str, columns: Columns, rows: np.ndarray) -> np.ndarray:

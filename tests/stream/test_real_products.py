@@ -35,8 +35,8 @@ PRODUCTS = [
     ("bufr/atms*", {}, 189, 189, [279.6599]),
     ("bufr/atms*", {"channels": "22,1"}, 189, 189, [243.3572, 279.6599]),
     ("ioda/fed*", {}, 8281, 8281, [0.1216]),
-    ("ioda/gdas*", {"variables": "wind"}, 121, 121, []),
-    ("ioda/gdas*", {"variables": "windSpeed"}, 121, 121, [9.2083]),
+    ("ioda/gdas*", {"variables": "wind", "pressure": "none"}, 121, 121, []),
+    ("ioda/gdas*", {"variables": "windSpeed", "pressure": "none"}, 121, 121, [9.2083]),
     ("other/FY3E_WRAD-*", {"group": "C_band"}, 43250, 42061, [-0.5274, -1.6773]),
     ("other/FY3E_WRAD-*", {"group": "Ku_band"}, 39824, 31873, [-0.6084, -1.3623]),
     ("other/FY3E_WRAD-*", {"group": "Dual_band"}, 40378, 32826, [-0.5995, -1.7254]),
@@ -155,3 +155,10 @@ def test_bare_arrays_thin_through_python(real_file):
     )
     assert kept.attrs["observations_read"] == 299610
     assert np.average(kept["tb"], weights=kept["count"]) == pytest.approx(223.2363, abs=0.5)
+
+
+def test_a_sounding_is_thinned_layer_by_layer(real_file):
+    observations = stream.read(real_file("ioda/gdas*"), variables="wind")
+    assert observations.sizes["obs"] + observations.attrs["rejected_pressure"] == 121
+    layers = np.unique(observations["pressure"] // 10_000)
+    assert sorted(thinning.thin(observations)["pressure"] // 10_000) == list(layers)
