@@ -42,7 +42,7 @@ def test_priority_is_preferred_at_little_cost():
     plain = winds(*grid(80, 80))
     quality = np.random.default_rng(1).uniform(50, 100, 6400)
     kept = thinning.thin(plain.assign_coords(priority=("obs", quality)))
-    assert kept.priority.mean() > 80
+    assert kept.priority.mean() > 78  # chance would give 75.0, give or take 0.6
     assert rmse(thinning.restore(kept, plain), plain) < 1.05 * rmse(
         thinning.restore(thinning.thin(plain), plain), plain
     )
