@@ -53,7 +53,7 @@ def as_datetimes(since_1970: np.ndarray) -> np.ndarray:
         whole = np.rint(since_1970, out=np.empty(since_1970.shape, np.int64), casting="unsafe")
         return np.multiply(whole, 1000, out=whole).view("M8[ns]")
     known = np.abs(since_1970) < _LATEST
-    times = np.full(len(known), np.datetime64("NaT", "ns"))
+    times = np.full(known.shape, np.datetime64("NaT", "ns"))
     if known.any():
         times[known] = as_datetimes(since_1970[known])
     return times

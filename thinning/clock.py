@@ -38,7 +38,7 @@ def group_columns(dataset: xr.Dataset, settings: Settings) -> dict[str, np.ndarr
     columns = {name: dataset.variables[name].values for name in category_names(dataset)}
     if "pressure" in dataset.variables:
         columns["pressure"] = np.floor(dataset.variables["pressure"].values / (100.0 * settings.layer_hpa))
-    return {name: np.broadcast_to(column, dataset.variables["lat"].shape) for name, column in columns.items()}
+    return columns
 
 
 def number_groups(columns: list[np.ndarray], rows: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from kernelcore.errors import DataError
 from thinning import clock as clocks
 from thinning.geometry import ROUNDING_KM, wrap_longitude
 from thinning.model import Model, model_variables
@@ -50,7 +51,10 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
     taken["count"] = _column(counts, about)
     if selection.fitted:
         model = _model(source, selection, selection.fitted)
-        taken |= model_variables(model, points.names, taken["lat"].values, taken["lon"].values)
+        parts = model_variables(model, points.names, taken["lat"].values, taken["lon"].values)
+        if clash := parts.keys() & taken.keys():
+            raise DataError(f"a variable named {min(clash)} would clash with the output's own; rename it")
+        taken |= parts
     if len(source.spikes):
         spikes = observations["source_index"].values[source.spikes] if "source_index" in observations else source.spikes
         about = {"long_name": "source_index of each row that was rejected as a spike"}

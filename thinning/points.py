@@ -137,5 +137,5 @@ def _rank_coincident(
 ) -> np.ndarray:
     """Order the rows of each point by their content, highest priority first."""
     labels = [observations.variables[name].values for name in ("time", "source_index") if name in observations]
-    keys = [key[rows] for key in (*([] if priority is None else [-priority]), *columns, *labels) if key.ndim]
+    keys = [key[rows] for key in (*([] if priority is None else [-priority]), *columns, *labels)]
     return np.lexsort([*keys[::-1], points])

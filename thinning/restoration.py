@@ -7,6 +7,7 @@ from kernelcore.errors import DataError
 from thinning import clock as clocks
 from thinning.cells import assign
 from thinning.geometry import curve_keys, places, wrap_longitude
+from thinning.intake import standardise
 from thinning.model import Model, evaluate, read_model
 from thinning.neighbours import build_index, nearest
 from thinning.observations import DIMENSION, PLACE_COLUMNS, value_names
@@ -30,7 +31,7 @@ def restore(kept: xr.Dataset, at: xr.Dataset) -> xr.Dataset:
     the thinned observations had, and their backgrounds if departures were fitted. Without a time, each position takes
     the pass of the nearest kept point.
     """
-    settings = settings_of(kept)
+    settings, at = settings_of(kept), standardise(at)
     names, model = value_names(kept), None
     if settings.method in ("lssvr", "svr") and kept.sizes[DIMENSION]:
         model, names = read_model(kept)
@@ -86,7 +87,15 @@ def _fill(
     # The nearest kept value stands wherever no fit reaches.
     field[rows[order[near]]] = np.stack(fitted_columns(kept, names, settings), axis=1)[owners[near]]
     if model:
-        _fill_from_model(field, rows[order[near]], where[:, near], model, spans.reshape(-1, 2), kept_places, window)
+        spans = spans.reshape(-1, 2)
+        _fill_from_model(field, rows[order[near]], where[:, near], model, spans, kept_places, window)
+        if timed and len(far := np.flatnonzero(squares[: len(rows)] > reach * reach)):
+            # A merged point has one time, and the rows behind it may be a window farther from the point that covers it.
+            some = where.take(pad(far), axis=1)
+            far = far[
+                nearest(build_index(kept_places, size), some, some[3], 2 * window)[1][: len(far)] <= reach * reach
+            ]
+            _fill_from_model(field, rows[order[far]], where[:, far], model, spans, kept_places, 0.0)
 
 
 def _fill_from_model(

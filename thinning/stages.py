@@ -10,6 +10,7 @@ import xarray as xr
 
 from thinning.batches import Executor, Rounds
 from thinning.emit import Source, emit
+from thinning.intake import standardise
 from thinning.points import gather
 from thinning.selection import Selection
 from thinning.settings import Settings
@@ -38,7 +39,7 @@ def _method_module(settings: Settings) -> Any:
 
 def plan(observations: xr.Dataset, settings: Settings | None = None) -> Plan:
     """Stage one of `thin`: everything that comes before the fits."""
-    settings = settings or Settings()
+    observations, settings = standardise(observations), settings or Settings()
     points, point_of_row = gather(observations, settings)
     missing, spikes, prepared = point_of_row < 0, np.empty(0, np.int64), None
     if len(points) and settings.method in ("lssvr", "svr"):

@@ -1,5 +1,7 @@
 """The thinned file: CF point data, with the model that `restore` needs beside it."""
 
+import contextlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +9,10 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
+from kernelcore.errors import DataError
 from stream import netcdf, times
 from stream.settings.output import OutputSettings
-from stream.writers.columns import constant_columns, describe, row_columns
+from stream.writers.columns import constant_columns, describe, row_columns, storable
 from thinning.observations import DIMENSION, PLACE_COLUMNS, category_names, value_names
 
 FORMAT_VERSION = 1
@@ -19,9 +22,13 @@ VERSION_ATTRIBUTE = "tsvr_format_version"
 def write_cf(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
     values = value_names(dataset)
     arrays = row_columns(dataset)
-    constants = constant_columns(settings.constants, dataset.sizes[DIMENSION], arrays)
+    constants = constant_columns(settings.constants, dataset.sizes[DIMENSION], [*dataset.variables, *dataset.sizes])
     place = " ".join(name for name in ("time", "lat", "lon", "pressure") if name in arrays)
-    arrays |= constants | {str(name): variable.values for name, variable in dataset.variables.items()}
+    arrays |= constants | {
+        str(name): storable(variable.values) for name, variable in dataset.variables.items() if name not in arrays
+    }
+    if odd := [name for name in arrays if not re.fullmatch(r"\w[^\s/]*", name)]:
+        raise DataError(f"{odd[0]!r} cannot name a variable in a CF file; use letters, digits and underscores")
     arrays = {name: _narrowed(array) for name, array in arrays.items()}
     # The oldest version that has the file's types. The usual checker cannot finish on a point file of a later one.
     is_wide = any(map(_is_wide, arrays.values()))
@@ -30,7 +37,7 @@ def write_cf(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
     }
     with netcdf.writing(path) as file:
         file.set_fill_off()
-        file.setncatts(_storable(attributes))
+        file.setncatts(_attributes(attributes))
         for dimension, size in dataset.sizes.items():
             file.createDimension(str(dimension), size)
         # Defining everything before writing anything saves the library a pass over its metadata for each variable.
@@ -85,16 +92,18 @@ def _define(
     fill = np.nan if array.dtype.kind == "f" and np.isnan(array).any() else None
     variable = file.createVariable(name, str if is_text else array.dtype, dimensions, fill_value=fill)
     variable.set_auto_maskandscale(False)
-    variable.setncatts(_storable(about))
+    variable.setncatts(_attributes(about))
     return variable, array.astype(object) if is_text else array
 
 
-def _storable(attributes: dict[str, Any]) -> dict[str, Any]:
+def _attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     def convert(value: Any) -> Any:
         if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
             value = "\n".join(value)
-        if isinstance(value, str):  # a file name need not be UTF-8
-            return value.encode(errors="replace").decode()
-        return int(value) if isinstance(value, bool | np.bool_) else value
+        with contextlib.suppress(ValueError):  # from a ragged list
+            if (numbers := np.asarray(value)).dtype.kind in "fiub" and numbers.ndim < 2:
+                return numbers.astype(int) if numbers.dtype.kind == "b" else value
+        text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+        return text.encode(errors="replace").decode()  # a file name need not be UTF-8
 
     return {key: convert(value) for key, value in attributes.items() if value is not None}

@@ -61,7 +61,12 @@ def write_ioda(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> Non
     rows = dataset.sizes[DIMENSION]
     values = value_names(dataset)
     channels = sorted({channel for name in values if (channel := split_channel(name)[1]) is not None})
-    entries = _metadata(dataset, values, settings) | _observed(dataset, values, channels, settings)
+    known = {*dataset.variables, *(split_channel(name)[0] for name in values)}
+    if rows and (unknown := settings.ioda_names.keys() - known):
+        raise UsageError(f"--ioda-name: there is no column {min(unknown)}; pass a source column through with --carry")
+    entries = _metadata(dataset, values, settings)
+    for where, entry in _observed(dataset, values, channels, settings).items():
+        _add(entries, where, *entry)
     for name, value in settings.constants.items():
         where = name if "/" in name else f"MetaData/{name}"
         if where in entries and where not in ("MetaData/height", "MetaData/satelliteIdentifier"):
@@ -88,14 +93,13 @@ def write_ioda(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> Non
 def _metadata(dataset: xr.Dataset, values: list[str], settings: OutputSettings) -> Entries:
     rows = dataset.sizes[DIMENSION]
     columns = row_columns(dataset)
-    # Rounded up, so that a row stays inside a window that is (begin, end].
-    seconds = np.ceil(times.unix_seconds(columns.pop("time", np.empty(0, "M8[s]"))))
-    whole = np.where(np.isnan(seconds), _FILLS["i8"], np.nan_to_num(seconds).astype(np.int64))
-    entries: Entries = {"MetaData/dateTime": (whole, times.UNIX_UNITS)}
+    seconds = _whole_seconds(columns.pop("time", np.empty(0, "M8[s]")))
+    entries: Entries = {"MetaData/dateTime": (seconds, times.UNIX_UNITS)}
+    implied: Entries = {}  # by the product, unless a column says it
     if "height_m" in dataset.attrs:
-        entries["MetaData/height"] = (np.full(rows, float(dataset.attrs["height_m"])), "m")
+        implied["MetaData/height"] = (np.full(rows, float(dataset.attrs["height_m"])), "m")
     if (code := satellite_code(str(dataset.attrs.get("platform", "")))) is not None:
-        entries["MetaData/satelliteIdentifier"] = (np.full(rows, code), "")
+        implied["MetaData/satelliteIdentifier"] = (np.full(rows, code), "")
     observed = {PRE_QC, *(name + suffix for name in values for suffix in ("", *COMPANIONS))}
     for name, column in columns.items():
         if name not in observed:
@@ -104,11 +108,23 @@ def _metadata(dataset: xr.Dataset, values: list[str], settings: OutputSettings) 
                 name, (about.get("ioda_name", TO_IODA.get(name, name)), about.get("units", ""))
             )
             where = settings.ioda_names.get(name, usual)
-            entries[where if "/" in where else f"MetaData/{where}"] = (
-                np.array(REASONS)[column] if name == "reason" else column,
-                _SPELLINGS.get(units, units),
-            )
-    return entries
+            column = np.array(REASONS)[column] if name == "reason" else column
+            if column.dtype.kind == "M":
+                column, units = _whole_seconds(column), times.UNIX_UNITS
+            _add(entries, where if "/" in where else f"MetaData/{where}", column, _SPELLINGS.get(units, units))
+    return implied | entries
+
+
+def _whole_seconds(instants: np.ndarray) -> np.ndarray:
+    """Rounded up, so that a row stays inside a window that is (begin, end]."""
+    seconds = np.ceil(times.unix_seconds(instants))
+    return np.where(np.isnan(seconds), _FILLS["i8"], np.nan_to_num(seconds).astype(np.int64))
+
+
+def _add(entries: Entries, where: str, column: np.ndarray, units: str) -> None:
+    if where in entries:
+        raise UsageError(f"two columns would both be {where}; rename one with --ioda-name")
+    entries[where] = (column, units)
 
 
 def _observed(dataset: xr.Dataset, values: list[str], channels: list[int], settings: OutputSettings) -> Entries:
@@ -135,10 +151,8 @@ def _observed(dataset: xr.Dataset, values: list[str], channels: list[int], setti
             if channel is not None:
                 blank = np.full((rows, len(channels)), _FILLS["i4"] if group == "PreQC" else np.nan)
                 entries.setdefault(where, (blank, its_units))[0][:, channels.index(channel)] = column
-            elif where in entries:
-                raise UsageError(f"two variables would both be {where}; rename one with --ioda-name")
             else:
-                entries[where] = (column, its_units)
+                _add(entries, where, column, its_units)
     return entries
 
 
@@ -188,5 +202,5 @@ def _write_attributes(file: netCDF4.Dataset, dataset: xr.Dataset) -> None:
     file.setncattr("_ioda_layout_version", np.int32(0))
     observed = dataset.variables["time"].values if "time" in dataset.variables else np.empty(0, "M8[s]")
     if len(known := observed[~np.isnat(observed)]):
-        span = np.ceil(times.unix_seconds(np.array([known.min(), known.max()]))).astype("M8[s]")
+        span = _whole_seconds(np.array([known.min(), known.max()])).astype("M8[s]")
         file.setncattr_string("datetimeRange", np.datetime_as_string(span, timezone="UTC").tolist())

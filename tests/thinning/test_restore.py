@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 import thinning
 from kernelcore import DataError
@@ -58,3 +59,12 @@ def test_values_stay_within_the_range_around_them():
 def test_a_model_that_no_longer_fits_its_rows_is_refused(swaths, spoil, message):
     with pytest.raises(DataError, match=message):
         thinning.restore(spoil(swaths[1]), swaths[0])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_report_of_a_fixed_station_is_restored(seed):
+    random = np.random.default_rng(seed)
+    time = np.datetime64("2024-01-01", "ns") + random.integers(0, 20_000, 60).astype("m8[s]")
+    places = {"lat": ("obs", np.full(60, 3.0)), "lon": ("obs", np.full(60, 4.0)), "time": ("obs", time)}
+    buoy = xr.Dataset({"sst": ("obs", random.random(60))}, places)
+    assert thinning.restore(thinning.thin(buoy, tolerance=0.1), buoy)["sst"].notnull().all()

@@ -12,6 +12,7 @@ from thinning.batches import Executor
 from thinning.comparison.scores import pooled_unit, score
 from thinning.comparison.trial import Outcome, Trial
 from thinning.compiling import warm_up
+from thinning.intake import standardise
 from thinning.observations import value_names
 from thinning.settings import DEFAULT_KEEP, Method, Settings
 
@@ -60,7 +61,7 @@ def compare(
         or less), or "assimilated" (their departures from the background, optimally interpolated). It is against the
         "observations" or, where `<name>_truth` is present, the "truth".
     """
-    settings = (settings or Settings()).replacing(**changes)
+    observations, settings = standardise(observations), (settings or Settings()).replacing(**changes)
     if unknown := sorted(set(methods) - set(METHODS)):
         raise UsageError(f"unknown method {unknown[0]!r}; choose from {', '.join(METHODS)}")
     if splits < 1:
