@@ -1,12 +1,10 @@
 """Local variable selection: a variable matters at an operating point if the target has a slope along it there."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_array, validate_data
 
 from identification.columns import spread
@@ -14,8 +12,8 @@ from identification.local_fit import LocalFit, design, neighbourhood_size, selec
 from identification.selector import Selector
 from kernelcore.errors import UsageError
 from kernelcore.kernels import Kernel
+from kernelcore.parameters import check_parameters
 
-_POSITIVE = Interval(Real, 0, None, closed="neither")
 _LADDER = np.geomspace(0.02, 20, 128)
 _BLOCK_ROWS = 8192
 
@@ -26,12 +24,6 @@ class _LocalSelector(Selector):
     points: ArrayLike | None
     bandwidth: float | None
     penalty: float
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "points": "no_validation",  # type: ignore[dict-item]
-        "bandwidth": [_POSITIVE, None],
-        "penalty": [_POSITIVE],
-    }
 
     def _place(self, table: np.ndarray, target: np.ndarray) -> None:
         """Fix the scaling and the operating points."""
@@ -84,7 +76,7 @@ class LocalSelector(_LocalSelector):
         self.penalty = penalty
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self._validate_params()
+        check_parameters(self)
         table, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
         self._place(table, target)
         size = neighbourhood_size(*table.shape)
@@ -118,11 +110,6 @@ class RecursiveSelector(_LocalSelector):
         How many samples fix the scaling. They are the only ones ever stored.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **_LocalSelector._parameter_constraints,
-        "warm_up": [Interval(Integral, 2, None, closed="left")],
-    }
-
     def __init__(
         self,
         points: ArrayLike | None = None,
@@ -141,7 +128,7 @@ class RecursiveSelector(_LocalSelector):
         return self.partial_fit(X, y)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self._validate_params()
+        check_parameters(self)
         first = not getattr(self, "n_samples_seen_", 0)
         samples = np.column_stack(validate_data(self, X, y, dtype=np.float64, y_numeric=True, reset=first))
         if first or self.n_samples_seen_ < self.warm_up:

@@ -3,12 +3,10 @@
 import heapq
 import itertools
 from collections.abc import Iterable
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
 from identification.columns import redundant_columns, standardise
@@ -16,6 +14,7 @@ from identification.interactions import promising_pairs
 from identification.selector import Selector
 from kernelcore.errors import DataError
 from kernelcore.neighbours import NeighbourMeans
+from kernelcore.parameters import check_parameters
 
 Subset = tuple[int, ...]
 
@@ -57,14 +56,6 @@ class StepwiseSelector(Selector):
     importances_ : by how much that relative error rises without a chosen variable, or falls with another one added.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
-        "max_features": [Interval(Integral, 1, None, closed="left")],
-        "tolerance": [Interval(Real, 0, None, closed="left")],
-        "pairs": ["boolean"],
-        "leave_out": [Interval(Integral, 0, None, closed="left")],
-    }
-
     def __init__(
         self,
         n_features_to_select: int | None = None,
@@ -81,7 +72,7 @@ class StepwiseSelector(Selector):
         self.leave_out = leave_out
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self._validate_params()
+        check_parameters(self)
         least_rows = _COUNTS[0] + 2 * self.leave_out + 2
         table, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=least_rows)
         usable = sorted(set(range(table.shape[1])) - set(redundant_columns(table)))

@@ -1,46 +1,31 @@
 """The three solvers as scikit-learn regressors."""
 
 import warnings
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kernelcore.composite import FAMILIES, KERNEL_TYPES, AnyKernel, evaluate, named_kernel
+from kernelcore.errors import UsageError
 from kernelcore.fitting import Fit, Problem, Trend, candidate_rows
-
-_POSITIVE = Interval(Real, 0, None, closed="neither")
-_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-_COUNT = Interval(Integral, 1, None, closed="left")
+from kernelcore.parameters import check_parameters
 
 
 class _KernelRegressor(RegressorMixin, BaseEstimator):
     kernel: AnyKernel | str
     length: float | None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "kernel": [StrOptions(set(FAMILIES)), *KERNEL_TYPES],
-        "length": [_POSITIVE, None],
-        "C": [_POSITIVE],
-        "epsilon": [_NOT_NEGATIVE],
-        "fit_intercept": ["boolean"],
-        "max_candidates": [_COUNT, None],
-        "n_support": [_COUNT],
-        "penalty": [_NOT_NEGATIVE],
-        "tol": [_POSITIVE],
-        "max_iter": [_COUNT],
-    }
-
     def _solve(self, table: np.ndarray, target: np.ndarray) -> Fit:
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self._validate_params()
+        check_parameters(self)
+        if not isinstance(self.kernel, KERNEL_TYPES) and self.kernel not in FAMILIES:
+            raise UsageError(f"unknown kernel {self.kernel!r}; give a kernel object or one of {', '.join(FAMILIES)}")
         table, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         length = self.length or float(np.sqrt(table.var(axis=0).sum() / 2)) or 1.0
         self.kernel_ = named_kernel(self.kernel, length) if isinstance(self.kernel, str) else self.kernel

@@ -155,3 +155,11 @@ def test_neighbours_in_time_make_unrelated_signals_look_related():
     signals = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(800, 6)), axis=0)
     assert len(chosen(StepwiseSelector(), signals[:, 1:], signals[:, 0])) >= 3
     assert chosen(StepwiseSelector(leave_out=30), signals[:, 1:], signals[:, 0]) == []
+
+
+@pytest.mark.parametrize("value", [-1, np.nan, np.inf, "1"])
+@pytest.mark.parametrize("kind", [*LOCAL, StepwiseSelector])
+def test_every_parameter_is_checked(kind, value):
+    for name in kind().get_params().keys() - {"points"}:
+        with pytest.raises(UsageError, match=name):
+            kind(**{name: value}).fit(*locality_example(0, 30))

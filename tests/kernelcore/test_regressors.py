@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVR
 from sklearn.utils.estimator_checks import check_estimator
 
-from kernelcore import LPSVR, DataError, EpsilonSVR, SparseLSSVR, Wavelet
+from kernelcore import LPSVR, DataError, EpsilonSVR, SparseLSSVR, UsageError, Wavelet
 from kernelcore.composite import FAMILIES
 from kernelcore.fitting import candidate_rows
 
@@ -73,3 +73,11 @@ def test_limits_are_named():
         LPSVR().fit(*wave(250_001))
     with pytest.warns(ConvergenceWarning):
         EpsilonSVR(max_iter=2).fit(*wave(50))
+
+
+@pytest.mark.parametrize("value", [-1, np.nan, np.inf, "1"])
+@pytest.mark.parametrize("kind", [LPSVR, EpsilonSVR, SparseLSSVR])
+def test_every_parameter_is_checked(kind, value):
+    for name in kind().get_params():
+        with pytest.raises(UsageError, match=name):
+            kind(**{name: value}).fit(*wave(20))
