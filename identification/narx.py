@@ -46,26 +46,24 @@ class NARX:
     True
     """
 
-    def __init__(self, y_lags: Any = None, u_lags: Any = None, **settings: Any) -> None:
+    def __init__(self, /, y_lags: Any = None, u_lags: Any = None, **settings: Any) -> None:
         try:
             self.settings = Settings(y_lags=y_lags, u_lags=u_lags, **settings)
         except ValidationError as error:
             raise UsageError(explain(error)) from None
         self._fitted: Model | None = None
 
-    def fit(self, u: Any, y: Any) -> Self:
+    def fit(self, u: Any, y: Any, *, time_step: float | None = None) -> Self:
         """Fit one record, or a list of records for both `u` and `y`.
 
         `u` has a row for each sample and a column for each input, or is None for a plain time series. NaN marks a
-        gap, which splits a record. The names of pandas columns are remembered.
+        gap, which splits a record. The names of pandas columns are remembered, and so is the `time_step` between
+        samples, against which `tsvr predict` checks its tables.
         """
         names = _names(u[0] if is_several(y) and isinstance(u, list | tuple) and len(u) else u)
         signals = join(_ordered(u, names), y)
         known = signals[complete(signals)]
-        if len(known) < 2 or not np.ptp(known[:, 0]):
-            raise DataError("the output never changes in the rows that have every value, so there is nothing to fit")
-        if not 1e-100 < np.ptp(known[:, 0]) <= np.abs(known).max() * 2 < 1e100:
-            raise DataError("the values are too large or too small to square; change their units")
+        _check_training(known, names)
         inputs = signals.shape[1] - 1
         settings = self.settings.model_copy(update={"horizon": self.settings.horizon_for(inputs)})
         centres, scales = (
@@ -84,7 +82,7 @@ class NARX:
         output = next(iter(_names(y[0] if is_several(y) else y) or []), None)
         ranges = np.array([known.min(axis=0), known.max(axis=0)])
         error = None if error is None else float(error * scales[0])
-        self._fitted = Model(lags, centres, scales, ranges, members, pairs, error, names, output)
+        self._fitted = Model(lags, centres, scales, ranges, members, pairs, error, names, output, time_step)
         return self
 
     @property
@@ -119,7 +117,9 @@ class NARX:
         The result is as long as `u` and starts with `y_initial`, which needs at least `max_lag_` values. None starts
         from the state in which the first input, held constant, leaves the model. Raises `DivergenceError`.
         """
-        inputs = np.empty((u, 0)) if isinstance(u, int) else as_table(_ordered(u, self.model_.input_names), "u")
+        if isinstance(u, int | np.integer):
+            u = np.empty((max(int(u), 0), 0))
+        inputs = as_table(_ordered(u, self.model_.input_names), "u")
         if not len(inputs):
             raise DataError("u has no samples")
         if y_initial is None:
@@ -151,9 +151,14 @@ class NARX:
 
         Rows and records are as for `free_run`, which the first `steps` predictions of each stretch equal.
         """
-        if steps < 1:
-            raise UsageError("steps must be at least 1")
-        return self._along(u, y, lambda function, pairs: function.look_ahead(pairs, steps))
+        if not isinstance(steps, int | np.integer) or steps < 1:
+            raise UsageError(f"steps must be a whole number from 1, not {steps!r}")
+
+        def ahead(function: Expansion, pairs: Pairs) -> np.ndarray:
+            # With more steps than any stretch has samples it is the free run, which takes one pass and not one a step.
+            return function.run(pairs) if steps > pairs.ages.max(initial=0) else function.look_ahead(pairs, steps)
+
+        return self._along(u, y, ahead)
 
     def _along(self, u: Any, y: Any, method: Callable[[Expansion, Pairs], np.ndarray]) -> Any:
         outputs = self._average(self._scaled(u, y), method)
@@ -220,6 +225,22 @@ class NARX:
         narx = cls()
         narx.settings, narx._fitted = storage.load(Path(path))
         return narx
+
+
+def _check_training(known: np.ndarray, names: list[str] | None) -> None:
+    """`known` has the complete rows, the output first."""
+    if len(known) < 2:
+        raise DataError(f"only {len(known)} training row(s) have a value for the output and for every input")
+    if np.abs(known).max() > 1e100 or np.any(((spans := np.ptp(known, axis=0)) > 0) & (spans < 1e-100)):
+        raise DataError("the values are too large or too small to square; change their units")
+    if not spans[0]:
+        raise DataError("the output never changes in the rows that have every value, so there is nothing to fit")
+    idle = [repr(names[place]) if names else str(place + 1) for place in np.flatnonzero(spans[1:] == 0)]
+    complaint = f"input {', '.join(idle)} never changes in the training rows, so its effect cannot be learnt"
+    if idle and not spans[1:].any():
+        raise DataError(f"{complaint}; train on rows in which it does, or with no input")
+    if idle:
+        warnings.warn(complaint, stacklevel=3)
 
 
 def _names(signal: Any) -> list[str] | None:

@@ -9,11 +9,12 @@ import numpy as np
 from kernelcore.errors import DataError
 
 _PIECES = 8
+_RECORDS_SEEN = 100
 
 
 def is_several(y: Any) -> bool:
     """Whether `y` is a list of records, and not one record written as a list."""
-    return isinstance(y, list | tuple) and len(y) > 0 and np.size(y[0]) > 1
+    return isinstance(y, list | tuple) and any(np.size(record) != 1 for record in y[:_RECORDS_SEEN])
 
 
 def as_table(values: Any, what: str) -> np.ndarray:

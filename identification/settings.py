@@ -1,5 +1,6 @@
 """Everything that decides a NARX fit. What is left as None is chosen from the training data."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from kernelcore.errors import UsageError
 
 LONGEST_LAG = 10_000
 _AUTONOMOUS_HORIZON = 10
+_LARGEST_WHOLE = 1_000_000
 _BY_NAME = {kind.name: kind for kind in reversed(KERNEL_TYPES)}
 
 
@@ -23,6 +25,8 @@ def kernel_from(table: Any) -> AnyKernel:
     kind, fields = _BY_NAME.get(table["name"], KERNEL_TYPES[0]), dict(table)
     if unknown := set(fields) - set(kind.__dataclass_fields__):
         raise UsageError(f"the {table['name']} kernel has no setting {min(unknown)!r}")
+    for name, value in fields.items():
+        _check_number(kind.__dataclass_fields__[name].type, value, f"the {name} of the {table['name']} kernel")
     if kind is Columns:
         fields["kernel"] = kernel_from(fields.get("kernel"))
     elif kind in (Sum, Product) and isinstance(fields.get("parts"), list | tuple):
@@ -31,6 +35,15 @@ def kernel_from(table: Any) -> AnyKernel:
         return kind(**fields)
     except TypeError:
         raise UsageError(f"a setting of the {table['name']} kernel is missing or of the wrong type") from None
+
+
+def _check_number(annotation: Any, value: Any, what: str) -> None:
+    """Compiled code takes a kernel's numbers as they come, and would cut 2.5 down to 2."""
+    for number in value if annotation == Sequence[int] and isinstance(value, list | tuple) else [value]:
+        if annotation in (int, Sequence[int]) and not (isinstance(number, int) and abs(number) < _LARGEST_WHOLE):
+            raise UsageError(f"{what} is of the wrong type: it takes whole numbers below {_LARGEST_WHOLE:,}")
+        if annotation is float and not (isinstance(number, int | float) and abs(number) < 1e300):
+            raise UsageError(f"{what} is of the wrong type: it takes a finite number")
 
 
 def _kernel_or_family(value: Any) -> Any:

@@ -31,6 +31,7 @@ class Model:
     cross_validation_rmse: float | None
     input_names: list[str] | None
     output_name: str | None
+    time_step: float | None  # between the training samples, if it was given
 
     @property
     def signal_names(self) -> list[str]:
@@ -47,6 +48,7 @@ def dumps(settings: Settings, model: Model) -> str:
         "settings": settings.model_dump(exclude_defaults=True),
         "output_name": model.output_name,
         "input_names": model.input_names,
+        "time_step": model.time_step,
         "y_lags": model.lags.y,
         "u_lags": model.lags.u,
         "centres": model.centres,
@@ -83,7 +85,7 @@ def load(path: Path) -> tuple[Settings, Model]:
         raise DataError(f"{path} has format version {document.get('version')}, but this reads {VERSION}; upgrade tsvr")
     try:
         return Settings(**document["settings"]), _model(document)
-    except (LookupError, TypeError, ValueError, RecursionError) as error:
+    except (ArithmeticError, LookupError, TypeError, ValueError, RecursionError) as error:
         raise DataError(f"{path} is damaged ({type(error).__name__}: {str(error).splitlines()[0]})") from None
 
 
@@ -102,6 +104,8 @@ def _model(document: dict[str, Any]) -> Model:
     low, high = document["saturation"]
     saturation = -np.inf if low is None else float(low), np.inf if high is None else float(high)
     centre, reach = _numbers(document["bounds"], 2).tolist()
+    if not (lags.terms and reach > 0 and saturation[0] < saturation[1]):
+        raise ValueError("its lags or limits are impossible")
     members = [_member(entry, len(lags.terms), Limits(centre, reach, saturation)) for entry in document["members"]]
     centres, scales = _numbers([document["centres"], document["scales"]], 2, inputs + 1)
     names, output, error = document["input_names"], document["output_name"], document["cross_validation_rmse"]
@@ -109,7 +113,10 @@ def _model(document: dict[str, Any]) -> Model:
         raise ValueError("its members, scales or names are impossible")
     ranges = _numbers(document["ranges"], 2, inputs + 1)
     names, output = names and list(map(str, names)), output and str(output)
-    return Model(lags, centres, scales, ranges, members, int(document["pairs"]), error and float(error), names, output)
+    error, step = (
+        None if number is None else abs(_numbers(number).item()) for number in (error, document.get("time_step"))
+    )
+    return Model(lags, centres, scales, ranges, members, int(document["pairs"]), error, names, output, step)
 
 
 def _member(entry: dict[str, Any], regressors: int, limits: Limits) -> Member:

@@ -89,6 +89,17 @@ def test_a_run_starts_with_what_it_is_given_and_sees_no_later_output(model):
     assert np.ptp(model.simulate(np.full(20, 0.3))) < 1e-9
 
 
+def test_looking_further_ahead_than_a_long_record_is_one_free_run(model, monkeypatch):
+    monkeypatch.delattr("identification.expansion.Expansion.look_ahead")
+    np.testing.assert_array_equal(model.predict(U, Y, 400), model.free_run(U, Y))
+
+
+def test_the_first_of_several_records_may_be_tiny(model):
+    first, second = model.free_run([U[:1], U], [Y[:1], Y])
+    assert np.isnan(first).all()
+    np.testing.assert_array_equal(second, model.free_run(U, Y))
+
+
 def test_gaps_split_a_record_and_records_do_not_touch():
     gappy = Y.copy()
     gappy[200:203] = np.nan
@@ -104,7 +115,8 @@ def test_gaps_split_a_record_and_records_do_not_touch():
 def test_several_inputs_are_matched_by_name():
     frame = pd.DataFrame({"valve": noise(400, 1), "heat": noise(400, 2), "fixed": 0.1})
     y = pd.Series(lfilter([0, 1], [1, -0.5], frame.valve * np.roll(frame.heat, 2)), name="level")
-    fitted = NARX([1], [[1], [3], [1]]).fit(frame, y)
+    with pytest.warns(UserWarning, match="input 'fixed' never changes"):
+        fitted = NARX([1], [[1], [3], [1]]).fit(frame, y)
     assert fitted.summary().startswith("regressors: level[n-1], valve[n-1], heat[n-3], fixed[n-1]")
     assert rmse(y, fitted.simulate(frame[["heat", "fixed", "valve"]], y[:3])) < 0.02 * y.std()
     with pytest.raises(DataError, match="lacks the input 'heat'"):
@@ -228,6 +240,12 @@ def test_a_version_1_file_still_opens():
         (lambda document: document.pop("format"), "not a saved"),
         (lambda document: document.pop("scales"), "damaged"),
         (lambda document: document.update(members=[]), "damaged"),
+        (lambda document: document.update(pairs=np.inf), "damaged"),
+        (lambda document: document.update(scales=[1, 10**400]), "damaged"),
+        (lambda document: document.update(saturation=[1, -1]), "damaged"),
+        (lambda document: document.update(saturation=[np.nan, None]), "damaged"),
+        (lambda document: document.update(time_step="soon"), "damaged"),
+        (lambda document: document["members"][0]["kernel"]["parts"][0].update(columns=[0.5, 1]), "damaged"),
         (lambda document: document.update(y_lags=[-1, 2]), "damaged"),
         (lambda document: document.update(y_lags=[2, 1]), "damaged"),
         (lambda document: document["members"][0]["weights"].pop(), "damaged"),
@@ -254,6 +272,10 @@ def test_a_bad_file_is_refused(change, complaint, tmp_path):
         ({"kernel": "gauss"}, "unknown kernel"),
         ({"kernel": {"name": "morlet", "width": 2}}, "no setting 'width'"),
         ({"kernel": {"name": "gaussian", "length": "wide"}}, "wrong type"),
+        ({"kernel": {"name": "polynomial", "offset": "a"}}, "offset .* finite number"),
+        ({"kernel": {"name": "polynomial", "offset": np.nan}}, "offset .* finite number"),
+        ({"kernel": {"name": "polynomial", "degree": 2.5}}, "degree .* whole numbers"),
+        ({"kernel": {"name": "polynomial", "degree": 10**30}}, "degree .* whole numbers"),
         ({"C": 3}, "lp or svr"),
         ({"solver": "lp", "C": -1}, "C: "),
         ({"input_kernel": Morlet()}, "full kernel"),
@@ -269,6 +291,10 @@ def test_bad_settings_are_named(settings, complaint):
     [
         (lambda _: NARX(1, 1).fit(U[1:], Y), "399 samples"),
         (lambda _: NARX(1, 1).fit(U, 1e200 * Y), "change their units"),
+        (lambda _: NARX(1, 1).fit(1e-170 * U, Y), "change their units"),
+        (lambda _: NARX(1, 1).fit(0 * U, Y), "input 1 never changes"),
+        (lambda _: NARX(1, 1).fit(np.nan * U, Y), "only 0 training row"),
+        (lambda model: model.predict(U, Y, 1.5), "whole number"),
         (lambda _: NARX(1, 1).fit(U, 0 * Y), "never changes"),
         (lambda _: NARX(1, 1).fit(U, np.append(Y[1:], np.inf)), "infinite at sample 399"),
         (lambda _: NARX(1, 1).fit(["a", "b"], [1, 2]), "must hold numbers"),
