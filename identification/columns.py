@@ -1,8 +1,10 @@
-"""What every method here first asks of a table: its scale, and which of its columns carry nothing of their own."""
+"""What every method here first asks of a table: its scale, and which columns and rows carry nothing of their own."""
 
 import numpy as np
 
 _SAME = 1e-10
+_SLOW, _FORGOTTEN = 0.5, 0.1  # autocorrelations
+_LEAST_ROWS = 20
 
 
 def spread(table: np.ndarray) -> np.ndarray:
@@ -25,3 +27,33 @@ def redundant_columns(table: np.ndarray) -> dict[int, int | None]:
         elif repeats[column, :column].any():
             redundant[column] = int(repeats[column].argmax())
     return redundant
+
+
+def copied_rows(table: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The rows that repeat an earlier one, and would predict it. Where the target has few levels, repeats are data."""
+    copies, levels = np.zeros(len(target), bool), len(np.unique(target))
+    if _LEAST_ROWS <= levels < len(target):
+        firsts = np.unique(np.column_stack([target, table]), axis=0, return_index=True)[1]
+        if 2 * levels > len(firsts):
+            copies = ~np.isin(np.arange(len(target)), firsts)
+    return copies
+
+
+def memory(table: np.ndarray, target: np.ndarray) -> int:
+    """If the rows are slow signals in time, how many it takes the target to forget its value, up to an eighth; else 0.
+
+    Sorting a table makes one variable slow, or the target monotonic, and a designed grid holds its slow variables.
+    """
+    steps = np.diff(target)
+    if len(target) < _LEAST_ROWS or not steps.min() < 0 < steps.max() or not _are_slow(target):
+        return 0
+    if np.count_nonzero(_are_slow(table) & (np.mean(table[1:] != table[:-1], axis=0) > 0.5)) < 2:
+        return 0
+    power = np.abs(np.fft.rfft(standardise(target), 2 * len(target))) ** 2
+    correlations = np.fft.irfft(power)[: len(target)] / len(target)
+    return min(int(np.argmax(correlations < _FORGOTTEN)), len(target) // 8)
+
+
+def _are_slow(table: np.ndarray) -> np.ndarray:
+    scaled = standardise(table)
+    return np.mean(scaled[1:] * scaled[:-1], axis=0) > _SLOW

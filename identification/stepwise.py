@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
-from identification.columns import redundant_columns, standardise
+from identification.columns import memory, redundant_columns, standardise
 from identification.interactions import promising_pairs
 from identification.selector import Selector
 from kernelcore.errors import DataError
@@ -45,13 +45,15 @@ class StepwiseSelector(Selector):
     pairs
         Whether to take the pair step.
     leave_out
-        For rows in time order: how many rows on each side of a sample may not serve as its neighbours.
+        For rows in time order: how many rows on each side of a sample may not serve as its neighbours. None
+        takes the target's memory if the rows look like slow signals, and otherwise 0.
 
     Attributes
     ----------
     support_ : boolean mask of the chosen variables.
     subsets_ : the best set found of each size, from the empty one on.
     errors_ : their mean squared leave-one-out errors, relative to that of the empty set.
+    leave_out_ : the value used.
     n_neighbors_ : the number of neighbours that suited the chosen set.
     importances_ : by how much that relative error rises without a chosen variable, or falls with another one added.
     """
@@ -63,7 +65,7 @@ class StepwiseSelector(Selector):
         max_features: int = 10,
         tolerance: float = 0.05,
         pairs: bool = True,
-        leave_out: int = 0,
+        leave_out: int | None = None,
     ) -> None:
         self.n_features_to_select = n_features_to_select
         self.max_features = max_features
@@ -73,12 +75,14 @@ class StepwiseSelector(Selector):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         check_parameters(self)
-        least_rows = _COUNTS[0] + 2 * self.leave_out + 2
+        least_rows = _COUNTS[0] + 2 * (self.leave_out or 0) + 2
         table, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=least_rows)
         usable = sorted(set(range(table.shape[1])) - set(redundant_columns(table)))
         if (self.n_features_to_select or 0) > len(usable):
             raise DataError(f"cannot select {self.n_features_to_select} of {len(usable)} distinct, varying columns")
-        judge = _Judge(standardise(table), standardise(target.astype(np.float64)), self.leave_out)
+        target = target.astype(np.float64)
+        self.leave_out_ = memory(table, target) if self.leave_out is None else self.leave_out
+        judge = _Judge(standardise(table), standardise(target), self.leave_out_)
         self.subsets_ = self._search(judge, usable)
         self.errors_ = np.array([judge.error(subset) for subset in self.subsets_])
         size = self.n_features_to_select or int(np.argmax(self.errors_ <= (1 + self.tolerance) * self.errors_.min()))

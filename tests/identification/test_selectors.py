@@ -153,8 +153,18 @@ def test_curve_importances_and_a_requested_size():
 
 def test_neighbours_in_time_make_unrelated_signals_look_related():
     signals = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(800, 6)), axis=0)
-    assert len(chosen(StepwiseSelector(), signals[:, 1:], signals[:, 0])) >= 3
+    assert len(chosen(StepwiseSelector(leave_out=0), signals[:, 1:], signals[:, 0])) >= 3
     assert chosen(StepwiseSelector(leave_out=30), signals[:, 1:], signals[:, 0]) == []
+    assert chosen(StepwiseSelector(), signals[:, 1:], signals[:, 0]) == []
+    assert chosen(StepwiseSelector(), signals, signals[:, 1] * signals[:, 2]) == [1, 2]
+
+
+def test_sorted_tables_and_grids_are_not_taken_for_signals():
+    table, y = selection_example("A", 0)
+    for rows in (np.argsort(y), np.argsort(table[:, 2])):
+        assert StepwiseSelector().fit(table[rows], y[rows]).leave_out_ == 0
+    grid = np.indices([5] * 4).reshape(4, -1).T
+    assert StepwiseSelector().fit(grid, grid[:, 0] * grid[:, 1]).leave_out_ == 0
 
 
 @pytest.mark.parametrize("value", [-1, np.nan, np.inf, "1"])
