@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 from benchmarks.systems import plant_record, selection_example
 from identification import NARX, rmse
@@ -86,6 +87,22 @@ def test_a_jump_in_time_is_a_gap(run, clock):
     assert "on 286 training samples" in jump
 
 
+def test_records_and_models_must_share_a_sampling_interval(run):
+    for name, step in (("slow", "2s"), ("fast", "1s")):
+        PLANT.assign(time=pd.date_range("2024-01-01", periods=300, freq=step)).to_csv(f"{name}.csv", index=False)
+    PLANT.assign(t=2 * PLANT.index).to_csv("seconds.csv", index=False)
+    assert "by 1 a row, but by 2 in slow.csv" in run("identify slow.csv fast.csv --output y", 1).err
+    run("identify slow.csv --output y --config fixed.toml")
+    assert "by 2 in the training data" in run("predict slow-model.json fast.csv", 1).err
+    run("predict slow-model.json seconds.csv")
+
+
+@pytest.mark.parametrize("heat", [60 * np.exp(-np.arange(300) / 100), np.cumsum(0.8 + U)])
+def test_a_temperature_named_t_is_no_clock(run, heat):
+    PLANT.assign(T=heat).to_csv("heat.csv", index=False)
+    assert "fitted on 208 samples\n" in run("identify heat.csv --input u --output y --config fixed.toml").out
+
+
 def test_a_series_without_input_is_judged_over_a_horizon(run):
     pd.DataFrame({"y": np.sin(np.arange(200) / 3)}).to_csv("wave.csv", index=False)
     printed = run("identify wave.csv --output y --y-lags 2").out
@@ -102,6 +119,13 @@ def test_a_series_without_input_is_judged_over_a_horizon(run):
         ("identify backwards.csv --output y", 1, "run backwards"),
         ("identify total.csv --output y", 1, "'Total' is not a"),
         ("identify wide.csv --output y", 2, "name the inputs"),
+        ("identify words.csv --output y", 2, "name the inputs with --input, from u"),
+        ("identify ramp.csv --output y", 2, "name the inputs with --input, from seconds"),
+        ("identify plant.csv --test ./plant.csv --output y", 2, "given twice"),
+        ("predict model.json plant.csv --initial nan", 2, "finite"),
+        ("select plant.csv --target y --method local --at u=50", 1, "outside the data"),
+        ("select plant.csv --target y --method local --lags 90", 1, "complete rows"),
+        ("select empty.csv --target y", 1, "has 0 row"),
         ("identify plant.csv --output y --input y", 2, "cannot be an input"),
         ("identify plant.csv --output y -o plant.csv", 2, "would be overwritten"),
         ("identify plant.csv --output y --config fixed.toml -o fixed.toml", 2, "would be overwritten"),
@@ -128,6 +152,9 @@ def test_bad_requests_get_one_line(run, saved, line, status, complaint):
     PLANT.assign(time=-PLANT.index).to_csv("backwards.csv", index=False)
     PLANT.assign(time=[*range(299), "Total"]).to_csv("total.csv", index=False)
     PLANT.assign(v=2).to_csv("wide.csv", index=False)
+    PLANT.assign(u=np.where(U > 0, "on", "off")).to_csv("words.csv", index=False)
+    PLANT[["y"]].assign(seconds=PLANT.index / 10).to_csv("ramp.csv", index=False)
+    PLANT[:0].to_csv("empty.csv", index=False)
     (message,) = run(line, status).err.splitlines()
     assert complaint in message
 
@@ -152,6 +179,15 @@ def test_predict_reports_extrapolation_and_divergence(run, saved, tmp_path):
     NARX(2, 2, kernel={"name": "polynomial"}, n_support=24, penalty=0, refine=False).fit(U, Y).save("cubic.json")
     assert "diverged" in run("predict cubic.json large.csv -o out.csv", 1).err
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_predict_keeps_every_digit_of_the_times_and_gives_one_note_for_all_runs(run, saved):
+    times = 1_700_000_000_000_000_001 + 10**9 * PLANT.index
+    pd.DataFrame({"time": times, "u": PLANT.u.mask(PLANT.index % 10 == 9)}).to_csv("new.csv", index=False)
+    printed = run("predict model.json new.csv")
+    assert pd.read_csv(io.StringIO(printed.out)).time.tolist() == times.tolist()
+    (note,) = printed.err.splitlines()
+    assert "row 2 (and 29 after it) starts at rest" in note
 
 
 def test_names_stay_text(run):
@@ -189,3 +225,16 @@ def test_select_lags_and_noise(run):
     assert "chosen: u[n-1], u[n-3]\n" in printed
     assert "left out time: the time" in printed
     assert "chosen: none" in run("select plant.csv --target u").out
+
+
+def test_select_is_not_fooled_by_slow_signals_or_repeated_rows(run):
+    random = np.random.default_rng(0)
+    signals = lfilter([1], [1, -1.8, 0.81], random.normal(size=(1000, 6)), axis=0)
+    pd.DataFrame(signals, columns=list("abcdey")).to_csv("slow.csv", index=False)
+    repeats = random.permutation(np.repeat(random.normal(size=(200, 6)), 3, axis=0))
+    pd.DataFrame(repeats, columns=list("abcdey")).to_csv("repeats.csv", index=False)
+    for name, remark in (("slow", "signals in time"), ("repeats", "400 row(s) that repeat")):
+        printed = run(f"select {name}.csv --target y").out
+        assert remark in printed
+        assert "chosen: none" in printed
+        assert float(re.search(r"fit: (\S+) with", printed)[1]) < 0.1

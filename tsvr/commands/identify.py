@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kernelcore.errors import DataError, UsageError
-from tsvr import records
+from tsvr import notes, records
+from tsvr.clock import TimeFormatOption, TimeOption, find_clock, is_counter
 from tsvr.pictures import check_picture, save_picture
 
 if TYPE_CHECKING:
@@ -56,8 +57,8 @@ def command(
         typer.Option(metavar="A:B", help="Or on the samples from A up to B, counted from 0, and fit those before."),
     ] = None,
     tests: Annotated[list[str] | None, typer.Option("--test", metavar="FILE", help="Or on another file.")] = None,
-    time: records.TimeOption = None,
-    time_format: records.TimeFormatOption = None,
+    time: TimeOption = None,
+    time_format: TimeFormatOption = None,
     model_file: Annotated[
         Path | None,
         typer.Option("--model", "-o", metavar="FILE", help="Where to save it; by default DATA-model.json, here."),
@@ -97,16 +98,23 @@ def command(
     model, files = _unfitted(config, options), [*sources, *(tests or [])]
     for target in (model_file, plot):
         check_target(target, [*files, config])
+    if len({Path(file).resolve() for file in files}) < len(files):
+        raise UsageError("a file is given twice, so the model would be judged on the rows that it was fitted on")
     tables = [read_table(file) for file in files]
     names = [tables[0].find(output), *records.find_columns(tables[0], inputs or [])]
     if names[0] in names[1:]:
         raise UsageError(f"{names[0]!r} is the output, and cannot be an input too")
-    clocks = [records.find_breaks(table, names, time, time_format) for table in tables]
+    clocks = [find_clock(table, names, time, time_format) for table in tables]
+    step, timed = next(
+        ((clock.step, file) for clock, file in zip(clocks, files, strict=True) if clock.step), (None, "")
+    )
+    for clock, file in zip(clocks, files, strict=True):
+        clock.check_step(file, step, timed)
     if not inputs and not no_input:
-        names += _only_input(tables[0], [names[0], clocks[0][0]])
+        names += _only_input(tables[0], [names[0], clocks[0].name])
 
     stretches = []
-    for number, (table, (_, breaks)) in enumerate(zip(tables, clocks, strict=True)):
+    for number, (table, (_, breaks, _)) in enumerate(zip(tables, clocks, strict=True)):
         share = float(number >= len(sources)) if tests else _HOLDOUT if holdout is None else holdout
         first, last = _held_out_rows(len(table), share, test_rows)
         marked = np.column_stack([records.numbers(table, names), np.arange(len(table)) >= first])[:last]
@@ -115,10 +123,9 @@ def command(
     signals, held_out = joined[:, :-1], joined[:, -1] == 1
     training = np.where(held_out[:, None], np.nan, signals)
 
-    records.announce_compiling()
     frame = pd.DataFrame(training, columns=names)
-    with records.warnings_as_notes():
-        model.fit(frame[names[1:]], frame[names[0]])
+    with notes.computing():
+        model.fit(frame[names[1:]], frame[names[0]], time_step=step)
         validation = validate(model, training, signals, held_out if held_out.any() else ~held_out)
         where = f"{validation.scored:,} {'held-out' if held_out.any() else 'training'} samples"
         with publishing(model_file) as temporary:
@@ -126,7 +133,7 @@ def command(
         save_picture(draw_validation(validation, where), plot)
     fitted = f"fitted on {model.model_.pairs:,} samples{_gaps(signals)}"
     lines = [fitted, model.summary(), "", f"on {where}:", validation.table(), "", f"wrote {model_file} and {plot}"]
-    print(records.printable("\n".join(lines)))
+    notes.report(lines)
 
 
 def _input_lags(text: str) -> list[int]:
@@ -148,11 +155,11 @@ def _unfitted(config: Path | None, options: dict[str, Any]) -> NARX:
 def _only_input(table: TextTable, taken: list[str | None]) -> list[str]:
     from stream.tables import listing
 
-    others = [name for name in table.names if name not in taken and table.is_numeric(name)]
-    others = [name for name in others if not records.is_counter(table, name)]
-    if len(others) > 1:
-        raise UsageError(f"name the inputs with --input, from {listing(others)}, or give --no-input")
-    return others
+    others = [name for name in table.names if name not in taken]
+    signals = [name for name in others if table.is_numeric(name) and not is_counter(table, name)]
+    if others and len(signals) != 1:
+        raise UsageError(f"name the inputs with --input, from {listing(signals or others)}, or give --no-input")
+    return signals
 
 
 def _held_out_rows(rows: int, share: float, span: str | None) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kernelcore.errors import DataError, UsageError
-from tsvr import records
+from tsvr import notes, records
+from tsvr.clock import TimeFormatOption, TimeOption, find_clock
 
 if TYPE_CHECKING:
     import numpy as np
@@ -35,8 +37,8 @@ def command(
         typer.Option(min=1, metavar="K", help="Predict K steps ahead of the measured output, not a free run."),
     ] = None,
     initial: Annotated[float | None, typer.Option(metavar="Y", help="Start from this output.")] = None,
-    time: records.TimeOption = None,
-    time_format: records.TimeFormatOption = None,
+    time: TimeOption = None,
+    time_format: TimeFormatOption = None,
 ) -> None:
     """Run a saved model on new inputs.
 
@@ -49,6 +51,8 @@ def command(
     """
     if steps and initial is not None:
         raise UsageError("--steps predicts from measured outputs, so it takes no --initial")
+    if not math.isfinite(initial or 0):
+        raise UsageError("--initial must be a finite number")
 
     import numpy as np
 
@@ -66,21 +70,21 @@ def command(
         raise UsageError(f"the model has {len(own_inputs)} input(s): {', '.join(own_inputs)}")
     has_output = bool(output or steps or own_output.lower() in map(str.lower, table.names))
     names = [table.find(output or own_output), *names] if has_output else names
-    clock, breaks = records.find_breaks(table, names, time, time_format)
+    clock = find_clock(table, names, time, time_format)
+    clock.check_step(source, model.model_.time_step, "the training data")
     values = records.numbers(table, names)
     u, y = values[:, has_output:], values[:, 0] if has_output else np.full(len(table), np.nan)
 
-    records.announce_compiling()
-    with records.warnings_as_notes():
-        predicted, scored = _run(model, table, u, y, breaks, steps, initial)
+    with notes.computing():
+        predicted, scored = _run(model, table, u, y, clock.breaks, steps, initial)
     if np.isnan(predicted).all():
         raise DataError(f"{source}: no row has the inputs{' and the past outputs' * bool(steps)} that the model needs")
     low, high = model.model_.ranges[:, 1:]
     if outside := int(((u < low - (high - low) / 10) | (u > high + (high - low) / 10)).any(axis=1).sum()):
-        records.note(f"in {outside:,} row(s) an input is well outside the range that the model was fitted on")
+        notes.note(f"in {outside:,} row(s) an input is well outside the range that the model was fitted on")
     columns = dict(zip(names, values.T, strict=True)) | {f"{output or own_output}_predicted": predicted}
-    if clock:
-        columns = {clock: table.numbers(clock) if table.is_numeric(clock) else table.text(clock)} | columns
+    if clock.name:
+        columns = {clock.name: _as_read(table, clock.name)} | columns
     if target:
         with publishing(target) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
             write_columns(columns, file)
@@ -89,9 +93,16 @@ def command(
     lines = [f"wrote {target}"] * bool(target)
     if (scored := scored & np.isfinite(y + predicted)).any():
         error, fit = rmse(y[scored], predicted[scored]), goodness_of_fit(y[scored], predicted[scored])
-        lines.insert(0, f"RMSE {error:#.4g}, fit {fit:.1%}, over {scored.sum():,} measured samples")
+        share = f", fit {fit:.1%}" if np.isfinite(fit) else ""
+        lines.insert(0, f"RMSE {error:#.4g}{share}, over {scored.sum():,} measured samples")
     for line in lines:
         print(line, file=sys.stdout if target else sys.stderr)
+
+
+def _as_read(table: TextTable, name: str) -> np.ndarray:
+    """Times in nanoseconds have more digits than a float holds."""
+    exact = table.is_numeric(name) and not (table.numbers(name) > 2**53).any()
+    return table.numbers(name) if exact else table.text(name)
 
 
 def _run(
@@ -109,7 +120,7 @@ def _run(
     from identification import DivergenceError
 
     predicted, made, depth = np.full(len(y), np.nan), np.ones(len(y), bool), model.max_lag_
-    gaps = np.isnan(u).any(axis=1)
+    gaps, from_rest = np.isnan(u).any(axis=1), []
     for rows in np.split(np.arange(len(y)), np.union1d(breaks, np.flatnonzero(np.diff(gaps)) + 1)):
         if not len(rows) or gaps[rows[0]]:
             continue
@@ -122,10 +133,11 @@ def _run(
             elif len(rows) >= depth and np.isfinite(y[rows[:depth]]).all():
                 predicted[rows], made[rows[:depth]] = model.simulate(u[rows], y[rows[:depth]]), False
             else:
-                records.note(
-                    f"the run from row {table.line(rows[0])} starts at rest, for want of {depth} measured outputs"
-                )
+                from_rest.append(table.line(rows[0]))
                 predicted[rows] = model.simulate(u[rows])
         except DivergenceError as error:
             raise DivergenceError(f"in the run that starts at row {table.line(rows[0])}, {error}") from None
+    if from_rest:
+        more = f" (and {len(from_rest) - 1:,} after it)" * (len(from_rest) > 1)
+        notes.note(f"the run from row {from_rest[0]}{more} starts at rest, for want of {depth} measured outputs")
     return predicted, made

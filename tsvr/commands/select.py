@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kernelcore.errors import DataError, UsageError
-from tsvr import records
+from tsvr import notes, records
+from tsvr.clock import TimeFormatOption, TimeOption, find_clock, is_counter
 from tsvr.pictures import check_picture, save_picture
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from identification.records import Pairs
     from identification.survey import AnySelector, Survey
     from stream.tables import TextTable
 
@@ -52,8 +54,8 @@ def command(
     holdout: Annotated[
         float, typer.Option(min=0, max=0.9, metavar="SHARE", help="Of the rows, kept back for the goodness of fit.")
     ] = 0.2,
-    time: records.TimeOption = None,
-    time_format: records.TimeFormatOption = None,
+    time: TimeOption = None,
+    time_format: TimeFormatOption = None,
     plot: Annotated[
         Path | None, typer.Option("--plot", "-o", metavar="FILE", help="By default DATA-selection.png, here.")
     ] = None,
@@ -85,9 +87,11 @@ def command(
 
     check_target(plot, [source])
     table, in_time = read_table(source), any(delays)
+    if len(table) < _LEAST_ROWS:
+        raise DataError(f"{source} has {len(table)} row(s), but a selection needs {_LEAST_ROWS}")
     target, asked = table.find(target), records.find_columns(table, variables or [])
-    clock, breaks = (
-        records.find_breaks(table, [target, *asked], time, time_format) if in_time or time else (None, np.arange(0))
+    clock, breaks, _ = (
+        find_clock(table, [target, *asked], time, time_format) if in_time or time else (None, np.arange(0), None)
     )
     unwanted = {target, *records.find_columns(table, ignored or [])}
     columns, remarks = _usable(
@@ -99,23 +103,21 @@ def command(
             "; ".join([f"there are {len(grid.terms)} variables, but it takes 1 to {_MOST_VARIABLES}", *remarks])
         )
     pairs = grid.pairs(np.insert(records.numbers(table, columns), breaks, np.nan, axis=0))
-    if (selecting := len(pairs) - round(holdout * len(pairs))) < _LEAST_ROWS:
-        raise DataError("; ".join([f"only {selecting} complete rows to select on, not {_LEAST_ROWS}", *remarks]))
-    order = np.arange(len(pairs)) if in_time else np.random.default_rng(0).permutation(len(pairs))
+    least = _LEAST_ROWS if method == "stepwise" else max(_LEAST_ROWS, 2 * (len(grid.terms) + 1))
+    pairs, held_out, leave_out = _split(pairs, grid.depth, holdout, least, remarks)
+    selecting = int(np.count_nonzero(~held_out))
     names = grid.names(columns) if in_time else columns[1:]
     sources = [columns[signal] for signal, _ in grid.terms]
-    places = np.array([_point(text, table, sources, pairs.x.mean(axis=0)) for text in points or [""]])
-    leave_out = min(max(2 * grid.depth, 10), selecting // 8) if in_time else 0
+    places = np.array([_point(text, table, sources, pairs.x) for text in points or [""]])
 
-    records.announce_compiling()
-    with records.warnings_as_notes():
-        found = survey(_selector(method, places, size, leave_out), pairs.x, pairs.y, names, order >= selecting)
+    with notes.computing():
+        found = survey(_selector(method, places, size, leave_out, selecting), pairs.x, pairs.y, names, held_out)
         save_picture(draw_selection(found, target), plot)
     heading = (
         f"{target} against {len(names)} variable(s), on {selecting:,} rows and {len(pairs) - selecting:,} held out"
     )
     lines = [heading, *remarks, "", *_report(found, points or []), f"wrote {plot}"]
-    print(records.printable("\n".join(lines)))
+    notes.report(lines)
 
 
 def _usable(
@@ -133,8 +135,8 @@ def _usable(
             reasons[name] = "the time"
         elif not table.is_numeric(name):
             reasons[name] = "text"
-        elif in_time and records.is_counter(table, name):
-            reasons[name] = "a row number"
+        elif in_time and is_counter(table, name):
+            reasons[name] = "it only counts the rows"
         elif np.isnan(table.numbers(name)).mean() > 0.5:
             reasons[name] = "mostly missing"
     columns = [target, *(name for name in names if name not in reasons)]
@@ -151,11 +153,30 @@ def _usable(
     return [name for name in columns if name not in reasons], remarks
 
 
-def _point(text: str, table: TextTable, sources: list[str], means: np.ndarray) -> np.ndarray:
+def _split(pairs: Pairs, depth: int, holdout: float, least: int, remarks: list[str]) -> tuple[Pairs, np.ndarray, int]:
+    """The rows to use, those of them to hold out, and how many neighbours in time to leave out. Adds to `remarks`."""
+    import numpy as np
+
+    from identification.columns import copied_rows, memory
+
+    if not depth and (copies := copied_rows(pairs.x, pairs.y)).any():
+        pairs = pairs[~copies]
+        remarks.append(f"left out {copies.sum():,} row(s) that repeat an earlier one")
+    if (selecting := len(pairs) - round(holdout * len(pairs))) < least:
+        raise DataError("; ".join([f"only {selecting} complete rows to select on, not {least}", *remarks]))
+    if depth:
+        leave_out = min(max(2 * depth, 10), selecting // 8)
+    elif leave_out := memory(pairs.x[:selecting], pairs.y[:selecting]):
+        remarks.append("the rows look like signals in time, so the last are held out; --lags also tries past values")
+    order = np.arange(len(pairs)) if leave_out else np.random.default_rng(0).permutation(len(pairs))
+    return pairs, order >= selecting, leave_out
+
+
+def _point(text: str, table: TextTable, sources: list[str], samples: np.ndarray) -> np.ndarray:
     """A value given for a column holds for all its lags."""
     import numpy as np
 
-    point = means.copy()
+    point = samples.mean(axis=0)
     for setting in filter(None, text.split(",")):
         name, _, value = setting.rpartition("=")
         try:
@@ -164,16 +185,20 @@ def _point(text: str, table: TextTable, sources: list[str], means: np.ndarray) -
             number = np.nan
         if not name or not np.isfinite(number) or table.find(name) not in sources:
             raise UsageError(f"--at takes NAME=VALUE for the variables under study, not {setting!r}")
-        point[np.array(sources) == table.find(name)] = number
+        own = np.array(sources) == table.find(name)
+        low, high = samples[:, own].min(), samples[:, own].max()
+        if not low - (high - low) / 10 <= number <= high + (high - low) / 10:
+            raise DataError(f"--at {setting} lies outside the data, which run from {low:.4g} to {high:.4g}")
+        point[own] = number
     return point
 
 
-def _selector(method: str, points: np.ndarray, size: int | None, leave_out: int) -> AnySelector:
+def _selector(method: str, points: np.ndarray, size: int | None, leave_out: int, rows: int) -> AnySelector:
     from identification import LocalSelector, RecursiveSelector, StepwiseSelector
 
-    if method != "stepwise":
-        return (LocalSelector if method == "local" else RecursiveSelector)(points)
-    return StepwiseSelector(size, leave_out=leave_out)
+    if method == "recursive":
+        return RecursiveSelector(points, warm_up=rows)  # the first rows of a sorted table would misjudge its scale
+    return LocalSelector(points) if method == "local" else StepwiseSelector(size, leave_out=leave_out)
 
 
 def _report(found: Survey, points: list[str]) -> list[str]:
