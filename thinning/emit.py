@@ -106,6 +106,10 @@ def _attributes(source: Source, selection: Selection) -> dict:
     read, notes = len(source.point_of_row) - source.missing, list(selection.notes)
     if (repeats := read - len(source.spikes) - len(source.points)) > 0.01 * read:
         notes.append(f"{repeats} rows repeat a position and were merged; the budget counts distinct positions")
+    if len(source.spikes) > max(0.02 * read, 10):
+        notes.append(
+            f"{len(source.spikes) / read:.0%} of the rows were taken for spikes; if they are real, give --no-spikes"
+        )
     return attributes | {
         "thinning_settings": source.settings.model_dump_json(),
         "observations_read": read,

@@ -17,6 +17,7 @@ import xarray as xr
 
 DIMENSION = "obs"
 PLACE_COLUMNS = ("lat", "lon", "time", "source_index", "pressure", "priority")
+WIND = ("eastward_wind", "northward_wind")
 COMPANIONS = ("_error", "_background", "_truth", "_raw", "_misfit")
 PASCALS_IN = {"pa": 1, "hpa": 100, "mb": 100, "mbar": 100, "millibar": 100, "millibars": 100, "kpa": 1000}
 REJECTED = "rejected_"

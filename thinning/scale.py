@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from thinning.neighbours import Index, k_nearest
+from thinning.observations import WIND
 from thinning.points import Points
 from thinning.settings import Settings
 
@@ -15,6 +16,7 @@ MOSTLY_FLAT = 0.25  # the share of flat neighbourhoods that marks such a field
 _SAMPLE_SIZES = (96, 512)
 # The 12th neighbour is 3 times as far as the 4th on a line, and at most about twice as far on a surface.
 _TRACK_RATIO = 2.6
+_UNLIKE = 10  # the ratio of spreads
 
 
 class Sample(NamedTuple):
@@ -79,8 +81,14 @@ def measure_scale(sample: Sample, observations: xr.Dataset, settings: Settings) 
 
 
 def value_scales(points: Points, observations: xr.Dataset) -> np.ndarray:
-    """The spread of each variable. Variables of the same units share one, so that winds stay vectors."""
+    """The spread of each variable. Variables of the same units share one, so that winds stay vectors.
+
+    Those without units share one too, unless their spreads show that they measure different things.
+    """
     units = np.array([str(observations.variables[name].attrs.get("units", "")) for name in points.names])
     variances = np.array([column.var() for column in points.values.T])
     scales = np.sqrt([variances[units == unit].mean() for unit in units])
+    unknown = (units == "") & ~np.isin(points.names, WIND)
+    if unknown.any() and variances[unknown].max() > _UNLIKE**2 * variances[unknown].min():
+        scales[unknown] = np.sqrt(variances[unknown])
     return np.where(scales > 0, scales, 1.0)

@@ -8,7 +8,6 @@ from stream.ioda_names import FROM_IODA
 from stream.readers.conventions import leaf
 from thinning.observations import COMPANIONS, DIMENSION, PLACE_COLUMNS
 
-WIND = ("eastward_wind", "northward_wind")
 _RESERVED = {*PLACE_COLUMNS, DIMENSION, "count", "kept", "reason"}
 
 

@@ -7,10 +7,11 @@ from kernelcore.errors import DataError, UsageError
 from stream.ioda_names import split_channel, with_channel
 from stream.readers.columns import split_level
 from stream.readers.conventions import Conventions
-from stream.readers.names import WIND, column_name
+from stream.readers.names import column_name
 from stream.settings.input import InputSettings
 from stream.settings.profile import Profile, Quantity
 from stream.tables import listing
+from thinning.observations import WIND
 
 
 def choose_quantities(file: Conventions, profile: Profile, settings: InputSettings) -> dict[str, Quantity]:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from stream.readers.columns import Column, Columns
-from stream.readers.names import WIND
 from stream.settings.profile import Quantity
+from thinning.observations import WIND
 
 Variables = dict[str, tuple[np.ndarray, dict[str, Any]]]
 

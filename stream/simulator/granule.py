@@ -11,10 +11,9 @@ from kernelcore.errors import UsageError
 from stream.simulator.orbit import EPOCH, PERIOD, cell_offsets, footprints, seconds_per_row
 from stream.simulator.weather import FORECAST, TRUTH, Weather
 from thinning.geometry import wrap_longitude
-from thinning.observations import DIMENSION
+from thinning.observations import DIMENSION, WIND
 
 MAX_OBSERVATIONS = 100_000_000
-_WINDS = ("eastward_wind", "northward_wind")
 _BLOCK = 2048  # observations whose waves fit in the processor's cache
 
 
@@ -72,7 +71,7 @@ def simulate(
         measured[:, block] = truth[:, block] + noise * _normal_pairs(random, len(lat[block]))
 
     variables: dict[str, tuple] = {}
-    for row, name in enumerate(_WINDS):
+    for row, name in enumerate(WIND):
         label, units = name.replace("_", " "), {"units": "m s-1"}
         variables |= {
             name: (DIMENSION, measured[row], {"standard_name": name, "long_name": f"synthetic {label}", **units}),

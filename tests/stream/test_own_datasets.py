@@ -90,3 +90,19 @@ def test_what_cannot_be_used_is_named(tmp_path, observations, message):
 def test_no_column_replaces_another(tmp_path, options):
     with pytest.raises(UsageError):
         stream.write(thinning.thin(PATCH), tmp_path / "kept.nc", **options)
+
+
+def test_a_small_variable_is_not_drowned_by_a_large_one_when_neither_has_units():
+    random = np.random.default_rng(0)
+    columns = {"sst": np.tanh(4 * PATCH["lat"].values - 10), "slp": random.normal(1e5, 500, ROWS)}
+    bare, stated = (
+        xr.Dataset({name: ("obs", column, {"units": name * known}) for name, column in columns.items()}, PATCH.coords)
+        for known in (False, True)
+    )
+    assert thinning.thin(bare)["sst"].values.tolist() == thinning.thin(stated)["sst"].values.tolist()
+
+
+def test_many_spikes_are_remarked_on():
+    showers = np.random.default_rng(0).random(ROWS) / 100
+    showers[::23] = np.arange(1, 19) ** 2
+    assert "--no-spikes" in thinning.thin(xr.Dataset({"rain": ("obs", showers)}, PATCH.coords)).attrs["notes"]

@@ -11,12 +11,11 @@ from thinning.comparison.scores import unit_of
 from thinning.comparison.sites import Sites
 from thinning.geometry import to_lat_lon, to_xyz
 from thinning.model import Model, read_model
-from thinning.observations import DIMENSION, value_names
+from thinning.observations import DIMENSION, WIND, value_names
 from thinning.plots.maps import Globe, Region, map_of_all
 from thinning.points import gather
 from thinning.restoration import restore, settings_of
 
-_WINDS = {"eastward_wind", "northward_wind"}
 _CANDIDATES, _AROUND = 1500, 100  # kept points tried as the centre of the close-up, and how many judge each
 _CLOSE_UP_STEPS, _CLOSE_UP_SPACINGS, _WIDEST_KM = 48, 16, 10_000.0
 
@@ -44,7 +43,7 @@ class Scene:
             1 if width is None else width
         ) <= _WIDEST_KM:
             raise UsageError(f"a close-up needs a centre on the globe and a width of up to {_WIDEST_KM:,.0f} km")
-        self._variable = variable or (None if set(self.names) >= _WINDS else self.names[0])
+        self._variable = variable or (None if set(self.names) >= set(WIND) else self.names[0])
         self.unit = unit_of(kept[self._variable or "eastward_wind"])
         self.quantity = self._variable or "wind speed"
         self.step = float(kept.attrs["grid_step_km"])
