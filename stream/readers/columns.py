@@ -215,10 +215,19 @@ class Columns:
         if source not in self._loaded:
             variable = self._variable(source)
             stored = self._flatten(variable, source) if self.rows else np.empty(0, int if variable.is_text else float)
-            # A fill value of zero cannot be meant for flags, directions and the equator.
-            fills = [fill for fill in self._profile.fill if fill != "none" and (fill or source in self._measured)]
-            self._loaded[source] = Column(variable, stored, self._profile.packing, fills)
+            self._loaded[source] = Column(variable, stored, self._profile.packing, self._fills(source))
         return self._loaded[source]
+
+    def _fills(self, source: str) -> list[float]:
+        """Those that were given, but for any that is an ordinary value of a position, a direction or a flag."""
+        profile, low, high = self._profile, 0, 0
+        if source in (profile.lat, profile.lon):
+            low, high = (-90, 90) if source == profile.lat else (-180, 360)
+        elif any(source == each.direction for each in profile.variables.values()):
+            high = 360
+        return [
+            fill for fill in profile.fill if fill != "none" and (source in self._measured or not low <= fill <= high)
+        ]
 
     def _variable(self, source: str) -> Variable:
         variable = self.container.get(split_level(source)[0])

@@ -17,7 +17,7 @@ _SIGNS = {
     "lat": ("latitude", r"degrees?_?n(orth)?", ("lat", "latitude")),
     "lon": ("longitude", r"degrees?_?(e(ast)?|w(est)?)", ("lon", "longitude", "long", "lng")),
     "time": ("time", r"\w+ since .*", ("time", "datetime", "date_time", "timestamp", "time_utc", "date")),
-    "pressure": ("air_pressure", r"(?!)", ("pressure", "air_pressure")),
+    "pressure": ("air_pressure", r"(?!)", ("pressure", "air_pressure", "pressure_hpa", "pressure_pa", "pressure_mb")),
 }
 CALENDAR_PARTS = {
     name: code
@@ -33,7 +33,9 @@ CALENDAR_PARTS = {
     for name in names.split()
 }
 _TIME_NAME = re.compile(r"(?i:(^|[_ ])(time|date|utc))|[a-z](Time|Date)")
-_DIRECTION_NAME = re.compile(r"(?i:(^|[^a-z])(w|wind)?dir(ection)?($|[^a-z])|^wd$)|[a-z]Dir(ection)?($|[^a-z])")
+_DIRECTION_NAME = re.compile(
+    r"(?i:(^|[^a-z])((w|wind)?dir(ection)?|m?wd|heading|bearing)($|[^a-z]))|[a-z]Dir(ection)?($|[^a-z])"
+)
 _CONVENTIONS: dict[str, Convention] = {"wind_from_direction": "from", "wind_to_direction": "towards"}
 
 
@@ -106,10 +108,12 @@ class Conventions:
         return [name for name in self.names if name.lower() not in taken and is_measured(name)]
 
     def is_direction(self, source: str) -> bool:
-        if "_direction" in self.attribute(source, "standard_name"):
-            return True
         units = self.attribute(source, "units").lower()
-        return bool(_DIRECTION_NAME.search(leaf(source))) and units.startswith(("deg", "rad", "°")) == bool(units)
+        if re.search(r"_direction($|[_ ])", self.attribute(source, "standard_name")) or re.search(r"deg.*true", units):
+            return True
+        if units.startswith(("deg", "rad", "°")):
+            return any(map(_DIRECTION_NAME.search, (leaf(source), self.attribute(source, "long_name"))))
+        return units in ("", "1", "none") and bool(_DIRECTION_NAME.search(leaf(source)))
 
     def wind_convention(self, direction: str) -> Convention | None:
         if self.container.kind == "bufr":

@@ -15,7 +15,7 @@ from stream.readers.text import TextContainer
 from stream.settings.input import InputSettings
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
-_HDF5_OFFSETS = (0, 512, 1024, 2048, 4096)  # after a block that is the producer's own
+_HDF5_OFFSETS = (0, *(512 << power for power in range(8)))  # after a block that is the producer's own
 _BUFR = re.compile(rb"BUFR...[\x02-\x04]", re.DOTALL)  # after a bulletin heading, if any
 _OTHER_KINDS = {
     b"GRIB": "GRIB",

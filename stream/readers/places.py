@@ -81,6 +81,8 @@ def read_pressure(column: Column, units: str | None, rows: np.ndarray) -> np.nda
 
 
 def _degrees(column: Column, rows: np.ndarray, checked: bool) -> np.ndarray:
+    if re.fullmatch(r"k?m|(kilo)?met(er|re)s?", column.units):
+        raise DataError(f"{column.name} is in {column.units}, not degrees; name the true position with --lat and --lon")
     angles = column.numbers(rows, checked=checked)
     return np.degrees(angles) if column.units.lower().startswith("rad") else angles
 

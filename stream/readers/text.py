@@ -7,7 +7,7 @@ from kernelcore.errors import DataError
 from stream.readers.container import Container, Variable
 from stream.tables import parse_table
 
-_WITH_UNITS = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
+_WITH_UNITS = re.compile(r"(.+?)\s*[(\[\uff08](.+)[)\]\uff09]")
 
 
 class TextContainer(Container):

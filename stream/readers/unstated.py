@@ -18,7 +18,8 @@ def refuse_unstated(quantity: Quantity, columns: Columns, recipe: Profile, rows:
     for source in (measured, quantity.direction, quantity.bias, *quantity.background):
         if isinstance(source, str):
             _refuse_foreign_packing(columns[source], recipe.packing)
-            if not recipe.fill and not (source == measured and quantity.bounds):
+            is_bounded = source == quantity.direction or (source == measured and quantity.bounds)
+            if not recipe.fill and not is_bounded:
                 _refuse_fill(columns[source], rows)
 
 

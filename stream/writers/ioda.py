@@ -137,8 +137,8 @@ def _observed(dataset: xr.Dataset, values: list[str], channels: list[int], setti
     for name in values:
         base, channel = split_channel(name)
         about = dataset.variables[name].attrs
-        skin = about.get("standard_name") == "sea_surface_skin_temperature"
-        theirs = settings.ioda_names.get(base, _SST[1] if skin else TO_IODA.get(base, base)).rpartition("/")[2]
+        usual = TO_IODA.get(str(about.get("standard_name"))) or TO_IODA.get(base, base)
+        theirs = settings.ioda_names.get(base, usual).rpartition("/")[2]
         units, shift = _convert_units(dataset[name], theirs, settings)
         found = {"PreQC": (marks, "")}
         for suffix, group in _GROUPS.items():

@@ -186,3 +186,8 @@ def test_thinning_does_not_improve_a_quality_mark(raw, tmp_path):
     arrays, _ = raw(thinning.thin(stream.read(tmp_path / "ioda.nc")))
     marks, counts = arrays["PreQC/windEastward"], arrays["MetaData/thinningCount"]
     assert np.bincount(marks, counts).tolist() == [100, 0, 200]
+
+
+def test_a_variable_is_named_by_its_standard_name(raw):
+    arrays, _ = raw(thinning.thin(winds().rename(eastward_wind="u10", eastward_wind_error="u10_error")))
+    assert "ObsValue/windEastward" in arrays

@@ -147,3 +147,40 @@ def test_packing_and_fill_values_that_are_not_cf(points):
     assert points(sst=(stored, {"FillValue": 7, "Slope": 1.0}))["sst"].values.tolist() == [1, 2, 3]
     with pytest.raises(DataError, match="packed by Slope"):
         points(sst=(stored, {"Slope": 0.01}))
+
+
+def test_a_fill_value_spares_positions_and_directions_that_equal_it(table):
+    lines = ("lat,lon,speed,dir", "1,-99,3,99", "1,3,99,5", "-99,-99,3,5")
+    read = table(*lines, wind="speed,dir", wind_convention="from", fill=(-99, 99))
+    assert read["lon"].values.tolist() == [-99]
+
+
+@pytest.mark.parametrize(
+    ("name", "about"),
+    [
+        ("WD10M", {}),
+        ("mwd", {}),
+        ("heading", {}),
+        ("wind_dir", {"units": "1"}),
+        ("x", {"units": "degrees_true"}),
+        ("phi", {"units": "degrees", "long_name": "Wind direction at 10 m"}),
+    ],
+)
+def test_a_direction_is_known_by_any_sign(points, name, about):
+    with pytest.raises(DataError, match="is a direction"):
+        points(**{name: (FOUR, about)})
+
+
+def test_a_directional_spread_is_a_plain_number(points):
+    about = {"units": "degree", "standard_name": "sea_surface_wave_directional_spread"}
+    assert points(spread=(FOUR, about)).sizes["obs"] == 4
+
+
+def test_projected_coordinates_are_not_degrees(points):
+    with pytest.raises(DataError, match="not degrees"):
+        points(sst=FOUR, lat=(FOUR, {"units": "km"}))
+
+
+@pytest.mark.parametrize("header", ["pressure\uff08hPa\uff09", "Pressure_hPa", "pressure mb"])
+def test_other_headers_of_a_pressure(table, header):
+    assert table(f"lat,lon,sst,{header}", "1,2,3,850", pressure_units="hPa")["pressure"].item() == 85_000
