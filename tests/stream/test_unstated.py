@@ -183,4 +183,5 @@ def test_projected_coordinates_are_not_degrees(points):
 
 @pytest.mark.parametrize("header", ["pressure\uff08hPa\uff09", "Pressure_hPa", "pressure mb"])
 def test_other_headers_of_a_pressure(table, header):
-    assert table(f"lat,lon,sst,{header}", "1,2,3,850", pressure_units="hPa")["pressure"].item() == 85_000
+    read = table(f"lat,lon,sst,{header}", "1,2,3,850", variables="sst", pressure_units="hPa")
+    assert read["pressure"].item() == 85_000
