@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from stream.files import naming
-from stream.readers.columns import Column
 from stream.readers.granule import Granule
 from stream.readers.opening import open_container
 from stream.readers.products import choose_profile
+from stream.readers.unpacking import Column
 from stream.settings.input import InputSettings
 from stream.settings.profile import Profile, Quantity, Rule
 from stream.summary import rejected, summarise, with_units

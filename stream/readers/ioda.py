@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from stream.ioda_names import FROM_IODA, WORST_USABLE_MARK, with_channel
-from stream.readers.columns import Column
 from stream.readers.container import Container, refuse_too_many
+from stream.readers.unpacking import Column
 from stream.settings.profile import Profile, Quantity
 
 

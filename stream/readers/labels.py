@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from stream.ioda_names import PRE_QC
-from stream.readers.columns import Column, Columns
+from stream.readers.columns import Columns
 from stream.readers.names import column_name
+from stream.readers.unpacking import Column
 from stream.readers.values import Variables
 from stream.settings.profile import Profile
 

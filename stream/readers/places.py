@@ -7,9 +7,10 @@ import pandas as pd
 
 from kernelcore.errors import DataError
 from stream import times
-from stream.readers.columns import Column, Columns
+from stream.readers.columns import Columns
 from stream.readers.conventions import CALENDAR_PARTS, leaf
 from stream.readers.time_columns import is_fixed_time
+from stream.readers.unpacking import Column
 from stream.settings.profile import Profile
 from thinning.observations import PASCALS_IN
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream.readers.columns import Rows
+from stream.readers.unpacking import Rows
 
 # A row counts under the first reason that applies. The reader gives those from "missing" on.
 REASONS = ("kept", "thinned", "spike", "missing", "position", "time", "pressure", "flagged", "bounds", "background")

@@ -5,7 +5,8 @@ import re
 import numpy as np
 
 from kernelcore.errors import DataError
-from stream.readers.columns import Column, Columns
+from stream.readers.columns import Columns
+from stream.readers.unpacking import Column
 from stream.settings.profile import Packing, Profile, Quantity
 
 _USUAL_FILL = re.compile(r"-99(\.9+)?|-?9{3,}(\.9+)?|-?3276[78]|6553[45]|.*e\+[23]\d")

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from stream.readers.columns import Column, Columns
+from stream.readers.columns import Columns
+from stream.readers.unpacking import Column
 from stream.settings.profile import Quantity
 from thinning.observations import WIND
 
