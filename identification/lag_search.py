@@ -110,7 +110,8 @@ def _windows(order: int, length: int, delays: list[int], early: int = 0) -> Lags
 def _linear(signals: np.ndarray, longest: int, delays: list[int]) -> Lags:
     shapes = itertools.product(range(1, longest + 1), range(1, longest + 1), (0, 1))
     field = dict.fromkeys(_windows(order, length, delays, early) for order, length, early in shapes)
-    depth = min(max(lags.depth for lags in field), int(np.median(unbroken_lengths(signals))) + 1)
+    lengths = unbroken_lengths(signals)
+    depth = min(max(lags.depth for lags in field), max(2, int(np.median(lengths[lengths > 0]))))
     return min((lags for lags in field if lags.depth <= depth), key=lambda lags: _information(lags, signals, depth))
 
 

@@ -64,6 +64,12 @@ def test_the_score_is_on_rows_that_the_model_never_saw(run, split):
     assert scores(printed)["NARX"] == pytest.approx(rmse(Y[240:end], expected[2:]), rel=1e-3)
 
 
+def test_the_automatic_recipe_sees_nothing_of_the_held_out_rows(run):
+    PLANT.assign(y=PLANT.y.where(PLANT.index < 90, -PLANT.y)).to_csv("changed.csv", index=False)
+    run("identify changed.csv --output y --holdout 0.7 -o m.json")
+    np.testing.assert_allclose(NARX.load("m.json").simulate(U), NARX().fit(U[:90], Y[:90]).simulate(U), atol=1e-4)
+
+
 def test_several_files_and_inputs_and_a_test_file(run):
     wider = PLANT.assign(Idle=np.cos(np.arange(300)))
     wider[:100].to_csv("a.csv")
