@@ -61,7 +61,7 @@ def _fill(
     if not len(rows):
         return
     ours = clocks.group_columns(kept, settings)
-    theirs = clocks.group_columns(at.assign_attrs(categories=kept.attrs.get("categories", "")), settings)
+    theirs = clocks.group_columns(standardise(at.assign_attrs(categories=kept.attrs.get("categories", ""))), settings)
     if absent := ours.keys() - theirs.keys():
         raise DataError(f"the data were thinned by {absent.pop()}, so the positions to restore at need it too")
     groups = clocks.number_groups([np.r_[ours[name], theirs[name][rows]] for name in ours], size + len(rows))

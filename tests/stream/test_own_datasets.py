@@ -106,3 +106,8 @@ def test_many_spikes_are_remarked_on():
     showers = np.random.default_rng(0).random(ROWS) / 100
     showers[::23] = np.arange(1, 19) ** 2
     assert "--no-spikes" in thinning.thin(xr.Dataset({"rain": ("obs", showers)}, PATCH.coords)).attrs["notes"]
+
+
+def test_restoring_for_one_category_named_once():
+    kept = thinning.thin(beside(["a", "b"], categories="extra"))
+    assert thinning.restore(kept, at=PATCH.assign_coords(extra="b"))["eastward_wind"].notnull().all()
