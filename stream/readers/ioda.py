@@ -37,6 +37,7 @@ def complete(profile: Profile, container: Container, max_observations: int) -> P
         "variables": variables,
         "values": "raw" if radiances else "fitted",
         "pressure": pressure,
+        "categories": (*profile.categories, *str(container.attributes.get("tsvr_categories", "")).split()),
         "carry": _descriptive_columns(container, profile),
     }
     return profile.model_copy(update=found)

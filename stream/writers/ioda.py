@@ -14,7 +14,7 @@ from stream.platforms import satellite_code
 from stream.readers.screening import REASONS
 from stream.settings.output import OutputSettings
 from stream.writers.columns import row_columns
-from thinning.observations import COMPANIONS, DIMENSION, value_names
+from thinning.observations import COMPANIONS, DIMENSION, category_names, value_names
 
 Entries = dict[str, tuple[np.ndarray, str]]  # values and units, by group and name
 _FILLS: dict[str, Any] = {
@@ -75,7 +75,7 @@ def write_ioda(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> Non
         entries[where] = (np.full(rows, value, float if units and not isinstance(value, str) else None), units)
     with netcdf.writing(path) as file:
         file.set_fill_off()
-        _write_attributes(file, dataset)
+        _write_attributes(file, dataset, settings)
         pending = []
         for name, scale in {"Location": np.arange(rows), "Channel": np.array(channels, np.int32)}.items():
             if len(scale) or name == "Location":
@@ -103,16 +103,19 @@ def _metadata(dataset: xr.Dataset, values: list[str], settings: OutputSettings) 
     observed = {PRE_QC, *(name + suffix for name in values for suffix in ("", *COMPANIONS))}
     for name, column in columns.items():
         if name not in observed:
-            about = dataset.variables[name].attrs
-            usual, units = _METADATA.get(
-                name, (about.get("ioda_name", TO_IODA.get(name, name)), about.get("units", ""))
-            )
-            where = settings.ioda_names.get(name, usual)
+            units = _METADATA[name][1] if name in _METADATA else dataset.variables[name].attrs.get("units", "")
             column = np.array(REASONS)[column] if name == "reason" else column
             if column.dtype.kind == "M":
                 column, units = _whole_seconds(column), times.UNIX_UNITS
-            _add(entries, where if "/" in where else f"MetaData/{where}", column, _SPELLINGS.get(units, units))
+            _add(entries, _path(dataset, name, settings), column, _SPELLINGS.get(units, units))
     return implied | entries
+
+
+def _path(dataset: xr.Dataset, name: str, settings: OutputSettings) -> str:
+    """The group and name of a column that is not observed."""
+    usual = dataset.variables[name].attrs.get("ioda_name", TO_IODA.get(name, name))
+    where = settings.ioda_names.get(name, _METADATA[name][0] if name in _METADATA else usual)
+    return where if "/" in where else f"MetaData/{where}"
 
 
 def _whole_seconds(instants: np.ndarray) -> np.ndarray:
@@ -185,8 +188,9 @@ def _define(file: netCDF4.Dataset, where: str, array: np.ndarray, units: str) ->
     return variable, stored.astype(kind)
 
 
-def _write_attributes(file: netCDF4.Dataset, dataset: xr.Dataset) -> None:
+def _write_attributes(file: netCDF4.Dataset, dataset: xr.Dataset, settings: OutputSettings) -> None:
     stated = dataset.attrs
+    categories = [name for name in category_names(dataset) if name != PRE_QC and name in dataset.variables]
     words: dict[str, Any] = {
         "_ioda_layout": "ObsGroup",
         "converter": "tsvr",
@@ -195,6 +199,7 @@ def _write_attributes(file: netCDF4.Dataset, dataset: xr.Dataset) -> None:
         "sourceFiles": stated.get("source_file"),
         "platformCommonName": stated.get("platform"),
         "thinning_settings": stated.get("thinning_settings"),
+        "tsvr_categories": " ".join(_path(dataset, name, settings) for name in categories),
     }
     for name, text in words.items():
         if text:

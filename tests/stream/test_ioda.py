@@ -191,3 +191,9 @@ def test_thinning_does_not_improve_a_quality_mark(raw, tmp_path):
 def test_a_variable_is_named_by_its_standard_name(raw):
     arrays, _ = raw(thinning.thin(winds().rename(eastward_wind="u10", eastward_wind_error="u10_error")))
     assert "ObsValue/windEastward" in arrays
+
+
+def test_categories_are_still_kept_apart_after_reading_back(tmp_path):
+    labelled = winds().assign_coords(kind=("obs", np.resize(["IR", "WV"], 400))).assign_attrs(categories="kind")
+    stream.write(thinning.thin(labelled), tmp_path / "ioda.nc", format="ioda")
+    assert "kind" in stream.read(tmp_path / "ioda.nc").attrs["categories"].split()
