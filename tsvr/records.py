@@ -6,11 +6,14 @@ import re
 from typing import TYPE_CHECKING
 
 from kernelcore.errors import DataError, UsageError
+from tsvr.notes import note
 
 if TYPE_CHECKING:
     import numpy as np
 
     from stream.tables import TextTable
+
+_SPIKE = 20  # times the usual range
 
 
 def parse_lags(text: str, option: str) -> int | list[int]:
@@ -39,3 +42,23 @@ def numbers(table: TextTable, names: list[str]) -> np.ndarray:
     for row, column in np.argwhere(np.isinf(values))[:1]:
         raise DataError(f"{table.locate(row, names[column])}: the value is infinite; write NA if it is missing")
     return values
+
+
+def is_outside(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Whether each value lies beyond a range by more than a tenth of it."""
+    return abs(values - (low + high) / 2) > 0.6 * (high - low)
+
+
+def note_spikes(table: TextTable, names: list[str], values: np.ndarray) -> None:
+    """Name the first value of each column that lies so far out that it would rule a fit, as a logger's -9999 does."""
+    import numpy as np
+
+    for name, column in zip(names, values.T, strict=True):
+        if np.isfinite(column).any():
+            low, high = np.nanquantile(column, [0.02, 0.98])
+            far = np.flatnonzero(np.abs(column - (low + high) / 2) > _SPIKE * (high - low))
+            if len(far) and high > low:
+                note(
+                    f"{table.locate(far[0], name)}: {column[far[0]]:g} is far from the usual {low:.4g} to {high:.4g} "
+                    f"({len(far):,} such in all); write NA if it is no measurement"
+                )

@@ -109,6 +109,13 @@ def test_a_temperature_named_t_is_no_clock(run, heat):
     assert "fitted on 208 samples\n" in run("identify heat.csv --input u --output y --config fixed.toml").out
 
 
+@pytest.mark.parametrize("line", ["identify {} --output y --y-lags 1 --u-lags 1", "select {} --target y"])
+def test_a_code_for_a_missing_value_is_pointed_out(run, line):
+    PLANT.assign(y=PLANT.y.mask(PLANT.index == 50, -9999)).to_csv("coded.csv", index=False)
+    assert "row 52, column 'y': -9999 is far from" in run(line.format("coded.csv")).err
+    assert "far from" not in run(line.format("plant.csv")).err
+
+
 def test_a_series_without_input_is_judged_over_a_horizon(run):
     pd.DataFrame({"y": np.sin(np.arange(200) / 3)}).to_csv("wave.csv", index=False)
     printed = run("identify wave.csv --output y --y-lags 2").out
@@ -181,7 +188,10 @@ def test_predict_starts_from_what_the_table_has(run, saved):
 
 def test_predict_reports_extrapolation_and_divergence(run, saved, tmp_path):
     (5 * PLANT).to_csv("large.csv", index=False)
-    assert "outside the range" in run("predict model.json large.csv").err
+    assert "an input is well outside" in run("predict model.json large.csv").err
+    NARX(1, 1, n_support=0).fit(U, lfilter([0, 1], [1, -0.9], U)).save("slow.json")
+    PLANT[["u"]].assign(u=0.9).to_csv("held.csv", index=False)
+    assert "the prediction is well outside" in run("predict slow.json held.csv").err
     NARX(2, 2, kernel={"name": "polynomial"}, n_support=24, penalty=0, refine=False).fit(U, Y).save("cubic.json")
     assert "diverged" in run("predict cubic.json large.csv -o out.csv", 1).err
     assert not (tmp_path / "out.csv").exists()

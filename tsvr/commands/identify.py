@@ -117,7 +117,8 @@ def command(
     for number, (table, (_, breaks, _)) in enumerate(zip(tables, clocks, strict=True)):
         share = float(number >= len(sources)) if tests else _HOLDOUT if holdout is None else holdout
         first, last = _held_out_rows(len(table), share, test_rows)
-        marked = np.column_stack([records.numbers(table, names), np.arange(len(table)) >= first])[:last]
+        records.note_spikes(table, names, values := records.numbers(table, names))
+        marked = np.column_stack([values, np.arange(len(table)) >= first])[:last]
         stretches.append(np.insert(marked, [*breaks[breaks < last], last], np.nan, axis=0))
     joined = np.vstack(stretches)[:-1]
     signals, held_out = joined[:, :-1], joined[:, -1] == 1

@@ -79,9 +79,7 @@ def command(
         predicted, scored = _run(model, table, u, y, clock.breaks, steps, initial)
     if np.isnan(predicted).all():
         raise DataError(f"{source}: no row has the inputs{' and the past outputs' * bool(steps)} that the model needs")
-    low, high = model.model_.ranges[:, 1:]
-    if outside := int(((u < low - (high - low) / 10) | (u > high + (high - low) / 10)).any(axis=1).sum()):
-        notes.note(f"in {outside:,} row(s) an input is well outside the range that the model was fitted on")
+    _note_extrapolation(model, u, predicted)
     columns = dict(zip(names, values.T, strict=True)) | {f"{output or own_output}_predicted": predicted}
     if clock.name:
         columns = {clock.name: _as_read(table, clock.name)} | columns
@@ -97,6 +95,12 @@ def command(
         lines.insert(0, f"RMSE {error:#.4g}{share}, over {scored.sum():,} measured samples")
     for line in lines:
         print(line, file=sys.stdout if target else sys.stderr)
+
+
+def _note_extrapolation(model: NARX, u: np.ndarray, predicted: np.ndarray) -> None:
+    for what, values, columns in (("an input", u, slice(1, None)), ("the prediction", predicted[:, None], slice(1))):
+        if rows := int(records.is_outside(values, *model.model_.ranges[:, columns]).any(axis=1).sum()):
+            notes.note(f"in {rows:,} row(s) {what} is well outside the range that the model was fitted on")
 
 
 def _as_read(table: TextTable, name: str) -> np.ndarray:

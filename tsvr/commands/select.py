@@ -102,7 +102,8 @@ def command(
         raise DataError(
             "; ".join([f"there are {len(grid.terms)} variables, but it takes 1 to {_MOST_VARIABLES}", *remarks])
         )
-    pairs = grid.pairs(np.insert(records.numbers(table, columns), breaks, np.nan, axis=0))
+    records.note_spikes(table, columns, values := records.numbers(table, columns))
+    pairs = grid.pairs(np.insert(values, breaks, np.nan, axis=0))
     least = _LEAST_ROWS if method == "stepwise" else max(_LEAST_ROWS, 2 * (len(grid.terms) + 1))
     pairs, held_out, leave_out = _split(pairs, grid.depth, holdout, least, remarks)
     selecting = int(np.count_nonzero(~held_out))
@@ -187,7 +188,7 @@ def _point(text: str, table: TextTable, sources: list[str], samples: np.ndarray)
             raise UsageError(f"--at takes NAME=VALUE for the variables under study, not {setting!r}")
         own = np.array(sources) == table.find(name)
         low, high = samples[:, own].min(), samples[:, own].max()
-        if not low - (high - low) / 10 <= number <= high + (high - low) / 10:
+        if records.is_outside(np.array(number), low, high):
             raise DataError(f"--at {setting} lies outside the data, which run from {low:.4g} to {high:.4g}")
         point[own] = number
     return point
