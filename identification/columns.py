@@ -2,18 +2,28 @@
 
 import numpy as np
 
+from kernelcore.errors import DataError
+
 _SAME = 1e-10
 _SLOW, _FORGOTTEN = 0.5, 0.1  # autocorrelations
 _LEAST_ROWS = 20
 
 
+def spans(table: np.ndarray) -> np.ndarray:
+    """The range of each column. Refuses values whose squares would overflow or vanish."""
+    low, high = table.min(axis=0).astype(np.float64), table.max(axis=0)
+    if max(-low.min(initial=0), high.max(initial=0)) > 1e100 or np.any((low < high) & (high - low < 1e-100)):
+        raise DataError("the values are too large or too small to square; change their units")
+    return high - low
+
+
 def spread(table: np.ndarray) -> np.ndarray:
     """The standard deviation of each column, or 1 for a constant one."""
-    return np.where(np.ptp(table, axis=0) > 0, table.std(axis=0), 1.0)
+    return np.where(spans(table) > 0, table.std(axis=0), 1.0)
 
 
 def standardise(table: np.ndarray) -> np.ndarray:
-    return np.where(np.ptp(table, axis=0) > 0, (table - table.mean(axis=0)) / spread(table), 0.0)
+    return np.where(spans(table) > 0, (table - table.mean(axis=0)) / spread(table), 0.0)
 
 
 def redundant_columns(table: np.ndarray) -> dict[int, int | None]:

@@ -1,13 +1,14 @@
 """Local variable selection: a variable matters at an operating point if the target has a slope along it there."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, validate_data
 
-from identification.columns import spread
+from identification.columns import spans, spread
 from identification.local_fit import LocalFit, design, neighbourhood_size, select_locally
 from identification.selector import Selector
 from kernelcore.errors import UsageError
@@ -27,12 +28,15 @@ class _LocalSelector(Selector):
 
     def _place(self, table: np.ndarray, target: np.ndarray) -> None:
         """Fix the scaling and the operating points."""
+        spans(target)  # refuses values that cannot be squared
         self.scale_, self._level = spread(table), float(np.median(target))
         points: Any = table.mean(axis=0) if self.points is None else self.points
-        if hasattr(points, "columns") and hasattr(self, "feature_names_in_"):
-            if missing := [name for name in self.feature_names_in_ if name not in points.columns]:
+        if hasattr(points, "keys") and hasattr(self, "feature_names_in_"):  # a frame, a series or a mapping
+            if missing := [name for name in self.feature_names_in_ if name not in points]:
                 raise UsageError(f"the operating points lack the columns {', '.join(missing)}")
-            points = points[self.feature_names_in_]
+            points = np.column_stack(np.broadcast_arrays(*(points[name] for name in self.feature_names_in_)))
+        elif isinstance(points, Mapping):
+            raise UsageError("operating points given by name need X to be a frame with those names")
         self.points_ = check_array(np.atleast_2d(points), dtype=np.float64, input_name="points")
         if self.points_.shape[1] != table.shape[1]:
             raise UsageError(f"an operating point needs {table.shape[1]} values, not {self.points_.shape[1]}")
@@ -134,6 +138,8 @@ class RecursiveSelector(_LocalSelector):
         if first or self.n_samples_seen_ < self.warm_up:
             samples = samples if first else np.vstack([self._stored, samples])
             self._start(samples[: self.warm_up].copy())
+        if len(late := np.flatnonzero(self._idle & (samples[:, :-1] != self._stored[0, :-1]).any(axis=0))):
+            warnings.warn(f"column {late[0]} has no scale, as it was constant at first; raise warm_up", stacklevel=2)
         for start in range(0, len(samples), _BLOCK_ROWS):
             self._accumulate(samples[start : start + _BLOCK_ROWS])
         return self._answer()
@@ -141,6 +147,7 @@ class RecursiveSelector(_LocalSelector):
     def _start(self, stored: np.ndarray) -> None:
         self._place(stored[:, :-1], stored[:, -1])
         self._stored: np.ndarray = stored
+        self._idle = spans(stored[:, :-1]) == 0
         self.n_samples_seen_ = 0
         self._ladder = _LADDER if self.bandwidth is None else np.array([self.bandwidth])
         self._squared_weights = np.zeros((len(self.points_), len(self._ladder)))

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
 from identification import storage
-from identification.columns import spread
+from identification.columns import spans, spread
 from identification.expansion import Expansion
 from identification.limits import DivergenceError, DivergenceWarning, Limits
 from identification.records import Pairs, as_table, complete, is_several, join
@@ -231,13 +231,12 @@ def _check_training(known: np.ndarray, names: list[str] | None) -> None:
     """`known` has the complete rows, the output first."""
     if len(known) < 2:
         raise DataError(f"only {len(known)} training row(s) have a value for the output and for every input")
-    if np.abs(known).max() > 1e100 or np.any(((spans := np.ptp(known, axis=0)) > 0) & (spans < 1e-100)):
-        raise DataError("the values are too large or too small to square; change their units")
-    if not spans[0]:
+    changes = spans(known) > 0
+    if not changes[0]:
         raise DataError("the output never changes in the rows that have every value, so there is nothing to fit")
-    idle = [repr(names[place]) if names else str(place + 1) for place in np.flatnonzero(spans[1:] == 0)]
+    idle = [repr(names[place]) if names else str(place + 1) for place in np.flatnonzero(~changes[1:])]
     complaint = f"input {', '.join(idle)} never changes in the training rows, so its effect cannot be learnt"
-    if idle and not spans[1:].any():
+    if idle and not changes[1:].any():
         raise DataError(f"{complaint}; train on rows in which it does, or with no input")
     if idle:
         warnings.warn(complaint, stacklevel=3)

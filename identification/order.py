@@ -40,7 +40,8 @@ def determine_order(u: Any, y: Any, max_order: int = 8, *, threshold: float = 3.
     if max_order < 1 or leave_out < 0 or not threshold > 0:
         raise UsageError("max_order and threshold must be positive, and leave_out not negative")
     signals = join(u, y)
-    signals[complete(signals)] = standardise(signals[complete(signals)])
+    if (known := complete(signals)).any():
+        signals[known] = standardise(signals[known])
     indices, fractions = np.empty(max_order), np.empty(max_order)
     for order in range(max_order, 0, -1):
         lags = tuple(range(1, order + 1))

@@ -20,6 +20,8 @@ def is_several(y: Any) -> bool:
 def as_table(values: Any, what: str) -> np.ndarray:
     """A signal or several as columns of numbers, with NaN for the gaps."""
     try:
+        if hasattr(values, "isna") and values.isna().to_numpy().any():  # pandas may mark a gap with its own NA
+            values = values.astype(np.float64)
         table = np.ma.filled(np.ma.asarray(values, dtype=np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise DataError(f"{what} must hold numbers: {error}") from None
@@ -40,6 +42,8 @@ def join(u: Any, y: Any) -> np.ndarray:
             raise DataError(f"y must be one signal, not {output.shape[1]}; fit a model for each output")
         if len(inputs) != len(output):
             raise DataError(f"u has {len(inputs)} samples but y has {len(output)}")
+        if _are_misaligned(u, y):
+            raise DataError("u and y have the same rows in different orders; sort both by time")
         return np.hstack([output, inputs])
     u = [None] * len(y) if u is None else u
     if not isinstance(u, list | tuple) or len(u) != len(y):
@@ -49,6 +53,11 @@ def join(u: Any, y: Any) -> np.ndarray:
         raise DataError("every record must have the same inputs")
     gap = np.full((1, records[0].shape[1]), np.nan)
     return np.vstack([part for record in records for part in (record, gap)][:-1])
+
+
+def _are_misaligned(u: Any, y: Any) -> bool:
+    """Rows are matched by position, which is wrong for pandas objects with the same labels in another order."""
+    return hasattr(u, "iloc") and hasattr(y, "iloc") and not u.index.equals(y.index) and set(u.index) == set(y.index)
 
 
 def complete(signals: np.ndarray) -> np.ndarray:

@@ -1,15 +1,23 @@
 """How well a prediction fits, and what is left in its residuals."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from identification.records import is_several
 from kernelcore.errors import DataError
 
 
+def _flat(values: Any) -> np.ndarray:
+    """One record, or several end to end."""
+    records = values if is_several(values) else [values]
+    return np.concatenate([np.asarray(record, dtype=np.float64).ravel() for record in records])
+
+
 def _paired(y: ArrayLike, predicted: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    measured, modelled = (np.asarray(values, dtype=np.float64).reshape(-1) for values in (y, predicted))
+    measured, modelled = map(_flat, (y, predicted))
     if len(measured) != len(modelled):
         raise DataError(f"there are {len(measured)} measured values but {len(modelled)} predicted")
     known = ~(np.isnan(measured) | np.isnan(modelled))

@@ -135,6 +135,7 @@ def test_a_series_without_input_is_judged_over_a_horizon(run):
         ("identify words.csv --output y", 2, "name the inputs with --input, from u"),
         ("identify ramp.csv --output y", 2, "name the inputs with --input, from seconds"),
         ("identify plant.csv --test ./plant.csv --output y", 2, "given twice"),
+        ("predict model.json plant.csv --input y", 2, "cannot be an input"),
         ("predict model.json plant.csv --initial nan", 2, "finite"),
         ("select plant.csv --target y --method local --at u=50", 1, "outside the data"),
         ("select plant.csv --target y --method local --lags 90", 1, "complete rows"),
@@ -202,7 +203,7 @@ def test_predict_keeps_every_digit_of_the_times_and_gives_one_note_for_all_runs(
     pd.DataFrame({"time": times, "u": PLANT.u.mask(PLANT.index % 10 == 9)}).to_csv("new.csv", index=False)
     printed = run("predict model.json new.csv")
     assert pd.read_csv(io.StringIO(printed.out)).time.tolist() == times.tolist()
-    (note,) = printed.err.splitlines()
+    (note,) = (line for line in printed.err.splitlines() if "at rest" in line)
     assert "row 2 (and 29 after it) starts at rest" in note
 
 

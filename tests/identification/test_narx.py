@@ -97,6 +97,7 @@ def test_looking_further_ahead_than_a_long_record_is_one_free_run(model, monkeyp
 def test_the_first_of_several_records_may_be_tiny(model):
     first, second = model.free_run([U[:1], U], [Y[:1], Y])
     assert np.isnan(first).all()
+    assert rmse([Y[:1], Y], [first, second]) == rmse(Y, second)
     np.testing.assert_array_equal(second, model.free_run(U, Y))
 
 
@@ -121,6 +122,12 @@ def test_several_inputs_are_matched_by_name():
     assert rmse(y, fitted.simulate(frame[["heat", "fixed", "valve"]], y[:3])) < 0.02 * y.std()
     with pytest.raises(DataError, match="lacks the input 'heat'"):
         fitted.simulate(frame[["valve", "fixed"]])
+
+
+def test_the_missing_values_of_pandas_are_gaps():
+    frame = pd.DataFrame({"a": U, "b": noise(400)}, dtype="Float64").mask(lambda own: own > 0.95)
+    nullable, plain = (NARX(1, 1, n_support=0).fit(u, Y) for u in (frame, frame.astype(float)))
+    np.testing.assert_array_equal(nullable.free_run(frame, Y), plain.free_run(frame, Y))
 
 
 def test_units_do_not_matter(model):
@@ -292,6 +299,7 @@ def test_bad_settings_are_named(settings, complaint):
         (lambda _: NARX(1, 1).fit(U[1:], Y), "399 samples"),
         (lambda _: NARX(1, 1).fit(U, 1e200 * Y), "change their units"),
         (lambda _: NARX(1, 1).fit(1e-170 * U, Y), "change their units"),
+        (lambda _: NARX(1, 1).fit(pd.Series(U), pd.Series(Y).sort_values()), "different orders"),
         (lambda _: NARX(1, 1).fit(0 * U, Y), "input 1 never changes"),
         (lambda _: NARX(1, 1).fit(np.nan * U, Y), "only 0 training row"),
         (lambda model: model.predict(U, Y, 1.5), "whole number"),

@@ -62,3 +62,8 @@ def test_correlations_peak_at_the_delay():
     found = correlations(np.roll(u, 3), u, lags)
     assert lags[found.argmax()] == 3
     assert found.max() == pytest.approx(1, abs=0.02)
+
+
+def test_a_record_of_nothing_but_gaps_is_named():
+    with pytest.raises(DataError, match="too many gaps"):
+        determine_order(np.zeros(50), np.full(50, np.nan))

@@ -111,6 +111,8 @@ def test_operating_points_are_matched_by_name():
     table, y = locality_example(0)
     frame, points = pd.DataFrame(table, columns=list("abcd")), pd.DataFrame(LOCALITY_POINTS, columns=list("abcd"))
     assert LocalSelector(points[list("dcba")]).fit(frame, y).local_support_.tolist() == LOCALITY_TRUTH
+    for point in (points.iloc[1, ::-1], points.iloc[1, ::-1].to_dict()):
+        assert LocalSelector(point).fit(frame, y).points_.tolist() == LOCALITY_POINTS[1:]
     with pytest.raises(UsageError, match="lack the columns d"):
         LocalSelector(points[list("abc")]).fit(frame, y)
     with pytest.raises(UsageError, match="needs 4 values"):
@@ -173,3 +175,19 @@ def test_every_parameter_is_checked(kind, value):
     for name in kind().get_params().keys() - {"points"}:
         with pytest.raises(UsageError, match=name):
             kind(**{name: value}).fit(*locality_example(0, 30))
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+@pytest.mark.parametrize("kind", [*LOCAL, StepwiseSelector])
+def test_values_that_cannot_be_squared_are_refused(kind, unit):
+    table, y = locality_example(0, 100)
+    for scaled in ((unit * table, y), (table, unit * y)):
+        with pytest.raises(DataError, match="change their units"):
+            kind().fit(*scaled)
+
+
+def test_a_column_that_wakes_after_the_warm_up_is_named():
+    table, y = locality_example(0, 600)
+    table[:500, 2] = 0
+    with pytest.warns(UserWarning, match="column 2 has no scale"):
+        RecursiveSelector().fit(table, y)

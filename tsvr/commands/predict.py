@@ -70,6 +70,8 @@ def command(
         raise UsageError(f"the model has {len(own_inputs)} input(s): {', '.join(own_inputs)}")
     has_output = bool(output or steps or own_output.lower() in map(str.lower, table.names))
     names = [table.find(output or own_output), *names] if has_output else names
+    if len(set(names)) < len(names):
+        raise UsageError(f"{names[0]!r} is the output, and cannot be an input too; name the output with --output")
     clock = find_clock(table, names, time, time_format)
     clock.check_step(source, model.model_.time_step, "the training data")
     values = records.numbers(table, names)
