@@ -100,8 +100,8 @@ class Connection:
             client, futures = self.wait(), []
             try:
                 for call in calls[len(outcomes) :]:
-                    # The scheduler keeps a record for ever of each prefix, the part of a key before its first dash.
-                    futures.append(client.submit(remote.thin, remote.identity(), call, key=f"thin-{uuid.uuid4().hex}"))
+                    # The scheduler remembers each group of tasks, and a key that is not a tuple is its own group.
+                    futures.append(client.submit(remote.thin, remote.identity(), call, key=("thin", uuid.uuid4().hex)))
                 outcomes.extend(self._outcome(client, future) for future in futures)
             except ClusterError:
                 raise

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import pickle
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,10 @@ def thin(driver: str, call: bytes) -> tuple[Any, Exception | None]:
     refuse_other(driver, identity())  # also here, for workers that join later
     function, item = pickle.loads(call)
     _use_one_thread()
+    return attempt(function, item)
+
+
+def attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, Exception | None]:
     try:
         return function(item), None
     except Exception as error:

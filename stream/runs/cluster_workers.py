@@ -8,6 +8,7 @@ import threading
 import time
 from typing import Any
 
+from stream.cluster.bundles import Bundler
 from stream.cluster.connection import Connection
 from stream.feeds.sources import is_url, look_at
 from stream.isolation.pool import Pool
@@ -17,7 +18,7 @@ from thinning.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_IN_FLIGHT_PER_CORE = 3  # one running, one queued on the worker, and one on its way there or back
+_IN_FLIGHT_PER_CORE = 3  # tasks: one running, one queued on the worker, and one on its way there or back
 _MAX_IN_FLIGHT = 2048
 _LOOK_AGAIN = 300.0  # seconds; a network file system may be slow to show a new file
 _pool_lock = threading.Lock()
@@ -31,11 +32,25 @@ class ClusterWorkers:
         # A child that waits for the cluster uses memory and no core.
         self._children = threading.Semaphore(4 * children)
         self._unseen_until = math.inf if shared_files is False else 0.0
-        self.expect, self.hurry = connection.expect, connection.hurry
+        self._bundler, self._backlog = Bundler(connection.call), 0
+        self.hurry = connection.hurry
+
+    def expect(self, backlog: int) -> None:
+        self._backlog = backlog
+        self._connection.expect(backlog)
 
     @property
     def capacity(self) -> int:
-        return min(_IN_FLIGHT_PER_CORE * max(self._connection.workers, 1), _MAX_IN_FLIGHT)
+        return min(self._slots * self._bundle_size, _MAX_IN_FLIGHT)
+
+    @property
+    def _slots(self) -> int:
+        return _IN_FLIGHT_PER_CORE * max(self._connection.workers, 1)
+
+    @property
+    def _bundle_size(self) -> int:
+        """Granules share a task only while there are enough to keep every core busy."""
+        return max(1, min(self._bundler.worthwhile, min(self._backlog, _MAX_IN_FLIGHT) // self._slots))
 
     def run(self, task: GranuleTask | WindowTask) -> Any:
         self._connection.wait()
@@ -43,9 +58,9 @@ class ClusterWorkers:
         if time.monotonic() >= self._unseen_until:
             try:
                 with contextlib.suppress(LargeError):
-                    return self._connection.call(_run_on_worker, task.sharing(cores, "worker"))
+                    return self._bundler.call(_run_on_worker, task.sharing(cores, "worker"), self._bundle_size)
             except UnseenError:
-                unseen = True
+                unseen, self._bundler.worthwhile = True, 1  # a refusal is quick, and says nothing of the work
         with self._children:
             result = self._pool.run(task.sharing(cores, "driver"), task.settings.feed.timeout, self._connection)
         if unseen and self._shared is None:
