@@ -38,9 +38,10 @@ from stream.windows.assembly import assemble
 from stream.windows.calendar import Calendar, time_label
 from stream.windows.pieces import Piece
 from stream.writers.formats import check_writable, write_in_place
-from thinning.observations import DIMENSION, value_names
+from thinning.observations import DIMENSION, category_names, value_names
 
 _MAX_SERIES_NAME = 120
+_MAX_WINDOWS = 10_000  # of one granule or chunk
 
 
 def perform(task: GranuleTask | WindowTask, parent: Parent) -> Thinned | Assembled:
@@ -165,14 +166,19 @@ def _middle(rows: xr.Dataset) -> float | None:
 def _window_ends(calendar: Calendar, *datasets: xr.Dataset) -> tuple[int, ...]:
     moments = np.concatenate([pd.unique(dataset.variables["time"].values) for dataset in datasets])
     whole = moments.astype("datetime64[s]")
-    return tuple(calendar.ends_holding(pd.unique(whole.astype(np.int64) + (moments > whole)).tolist()))
+    ends = calendar.ends_holding(pd.unique(whole.astype(np.int64) + (moments > whole)).tolist())
+    if len(ends) > _MAX_WINDOWS:
+        raise DataError(f"its times fall into {len(ends):,} windows, and the limit is {_MAX_WINDOWS:,}")
+    return tuple(ends)
 
 
 def _series(observations: xr.Dataset) -> str:
-    """Granules of one series share their windows. A format that can hold anything is told apart by its variables."""
+    """Granules of one series share their windows. A format that can hold anything is told apart by its columns."""
     words = [observations.attrs.get("product"), observations.attrs.get("platform")]
     if words[0] in (GENERIC, "ioda"):
-        words += sorted(value_names(observations))
+        for value in sorted(value_names(observations)):
+            words += [value, observations[value].attrs.get("units")]
+        words += ["pressure" * ("pressure" in observations.variables), *sorted(category_names(observations))]
     name = "_".join(re.sub(r"[\W_]+", "-", str(word).lower()).strip("-") for word in words if word).encode()
     if len(name) > _MAX_SERIES_NAME:
         name = name[:_MAX_SERIES_NAME] + b"-" + hashlib.sha256(name).hexdigest()[:8].encode()

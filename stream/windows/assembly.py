@@ -24,8 +24,9 @@ def assemble(pieces: Sequence[Piece], begin: int, end: int, settings: Settings) 
     for number, piece in enumerate(pieces):
         time = piece.rows["time"].values
         wanted = (time > np.datetime64(begin, "s")) & (time <= np.datetime64(end, "s"))
-        for earlier in (other.coverage for other in pieces[:number] if other.coverage.meets(piece.coverage)):
-            wanted &= False if earlier.contains(piece.coverage) else ~earlier.holds(piece.rows)
+        for earlier in (other.coverage for other in pieces[:number]):
+            if earlier.repeats(piece.coverage, same_platform="platform" in piece.rows.attrs):
+                wanted &= False if earlier.contains(piece.coverage) else ~earlier.holds(piece.rows)
         if wanted.any():
             shares.append(piece.rows.isel({DIMENSION: wanted}))
 

@@ -13,6 +13,9 @@ _LONGEST_PAUSE = np.timedelta64(60, "s")
 _MAX_STRETCHES = 200
 _TILE_STEPS = 4  # the edge of a tile in grid steps, so that a tile under the swath is seldom empty
 _FALLBACK_TILE_KM = 100.0
+_TILE_SECONDS = 300  # so that a long granule covers a place only when it passed over
+_MIN_FINGERPRINTS = 4096
+_FINGERPRINT_EVERY = 16  # observations, of a granule that has more
 
 
 def stretches(time: np.ndarray) -> np.ndarray:
@@ -39,29 +42,41 @@ def coverage_attributes(time: np.ndarray) -> dict[str, str]:
 
 
 class Coverage(NamedTuple):
-    """Stretches of time, and tiles of space: regional cuts of one orbit share their times but not their data."""
+    """Stretches of time, and tiles: regional cuts of one orbit share their times but not their data."""
 
     stretches: np.ndarray
     tiles: np.ndarray
     tile_km: float
     layer_hpa: float
+    fingerprints: np.ndarray
 
     @classmethod
     def of(cls, observations: xr.Dataset, grid_step_km: float, layer_hpa: float) -> Self:
         tile_km = _TILE_STEPS * grid_step_km if 0 < grid_step_km < np.inf else _FALLBACK_TILE_KM
         tiles = np.sort(pd.unique(_tiles(observations, tile_km, layer_hpa)))
-        return cls(stretches(observations["time"].values), tiles, tile_km, layer_hpa)
+        return cls(stretches(observations["time"].values), tiles, tile_km, layer_hpa, _fingerprints(observations))
 
-    def meets(self, other: Self) -> bool:
-        """A quick test that most pairs of granules fail: whether each begins before the other ends."""
-        mine, theirs = self.stretches, other.stretches
-        return bool(len(mine) and len(theirs) and mine[0, 0] <= theirs[-1, 1] and theirs[0, 0] <= mine[-1, 1])
+    def repeats(self, other: Self, *, same_platform: bool) -> bool:
+        """Whether two granules hold some of the same data, and are not neighbours or from different instruments.
+
+        They do if they share an observation. Reprocessing can move every one, so for a platform that is known it is
+        enough that they have one grid step and mostly the same tiles.
+        """
+        if not self._meets(other):
+            return False
+        if _shared(self.fingerprints, other.fingerprints):
+            return True
+        smaller = min(len(self.tiles), len(other.tiles))
+        return same_platform and self.tile_km == other.tile_km and 2 * _shared(self.tiles, other.tiles) > smaller
 
     def holds(self, rows: xr.Dataset) -> np.ndarray:
         """Which of the rows repeat what is covered."""
         held = self._during(rows["time"].values)
         if held.any():
-            held[held] = np.isin(_tiles(rows.isel({DIMENSION: held}), self.tile_km, self.layer_hpa), self.tiles)
+            during = rows.isel({DIMENSION: held})
+            # The time of a mean may lie just outside the tiles of its observations.
+            near = [_tiles(during, self.tile_km, self.layer_hpa, shift) for shift in (-1, 0, 1)]
+            held[held] = np.isin(near, self.tiles).any(axis=0)
         return held
 
     def contains(self, other: Self) -> bool:
@@ -72,6 +87,11 @@ class Coverage(NamedTuple):
             and np.isin(other.tiles, self.tiles).all()
         )
 
+    def _meets(self, other: Self) -> bool:
+        """A quick test that most pairs of granules fail: whether each begins before the other ends."""
+        mine, theirs = self.stretches, other.stretches
+        return bool(len(mine) and len(theirs) and mine[0, 0] <= theirs[-1, 1] and theirs[0, 0] <= mine[-1, 1])
+
     def _during(self, first: np.ndarray, last: np.ndarray | None = None) -> np.ndarray:
         if not len(self.stretches):
             return np.zeros(len(first), bool)
@@ -79,12 +99,32 @@ class Coverage(NamedTuple):
         return (stretch >= 0) & ((first if last is None else last) <= self.stretches[stretch, 1])
 
 
-def _tiles(rows: xr.Dataset, tile_km: float, layer_hpa: float) -> np.ndarray:
-    """A hash of each row's cube in space, its layer and its categories."""
+def _tiles(rows: xr.Dataset, tile_km: float, layer_hpa: float, shift: int = 0) -> np.ndarray:
+    """A hash of each row's cube in space, its span of time (moved by `shift` spans), its layer and its categories."""
     from thinning.geometry import to_xyz
 
     keys = list(np.floor(to_xyz(rows["lat"].values, rows["lon"].values) / tile_km).astype(np.int64).T)
+    keys.append(_seconds(rows) // _TILE_SECONDS + shift)
     if "pressure" in rows.variables:
         keys.append(np.nan_to_num(rows["pressure"].values // (100 * layer_hpa)).astype(np.int64))
     keys += [rows[name].values for name in category_names(rows)]
+    return _hashed(keys)
+
+
+def _fingerprints(rows: xr.Dataset) -> np.ndarray:
+    """The lowest hashes of time and position: a sample in which two granules choose the same of what they share."""
+    lat, lon = (np.rint(rows[name].values.astype(float) * 1e4).astype(np.int64) for name in ("lat", "lon"))
+    hashes = np.sort(_hashed([_seconds(rows), lat, lon % 3_600_000]))
+    return np.unique(hashes[: max(_MIN_FINGERPRINTS, len(hashes) // _FINGERPRINT_EVERY)])
+
+
+def _seconds(rows: xr.Dataset) -> np.ndarray:
+    return rows["time"].values.astype("datetime64[s]").view(np.int64)
+
+
+def _hashed(keys: list[np.ndarray]) -> np.ndarray:
     return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(keys))), index=False).to_numpy()
+
+
+def _shared(mine: np.ndarray, theirs: np.ndarray) -> int:
+    return len(np.intersect1d(mine, theirs, assume_unique=True))

@@ -9,10 +9,13 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 import stream
+import thinning
 from benchmarks.rig import contents, published
 from kernelcore.errors import UsageError
 from stream.settings.durations import to_seconds
+from stream.windows.assembly import assemble
 from stream.windows.calendar import Calendar
+from stream.windows.pieces import Piece
 from tests.stream.runs.conftest import configured, deliver
 from thinning.geometry import to_xyz
 
@@ -113,6 +116,73 @@ def test_an_overlap_is_taken_once_and_other_regions_of_the_same_time_are_not_los
     stream.write(whole.isel(obs=left), feed / "left.nc")
     stream.write(whole.isel(obs=~left), feed / "right.nc")
     assert counted("side by side") == whole.sizes["obs"]
+
+
+def counted_together(*granules):
+    """How many observations a window of these granules stands for."""
+    settings = thinning.Settings()
+    pieces = [Piece.of(rows, thinning.thin(rows, settings)) for rows in granules]
+    return int(assemble(pieces, 0, 2**32, settings)["count"].sum())
+
+
+@pytest.fixture
+def rows():
+    return stream.simulate(start="2020-01-01", duration="6min", grid_step=50)
+
+
+def test_two_unnamed_satellites_over_one_place_lose_nothing_and_a_repeat_still_counts_once(rows):
+    del rows.attrs["platform"]
+    size = rows.sizes["obs"]
+    assert counted_together(rows, rows.assign_coords(lat=rows["lat"] + 0.1)) == 2 * size
+    assert counted_together(rows, rows.isel(obs=slice(40, 90))) == size
+
+
+def test_two_instruments_of_one_platform_lose_nothing_and_a_relocated_repeat_counts_once(rows):
+    moved = rows.assign_coords(lat=rows["lat"] + 0.01)
+    assert counted_together(rows, moved.assign_attrs(grid_step_km=60.0)) == 2 * rows.sizes["obs"]
+    assert counted_together(rows, moved) == pytest.approx(rows.sizes["obs"], rel=0.03)
+
+
+def test_regions_that_touch_lose_nothing_at_their_edge(rows):
+    north = (rows["lat"] > rows["lat"].median()).values
+    rows["time"].values[:] = rows["time"].values[0]
+    assert counted_together(rows.isel(obs=north), rows.isel(obs=~north)) == rows.sizes["obs"]
+
+
+def test_a_place_is_covered_only_when_the_granule_was_there(rows):
+    long = stream.simulate(start="2020-01-01", duration="60min", grid_step=100)
+    later = rows.assign_coords(time=rows["time"] + np.timedelta64(45, "m"))
+    overlapping = xr.concat([long.isel(obs=slice(300)), later], "obs")
+    assert counted_together(long, overlapping) == pytest.approx(long.sizes["obs"] + later.sizes["obs"], rel=0.02)
+
+
+def test_tables_share_a_window_only_if_their_units_and_layers_agree(feed, output):
+    def table(name, lon, units="K", **more):
+        place = {
+            "lat": np.linspace(0, 9, 40),
+            "lon": np.full(40, lon),
+            "time": np.full(40, np.datetime64("2020-01-01")),
+        }
+        columns = {key: ("obs", values) for key, values in (place | more).items()}
+        stream.write(xr.Dataset({"sst": ("obs", np.arange(40.0), {"units": units})}, columns), feed / name)
+
+    table("a.nc", 10.0)
+    table("b.nc", 20.0)
+    table("celsius.nc", 30.0, "degC")
+    table("aloft.nc", 40.0, pressure=np.full(40, 50_000.0))
+    stream.replay(feed, output, configured(windows_length="1h"))
+    found = [(window["sst"].units, "pressure" in window.coords, window["count"].sum()) for window in windows(output)]
+    assert sorted(found) == [("K", False, 80), ("K", True, 40), ("degC", False, 40)]
+
+
+def test_a_granule_of_scattered_times_fails_and_makes_no_windows(feed, output):
+    def scatter(rows):
+        return rows.assign_coords(time=rows["time"] + np.arange(rows.sizes["obs"]) * np.timedelta64(30, "D"))
+
+    swath(feed / "garbled.nc", change=scatter)
+    done = stream.replay(feed, output, configured(windows_length="6h", windows_step="3min"))
+    assert "windows, and the limit is" in done.failed.popitem()[1]
+    assert not done.windows
 
 
 def test_two_passes_over_one_spot_and_two_platforms_stay_apart(feed, output):
