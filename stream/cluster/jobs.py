@@ -92,11 +92,15 @@ def driver_script(settings: JobSettings, command: Sequence[str]) -> str:
     if settings.system == "local":
         raise UsageError("the local job runner has no queue to submit to; use tsvr replay")
     options = _job_options(settings, 1, settings.driver_walltime, "tsvr-replay")
-    try:
-        job = _batch_class(settings, "Job")(name="tsvr-replay", **options)
-    except ValueError as error:
-        raise UsageError(f"cluster.jobs: {error}") from None
-    lines = [job.shebang, job.job_header, *settings.prologue, f"cd {shlex.quote(str(Path.cwd()))} || exit"]
+    # dask-jobqueue makes the log folder when it is only asked for a header, so it is given a stand-in.
+    with tempfile.TemporaryDirectory() as stand_in:
+        logs = options.pop("log_directory")
+        try:
+            job = _batch_class(settings, "Job")(name="tsvr-replay", log_directory=logs and stand_in, **options)
+        except ValueError as error:
+            raise UsageError(f"cluster.jobs: {error}") from None
+    header = job.job_header.replace(stand_in, logs or "")
+    lines = [job.shebang, header, *settings.prologue, f"cd {shlex.quote(str(Path.cwd()))} || exit"]
     return "\n".join([*lines, f"exec {shlex.join(command)}", ""])
 
 
@@ -104,6 +108,8 @@ def submit(settings: JobSettings, script: str) -> str:
     """Returns what the batch system says, which names the job."""
     job_class = _batch_class(settings, "Job")
     _refuse_missing(job_class)
+    if settings.log_dir:
+        _log_folder(settings).mkdir(parents=True, exist_ok=True)
     answer = subprocess.run(shlex.split(job_class.submit_command), input=script, capture_output=True, text=True)
     if answer.returncode:
         raise ClusterError(f"the batch system refused the job: {_last_line(answer.stderr or answer.stdout)}")

@@ -18,7 +18,7 @@ from benchmarks.rig import DaskProcesses, are_gone, contents, free_port, publish
 from kernelcore.errors import UsageError
 from stream.cluster.connection import Connection
 from stream.cluster.errors import ClusterError
-from stream.cluster.jobs import driver_script
+from stream.cluster.jobs import driver_script, submit
 from stream.settings.cluster import ClusterSettings, JobSettings
 from tests.stream.runs.conftest import configured, deliver
 
@@ -203,11 +203,22 @@ def test_the_drivers_job_script_keeps_its_words_as_they_are(system, directive):
     assert subprocess.run("sh", input=script, capture_output=True, text=True).stdout == f"first\n{word}\n"
 
 
-def test_submit_prints_the_replay_that_it_would_send(tsvr, output):
+def test_submit_prints_the_replay_that_it_would_send(tsvr, output, tmp_path):
     words = ["archive/*.nc", "-o", str(output), "--config", str(Path(__file__).parents[3] / "config/slurm.toml")]
+    words += ["--set", f"cluster.jobs.log_dir={tmp_path / 'logs'}"]
     script = tsvr("submit", "--dry-run", *words).stdout
+    assert f"#SBATCH -o {tmp_path / 'logs'}/" in script
+    assert not (tmp_path / "logs").exists()
     assert shlex.split(script.splitlines()[-1]) == ["exec", sys.executable, "-P", "-m", "tsvr", "replay", *words]
     assert not output.exists()
+
+
+def test_submitting_makes_the_log_folder_and_hands_over_the_script(tmp_path, monkeypatch):
+    (tmp_path / "sbatch").write_text("#!/bin/sh\nread line; echo $line\n")
+    (tmp_path / "sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert submit(JobSettings(system="slurm", log_dir=str(tmp_path / "logs")), "job\n") == "job"
+    assert (tmp_path / "logs").is_dir()
 
 
 def test_one_place_to_run():
