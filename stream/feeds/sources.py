@@ -15,6 +15,8 @@ from stream.settings.feed import FeedSettings
 
 # The names under which senders build a file before they rename it.
 _UNFINISHED = (".*", "*.tmp", "*.part")
+# A state folder may lie inside a feed, and each attempt at its ledger would change the ledger.
+_LEDGERS = ("ledger-*.sqlite", "ledger-*.sqlite-journal")
 _CHECKSUMS = ("*.md5", "*.sha1", "*.sha256", "*.sha512")
 _SIDE_FILES = (
     *_CHECKSUMS,
@@ -95,7 +97,7 @@ class Lister:
         self._own = tuple(f"{folder}/" for folder in own_folders)
         self._included = _matcher(settings.include or ("*",))
         unwanted = settings.exclude if settings.include else (*settings.exclude, *_SIDE_FILES)
-        self._excluded = _matcher((*_UNFINISHED, *unwanted))
+        self._excluded = _matcher((*_UNFINISHED, *_LEDGERS, *unwanted))
 
     def is_own(self, path: str) -> bool:
         return not is_url(path) and f"{os.path.realpath(path)}/".startswith(self._own)

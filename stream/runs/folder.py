@@ -20,6 +20,7 @@ FORMAT_VERSION = 1  # of everything in the state folder: this record, the ledger
 GRANULES, WINDOWS, STATE, PIECES = "granules", "windows", ".tsvr", ".tsvr/pieces"
 RECORD = f"{STATE}/folder.json"
 LOCK = f"{STATE}/lock"
+_TEMPORARY = f".*.{'[0-9a-f]' * 12}.tmp"  # as `temporary_path` names them, and not those of whoever takes the output
 
 
 def own_folders(root: Path) -> list[Path]:
@@ -33,16 +34,18 @@ def template(root: Path, series: str) -> Path:
 
 def read_record(root: Path) -> dict[str, Any] | None:
     """The settings of the folder and the place of its ledger, or None if it is new."""
+    record = None
     try:
-        record = json.loads((root / RECORD).read_bytes())
-        version = record["format_version"]
+        with contextlib.suppress(ValueError):
+            record = json.loads((root / RECORD).read_bytes())
     except FileNotFoundError:
         return None
-    except (ValueError, LookupError, TypeError):
-        raise DataError(f"{root / RECORD} is damaged; restore it, or name another output folder") from None
-    if version > FORMAT_VERSION:
-        raise DataError(f"{root} was written by a newer tsvr (format {version}); upgrade to use it")
-    return record
+    match record:
+        case {"format_version": int(version)} if version > FORMAT_VERSION:
+            raise DataError(f"{root} was written by a newer tsvr (format {version}); upgrade to use it")
+        case {"format_version": int(), "ledger": str(), "settings": dict()}:
+            return record
+    raise DataError(f"{root / RECORD} is damaged; restore it, or name another output folder")
 
 
 def write_record(root: Path, record: dict[str, Any]) -> None:
@@ -105,7 +108,7 @@ def is_in_use(root: Path) -> bool | None:
 def sweep(root: Path, older_than: float = 0.0) -> None:
     """Remove the temporary files of workers that were killed."""
     for name in (GRANULES, WINDOWS, PIECES):
-        for path in (root / name).glob(".*.tmp"):
+        for path in (root / name).glob(_TEMPORARY):
             with contextlib.suppress(OSError):
                 if not older_than or path.stat().st_mtime < time.time() - older_than:
                     path.unlink()

@@ -36,5 +36,5 @@ def command(
     # Unbuffered, because Python cannot exit while a thread is blocked on the lock of a buffered stdin.
     source = map(os.fsdecode, os.fdopen(0, "rb", buffering=0, closefd=False)) if feed == "-" else feed
     tally = watch(source, output, settings, stop=stop)
-    if tally.events["failed"] and not stop.is_set():
+    if (tally.events["failed"] or tally.window_failures) and not stop.is_set():
         raise typer.Exit(1)

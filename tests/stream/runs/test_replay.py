@@ -16,6 +16,7 @@ import stream
 import thinning
 from benchmarks.rig import contents, free_port, published, running, wait_until
 from kernelcore.errors import DataError, UsageError
+from stream.publish import temporary_path
 from stream.runs.ledger import Ledger
 from tests.stream.runs.conftest import configured, deliver, watching
 
@@ -167,6 +168,24 @@ def test_state_of_format_1_is_taken_up_and_a_newer_one_refused(output, granules)
     record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
     with pytest.raises(DataError, match="newer tsvr"):
         stream.status(output)
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format_version": "1"}', '{"format_version": 1}'])
+def test_a_damaged_record_is_said_to_be(output, text):
+    (output / ".tsvr").mkdir(parents=True)
+    (output / ".tsvr/folder.json").write_text(text)
+    with pytest.raises(DataError, match="is damaged"):
+        stream.status(output)
+
+
+def test_a_ledger_in_the_feed_is_no_input_and_only_our_own_temporaries_are_swept(granules, feed, output):
+    deliver(granules[0], feed / "a.nc")
+    stream.replay(feed, output, configured(feed_state_dir=str(feed)))
+    ours, theirs = temporary_path(output / "granules/part"), output / "granules/.a.nc.tmp"
+    ours.touch()
+    theirs.touch()
+    assert stream.replay(feed, output).inputs == 1
+    assert (ours.exists(), theirs.exists()) == (False, True)
 
 
 def test_speed_paces_chunks_by_observation_time_and_jumps_long_gaps(granules, tmp_path, output):
