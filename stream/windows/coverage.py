@@ -54,7 +54,9 @@ class Coverage(NamedTuple):
     def of(cls, observations: xr.Dataset, grid_step_km: float, layer_hpa: float) -> Self:
         tile_km = _TILE_STEPS * grid_step_km if 0 < grid_step_km < np.inf else _FALLBACK_TILE_KM
         tiles = np.sort(pd.unique(_tiles(observations, tile_km, layer_hpa)))
-        return cls(stretches(observations["time"].values), tiles, tile_km, layer_hpa, _fingerprints(observations))
+        return cls(
+            stretches(observations["time"].values), tiles, tile_km, layer_hpa, _fingerprints(observations, layer_hpa)
+        )
 
     def repeats(self, other: Self, *, same_platform: bool) -> bool:
         """Whether two granules hold some of the same data, and are not neighbours or from different instruments.
@@ -100,21 +102,18 @@ class Coverage(NamedTuple):
 
 
 def _tiles(rows: xr.Dataset, tile_km: float, layer_hpa: float, shift: int = 0) -> np.ndarray:
-    """A hash of each row's cube in space, its span of time (moved by `shift` spans), its layer and its categories."""
+    """A hash of each row's cube in space and its span of time, moved by `shift` spans."""
     from thinning.geometry import to_xyz
 
     keys = list(np.floor(to_xyz(rows["lat"].values, rows["lon"].values) / tile_km).astype(np.int64).T)
     keys.append(_seconds(rows) // _TILE_SECONDS + shift)
-    if "pressure" in rows.variables:
-        keys.append(np.nan_to_num(rows["pressure"].values // (100 * layer_hpa)).astype(np.int64))
-    keys += [rows[name].values for name in category_names(rows)]
-    return _hashed(keys)
+    return _hashed(keys, rows, layer_hpa)
 
 
-def _fingerprints(rows: xr.Dataset) -> np.ndarray:
+def _fingerprints(rows: xr.Dataset, layer_hpa: float) -> np.ndarray:
     """The lowest hashes of time and position: a sample in which two granules choose the same of what they share."""
     lat, lon = (np.rint(rows[name].values.astype(float) * 1e4).astype(np.int64) for name in ("lat", "lon"))
-    hashes = np.sort(_hashed([_seconds(rows), lat, lon % 3_600_000]))
+    hashes = np.sort(_hashed([_seconds(rows), lat, lon % 3_600_000], rows, layer_hpa))
     return np.unique(hashes[: max(_MIN_FINGERPRINTS, len(hashes) // _FINGERPRINT_EVERY)])
 
 
@@ -122,7 +121,11 @@ def _seconds(rows: xr.Dataset) -> np.ndarray:
     return rows["time"].values.astype("datetime64[s]").view(np.int64)
 
 
-def _hashed(keys: list[np.ndarray]) -> np.ndarray:
+def _hashed(keys: list[np.ndarray], rows: xr.Dataset, layer_hpa: float) -> np.ndarray:
+    """A hash of each row's keys, its layer and its categories."""
+    keys = [*keys, *(rows[name].values for name in category_names(rows))]
+    if "pressure" in rows.variables:
+        keys.append(np.nan_to_num(rows["pressure"].values // (100 * layer_hpa)).astype(np.int64))
     return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(keys))), index=False).to_numpy()
 
 

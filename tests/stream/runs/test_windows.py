@@ -149,6 +149,15 @@ def test_regions_that_touch_lose_nothing_at_their_edge(rows):
     assert counted_together(rows.isel(obs=north), rows.isel(obs=~north)) == rows.sizes["obs"]
 
 
+def test_one_position_at_two_heights_does_not_make_neighbours_overlap(rows):
+    rows["time"].values[:] = rows["time"].values[0]
+    rows = rows.assign_coords(pressure=("obs", np.full(rows.sizes["obs"], 85_000.0)))
+    north = (rows["lat"] > rows["lat"].median()).values
+    aloft = rows.isel(obs=np.flatnonzero(north)[:1]).assign_coords(pressure=("obs", [20_000.0]))
+    south = xr.concat([rows.isel(obs=~north), aloft], "obs")
+    assert counted_together(rows.isel(obs=north), south) == rows.sizes["obs"] + 1
+
+
 def test_a_place_is_covered_only_when_the_granule_was_there(rows):
     long = stream.simulate(start="2020-01-01", duration="60min", grid_step=100)
     later = rows.assign_coords(time=rows["time"] + np.timedelta64(45, "m"))
