@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelcore.errors import DataError, UsageError
 from stream.feeds.sources import Lister, Source, normalise
-from stream.runs import folder
 from stream.runs.driver import Driver
 from stream.runs.granule_book import Entry
+from stream.runs.inputs import list_archive, open_lister
 from stream.runs.tally import Tally
 from stream.runs.tasks import Thinned
 from stream.settings import Settings
@@ -95,25 +94,6 @@ def replay(
         tally.stopped = stop.is_set()
     tally.unfinished = driver.backlog
     return tally
-
-
-def open_lister(output: str | Path, settings: Settings) -> Lister:
-    if "://" in str(output):
-        raise UsageError(f"{output}: output goes to local folders only")
-    if settings.feed.chunk and settings.output.all_rows:
-        raise UsageError("all_rows and chunk exclude each other, since a rejected row may have no time to cut by")
-    return Lister(settings.feed, folder.own_folders(Path(output)))
-
-
-def list_archive(places: list[str], lister: Lister) -> list[Source]:
-    """In the order in which the places were named, and within each in the order of the paths."""
-    sources: dict[str, Source] = {}
-    for place in places:
-        lister.refuse_own(place)
-        if not (found := sorted(lister.list(place))):
-            raise DataError(f"{place}: no granules there")
-        sources |= {source.path: source for source in found}
-    return list(sources.values())
 
 
 def _still_there(lister: Lister, place: str) -> list[Source]:

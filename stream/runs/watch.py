@@ -14,7 +14,7 @@ from stream.feeds.arrivals import Arrivals
 from stream.feeds.sources import Lister, Source, is_url, look_at, normalise
 from stream.runs import folder
 from stream.runs.driver import Driver
-from stream.runs.replay import open_lister
+from stream.runs.inputs import open_lister
 from stream.runs.tally import Tally
 from stream.settings import Settings
 

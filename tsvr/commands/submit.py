@@ -26,7 +26,7 @@ def command(
         raise UsageError("name the batch system in a [cluster.jobs] table, as config/slurm.toml does")
     from stream.cluster.jobs import driver_script, submit
     from stream.feeds.sources import normalise
-    from stream.runs.replay import list_archive, open_lister
+    from stream.runs.inputs import list_archive, open_lister
 
     words = [word for word in sys.argv[sys.argv.index("submit") + 1 :] if word != "--dry-run"]
     script = driver_script(jobs, [sys.executable, "-P", "-m", "tsvr", "replay", *words])

@@ -1,0 +1,27 @@
+"""Checking and listing what a run is given, before anything is written."""
+
+from pathlib import Path
+
+from kernelcore.errors import DataError, UsageError
+from stream.feeds.sources import Lister, Source
+from stream.runs import folder
+from stream.settings import Settings
+
+
+def open_lister(output: str | Path, settings: Settings) -> Lister:
+    if "://" in str(output):
+        raise UsageError(f"{output}: output goes to local folders only")
+    if settings.feed.chunk and settings.output.all_rows:
+        raise UsageError("all_rows and chunk exclude each other, since a rejected row may have no time to cut by")
+    return Lister(settings.feed, folder.own_folders(Path(output)))
+
+
+def list_archive(places: list[str], lister: Lister) -> list[Source]:
+    """In the order in which the places were named, and within each in the order of the paths."""
+    sources: dict[str, Source] = {}
+    for place in places:
+        lister.refuse_own(place)
+        if not (found := sorted(lister.list(place))):
+            raise DataError(f"{place}: no granules there")
+        sources |= {source.path: source for source in found}
+    return list(sources.values())
