@@ -9,7 +9,11 @@ _NEARBY_TRIES = 40
 
 
 def try_lengths(
-    count_at: Callable[[float], int], wanted: int, guess: float, bounds: tuple[float, float] = KILOMETRES
+    count_at: Callable[[float], int],
+    wanted: int,
+    guess: float,
+    bounds: tuple[float, float] = KILOMETRES,
+    slack: float = CLOSE_ENOUGH,
 ) -> dict[float, int]:
     """The count at each length that was tried on the way to `wanted`.
 
@@ -22,7 +26,7 @@ def try_lengths(
     before = None
     while long - short > 1e-4:
         count = counts[math.exp(at)] = count_at(math.exp(at))
-        if abs(count - wanted) <= CLOSE_ENOUGH * wanted:
+        if abs(count - wanted) <= slack * wanted:
             break
         excess = math.log(count / wanted)
         if before:
@@ -35,10 +39,14 @@ def try_lengths(
 
 
 def best_length(
-    count_at: Callable[[float], int], wanted: int, guess: float, bounds: tuple[float, float] = KILOMETRES
+    count_at: Callable[[float], int],
+    wanted: int,
+    guess: float,
+    bounds: tuple[float, float] = KILOMETRES,
+    slack: float = CLOSE_ENOUGH,
 ) -> float:
     """The length whose count is nearest. Where the count jumps over `wanted`, it may come back to it close by."""
-    counts = try_lengths(count_at, wanted, guess, bounds)
+    counts = try_lengths(count_at, wanted, guess, bounds, slack)
 
     def miss(length: float) -> int:
         return abs(counts[length] - wanted)
@@ -46,7 +54,7 @@ def best_length(
     jump = min(counts, key=miss)
     if min(counts.values()) < wanted < max(counts.values()):
         for turn in range(1, _NEARBY_TRIES):
-            if miss(min(counts, key=miss)) <= max(1, 0.01 * wanted):
+            if miss(min(counts, key=miss)) <= max(1, max(slack, 0.01) * wanted):
                 break
             length = jump * 1.003 ** (turn * (-1) ** turn)
             counts[length] = count_at(length)

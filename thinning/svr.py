@@ -13,7 +13,7 @@ from kernelcore.smo import WORK_ROWS, minimise
 from thinning.batches import Batch, Rounds, cut_batches, patch_gram
 from thinning.cells import Cells, central_members, tessellate
 from thinning.lssvr.budget import asked_count
-from thinning.search import best_length
+from thinning.search import CLOSE_ENOUGH, best_length
 from thinning.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
 from thinning.survey import Survey
@@ -88,7 +88,9 @@ class EpsilonFit:
 
     def _search(self, rounds: Rounds, count: int) -> Trial:
         attempt = functools.lru_cache(2)(lambda epsilon: self._try(rounds, epsilon, 0.3))
-        return attempt(best_length(lambda epsilon: len(attempt(epsilon).kept), count, _FIRST_EPSILON, _EPSILONS))
+        # Every trial refits all cells, so two rows are not worth another one, where that is within the promised 2%.
+        slack = min(max(CLOSE_ENOUGH, 2 / count), 0.019)
+        return attempt(best_length(lambda eps: len(attempt(eps).kept), count, _FIRST_EPSILON, _EPSILONS, slack))
 
 
 def prepare(survey: Survey, settings: Settings) -> EpsilonFit:
