@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from stream.printing import printable
 from thinning.observations import DIMENSION, rejections, value_names
 
 Lines = list[tuple[str, str]]
@@ -32,7 +33,7 @@ def rejected(dataset: xr.Dataset) -> Lines:
 def as_text(lines: Lines) -> str:
     """In two columns. What a file says cannot steer the terminal."""
     rows = (f"{label:<10} {text}" for label, text in lines)
-    return "\n".join("".join(letter if letter.isprintable() else "?" for letter in row) for row in rows)
+    return "\n".join(map(printable, rows))
 
 
 def with_units(number: str, variable: xr.DataArray) -> str:

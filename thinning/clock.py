@@ -17,7 +17,7 @@ from thinning.settings import Settings
 
 
 def window_ms(settings: Settings) -> float:
-    return float(round(np.clip(settings.max_minutes_apart * 60_000, 1, 1e12)))
+    return float(round(min(max(settings.max_minutes_apart * 60_000, 1), 1e12)))
 
 
 def milliseconds(dataset: xr.Dataset, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -25,7 +25,7 @@ def milliseconds(dataset: xr.Dataset, rows: np.ndarray | slice = slice(None)) ->
     times = dataset.variables["time"].values if "time" in dataset.variables else np.array(0, "datetime64[ms]")
     if times.dtype.kind != "M":
         raise DataError(f"time must be datetime64, not {times.dtype}")
-    times = np.broadcast_to(times, dataset.variables["lat"].shape)[rows]
+    times = (times if times.ndim else np.broadcast_to(times, dataset.variables["lat"].shape))[rows]
     result = times.astype("datetime64[ms]").view(np.int64).astype(np.float64)
     result[np.isnat(times)] = np.nan
     return result

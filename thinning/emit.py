@@ -30,7 +30,7 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
     rows = points.rows[selection.kept]
     riders = {*observations.coords, *PLACE_COLUMNS, *category_names(observations)}
     taken = {
-        str(name): _column(column.values[rows], column.attrs) if column.dims else column.copy()
+        str(name): _column(column.values.take(rows), column.attrs) if column.dims else column.copy()
         for name, column in observations.variables.items()
         if column.dims in ((DIMENSION,), ()) and name != DIMENSION
     }

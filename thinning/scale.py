@@ -13,7 +13,7 @@ from thinning.settings import Settings
 NEIGHBOURS = 12
 NEARBY = 2.0  # grid steps
 MOSTLY_FLAT = 0.25  # the share of flat neighbourhoods that marks such a field
-_SAMPLE_SIZES = (96, 512)
+_SAMPLE_SIZES = (64, 512)
 # The 12th neighbour is 3 times as far as the 4th on a line, and at most about twice as far on a surface.
 _TRACK_RATIO = 2.6
 _UNLIKE = 10  # the ratio of spreads

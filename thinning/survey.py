@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from thinning.neighbours import Index, build_index
-from thinning.points import Points
+from thinning.points import Points, pad
 from thinning.scale import Sample, Scale, draw_sample, measure_scale, value_scales
 from thinning.settings import Settings
 from thinning.spikes import find_spikes
@@ -30,7 +30,7 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
     spikes = np.empty(0, np.int64)
     if settings.spikes or (settings.spikes is None and usual):
         spikes = find_spikes(points, index, sample, scale.step, scales, insist=bool(settings.spikes))
-    spike_places = points.take(spikes).places
+    spike_places = points.places.take(pad(spikes), axis=1)
     if len(spikes):
         renumbered = renumber_without(spikes, len(points))
         points = points.take(np.flatnonzero(renumbered >= 0))

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from kernelcore.errors import DataError, UsageError
+from tsvr.notes import note
 
 PANELS = {
     "One file": ("thin", "restore", "info", "compare", "plot", "simulate"),
@@ -44,5 +45,5 @@ def main() -> None:
     try:
         app(prog_name="tsvr")
     except (DataError, UsageError, OSError, MemoryError) as error:
-        print(f"tsvr: {str(error) or 'out of memory'}", file=sys.stderr)
+        note(str(error) or "out of memory")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,11 +1,13 @@
-"""What identify, predict and select print. Names from a file cannot steer the terminal."""
+"""What the commands print. Names from a file cannot steer the terminal."""
 
 import contextlib
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 
-from tsvr.runs import printable
+from stream.printing import printable
+
+COMPILING = "compiling the solvers, which takes up to a minute the first time"
 
 
 def report(lines: Iterable[str]) -> None:
@@ -22,7 +24,7 @@ def computing() -> Iterator[None]:
     from identification.expansion import is_compiled
 
     if not is_compiled():
-        note("compiling the solvers, which takes up to a minute the first time")
+        note(COMPILING)
     with warnings.catch_warnings(record=True) as caught:
         yield
     for message in dict.fromkeys(str(warning.message) for warning in caught):

@@ -4,6 +4,8 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
+from tsvr.notes import COMPILING, note
+
 
 @contextlib.contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
@@ -24,4 +26,4 @@ def announce_compiling() -> None:
     import thinning
 
     if not thinning.is_compiled():
-        print("tsvr: compiling the solvers, which takes up to a minute the first time", file=sys.stderr)
+        note(COMPILING)

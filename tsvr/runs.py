@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from stream.printing import printable
 from tsvr.options import ALL, Flag, Words
 
 Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder for granules/ and windows/.")]
@@ -81,11 +82,6 @@ def log_as_text() -> None:
             return printable(": ".join(["tsvr", record.getMessage(), *facts]))
 
     _log_to_standard_error(Plain(), logging.WARNING)
-
-
-def printable(text: str) -> str:
-    """A file's name may hold line breaks or a terminal's escape codes."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _log_to_standard_error(formatter: logging.Formatter, level: int) -> None:

@@ -14,6 +14,7 @@ from multiprocessing.connection import Pipe
 from typing import TYPE_CHECKING, Any
 
 from kernelcore.errors import DataError
+from stream.cluster.errors import ClusterError
 from stream.executors import ONE_THREAD
 from thinning.settings import Settings
 
@@ -66,7 +67,8 @@ class _Child:
                 log.warning(message[1])
         except (EOFError, ConnectionError):
             self.pipe.close()
-            raise ChildProcessError("could not start a process for it") from None
+            # No fault of the task, so a daemon pauses as it does for a cluster without workers.
+            raise ClusterError("could not start a child process, perhaps for lack of memory") from None
         if message[0] == "error":
             self.pipe.close()
             raise message[1]
@@ -78,7 +80,8 @@ class _Child:
             self.pipe.send(message)
             if self.pipe.poll(min(timeout + _GRACE, 1e6)):
                 return self.pipe.recv()
-            os.kill(self._pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
         if time.monotonic() - started >= timeout:
             raise DataError(f"hung, or took more than {timeout:g} s (feed.timeout)")
         raise ChildProcessError("its process crashed or was killed, perhaps for lack of memory")

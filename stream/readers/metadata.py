@@ -12,7 +12,16 @@ from stream.settings.profile import Profile
 
 # The producer's credit and terms go wherever the data go.
 _CREDIT = ("title", "source", "institution", "license", "acknowledgment", "acknowledgement", "references")
-_ADVICE = ("product", "platform", "grid_step_km", "spike_screen", "default_values", "height_m", "orbit_number")
+_ADVICE = (
+    "product",
+    "platform",
+    "sensor",
+    "grid_step_km",
+    "spike_screen",
+    "default_values",
+    "height_m",
+    "orbit_number",
+)
 
 
 def describe_granule(columns: Columns, recipe: Profile) -> dict[str, Any]:
@@ -22,6 +31,7 @@ def describe_granule(columns: Columns, recipe: Profile) -> dict[str, Any]:
     known = {
         "product": recipe.name,
         "platform": _platform(columns, recipe.platform or "platform", literal=recipe.platform),
+        "sensor": stated["sensor"] if isinstance(stated.get("sensor"), str) else None,
         "grid_step_km": _grid_step(columns, recipe.grid_step),
         "height_m": recipe.height,
         "spike_screen": None if recipe.spike_screen else 0,

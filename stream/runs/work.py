@@ -174,7 +174,7 @@ def _window_ends(calendar: Calendar, *datasets: xr.Dataset) -> tuple[int, ...]:
 
 def _series(observations: xr.Dataset) -> str:
     """Granules of one series share their windows. A format that can hold anything is told apart by its columns."""
-    words = [observations.attrs.get("product"), observations.attrs.get("platform")]
+    words = [observations.attrs.get(key) for key in ("product", "platform", "sensor")]
     if words[0] in (GENERIC, "ioda"):
         for value in sorted(value_names(observations)):
             words += [value, observations[value].attrs.get("units")]

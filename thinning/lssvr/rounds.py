@@ -21,7 +21,7 @@ from thinning.survey import Survey
 
 _LENGTH = 2.0  # of the kernel, in mean spacings of the kept points
 _KEPT_PER_CELL = 11.2
-_CELL_SIZES = (24, 256)
+_SMALLEST_CELL, _LARGEST_CELL = 24, 256
 _POOL_BELOW, _POOL_TO = 0.04, 0.08  # shares kept
 _PRIORITY_BONUS = 0.15  # the best priority wins against a gain that is this much larger
 _PRICED_CELLS = 24
@@ -75,17 +75,17 @@ class SparseFit:
 
     def _collect_offers(self, rounds: Rounds) -> tuple[np.ndarray, np.ndarray]:
         """Round one. A few cells give the price roughly, which tells the others how deep to go."""
-        depth, floor = min(1.0, 3.5 * self.share), 0.0
+        depth, floor, count = min(1.0, 3.5 * self.share), 0.0, max(self.budget.count, round(self._wanted))
         stride = len(self.cells.seeds) // _PRICED_CELLS
         if stride > 2:
             stride = min(stride, 32)
             some: list[tuple] = [
-                (*job, np.arange(stride // 2, len(job[0].own), stride), 0.0, depth) for job in self._jobs
+                (*job, np.arange(stride // 2, len(job[0].own), stride), 0.0, depth, count) for job in self._jobs
             ]
             wanted = self.share * sum(job[0].own[job[3]].sum() for job in some)
             floor = _FLOOR * self._price(_join(rounds.run(tasks.offer, some, 0.03))[1], wanted)
         while True:
-            jobs = [(*job, np.arange(len(job[0].own)), floor, depth) for job in self._jobs]
+            jobs = [(*job, np.arange(len(job[0].own)), floor, depth, count) for job in self._jobs]
             offered, gains = _join(rounds.run(tasks.offer, jobs, 0.25))
             price = self._price(gains, self._wanted)
             if price >= floor:
@@ -129,7 +129,7 @@ def prepare(survey: Survey, settings: Settings) -> SparseFit:
         share, points = min(1.0, share * len(points) / len(pools.points)), pools.points
         index = build_index(points.places, len(points))
         sample = draw_sample(points, index)
-    size = settings.cell_size or round(np.clip(_KEPT_PER_CELL / share, *_CELL_SIZES))
+    size = settings.cell_size or min(max(round(_KEPT_PER_CELL / share), _SMALLEST_CELL), _LARGEST_CELL)
     cells = tessellate(points, size, every_kth=settings.seeding == "every-kth", largest=2 * size)
     batches = cut_batches(points, index, cells, survey.value_scales, halo=size)
     masses = pools.masses if pools else None

@@ -81,11 +81,27 @@ def _flatten_rises(gains: np.ndarray) -> None:
         gains[first : last + 1] = total / (last - first + 1)
 
 
+@inlined
+def _raised_floor(gains: np.ndarray, floor: float, wanted: int) -> float:
+    """Double a floor for as long as more than `wanted` gains lie well above it."""
+    floor = max(floor, 1e-12)
+    while True:
+        better = 0
+        for gain in gains:
+            better += gain > 2 * floor
+        if better <= wanted:
+            return floor
+        floor *= 2
+
+
 @compiled
 def offer(
-    batch: Batch, traits: Traits, recipe: Recipe, cells: np.ndarray, floor: float, share: float
+    batch: Batch, traits: Traits, recipe: Recipe, cells: np.ndarray, floor: float, share: float, wanted: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Round one: the points that each cell would add alone, and their gains, down to a floor or a share of the cell."""
+    """Round one: the points that each cell would add alone, and their gains, down to a floor or a share of the cell.
+
+    The floor rises once the batch alone has `wanted` better offers, which spares a small granule half the work.
+    """
     points, gains, count = np.empty(batch.own.sum(), np.int64), np.empty(batch.own.sum()), 0
     for cell in cells:
         first, own, begin = batch.starts[cell], batch.own[cell], count
@@ -104,6 +120,8 @@ def offer(
             points[count], gains[count] = batch.points[first + candidates[tableau.active[count - begin]]], gain
             count, poor = count + 1, poor + 1 if gain < floor else 0
         _flatten_rises(gains[begin:count])
+        if count > wanted:
+            floor = _raised_floor(gains[:count], floor, wanted)
     return points[:count], gains[:count]
 
 

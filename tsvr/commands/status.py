@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tsvr.runs import printable
+from stream.printing import printable
 
 _STATES = {True: "running", False: "not running", None: "unknown"}
 

@@ -16,6 +16,8 @@ import stream
 import thinning
 from benchmarks.rig import contents, free_port, published, running, wait_until
 from kernelcore.errors import DataError, UsageError
+from stream.cluster.errors import ClusterError
+from stream.isolation.pool import SERVER
 from stream.publish import temporary_path
 from stream.runs.ledger import Ledger
 from tests.stream.runs.conftest import configured, deliver, watching
@@ -270,3 +272,19 @@ def test_s3_is_replayed_and_watched(granules, tmp_path, monkeypatch):
             stream.replay("s3://misspelt/day", tmp_path / "replayed")
     stream.replay(granules[0], tmp_path / "local")
     assert contents(tmp_path / "watched") == contents(tmp_path / "replayed") == contents(tmp_path / "local")
+
+
+def test_no_granule_is_blamed_when_no_process_can_be_started(granules, tmp_path, monkeypatch):
+    monkeypatch.setattr(SERVER, "fork", lambda descriptor: None)
+    with pytest.raises(ClusterError, match="could not start"):
+        stream.replay(granules[:2], tmp_path / "out", configured())
+    monkeypatch.undo()
+    assert not stream.status(tmp_path / "out")["failures"]
+
+
+def test_two_sensors_of_one_platform_get_windows_of_their_own(granules, tmp_path):
+    for sensor in ("MODIS", "AMSRE"):
+        stream.write(stream.read(granules[0]).assign_attrs(sensor=sensor), tmp_path / "in" / f"{sensor}.nc")
+    stream.replay(tmp_path / "in", tmp_path / "out", configured(windows_length="6h"))
+    windows = published(tmp_path / "out", "windows")
+    assert sum("_modis_" in name for name in windows) == sum("_amsre_" in name for name in windows) > 0
