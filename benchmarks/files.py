@@ -124,9 +124,7 @@ def writers(folder: Path) -> None:
 def start_up(folder: Path) -> None:
     run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
     command = [sys.executable, "-m", "tsvr", "thin", str(next(DATA.glob(ORBIT))), "-o", str(folder / "thinned.nc")]
-    # Numba imports SciPy's linear algebra only when it loads its first function.
-    for name, imports in {"tsvr thin": f"{LIBRARIES}, scipy.linalg", "  against no SciPy": LIBRARIES}.items():
-        report(name, partial(run, command), partial(run, [sys.executable, "-c", imports]), rounds=4)
+    report("tsvr thin", partial(run, command), partial(run, [sys.executable, "-c", LIBRARIES]), rounds=9)
 
 
 def main(parts: tuple[str, ...] = ()) -> None:

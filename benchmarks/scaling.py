@@ -1,6 +1,7 @@
 """How the time and memory of `thinning.thin` grow: with the size of a granule, and on awkward input."""
 
 import multiprocessing
+import os
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -26,16 +27,19 @@ AWKWARD = {
 }
 
 
-def _thin_a_day(grid_step: float) -> tuple[int, float, int]:
-    """Observations, seconds and the peak resident bytes of the whole process, its input and libraries included."""
+def _thin_a_day(grid_step: float) -> tuple[int, float, float, int]:
+    """Observations, seconds, user seconds, and the peak bytes of the process, input and libraries included."""
     thinning.warm_up()
     hours = [
         simulate(start=f"2024-01-01T{hour:02}", duration="1h", grid_step=grid_step)[[*WINDS]] for hour in range(24)
     ]
     day = xr.concat(hours, "obs")
     del hours
-    seconds = min(_timed(day) for _ in range(2))
-    return day.sizes["obs"], seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    runs = []
+    for _ in range(2):
+        before = os.times().user
+        runs.append((_timed(day), os.times().user - before))
+    return day.sizes["obs"], *min(runs), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def _timed(observations: xr.Dataset, **options) -> float:
@@ -62,10 +66,11 @@ def main() -> None:
     results = []
     for step in DAY_STEPS_KM:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            rows, seconds, peak = fresh.submit(_thin_a_day, step).result()
-        results.append((rows, seconds))
-        print(f"{rows:>11,} observations  {seconds:6.2f} s  {peak / 1e9:5.2f} GB  {peak / rows:4.0f} bytes each")
-    print("{:.1f}x the observations take {:.1f}x the time".format(*np.divide(*results[::-1])))
+            rows, seconds, user, peak = fresh.submit(_thin_a_day, step).result()
+        results.append((rows, seconds, user))
+        memory = f"{peak / 1e9:5.2f} GB  {peak / rows:4.0f} bytes each"
+        print(f"{rows:>11,} observations  {seconds:6.2f} s ({user:.2f} user)  {memory}")
+    print("{:.1f}x the observations take {:.1f}x the time ({:.1f}x user)".format(*np.divide(*results[::-1])))
     for kind, options in AWKWARD.items():
         thinning.warm_up(thinning.Settings(**options))
         small, large = (_timed(awkward(kind, size), **options) for size in AWKWARD_SIZES)

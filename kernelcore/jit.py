@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,6 +38,12 @@ class _Cache(FunctionCache):
         super().__init__(function)
         digest = _compiled_sources_digest(function.__module__.partition(".")[0])
         self._cache_file._source_stamp = (self._cache_file._source_stamp, digest)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """As Numba's, which first imports its whole compiler and SciPy: a fifth of a short run. A miss does that."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 def _cached(function: Function, **options: Any) -> Function:

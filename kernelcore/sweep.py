@@ -124,7 +124,7 @@ def start(
             norms += centred * weights[i] * centred
         store(means, first, centres)
         store(diagonal, first, norms)
-    rounding = np.finfo(gram.dtype).eps
+    rounding = 2.0**-23 if gram.itemsize == 4 else 2.0**-52
     negligible[:] = np.inf
     for c in range(len(own_row)):
         diagonal[c] += penalty * gram[own_row[c], c]

@@ -72,7 +72,8 @@ def _column(values: np.ndarray, attributes: dict) -> xr.Variable:
 def _misfits(source: Source, selection: Selection) -> tuple[np.ndarray, list[np.ndarray]]:
     """How many rows each kept point stands for, and their RMS misfit in each variable."""
     points, kept = source.points, len(selection.kept)
-    squares, sizes = (selection.estimates - points.values) ** 2, None
+    squares, sizes = selection.estimates - points.values, None
+    squares *= squares
     if len(source.point_of_row) - source.missing - len(source.spikes) > len(points):
         # Coincident rows also differ from their mean. Sorting makes the sums independent of the order of the rows.
         rows = np.flatnonzero(source.point_of_row >= 0)

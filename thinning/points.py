@@ -120,7 +120,7 @@ def gather(observations: xr.Dataset, settings: Settings) -> tuple[Points, np.nda
         tied = np.flatnonzero(np.bincount(point)[point] > 1)
         order[tied] = order[tied][_rank_coincident(observations, rows[order[tied]], point[tied], priority, columns)]
     rows = rows[order]
-    values = np.stack([column[rows] for column in columns], axis=1)
+    values = np.stack(columns, axis=1).take(rows, axis=0)  # one cache miss a row, not one a value
     point_of_row = np.full(len(usable), -1)
     point_of_row[rows] = point
     if merging:

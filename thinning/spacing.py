@@ -62,13 +62,14 @@ def _cover(
 ) -> None:
     """Fill the gaps, then pay for that with the last-added points that leave no gap behind."""
     width, leaves, size = index.places.shape[1], leaf_list(index), len(added)
-    cover, shadow, guards = np.zeros(width), np.zeros(width), np.zeros(index.size, np.bool_)
-    for point in added:
-        # Where kept points are much denser than the gap, a few of them do the covering, or time would be quadratic.
-        if shadow[point] == 0:
+    # Where kept points are much denser than the gap, a few of them do the covering, or time would be quadratic.
+    is_dense = gap > 4 * spacing
+    cover, shadow, guards = np.zeros(width), np.zeros(width if is_dense else 0), np.zeros(index.size, np.bool_)
+    for point in range(index.size):
+        if taken[point] and not (is_dense and shadow[point]):
             guards[point] = True
             stamp(index, point, window, gap, 1.0, cover, leaves)
-            if gap > 4 * spacing:
+            if is_dense:
                 stamp(index, point, window, gap / 4, 1.0, shadow, leaves)
     found, squares, places = np.empty(width, np.int64), np.empty(width), index.places
     for point in range(index.size):

@@ -102,7 +102,7 @@ def offer(
 
     The floor rises once the batch alone has `wanted` better offers, which spares a small granule half the work.
     """
-    points, gains, count = np.empty(batch.own.sum(), np.int64), np.empty(batch.own.sum()), 0
+    points, gains, count = np.empty(len(batch.points), np.int64), np.empty(len(batch.points)), 0
     for cell in cells:
         first, own, begin = batch.starts[cell], batch.own[cell], count
         candidates = np.arange(0, own, recipe.stride)
@@ -131,7 +131,7 @@ def improve(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Round two: exchange each cell's points, given its neighbours'. Returns them and a spare, with their worth."""
     kept = kept.copy()
-    points, worth, count = np.empty(batch.own.sum(), np.int64), np.empty(batch.own.sum()), 0
+    points, worth, count = np.empty(len(batch.points), np.int64), np.empty(len(batch.points)), 0
     for cell in range(len(batch.own)):
         first, own = batch.starts[cell], batch.own[cell]
         halo = int(_EXCHANGE_HALO * (batch.starts[cell + 1] - first - own))
