@@ -36,7 +36,7 @@ PRODUCTS = {
     "ATMS BUFR": ("bufr/atms_201.bufr", {}, 30),
     "SSEC text": ("other/satwinds*", {}, 1),
 }
-LIBRARIES = "import dask.threaded, netCDF4, numba, numpy, pydantic, typer, xarray"
+LIBRARIES = "import dask.local, netCDF4, numba, numpy, pydantic, typer, xarray"
 
 
 def bare_netcdf(path: Path, names: list[str]) -> list[np.ndarray]:

@@ -51,7 +51,7 @@ def main() -> None:
             ours = {way: partial(thinning.thin, observations, **options) for way, options in ways.items()}
             kept = thinning.thin(observations)
             ours["restore"] = partial(thinning.restore, kept, observations)
-            seconds = race(theirs | ours | {"bucket mean": partial(bucket_mean, observations)})
+            seconds = race(theirs | ours | {"bucket mean": partial(bucket_mean, observations)}, rounds=7)
             best, rows = min(seconds[peer] for peer in theirs), observations.sizes["obs"]
             print(f"{name}, {rows:,} observations")
             for way, time in seconds.items():

@@ -22,14 +22,15 @@ class Threads:
         self.workers = workers
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any], /) -> Iterable[Any]:
-        import dask.threaded
+        import dask.local
 
         items = list(items)
         if self.workers == 1 or len(items) <= 1:
             return map(function, items)
         # Bound in a partial, an item is opaque to Dask, which would otherwise search its tuples and lists for keys.
         graph = {("fit", number): (functools.partial(function, item),) for number, item in enumerate(items)}
-        return dask.threaded.get(graph, list(graph), pool=self._pool)
+        # Twice as many tasks as threads are handed out, so that no thread waits for the scheduler between two.
+        return dask.local.get_async(self._pool.submit, 2 * self.workers, graph, list(graph))
 
 
 def local_workers(settings: ClusterSettings) -> int:
