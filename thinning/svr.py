@@ -12,7 +12,7 @@ from kernelcore.lanes import aligned_empty
 from kernelcore.smo import WORK_ROWS, minimise
 from thinning.batches import Batch, Rounds, cut_batches, patch_gram
 from thinning.cells import Cells, central_members, tessellate
-from thinning.lssvr.budget import asked_count
+from thinning.lssvr.budget import asked_count, misses_count
 from thinning.search import CLOSE_ENOUGH, best_length
 from thinning.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
@@ -60,7 +60,7 @@ class EpsilonFit:
         if given is None:
             count = asked_count(self.settings, scale, len(points) + len(self.survey.spikes))
             trial = self._search(rounds, count)
-            if abs(len(trial.kept) - count) > max(1, 0.02 * count):
+            if misses_count(len(trial.kept), count):
                 notes.append(f"no epsilon gives {count} support vectors; the nearest gives {len(trial.kept)}")
         else:
             trial = self._try(rounds, given / scales[0], 1.0)

@@ -14,7 +14,7 @@ from thinning.baselines.grid import box_centres, box_numbers
 from thinning.baselines.members import Members, split_by_clock
 from thinning.batches import Rounds
 from thinning.geometry import places, to_lat_lon, to_xyz
-from thinning.lssvr.budget import asked_count
+from thinning.lssvr.budget import asked_count, misses_count
 from thinning.neighbours import Index, build_index
 from thinning.observations import DIMENSION
 from thinning.points import Points, numbers
@@ -39,7 +39,7 @@ class Baseline:
         methods = {"superob": self._average, "barnes": self._average, "poisson": self._poisson_disc}
         chosen = methods.get(self.settings.method, self._one_per_box)()
         kept = len(chosen.kept)
-        if self.settings.resolution is None and abs(kept - self._wanted) > max(1, 0.02 * self._wanted):
+        if self.settings.resolution is None and misses_count(kept, self._wanted):
             return replace(chosen, notes=[f"no resolution gives {self._wanted} points; the nearest gives {kept}"])
         return chosen
 

@@ -50,7 +50,7 @@ class Budget:
             notes.append(f"the spacing gave way to the count: {spacing:.3g} km instead of {self.spacing:.3g}")
         if gap > self.gap and self.widest_gap > 2 * EARTH_KM:
             notes.append(f"the gap gave way to the count: {gap:.3g} km instead of {self.gap:.3g}")
-        if abs(kept - self.count) > max(1, 0.02 * self.count):
+        if misses_count(kept, self.count):
             reason = "spacing" if kept < self.count else "gap"
             if reason == "gap" and self.widest_gap > 2 * EARTH_KM:
                 reason = "need of one point in each pass, layer and category"
@@ -61,6 +61,11 @@ class Budget:
 def asked_count(settings: Settings, scale: Scale, points: int) -> int:
     keep = scale.keep(settings.resolution) if settings.resolution else settings.keep or DEFAULT_KEEP
     return max(1, round(keep * points))
+
+
+def misses_count(kept: int, asked: int) -> bool:
+    """Whether the promise is broken that a count is met within 2% or one row."""
+    return abs(kept - asked) > max(1, 0.02 * asked)
 
 
 def draw_budget(settings: Settings, scale: Scale, points: int, spikes: int) -> Budget:
