@@ -3,26 +3,26 @@
 import math
 import mmap
 import struct
-from pathlib import Path
+from typing import BinaryIO
 
 from kernelcore.errors import DataError
 
 SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
+_STREAMING = b"\xff" * 4  # which the library takes for four billion records
 _TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 4, 6: 8, 7: 1, 8: 2, 9: 4, 10: 8, 11: 8}
 
 
-def refuse_truncated(path: Path) -> None:
-    """Compare the size of the file with what its header implies. Files of other kinds pass."""
-    with path.open("rb") as file:
-        if file.read(4) not in SIGNATURES:
-            return
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            try:
-                implied = _Header(content).implied_size()
-            except (struct.error, LookupError, OverflowError):
-                raise DataError("cut short or damaged: the netCDF header is incomplete") from None
-            if len(content) < implied:
-                raise DataError(f"cut short: it has {len(content):,} of the {implied:,} bytes that its header implies")
+def refuse_truncated(file: BinaryIO) -> None:
+    """Compare the size of a netCDF-3 file with what its header implies."""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if content[4:8] == _STREAMING:
+            raise DataError("was written as a stream or never finished: its header has no count of records")
+        try:
+            implied = _Header(content).implied_size()
+        except (struct.error, LookupError, OverflowError):
+            raise DataError("cut short or damaged: the netCDF header is incomplete") from None
+        if len(content) < implied:
+            raise DataError(f"cut short: it has {len(content):,} of the {implied:,} bytes that its header implies")
 
 
 def _padded(size: int) -> int:

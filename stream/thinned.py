@@ -28,7 +28,10 @@ _LAYOUT = (
 def open_thinned(source: str | Path) -> xr.Dataset:
     """The dataset that `write` stored in the CF format, in memory; of a file with all rows, the kept ones."""
     with naming(source), plain_file(source) as path, netcdf.reading(path) as file:
-        stated = {key: value.item() if isinstance(value, np.generic) else value for key, value in vars(file).items()}
+        stated = {
+            key: value.item() if isinstance(value, np.generic) else value
+            for key, value in netcdf.attributes(file).items()
+        }
         version = stated.get(VERSION_ATTRIBUTE)
         if not isinstance(version, int):
             raise DataError("is not a file that tsvr wrote in the cf format, the only one that holds the model")
@@ -42,7 +45,8 @@ def open_thinned(source: str | Path) -> xr.Dataset:
 
 
 def _load(variable: netCDF4.Variable) -> tuple[Any, np.ndarray, dict[str, Any]]:
-    about = {k: v for k, v in vars(variable).items() if k not in ("_FillValue", "coordinates", "ancillary_variables")}
+    stated = netcdf.attributes(variable)
+    about = {k: v for k, v in stated.items() if k not in ("_FillValue", "coordinates", "ancillary_variables")}
     values = np.asarray(variable[...])
     if variable.dtype is str:
         values = values.astype(str)

@@ -7,6 +7,8 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from kernelcore.errors import DataError
+from stream import netcdf
 from stream.readers.container import Container, Variable
 
 
@@ -17,7 +19,7 @@ class NetcdfContainer(Container):
         self._file = file
         self._variables: dict[str, Variable | None] = {}
         # OPeNDAP servers put this before the name of each global attribute.
-        self.attributes = {name.removeprefix("NC_GLOBAL."): value for name, value in vars(file).items()}
+        self.attributes = {name.removeprefix("NC_GLOBAL."): value for name, value in netcdf.attributes(file).items()}
 
     def names(self) -> list[str]:
         return list(_walk(self._file))
@@ -68,16 +70,33 @@ def _describe(variable: netCDF4.Variable, name: str) -> Variable:
     spelt_out = characters and len(sizes) > 1
     if spelt_out:
         sizes.popitem()
+    about = netcdf.attributes(variable)
 
     def load(index: Any) -> np.ndarray:
-        stored = np.asarray(variable[(*index, ...)])
-        if characters:
-            joined = np.ascontiguousarray(stored).view(f"S{stored.shape[-1]}")[..., 0] if spelt_out else stored
-            return np.char.decode(joined, errors="replace").astype(object)
-        return stored
+        return np.asarray(variable[(*index, ...)])
+
+    def load_text(index: Any) -> np.ndarray:
+        encoding = str(about.get("_Encoding", "utf-8"))
+        try:
+            stored = load(index)
+            if characters:
+                return _words(stored if spelt_out else stored[..., None], about.get("_FillValue"), encoding)
+        except LookupError:
+            raise DataError(f"{name} has the _Encoding {encoding!r}, which is not known") from None
+        return np.where(stored == about.get("_FillValue", ""), "", stored)
 
     is_text = characters or variable.dtype is str
-    return Variable(name, sizes, {"_default_fill": True} | vars(variable), load, is_text)
+    return Variable(name, sizes, {"_default_fill": True} | about, load_text if is_text else load, is_text)
+
+
+def _words(characters: np.ndarray, fill: bytes | None, encoding: str) -> np.ndarray:
+    """Along the last axis. A word ends at its first null, and may be padded with spaces or the fill character."""
+    if not characters.size:
+        return np.full(characters.shape[:-1], "", object)
+    ended = np.logical_or.accumulate(characters == b"", axis=-1)
+    joined = np.where(ended, b"", characters).view(f"S{characters.shape[-1]}")[..., 0]
+    unpadded = np.strings.rstrip(joined, b" " + fill if isinstance(fill, bytes) else b" ")
+    return np.strings.decode(unpadded, encoding, "replace").astype(object)
 
 
 def _sizes(variable: netCDF4.Variable) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Telling the kind of a file from its first bytes, and opening it."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ from stream.readers.text import TextContainer
 from stream.settings.input import InputSettings
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
-_HDF5_OFFSETS = (0, *(512 << power for power in range(8)))  # after a block that is the producer's own
+_HEAD_BYTES = 1 << 16
 _BUFR = re.compile(rb"BUFR...[\x02-\x04]", re.DOTALL)  # after a bulletin heading, if any
 _OTHER_KINDS = {
     b"GRIB": "GRIB",
@@ -34,8 +35,9 @@ _KINDS_READ = "netCDF, HDF5, BUFR and text tables are read, plain or gzipped"
 def open_container(source: str | Path, settings: InputSettings) -> Iterator[Container]:
     with plain_file(source, settings.max_unpacked_mb) as path:
         with path.open("rb") as file:
-            head = file.read(_HDF5_OFFSETS[-1] + len(_HDF5))
-        if head.startswith(SIGNATURES) or any(head.startswith(_HDF5, offset) for offset in _HDF5_OFFSETS):
+            head = file.read(_HEAD_BYTES)
+            is_netcdf = head.startswith((*SIGNATURES, _HDF5)) or _has_later_hdf5(file.fileno())
+        if is_netcdf:
             with netcdf.reading(path) as dataset:
                 yield NetcdfContainer(dataset)
         elif _BUFR.search(head, 0, 256):
@@ -47,6 +49,12 @@ def open_container(source: str | Path, settings: InputSettings) -> Iterator[Cont
         else:
             _refuse_other_kinds(head)
             yield TextContainer(path)
+
+
+def _has_later_hdf5(descriptor: int) -> bool:
+    """HDF5 may follow a block that is the producer's own, of 512 bytes or any higher power of two."""
+    powers = range(9, os.fstat(descriptor).st_size.bit_length())
+    return any(os.pread(descriptor, len(_HDF5), 1 << power) == _HDF5 for power in powers)
 
 
 def _refuse_other_kinds(head: bytes) -> None:

@@ -35,8 +35,8 @@ class Column:
     def __init__(self, variable: Variable, stored: np.ndarray, packing: Packing, fills: Sequence[float] = ()) -> None:
         self.name, self.attributes, self.is_text = variable.name, variable.attributes, variable.is_text
         self._names, self._fills = packing, fills
-        self._signed = stored.dtype
-        if stored.dtype.kind == "i" and str(self.attributes.get("_Unsigned")).lower() == "true":
+        self._declared = stored.dtype
+        if stored.dtype.kind == "i" and _is_meant_unsigned(stored.dtype, self.attributes):
             stored = stored.view(stored.dtype.str.replace("i", "u"))
         self.words, self.may_be_whole = variable.words, variable.may_be_whole
         if self.is_text and self.words is None:
@@ -129,9 +129,10 @@ class Column:
             return (self.words == "")[stored]
         low, high, fills = self._limits
         tests = [] if stored.dtype.kind in "iu" else [~np.isfinite(stored)]
-        tests += [stored == fill for fill in fills if low <= fill <= high]
-        tests += [stored < low] if low > -math.inf else []
-        tests += [stored > high] if high < math.inf else []
+        with np.errstate(over="ignore"):  # a limit in double precision may be beyond single
+            tests += [stored == fill for fill in fills if low <= fill <= high]
+            tests += [stored < low] if low > -math.inf else []
+            tests += [stored > high] if high < math.inf else []
         return functools.reduce(operator.ior, tests) if tests else np.zeros(len(stored), bool)
 
     @functools.cached_property
@@ -139,8 +140,12 @@ class Column:
         """The valid range and the fill values, as stored."""
         fills = self._stored_numbers(self._names.fill)
         if not fills and "_default_fill" in self.attributes and self.stored.itemsize > 1:
-            fills = [netCDF4.default_fillvals.get(self.stored.dtype.str[1:], math.nan)]
+            fills = [self._as_stored(netCDF4.default_fillvals.get(self._declared.str[1:], math.nan))]
         fills += [fill for name in self._missing_value_names for fill in self._stored_numbers(name)]
+        if self.stored.dtype.char == "d":
+            # A mark given in single precision stands for its shortest decimal too.
+            marks = (np.ravel(self.attributes[name]) for name in self._missing_value_names)
+            fills += [float(str(mark)) for values in marks if values.dtype.char == "f" for mark in values]
         fills += self._fills
         low, high = -math.inf, math.inf
         if len(both := self._range(self._names.valid_range)) == 2:
@@ -149,7 +154,7 @@ class Column:
 
     def _range(self, attribute: str) -> list[float]:
         """CF gives the range in packed units; one that is a float on packed integers was left unpacked."""
-        limits = self._stored_numbers(attribute)
+        limits = [limit for limit in self._stored_numbers(attribute) if not math.isnan(limit)]
         if self.stored.dtype.kind in "iu" and any(isinstance(limit, float) for limit in limits) and self._scale > 0:
             return [round((limit - self._offset) / self._scale, 2) for limit in limits]
         return limits
@@ -163,7 +168,13 @@ class Column:
                 return values.astype(float).tolist()
             except ValueError:
                 return []
-        return (values.view(self.stored.dtype) if values.dtype == self._signed else values).tolist()
+        return list(map(self._as_stored, values.tolist()))
+
+    def _as_stored(self, number: Any) -> Any:
+        """Where signed integers stand for unsigned ones, so do those in their attributes."""
+        if self.stored.dtype != self._declared and isinstance(number, int) and np.iinfo(self._declared).min <= number:
+            return number + (number < 0) * 256**self.stored.itemsize
+        return number
 
     def _packing(self, attribute: str, default: float) -> float:
         if attribute not in self.attributes:
@@ -176,3 +187,14 @@ class Column:
         if not math.isfinite(number) or (default and not number):
             raise DataError(f"{self.name} cannot be unpacked: its {attribute} is {self.attributes[attribute]!r}")
         return number
+
+
+def _is_meant_unsigned(signed: np.dtype, attributes: dict[str, Any]) -> bool:
+    """netCDF-3 has no unsigned types. A file says so by `_Unsigned`, or by a valid range that only they can hold."""
+    if "_Unsigned" in attributes:
+        return str(attributes["_Unsigned"]).lower() == "true"
+    limits = attributes.get("valid_range", [attributes.get("valid_min", 0), attributes.get("valid_max", 0)])
+    if signed.itemsize > 2 or (limits := np.ravel(limits)).dtype.kind not in "iu" or len(limits) != 2:
+        return False
+    low, high = limits.tolist()
+    return low >= 0 and np.iinfo(signed).max < high < 256**signed.itemsize

@@ -43,7 +43,7 @@ def storable(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind == "O":
         return np.where(pd.isna(array), "", array).astype(str)
     if array.dtype.kind == "S":
-        return np.char.decode(array, errors="replace")
+        return np.strings.decode(array, "utf-8", "replace")
     if array.dtype.kind == "m":
         return array / np.timedelta64(1, "s")
     return array.astype(np.float32 if array.dtype.char == "e" else array.dtype.newbyteorder("="), copy=False)
