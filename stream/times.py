@@ -15,6 +15,7 @@ from pandas.tseries.api import guess_datetime_format
 from kernelcore.errors import DataError
 
 UNIX_UNITS = "seconds since 1970-01-01T00:00:00Z"
+LEAP_SECOND_CALENDARS = ("utc", "tai")
 _MICROSECONDS_IN = {
     name: size
     for size, names in {
@@ -32,7 +33,8 @@ _LATEST = 9.2e15  # microseconds either side of 1970 that datetime64[ns] can hol
 # cftime reads as much of an epoch as it can and ignores the rest, so all of it is checked first.
 _EPOCH = re.compile(
     r"(?P<day>(\d{3,4}|1(?=-0?1-0?1\b))-\d\d?-\d\d?)(?:[T ,_]+(?P<hour>\d\d?)(?P<rest>:\d\d?(:\d\d?(\.\d*)?)?)?)?"
-    r" *(?:Z|UTC?|GMT|0+:00)? *(?P<zone>[-+]\d\d?(:?\d\d)?)?",
+    # The offset needs no sign after a time with minutes.
+    r" *(?:Z|UTC?|GMT|0+:00)? *(?P<zone>(?:[-+]|(?(rest)(?<= )|(?!)))(?:[01]?\d|2[0-3])(?::[0-5]?\d|[0-5]\d)?)?",
     re.IGNORECASE,
 )
 _DIGITS = {"Y": 4, "m": 2, "d": 2, "j": 3, "H": 2, "M": 2, "S": 2}
@@ -40,7 +42,7 @@ _DIGITS = {"Y": 4, "m": 2, "d": 2, "j": 3, "H": 2, "M": 2, "S": 2}
 
 def microseconds(numbers: np.ndarray, units: str, calendar: str = "standard") -> np.ndarray:
     """Since 1970 for units such as `days since 2000-01-01`, and a plain duration for `days`."""
-    size, epoch = _parse_units(units, calendar.lower())
+    size, epoch = _parse_units(units, calendar.strip().lower() or "standard")
     # The epoch is taken off in the file's units, so that a far one costs no precision.
     whole, rest = divmod(epoch, size) if size >= 1 else (0, epoch)
     total = (numbers + whole if whole else numbers) * size
@@ -133,6 +135,10 @@ def _possible_formats(example: str) -> set[str]:
 def _parse_units(units: str, calendar: str) -> tuple[float, int]:
     unit, since, start = (word.strip() for word in re.sub("(?i)since", "since", units).partition("since"))
     size = _MICROSECONDS_IN.get(unit.lower()) or _MICROSECONDS_IN.get(unit.lower().removesuffix("s"))
+    if calendar in LEAP_SECOND_CALENDARS:
+        raise DataError(
+            f"the calendar {calendar!r} depends on leap seconds; to ignore them, give --time-units {units!r}"
+        )
     if calendar not in ("standard", "gregorian", "proleptic_gregorian"):
         raise DataError(f"the calendar {calendar!r} is not that of observations; give one time with --time, or none")
     if size and not since:
@@ -147,6 +153,7 @@ def _parse_units(units: str, calendar: str) -> tuple[float, int]:
 
 def _since_1970(epoch: re.Match[str], calendar: str) -> int:
     local = f"microseconds since {epoch['day']} {epoch['hour'] or 0}{epoch['rest'] or ':00'}"
-    sign, hours, minutes = re.findall(r"([-+])(\d\d??):?(\d\d)?$", epoch["zone"] or "+0")[0]
-    ahead = int(sign + "1") * (60 * int(hours) + int(minutes or 0)) * 60_000_000
+    sign, digits = re.findall(r"([-+]?)(.+)", epoch["zone"] or "0")[0]
+    hours, minutes = digits.split(":") if ":" in digits else divmod(int(digits), 100 if len(digits) > 2 else 1)
+    ahead = int(sign + "1") * (60 * int(hours) + int(minutes)) * 60_000_000
     return -int(cftime.date2num(datetime(1970, 1, 1), local, calendar)) - ahead

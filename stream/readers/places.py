@@ -118,7 +118,10 @@ def _sum_of_offsets(parts: list[Column], recipe: Profile, rows: np.ndarray) -> n
             f"does not say what {first.name} counts from; give --time-units 'seconds since 1970-01-01' or such, "
             "or --time-format %Y%m%d or such, or --time none"
         )
-    since_1970 = times.microseconds(first.numbers(rows), units, str(first.attributes.get("calendar", "standard")))
+    calendar = str(first.attributes.get("calendar", "standard"))
+    if recipe.time_units and calendar.strip().lower() in times.LEAP_SECOND_CALENDARS:
+        calendar = "standard"
+    since_1970 = times.microseconds(first.numbers(rows), units, calendar)
     for part in others:
         # TROPOMI's offset restates the first part as its own epoch.
         since_1970 += times.microseconds(part.numbers(rows), part.units.partition(" since")[0])

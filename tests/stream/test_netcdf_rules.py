@@ -11,7 +11,7 @@ import pytest
 
 import stream
 from kernelcore.errors import DataError, UsageError
-from tests.stream.granules import write_points
+from tests.stream.granules import TIME, write_points
 
 FOUR = np.arange(4.0)
 
@@ -169,3 +169,33 @@ def test_a_backslash_never_leads_to_another_file(path):
         stream.write(observations, odd)
     write_points(path, format="NETCDF3_CLASSIC", x=FOUR + 1).replace(odd)  # which is opened by other code
     assert stream.read(odd)["x"].values[0] == 1
+
+
+def first_time(path, about, **options):
+    return stream.read(write_points(path, x=FOUR, time=(FOUR, about)), **options)["time"].values[0]
+
+
+@pytest.mark.parametrize(
+    "epoch",
+    ["0:0:0 0", "2:0:0 2", "11:00:00 +11", "5:30:00 5:30", "5:30:0 0530", "5:30:0 530", "5:03:0 +5:3", "0:00:00 0:00"],
+)
+def test_every_spelling_of_a_time_zone(path, epoch):
+    assert first_time(path, {"units": f"hours since 2020-1-1 {epoch}"}) == np.datetime64("2020-01-01")
+
+
+@pytest.mark.parametrize("epoch", ["12 30", "12:30 45", "12:30:001"])
+def test_a_stray_number_is_no_time_zone(path, epoch):
+    with pytest.raises(DataError, match="not understood"):
+        first_time(path, {"units": f"hours since 2020-1-1 {epoch}"})
+
+
+@pytest.mark.parametrize("calendar", ["", "Gregorian "])
+def test_a_padded_or_empty_calendar(path, calendar):
+    assert first_time(path, TIME | {"calendar": calendar}) == np.datetime64("2020-01-01")
+
+
+@pytest.mark.parametrize("calendar", ["utc", "TAI"])
+def test_leap_seconds_are_ignored_only_on_request(path, calendar):
+    with pytest.raises(DataError, match=r"leap seconds.*--time-units 'seconds since 2020-01-01'"):
+        first_time(path, TIME | {"calendar": calendar})
+    assert first_time(path, TIME | {"calendar": calendar}, time_units=TIME["units"]) == np.datetime64("2020-01-01")
