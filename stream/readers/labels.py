@@ -35,7 +35,8 @@ def _values(column: Column, rows: np.ndarray, is_category: bool) -> np.ndarray:
     if column.is_text:
         return column.text(rows)
     if column.is_whole and not column.absent()[rows].any():
-        return column.stored[rows].astype(np.int64)
+        whole = column.stored[rows]
+        return whole.astype(np.int64 if whole.max(initial=0) < 2**63 else np.uint64)
     numbers = column.numbers(rows)
     if is_category:
         numbers = np.where(np.isnan(numbers), -1, numbers)

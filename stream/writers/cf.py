@@ -17,6 +17,8 @@ from thinning.observations import DIMENSION, PLACE_COLUMNS, category_names, valu
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "tsvr_format_version"
+_LONGEST_NAME = 255  # bytes; the library writes one more, and then cannot read it
+_NAMING = f"use up to {_LONGEST_NAME} letters, digits and underscores"
 
 
 def write_cf(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
@@ -27,8 +29,8 @@ def write_cf(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
     arrays |= constants | {
         str(name): storable(variable.values) for name, variable in dataset.variables.items() if name not in arrays
     }
-    if odd := [name for name in arrays if not re.fullmatch(r"\w[^\s/]*", name)]:
-        raise DataError(f"{odd[0]!r} cannot name a variable in a CF file; use letters, digits and underscores")
+    if odd := [name for name in arrays if not _is_legal(name) or " " in name]:
+        raise DataError(f"{odd[0][:60]!r} cannot name a variable in a CF file; {_NAMING}")
     arrays = {name: _narrowed(array) for name, array in arrays.items()}
     # The oldest version that has the file's types. The usual checker cannot finish on a point file of a later one.
     is_wide = any(map(_is_wide, arrays.values()))
@@ -37,7 +39,7 @@ def write_cf(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
     }
     with netcdf.writing(path) as file:
         file.set_fill_off()
-        file.setncatts(_attributes(attributes))
+        _set_attributes(file, attributes)
         for dimension, size in dataset.sizes.items():
             file.createDimension(str(dimension), size)
         # Defining everything before writing anything saves the library a pass over its metadata for each variable.
@@ -51,6 +53,10 @@ def write_cf(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
         for variable, stored in pending:
             if stored.size:
                 variable[...] = stored
+
+
+def _is_legal(name: str) -> bool:
+    return name.isprintable() and len(name.encode()) <= _LONGEST_NAME and bool(re.fullmatch(r"\w[^/]*", name))
 
 
 def _is_wide(array: np.ndarray) -> bool:
@@ -92,18 +98,24 @@ def _define(
     fill = np.nan if array.dtype.kind == "f" and np.isnan(array).any() else None
     variable = file.createVariable(name, str if is_text else array.dtype, dimensions, fill_value=fill)
     variable.set_auto_maskandscale(False)
-    variable.setncatts(_attributes(about))
+    _set_attributes(variable, about)
     return variable, array.astype(object) if is_text else array
 
 
-def _attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+def _set_attributes(owner: netCDF4.Dataset | netCDF4.Variable, attributes: dict[str, Any]) -> None:
     def convert(value: Any) -> Any:
         if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
             value = "\n".join(value)
         with contextlib.suppress(ValueError):  # from a ragged list
             if (numbers := np.asarray(value)).dtype.kind in "fiub" and numbers.ndim < 2:
-                return numbers.astype(int) if numbers.dtype.kind == "b" else value
+                return numbers.astype(int) if numbers.dtype.kind == "b" else storable(numbers)
         text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
         return text.encode(errors="replace").decode()  # a file name need not be UTF-8
 
-    return {key: convert(value) for key, value in attributes.items() if value is not None}
+    try:
+        owner.setncatts({key: convert(value) for key, value in attributes.items() if value is not None})
+    except AttributeError as error:
+        if "illegal characters" not in str(error) and "name in use" not in str(error):
+            raise OSError(str(error)) from None
+        key = next(key for key, value in attributes.items() if value is not None and key not in owner.ncattrs())
+        raise DataError(f"netCDF does not allow an attribute named {key!r}; rename or drop it") from None

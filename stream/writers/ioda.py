@@ -175,11 +175,14 @@ def _convert_units(value: xr.DataArray, theirs: str, settings: OutputSettings) -
 
 def _define(file: netCDF4.Dataset, where: str, array: np.ndarray, units: str) -> tuple[netCDF4.Variable, np.ndarray]:
     dimensions = ("Location", "Channel")[: array.ndim]
+    if array.dtype.kind == "u" and array.max(initial=0) >= 2**63:  # no type of IODA's holds it
+        array = array.astype(str)
     if array.dtype.kind in "OUST":
         return file.createVariable(where, str, dimensions, fill_value=""), array.astype(object)
     kind = "f4"
     if array.dtype.kind != "f":
-        kind = "i8" if units.startswith("seconds since") or (array.size and np.abs(array).max() > 2**31 - 1) else "i4"
+        fits = _FILLS["i4"] < array.min(initial=0) and array.max(initial=0) < 2**31
+        kind = "i4" if fits and not units.startswith("seconds since") else "i8"
     stored = np.where(np.abs(array) < _FILLS["f4"], array, _FILLS["f4"]) if kind == "f4" else array
     variable = file.createVariable(where, kind, dimensions, fill_value=_FILLS[kind])
     variable.set_auto_maskandscale(False)

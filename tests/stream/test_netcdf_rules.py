@@ -199,3 +199,29 @@ def test_leap_seconds_are_ignored_only_on_request(path, calendar):
     with pytest.raises(DataError, match=r"leap seconds.*--time-units 'seconds since 2020-01-01'"):
         first_time(path, TIME | {"calendar": calendar})
     assert first_time(path, TIME | {"calendar": calendar}, time_units=TIME["units"]) == np.datetime64("2020-01-01")
+
+
+@pytest.mark.parametrize("name", ["a\x01", "a\x7f", "a" * 256, "é" * 128], ids=lambda name: ascii(name[:2]))
+def test_an_illegal_name_for_a_variable_is_refused(path, name):
+    observations = stream.read(write_points(path, x=FOUR))
+    with pytest.raises(DataError, match="cannot name a variable"):
+        stream.write(observations.rename(x=name), path)
+
+
+@pytest.mark.parametrize("name", ["a/b", "a ", "_NCProperties", "CLASS"])
+def test_an_illegal_name_for_an_attribute_is_refused(path, name):
+    observations = stream.read(write_points(path, x=FOUR))
+    with pytest.raises(DataError, match=f"an attribute named '{name}'"):
+        stream.write(observations.assign_attrs({name: "text"}), path)
+
+
+def test_an_attribute_in_half_precision_is_widened(path):
+    stream.write(stream.read(write_points(path, x=FOUR)).assign_attrs(gain=np.float16(0.5)), path)
+    assert stream.open_thinned(path).attrs["gain"] == 0.5
+
+
+@pytest.mark.parametrize("format", ["cf", "ioda"])
+@pytest.mark.parametrize("ids", [np.uint64([2**63 + 5, 1, 2, 3]), np.int64([1 - 2**31, 1, 2, 3])], ids=["huge", "fill"])
+def test_integers_at_the_ends_of_their_types_come_back(path, format, ids):
+    stream.write(stream.read(write_points(path, x=FOUR, id=ids), carry="id", error=1), path, format=format)
+    assert list(map(int, stream.read(path)["id"].values)) == ids.tolist()
