@@ -16,14 +16,15 @@ from stream.table_layout import MISSING, SPACES, TableLayout, find_layout, mostl
 
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 200
+_CODE = re.compile(r"[-+]?(0\d+|\d{16,})")  # a float is sure of only 15 digits
 _COMMENT = re.compile(rb"(?m)^#(?![A-Z/0]+[!?A]).*$")  # but not a spreadsheet's #N/A or #DIV/0!
 
 
 class TextTable:
     """Named columns. A name is matched exactly, or else ignoring case; rows are reported by their line in the file."""
 
-    def __init__(self, frame: pd.DataFrame, layout: TableLayout, source: str = "") -> None:
-        self._frame, self._layout = frame, layout
+    def __init__(self, frame: pd.DataFrame, layout: TableLayout, content: bytes, source: str = "") -> None:
+        self._frame, self._layout, self._content = frame, layout, content
         self._prefix = f"{source}: " if source else ""
         self._columns = [column for _, column in frame.items()]
         self.names: list[str] = layout.names[: frame.shape[1]]
@@ -53,6 +54,13 @@ class TextTable:
         sample = [str(cell).strip() for cell in cells.array[:: 1 + len(cells) // 50]]
         return MISSING.issuperset(sample) or mostly_numbers(sample)
 
+    def is_code(self, name: str) -> bool:
+        """Whether a column has cells that would not survive as numbers, such as 00123, A7 or twenty digits."""
+        numbers, bad = self._parse(self._cells(name))
+        if bad.any() or (numbers != np.rint(numbers))[~np.isnan(numbers)].any():
+            return bool(bad.any())
+        return any(map(_CODE.fullmatch, self.coded_text(name)[1]))
+
     def numbers(self, name: str, *, allow_missing: bool = True) -> np.ndarray:
         """A column in float64, NaN where a cell is empty or says NA. Any other cell is a `DataError`."""
         cells = self._cells(name)
@@ -67,13 +75,17 @@ class TextTable:
         return numbers
 
     def text(self, name: str) -> np.ndarray:
-        """A column as strings, empty where a cell is missing."""
+        """A column as the file spells it, empty where a cell is missing."""
         codes, words = self.coded_text(name)
         return words[codes]
 
     def coded_text(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """As `text`, in the form of an index for each row and the words that are indexed."""
-        codes, words = self._cells(name).array.factorize()
+        cells = self._cells(name)
+        if not isinstance(cells.dtype, pd.StringDtype | pd.CategoricalDtype):
+            position = self._position(name)
+            cells = _read_cells(self._content, self._layout, as_text=position)[position].loc[cells.index]
+        codes, words = cells.array.factorize()
         return codes, np.array([*(str(word).strip() for word in words.tolist()), ""], dtype=object)
 
     def locate(self, row: int, name: str) -> str:
@@ -132,7 +144,7 @@ def parse_table(content: bytes, source: str = "") -> TextTable:
     frame = _drop_empty_rows(_read_cells(content, layout), content, layout)
     while layout.names[frame.shape[1] - 1] == f"column{frame.shape[1]}" and frame.iloc[:, -1].isna().all():
         frame = frame.iloc[:, :-1]  # left by a separator at the end of each line
-    return TextTable(frame, layout, source)
+    return TextTable(frame, layout, content, source)
 
 
 def listing(names: Sequence[str], most: int = 15) -> str:
@@ -143,7 +155,8 @@ def _decode(content: bytes) -> str:
     return content.decode(errors="replace")
 
 
-def _read_cells(content: bytes, layout: TableLayout) -> pd.DataFrame:
+def _read_cells(content: bytes, layout: TableLayout, as_text: int | None = None) -> pd.DataFrame:
+    """Every column in the type that fits it, or one alone as text."""
     above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|$)){%d}" % layout.first_line, content)
     stream = io.BytesIO(content)
     stream.seek(above.end() if above else 0)
@@ -156,7 +169,8 @@ def _read_cells(content: bytes, layout: TableLayout) -> pd.DataFrame:
                 sep=r"\s+" if layout.separator == SPACES else layout.separator,
                 decimal=layout.decimal,
                 names=range(len(layout.names)),
-                dtype=dict.fromkeys(layout.labels, "category"),
+                usecols=None if as_text is None else [as_text],
+                dtype=dict.fromkeys(layout.labels, "category") if as_text is None else str,
                 index_col=False,
                 na_values=MISSING,
                 keep_default_na=False,

@@ -49,10 +49,17 @@ class Columns:
 
     def __getitem__(self, source: str) -> Column:
         if source not in self._loaded:
-            variable = self._variable(source)
-            stored = self._flatten(variable, source) if self.rows else np.empty(0, int if variable.is_text else float)
-            self._loaded[source] = Column(variable, stored, self._profile.packing, self._fills(source))
+            self._loaded[source] = self._load(self._variable(source), source)
         return self._loaded[source]
+
+    def label(self, source: str) -> Column:
+        """A column to pass through, in which a code such as 00123 stays as it is written."""
+        variable = self.container.get_label(split_level(source)[0])
+        return self._load(variable, source) if variable and variable.words is not None else self[source]
+
+    def _load(self, variable: Variable, source: str) -> Column:
+        stored = self._flatten(variable, source) if self.rows else np.empty(0, int if variable.is_text else float)
+        return Column(variable, stored, self._profile.packing, self._fills(source))
 
     def _fills(self, source: str) -> list[float]:
         """Those that were given, but for any that is an ordinary value of a position, a direction or a flag."""

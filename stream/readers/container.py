@@ -35,6 +35,10 @@ class Container(ABC):
     def get(self, name: str) -> Variable | None:
         """The variable of that name, in any letter case."""
 
+    def get_label(self, name: str) -> Variable | None:
+        """As `get`, for a variable that is passed through and not computed with."""
+        return self.get(name)
+
     def has(self, name: str) -> bool:
         return self.get(name) is not None
 

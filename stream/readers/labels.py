@@ -22,7 +22,8 @@ def read_labels(columns: Columns, recipe: Profile, rows: np.ndarray, taken: list
     for source in dict.fromkeys((*recipe.categories, *recipe.carry)):
         name = column_name(source, [*taken, *labels], columns.container.kind)
         is_category = source in recipe.categories
-        labels[name] = (_values(columns[source], rows, is_category), _attributes(columns[source]))
+        column = columns.label(source)
+        labels[name] = (_values(column, rows, is_category), _attributes(column))
         categories += [name] * is_category
     if marks := [columns[each.pre_qc].stored for each in recipe.variables.values() if each.pre_qc]:
         labels[PRE_QC] = (functools.reduce(np.fmax, marks).take(rows).astype(np.int64), {"long_name": "IODA PreQC"})
@@ -34,9 +35,12 @@ def _values(column: Column, rows: np.ndarray, is_category: bool) -> np.ndarray:
     """Whole numbers stay whole unless one is missing. In a category, missing is -1, since NaN equals nothing."""
     if column.is_text:
         return column.text(rows)
-    if column.is_whole and not column.absent()[rows].any():
-        whole = column.stored[rows]
-        return whole.astype(np.int64 if whole.max(initial=0) < 2**63 else np.uint64)
+    if column.is_whole:
+        whole, absent = column.stored[rows], column.absent()[rows]
+        if not absent.any():
+            return whole.astype(np.int64 if whole.max(initial=0) < 2**63 else np.uint64)
+        if (np.abs(whole[~absent].astype(float)) >= 2**53).any():  # a float would lose digits
+            return np.where(absent, "", whole.astype(str))
     numbers = column.numbers(rows)
     if is_category:
         numbers = np.where(np.isnan(numbers), -1, numbers)

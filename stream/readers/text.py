@@ -40,13 +40,19 @@ class TextContainer(Container):
             self._variables[headers[0]] = self._describe(headers[0])
         return self._variables[headers[0]] if headers else None
 
+    def get_label(self, name: str) -> Variable | None:
+        variable = self.get(name)
+        if variable and not variable.is_text and self._table.is_code(header := self._headers(name)[0]):
+            return self._describe(header, as_text=True)
+        return variable
+
     def locate(self, row: int, name: str) -> str:
         return self._table.locate(row, self._headers(name)[0])
 
-    def _describe(self, header: str) -> Variable:
+    def _describe(self, header: str, *, as_text: bool = False) -> Variable:
         name, units = _name_and_units(header)
         about = (name, {"row": len(self._table)}, {"units": units or self._table.units(header)})
-        if self._table.is_numeric(header):
+        if not as_text and self._table.is_numeric(header):
             return Variable(*about, lambda _: self._table.numbers(header), may_be_whole=True)
         codes, words = self._table.coded_text(header)
         return Variable(*about, lambda _: codes, is_text=True, words=words)

@@ -49,6 +49,13 @@ def storable(array: np.ndarray) -> np.ndarray:
     return array.astype(np.float32 if array.dtype.char == "e" else array.dtype.newbyteorder("="), copy=False)
 
 
+def is_whole_with_gaps(array: np.ndarray) -> bool:
+    """Whether it looks like integers that are held as floats because some are missing."""
+    if array.dtype.kind != "f" or not (gaps := np.isnan(array)).any():
+        return False
+    return bool((gaps | ((np.abs(array) < 2**53) & (array == np.rint(array)))).all())
+
+
 def constant_columns(constants: dict[str, Any], rows: int, taken: Iterable[Hashable]) -> dict[str, np.ndarray]:
     """For formats without groups, where `ObsType/windEastward` is `ObsType_windEastward`."""
     columns = {name.replace("/", "_"): np.full(rows, value) for name, value in constants.items()}

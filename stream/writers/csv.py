@@ -10,14 +10,17 @@ import xarray as xr
 
 from stream.readers.screening import REASONS
 from stream.settings.output import OutputSettings
-from stream.writers.columns import constant_columns, row_columns
-from thinning.observations import DIMENSION
+from stream.writers.columns import constant_columns, is_whole_with_gaps, row_columns
+from thinning.observations import DIMENSION, PLACE_COLUMNS
 
 _ROWS_AT_ONCE = 20_000
 
 
 def write_csv(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
     columns = row_columns(dataset)
+    for name, column in columns.items():
+        if name in dataset.coords and name not in PLACE_COLUMNS and is_whole_with_gaps(column):
+            columns[name] = pd.array(column, "Int64")
     columns |= constant_columns(settings.constants, dataset.sizes[DIMENSION], columns)
     if "reason" in columns:
         columns["reason"] = np.array(REASONS)[columns["reason"]]

@@ -13,7 +13,7 @@ from stream.ioda_names import PRE_QC, TO_IODA, WORST_USABLE_MARK, split_channel
 from stream.platforms import satellite_code
 from stream.readers.screening import REASONS
 from stream.settings.output import OutputSettings
-from stream.writers.columns import row_columns
+from stream.writers.columns import is_whole_with_gaps, row_columns
 from thinning.observations import COMPANIONS, DIMENSION, category_names, value_names
 
 Entries = dict[str, tuple[np.ndarray, str]]  # values and units, by group and name
@@ -107,6 +107,8 @@ def _metadata(dataset: xr.Dataset, values: list[str], settings: OutputSettings) 
             column = np.array(REASONS)[column] if name == "reason" else column
             if column.dtype.kind == "M":
                 column, units = _whole_seconds(column), times.UNIX_UNITS
+            elif is_whole_with_gaps(column) and (np.abs(column) > 2**24).any():  # float32 would lose digits
+                column = np.where(np.isnan(column), _FILLS["i8"], np.nan_to_num(column).astype(np.int64))
             _add(entries, _path(dataset, name, settings), column, _SPELLINGS.get(units, units))
     return implied | entries
 

@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import numpy as np
@@ -7,7 +8,10 @@ from hypothesis import strategies as st
 
 import stream
 from kernelcore.errors import DataError
+from stream.readers.positions import read_positions
+from stream.settings.input import InputSettings
 from stream.tables import parse_table
+from tests.stream.granules import write_points
 from thinning.observations import rejections
 
 CLEAN = "u,y,site\n1.5,-2,a\n2.25,3e2,b\n"
@@ -151,3 +155,63 @@ def test_a_header_alone_is_an_empty_granule(saved):
 
 def test_rules_on_text(saved):
     assert stream.read(saved("lat,lon,x,kind\n1,2,3,IR\n2,3,4,VIS\n"), reject="kind == IR")["x"].values.tolist() == [4]
+
+
+def stations(ids):
+    return "time,lat,lon,x,id\n" + "".join(f"2024-01-13,{n / 1e4},2,3,{each}\n" for n, each in enumerate(ids))
+
+
+@pytest.mark.parametrize("format", ["cf", "ioda", "csv"])
+@pytest.mark.parametrize("role", ["carry", "categories"])
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["00123", "123", "72201"],
+        ["00123", "", "72201"],
+        ["9007199254740993", "9007199254740992", "1"],
+        ["9007199254740993", "", "1"],
+        ["123456789012345678901234567890", "2", "1"],
+        ["41001", "PBXK", "41002"],
+        ["TRUE", "FALSE", "TRUE"],
+    ],
+    ids="-".join,
+)
+def test_codes_reach_the_output_as_written(saved, tmp_path, ids, role, format):
+    stream.write(stream.read(saved(stations(ids)), error=1, **{role: "id"}), tmp_path / "out", format=format)
+    assert (
+        stream.read(tmp_path / "out", variables="x", carry=() if format == "ioda" else "id")["id"].values.tolist()
+        == ids
+    )
+
+
+def test_a_code_far_down_a_long_table(saved):
+    ids = ["72201"] * 300_000 + ["00123", "A7"]
+    assert stream.read(saved(stations(ids)), carry="id")["id"].values[-3:].tolist() == ids[-3:]
+
+
+def test_a_code_keeps_its_row_and_still_counts_as_a_number_in_a_rule(saved):
+    text = stations(["007", "010", "011"]).replace("007\n", "007\n\n# pause\n")
+    assert stream.read(saved(text), carry="id", reject="id == 10")["id"].values.tolist() == ["007", "011"]
+
+
+@pytest.mark.parametrize(("ids", "kind"), [(["0", "-12", "300"], "i"), (["05", "7.5", "1e20"], "f")])
+def test_carried_numbers_stay_numbers(saved, ids, kind):
+    carried = stream.read(saved(stations(ids)), carry="id")["id"].values
+    assert (carried.dtype.kind, carried.tolist()) == (kind, list(map(float, ids)))
+
+
+def test_integers_beside_a_gap_keep_their_digits(saved, tmp_path):
+    ids = ["300234063", "", "7"]
+    observations = stream.read(saved(stations(ids)), carry="id", error=1)
+    stream.write(observations, tmp_path / "out.csv")
+    assert [row["id"] for row in csv.DictReader((tmp_path / "out.csv").read_text().splitlines())] == ids
+    stream.write(observations, tmp_path / "out.nc", format="ioda")
+    np.testing.assert_equal(stream.read(tmp_path / "out.nc")["id"].values, [300234063, np.nan, 7])
+    long = write_points(tmp_path / "in.nc", 2, x=[1.0, 2], id=([2**53 + 1, -1], {"_FillValue": -1}))
+    assert stream.read(long, carry="id")["id"].values.tolist() == ["9007199254740993", ""]
+
+
+def test_codes_match_a_category_that_was_stored_as_numbers(saved):
+    kept = stream.read(saved(stations(["123", "", "7"])), categories="id")
+    positions = read_positions(saved(stations(["00123", "", "007"])), kept, InputSettings())
+    assert positions["id"].values.tolist() == kept["id"].values.tolist() == [123, -1, 7]
