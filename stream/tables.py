@@ -17,7 +17,8 @@ from stream.table_layout import MISSING, SPACES, TableLayout, find_layout, mostl
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 200
 _CODE = re.compile(r"[-+]?(0\d+|\d{16,})")  # a float is sure of only 15 digits
-_COMMENT = re.compile(rb"(?m)^#(?![A-Z/0]+[!?A]).*$")  # but not a spreadsheet's #N/A or #DIV/0!
+# A line that begins with #, but not with a spreadsheet's #N/A or #DIV/0!
+_COMMENT = re.compile(rb"#(?<![^\r\n]#)(?![A-Z/0]+[!?A])[^\r\n]*")
 
 
 class TextTable:
@@ -119,7 +120,8 @@ class TextTable:
 def read_table(source: str | Path) -> TextTable:
     """Read UTF-8 text, plain or gzipped, whose cells are set apart by commas, semicolons, tabs, bars or spaces.
 
-    Titles above the header, comments that begin with #, and empty rows are passed over.
+    Titles above the header, comments that begin with #, and empty rows are passed over. In a table of one column, an
+    empty row among the data is a missing value.
     """
     with naming(source), plain_file(source) as path:
         return parse_table(path.read_bytes(), str(source))
@@ -139,12 +141,13 @@ def parse_table(content: bytes, source: str = "") -> TextTable:
         layout = find_layout(list(map(_decode, whole)))
     except csv.Error as error:
         raise DataError(f"not a text table: {error}") from None
-    if b"#" in content:
-        content = _COMMENT.sub(b"", content)
-    frame = _drop_empty_rows(_read_cells(content, layout), content, layout)
-    while layout.names[frame.shape[1] - 1] == f"column{frame.shape[1]}" and frame.iloc[:, -1].isna().all():
-        frame = frame.iloc[:, :-1]  # left by a separator at the end of each line
-    return TextTable(frame, layout, content, source)
+    uncommented = _COMMENT.sub(b" ", content) if b"#" in content else content
+    frame = _read_cells(uncommented, layout)
+    width = frame.shape[1]
+    while width > 1 and layout.names[width - 1] == f"column{width}" and frame[width - 1].isna().all():
+        width -= 1  # left by a separator at the end of each line
+    frame = _drop_empty_rows(frame, content, layout, keep_gaps=width == 1)
+    return TextTable(frame if width == frame.shape[1] else frame.iloc[:, :width], layout, uncommented, source)
 
 
 def listing(names: Sequence[str], most: int = 15) -> str:
@@ -186,7 +189,7 @@ def _read_cells(content: bytes, layout: TableLayout, as_text: int | None = None)
         raise DataError("cut short or damaged: a quotation mark is never closed") from None
 
 
-def _drop_empty_rows(frame: pd.DataFrame, content: bytes, layout: TableLayout) -> pd.DataFrame:
+def _drop_empty_rows(frame: pd.DataFrame, content: bytes, layout: TableLayout, *, keep_gaps: bool) -> pd.DataFrame:
     """Rows that say NA stay. A short row is refused where its cells may have shifted, or the file was cut."""
     unfinished = np.flatnonzero(frame.iloc[:, -1].isna())
     if not len(unfinished):
@@ -194,14 +197,25 @@ def _drop_empty_rows(frame: pd.DataFrame, content: bytes, layout: TableLayout) -
     lines = content.splitlines()[layout.first_line :]
     if len(lines) != len(frame):  # a quoted cell spans lines
         return frame.dropna(how="all")
-    blank = {row for row in unfinished.tolist() if not lines[row].strip(b' \t,;|"\x1a')}
+    comments = {row for row in unfinished.tolist() if _COMMENT.match(lines[row])}
+    blank = comments | {row for row in unfinished.tolist() if not lines[row].strip(b' \t,;|"\x1a')}
     suspects = unfinished if layout.separator == SPACES else unfinished[-1:]
     for row in set(suspects.tolist()) - blank:
         cells = len(split(_decode(lines[row]), layout.separator))
         cut = row == len(lines) - 1 and not content.endswith((b"\n", b"\r"))
         if cells < len(layout.names) and (cut or layout.separator == SPACES):
             raise _wrong_width(row + layout.first_line + 1, cells, layout)
-    return frame.drop(index=list(blank))
+    return frame.drop(index=list(blank - _gaps(len(lines), blank, comments) if keep_gaps else blank))
+
+
+def _gaps(rows: int, blank: set[int], comments: set[int]) -> set[int]:
+    """In a table of one column, a blank row among the data is an empty cell, unless all rows are spaced out."""
+    filled = np.setdiff1d(np.arange(rows), list(blank))
+    empty = sorted(blank - comments)
+    between = np.diff(np.searchsorted(empty, filled))
+    if not between.any() or (len(between) > 1 and between.all()):
+        return set()
+    return {row for row in empty if filled[0] < row < filled[-1]}
 
 
 def _wrong_width(line: int, cells: int, layout: TableLayout) -> DataError:

@@ -46,6 +46,7 @@ def saved(tmp_path):
         CLEAN.replace("site\n", "site\n(V),(m),\n"),
         "Run 7,,\nsaved 2024-01-05\n\n" + CLEAN,
         "sep=,\n" + CLEAN,
+        CLEAN.replace(",", " ").replace("a\n", "a\n# pause\n") + "# end",
         "# made by hand\n# " + CLEAN.replace("a\n", "a\n# pause, 5, 6, 7\n"),
         '"u","y","site"\n"1,5","-2","a"\n"2,25","300","b"\n',
         b"Temp\xe9rature\n" + CLEAN.encode(),
@@ -215,3 +216,25 @@ def test_codes_match_a_category_that_was_stored_as_numbers(saved):
     kept = stream.read(saved(stations(["123", "", "7"])), categories="id")
     positions = read_positions(saved(stations(["00123", "", "007"])), kept, InputSettings())
     assert positions["id"].values.tolist() == kept["id"].values.tolist() == [123, -1, 7]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y\n1\n2\n\n4\n",
+        'y\n1\n2\n""\n4\n',
+        "y\r\n1\r\n2\r\n \r\n4\r\n\r\n\r\n",
+        "y,\n1,\n2,\n,\n4,\n",
+        "1\n2\n\n4",
+        "y\n\n1\n# pause\n2\n\n4\n# end\n",
+        "# start\ry\r1\r# pause\r2\r\r4\r",
+    ],
+)
+def test_an_empty_cell_of_a_lone_column_is_a_gap(saved, text):
+    table = stream.read_table(saved(text))
+    np.testing.assert_equal([table.numbers(name) for name in table.names], [[1, 2, np.nan, 4]])
+
+
+@pytest.mark.parametrize("end", ["\n\n", "\r\r\n"])
+def test_a_double_spaced_column_has_no_gaps(saved, end):
+    assert stream.read_table(saved(end.join("y1234") + end)).numbers("y").tolist() == [1, 2, 3, 4]
