@@ -14,6 +14,7 @@ _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _NUMBER = re.compile(r"(?!\d+\.\d\d?\.\d+$)[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")  # but not 13.02.2024
 _MISSING = ("", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "-nan", "null", "none")
 MISSING = {spell(word) for word in _MISSING for spell in (str.lower, str.upper, str.title)} | {"NaN"}
+TRUTHS = dict.fromkeys(("true", "yes", "on"), 1.0) | dict.fromkeys(("false", "no", "off"), 0.0)
 _UNITS = re.compile(r"|[(\[].*[)\]]|UTC|(?i:°.?|deg(rees?)?(_?(north|east|true|[necfk]))?|m/s|m s-1|hPa)")
 
 
@@ -83,6 +84,11 @@ def is_number(cell: str) -> bool:
 def mostly_numbers(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if cell not in MISSING]
     return bool(filled) and 2 * sum(map(is_number, filled)) >= len(filled)
+
+
+def mostly_truths(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell not in MISSING]
+    return 2 * sum(cell.lower() in TRUTHS for cell in filled) > len(filled)
 
 
 def _find_separator(early: list[str], late: list[str]) -> tuple[str, int]:

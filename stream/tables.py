@@ -12,7 +12,7 @@ import pandas as pd
 
 from kernelcore.errors import DataError
 from stream.files import naming, plain_file
-from stream.table_layout import MISSING, SPACES, TableLayout, find_layout, mostly_numbers, split
+from stream.table_layout import MISSING, SPACES, TRUTHS, TableLayout, find_layout, mostly_numbers, mostly_truths, split
 
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 200
@@ -46,14 +46,17 @@ class TextTable:
         return int(self._frame.index[row]) + self._layout.first_line + 1
 
     def is_numeric(self, name: str) -> bool:
-        """Whether the column is meant to hold numbers: at least half of its filled cells do."""
+        """Whether the column is meant to hold numbers: at least half of its filled cells do, or it is a switch."""
         cells = self._cells(name)
         if cells.dtype.kind in "fiu":
             return True
-        if cells.iloc[:_SAMPLE_LINES].hasnans:
-            cells = cells.dropna()
-        sample = [str(cell).strip() for cell in cells.array[:: 1 + len(cells) // 50]]
-        return MISSING.issuperset(sample) or mostly_numbers(sample)
+        sample = _sample(cells)
+        return MISSING.issuperset(sample) or mostly_numbers(sample) or mostly_truths(sample)
+
+    def is_switch(self, name: str) -> bool:
+        """Whether the column says true and false, yes and no, or on and off, which are the numbers 1 and 0."""
+        cells = self._cells(name)
+        return cells.dtype.kind not in "fiu" and mostly_truths(_sample(cells))
 
     def is_code(self, name: str) -> bool:
         """Whether a column has cells that would not survive as numbers, such as 00123, A7 or twenty digits."""
@@ -110,6 +113,8 @@ class TextTable:
             return cells.to_numpy(np.float64, copy=True), np.zeros(len(cells), bool)
         words = cells.astype("string").fillna("").str.strip().str.replace("\u2212", "-")
         missing = words.isin(MISSING).to_numpy()
+        if mostly_truths(_sample(cells)):
+            words = words.str.lower().replace({word: str(number) for word, number in TRUTHS.items()})
         if self._layout.decimal == ",":
             # Beside decimal commas, 1.234 may be a thousand and more.
             words = words.mask(words.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}")).str.replace(",", ".")
@@ -152,6 +157,12 @@ def parse_table(content: bytes, source: str = "") -> TextTable:
 
 def listing(names: Sequence[str], most: int = 15) -> str:
     return ", ".join(name[:60] for name in names[:most]) + (f" and {len(names) - most} more" * (len(names) > most))
+
+
+def _sample(cells: pd.Series) -> list[str]:
+    if cells.iloc[:_SAMPLE_LINES].hasnans:
+        cells = cells.dropna()
+    return [str(cell).strip() for cell in cells.array[:: 1 + len(cells) // 50].tolist()]
 
 
 def _decode(content: bytes) -> str:

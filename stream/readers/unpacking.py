@@ -5,6 +5,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import netCDF4
@@ -14,6 +15,7 @@ import pandas as pd
 from kernelcore.errors import DataError
 from stream.readers.container import Variable
 from stream.settings.profile import Packing, Rule
+from stream.table_layout import TRUTHS
 from stream.tables import listing
 
 Rows = np.ndarray | slice
@@ -111,7 +113,8 @@ class Column:
         if self.words is not None:
             if rule.operator not in ("==", "!="):
                 raise DataError(f"{self.name} holds text, which a rule can compare only by == or !=")
-            return _COMPARISONS[rule.operator](self.words, str(rule.operand))[self.stored]
+            meanings = np.array(list(map(_meaning, self.words)), object)
+            return _COMPARISONS[rule.operator](meanings, _meaning(str(rule.operand)))[self.stored]
         if isinstance(rule.operand, str):
             raise DataError(f"{self.name} holds numbers, and the rule compares it with {rule.operand!r}")
         absent = self.absent()
@@ -187,6 +190,11 @@ class Column:
         if not math.isfinite(number) or (default and not number):
             raise DataError(f"{self.name} cannot be unpacked: its {attribute} is {self.attributes[attribute]!r}")
         return number
+
+
+def _meaning(word: str) -> Decimal | float | str:
+    """What a rule compares in text: 7 is 007, and 1 is True."""
+    return Decimal(word) if re.fullmatch(r"[-+]?\d+(\.\d*)?", word) else TRUTHS.get(word.lower(), word)
 
 
 def _is_meant_unsigned(signed: np.dtype, attributes: dict[str, Any]) -> bool:

@@ -238,3 +238,27 @@ def test_an_empty_cell_of_a_lone_column_is_a_gap(saved, text):
 @pytest.mark.parametrize("end", ["\n\n", "\r\r\n"])
 def test_a_double_spaced_column_has_no_gaps(saved, end):
     assert stream.read_table(saved(end.join("y1234") + end)).numbers("y").tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("copies", [1, 30])
+@pytest.mark.parametrize("words", ["True False True", "TRUE FALSE NA", "true false 1", "Yes no NA", "ON OFF ON"])
+def test_a_switch_is_one_and_zero(saved, words, copies):
+    table = stream.read_table(saved("y,valve\n" + "".join(f"2.5,{word}\n" for word in words.split() * copies)))
+    assert table.is_numeric("valve")
+    np.testing.assert_equal(table.numbers("valve"), [1, 0, np.nan if "NA" in words else 1] * copies)
+
+
+@pytest.mark.parametrize(("cells", "bad"), [("True False Ture", "Ture"), ("1.5 2.5 off", "off")])
+def test_a_stray_word_is_no_switch(saved, cells, bad):
+    with pytest.raises(DataError, match=f"row 4, column 'u': '{bad}' is not a number"):
+        stream.read_table(saved("y,u\n" + "".join(f"2,{cell}\n" for cell in cells.split()))).numbers("u")
+
+
+@pytest.mark.parametrize("rule", ["id == TRUE", "id == True", "id == 1", "id != 0"])
+def test_a_rule_on_a_switch(saved, rule):
+    read = stream.read(saved(stations(["TRUE", "FALSE", "TRUE"])), reject=rule)
+    assert read["source_index"].values.tolist() == [1]
+
+
+def test_a_rule_finds_a_number_among_words(saved):
+    assert stream.read(saved(stations(["A", "007", "B"])), reject="id == 007")["source_index"].values.tolist() == [0, 2]
