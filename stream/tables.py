@@ -51,12 +51,12 @@ class TextTable:
         if cells.dtype.kind in "fiu":
             return True
         sample = _sample(cells)
-        return MISSING.issuperset(sample) or mostly_numbers(sample) or mostly_truths(sample)
+        return MISSING.issuperset(sample) or mostly_numbers(sample) or self.is_switch(name)
 
     def is_switch(self, name: str) -> bool:
-        """Whether the column says true and false, yes and no, or on and off, which are the numbers 1 and 0."""
+        """Whether the column says only true and false, yes and no, or on and off, which are the numbers 1 and 0."""
         cells = self._cells(name)
-        return cells.dtype.kind not in "fiu" and mostly_truths(_sample(cells))
+        return cells.dtype.kind not in "fiu" and mostly_truths(_sample(cells)) and not self._parse(cells)[1].any()
 
     def is_code(self, name: str) -> bool:
         """Whether a column has cells that would not survive as numbers, such as 00123, A7 or twenty digits."""

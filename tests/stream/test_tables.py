@@ -262,3 +262,7 @@ def test_a_rule_on_a_switch(saved, rule):
 
 def test_a_rule_finds_a_number_among_words(saved):
     assert stream.read(saved(stations(["A", "007", "B"])), reject="id == 007")["source_index"].values.tolist() == [0, 2]
+
+
+def test_a_third_state_makes_a_column_text(saved):
+    assert not stream.read_table(saved("y,mode\n" + "1,on\n2,off\n" * 200 + "3,auto\n")).is_numeric("mode")
