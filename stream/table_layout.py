@@ -15,6 +15,8 @@ _NUMBER = re.compile(r"(?!\d+\.\d\d?\.\d+$)[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-
 _MISSING = ("", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "-nan", "null", "none")
 MISSING = {spell(word) for word in _MISSING for spell in (str.lower, str.upper, str.title)} | {"NaN"}
 TRUTHS = dict.fromkeys(("true", "yes", "on"), 1.0) | dict.fromkeys(("false", "no", "off"), 0.0)
+NOT_A_COMMENT = r"(?:N/A|[A-Z/0]+[!?])"  # after a #: a spreadsheet's #N/A or #DIV/0!
+_NO_NAME = re.compile(rf"#{NOT_A_COMMENT}|(?i:[-+]?inf(inity)?)")
 _UNITS = re.compile(r"|[(\[].*[)\]]|UTC|(?i:°.?|deg(rees?)?(_?(north|east|true|[necfk]))?|m/s|m s-1|hPa)")
 
 
@@ -37,12 +39,12 @@ def split(line: str, separator: str) -> list[str]:
 
 def find_layout(lines: list[str]) -> TableLayout:
     """A table without a header gets the names column1, column2 and so on."""
-    body = [line for line in lines if line.strip(' \t,;|"') and not line.startswith("#")]
+    body = [line for line in lines if line.strip(' \t,;|"') and not _is_comment(line)]
     if not body:
         raise DataError("holds no table")
     late = body[len(body) // 2 :][-20:]
     separator, width = _find_separator(body[: len(body) // 2][:20], late)
-    rows = [split(line.removeprefix("#"), separator) for line in lines]
+    rows = [split(line[_is_comment(line) :], separator) for line in lines]
     sample = [row for row in (split(line, separator) for line in late) if len(row) == width]
     columns = list(zip(*sample, strict=True))
     numeric = [number for number, cells in enumerate(columns) if mostly_numbers(cells)]
@@ -54,20 +56,20 @@ def find_layout(lines: list[str]) -> TableLayout:
         cells = [rows[number][column] for column in numeric if column < len(rows[number])]
         filled = [cell for cell in cells if cell not in MISSING]
         numbers = sum(map(is_number, filled))
-        return not lines[number].startswith("#") and 2 * len(rows[number]) > width and 2 * numbers > len(filled)
+        return not _is_comment(lines[number]) and 2 * len(rows[number]) > width and 2 * numbers > len(filled)
 
     def is_remark(number: int) -> bool:
         """A comment, or units among which a 1 stands for none."""
         units = [cell for cell in rows[number] if cell and _UNITS.fullmatch(cell)]
-        return lines[number].startswith("#") or (bool(units) and set(filter(is_number, rows[number])) == {"1"})
+        return _is_comment(lines[number]) or (bool(units) and set(filter(is_number, rows[number])) == {"1"})
 
     first = next(filter(is_data, range(len(rows))), len(rows) if len(body) == 1 else lines.index(body[0]) + 1)
     header = _find_header(rows[:first], width)
     names, units = [], []
     if header is not None:
-        # A bad first row is a bad cell, not a part of the title.
+        # A bad or missing first row is data, not a part of the title.
         below = range(header + 1, first)
-        first = next((n for n in below if any(map(is_number, rows[n])) and not is_remark(n)), first)
+        first = next((n for n in below if _has_values(rows[n]) and not is_remark(n)), first)
         names = rows[header]
         if header + 1 < first and any(cell and _UNITS.fullmatch(cell) for cell in rows[header + 1]):
             units = [cell.strip("()[] ") for cell in rows[header + 1]]
@@ -91,6 +93,19 @@ def mostly_truths(cells: Sequence[str]) -> bool:
     return 2 * sum(cell.lower() in TRUTHS for cell in filled) > len(filled)
 
 
+def _is_comment(line: str) -> bool:
+    return line.startswith("#") and not _NO_NAME.match(line)
+
+
+def _has_no_names(row: list[str]) -> bool:
+    return all(cell in MISSING or _NO_NAME.fullmatch(cell) for cell in row)
+
+
+def _has_values(row: list[str]) -> bool:
+    """Numbers, or what stands in for them. Dashes alone may be units."""
+    return any(map(is_number, row)) or (_has_no_names(row) and any(cell.strip("-") for cell in row))
+
+
 def _find_separator(early: list[str], late: list[str]) -> tuple[str, int]:
     """Of those that split the data, the one that splits the most lines alike: it has the header on its side."""
     early, late = ([re.sub(r'"[^"]*"', "x", line) for line in lines] for lines in (early, late))
@@ -110,6 +125,7 @@ def _find_header(rows: list[list[str]], width: int) -> int | None:
 
     def rank(number: int) -> tuple[int, int]:
         words = {cell for cell in rows[number] if not is_number(cell) and not _UNITS.fullmatch(cell)}
+        words = set() if _has_no_names(rows[number]) else words
         return min(len(words), width), number
 
     wide = [number for number, row in enumerate(rows) if len(row) >= max(width - 1, min(width, 2)) and rank(number)[0]]

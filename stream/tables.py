@@ -12,13 +12,22 @@ import pandas as pd
 
 from kernelcore.errors import DataError
 from stream.files import naming, plain_file
-from stream.table_layout import MISSING, SPACES, TRUTHS, TableLayout, find_layout, mostly_numbers, mostly_truths, split
+from stream.table_layout import (
+    MISSING,
+    NOT_A_COMMENT,
+    SPACES,
+    TRUTHS,
+    TableLayout,
+    find_layout,
+    mostly_numbers,
+    mostly_truths,
+    split,
+)
 
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 200
 _CODE = re.compile(r"[-+]?(0\d+|\d{16,})")  # a float is sure of only 15 digits
-# A line that begins with #, but not with a spreadsheet's #N/A or #DIV/0!
-_COMMENT = re.compile(rb"#(?<![^\r\n]#)(?![A-Z/0]+[!?A])[^\r\n]*")
+_COMMENT = re.compile(rf"#(?<![^\r\n]#)(?!{NOT_A_COMMENT})[^\r\n]*".encode())  # a line that begins with #
 
 
 class TextTable:

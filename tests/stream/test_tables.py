@@ -266,3 +266,20 @@ def test_a_rule_finds_a_number_among_words(saved):
 
 def test_a_third_state_makes_a_column_text(saved):
     assert not stream.read_table(saved("y,mode\n" + "1,on\n2,off\n" * 200 + "3,auto\n")).is_numeric("mode")
+
+
+@pytest.mark.parametrize(
+    "text", ["y\nNaN\n1\n2\n", "y\n#N/A\n1\n2\n", "y,u\nNA,NA\n1,1\n2,2\n", "y,u\n#N/A,0\n1,1\n2,2\n"]
+)
+def test_a_missing_first_value_is_neither_a_name_nor_a_comment(saved, text):
+    np.testing.assert_equal(stream.read_table(saved(text)).numbers("y"), [np.nan, 1, 2])
+
+
+@pytest.mark.parametrize("text", ["y\n#DIV/0!\n1\n2\n", "y,u\n#DIV/0!,0\n1,1\n2,2\n"])
+def test_a_spreadsheet_error_in_the_first_cell_is_named(saved, text):
+    with pytest.raises(DataError, match="row 2, column 'y': '#DIV/0!' is not a number"):
+        stream.read_table(saved(text)).numbers("y")
+
+
+def test_a_comment_may_be_in_capitals(saved):
+    assert stream.read_table(saved("#LAT LON\n1 2\n#PAUSE\n3 4\n5 6\n")).numbers("lat").tolist() == [1, 3, 5]
