@@ -60,7 +60,7 @@ class TextTable:
         if cells.dtype.kind in "fiu":
             return True
         sample = _sample(cells)
-        return MISSING.issuperset(sample) or mostly_numbers(sample) or self.is_switch(name)
+        return MISSING.issuperset(sample) or mostly_numbers(sample) or (mostly_truths(sample) and self.is_switch(name))
 
     def is_switch(self, name: str) -> bool:
         """Whether the column says only true and false, yes and no, or on and off, which are the numbers 1 and 0."""
