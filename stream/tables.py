@@ -55,15 +55,15 @@ class TextTable:
         return int(self._frame.index[row]) + self._layout.first_line + 1
 
     def is_numeric(self, name: str) -> bool:
-        """Whether the column is meant to hold numbers: at least half of its filled cells do, or it is a switch."""
+        """Whether the column is meant to hold numbers: at least half of its filled cells do."""
         cells = self._cells(name)
         if cells.dtype.kind in "fiu":
             return True
         sample = _sample(cells)
-        return MISSING.issuperset(sample) or mostly_numbers(sample) or (mostly_truths(sample) and self.is_switch(name))
+        return MISSING.issuperset(sample) or mostly_numbers(sample)
 
     def is_switch(self, name: str) -> bool:
-        """Whether the column says only true and false, yes and no, or on and off, which are the numbers 1 and 0."""
+        """Whether the column says only true and false, yes and no, or on and off, which `numbers` gives as 1 and 0."""
         cells = self._cells(name)
         return cells.dtype.kind not in "fiu" and mostly_truths(_sample(cells)) and not self._parse(cells)[1].any()
 

@@ -52,7 +52,7 @@ class TextContainer(Container):
     def _describe(self, header: str, *, as_text: bool = False) -> Variable:
         name, units = _name_and_units(header)
         about = (name, {"row": len(self._table)}, {"units": units or self._table.units(header)})
-        if not as_text and self._table.is_numeric(header) and not self._table.is_switch(header):
+        if not as_text and self._table.is_numeric(header):
             return Variable(*about, lambda _: self._table.numbers(header), may_be_whole=True)
         codes, words = self._table.coded_text(header)
         return Variable(*about, lambda _: codes, is_text=True, words=words)

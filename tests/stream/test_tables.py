@@ -244,7 +244,7 @@ def test_a_double_spaced_column_has_no_gaps(saved, end):
 @pytest.mark.parametrize("words", ["True False True", "TRUE FALSE NA", "true false 1", "Yes no NA", "ON OFF ON"])
 def test_a_switch_is_one_and_zero(saved, words, copies):
     table = stream.read_table(saved("y,valve\n" + "".join(f"2.5,{word}\n" for word in words.split() * copies)))
-    assert table.is_numeric("valve")
+    assert (table.is_switch("valve"), table.is_switch("y")) == (True, False)
     np.testing.assert_equal(table.numbers("valve"), [1, 0, np.nan if "NA" in words else 1] * copies)
 
 
@@ -265,7 +265,7 @@ def test_a_rule_finds_a_number_among_words(saved):
 
 
 def test_a_third_state_makes_a_column_text(saved):
-    assert not stream.read_table(saved("y,mode\n" + "1,on\n2,off\n" * 200 + "3,auto\n")).is_numeric("mode")
+    assert not stream.read_table(saved("y,mode\n" + "1,on\n2,off\n" * 200 + "3,auto\n")).is_switch("mode")
 
 
 @pytest.mark.parametrize(
