@@ -60,8 +60,10 @@ def attributes(owner: netCDF4.Dataset | netCDF4.Variable) -> dict[str, Any]:
     """Those of a type that the library can read, which leaves out the opaque and those of variable length."""
     found = {}
     for name in owner.ncattrs():
-        with contextlib.suppress(KeyError):
+        try:
             found[name] = owner.getncattr(name)
+        except KeyError:
+            continue
     return found
 
 

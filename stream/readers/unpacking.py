@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 import re
+import sys
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -20,6 +21,7 @@ from stream.tables import listing
 
 Rows = np.ndarray | slice
 _MISSING_VALUE = re.compile(r"(?i)_?(fill|(code)?missing)[_ ]?value")  # as CF and the HDF5 products spell it
+_WIDEST_SINGLE = float(np.finfo(np.float32).max)
 _LONGEST_LABEL = 200
 _COMPARISONS = {
     "<": operator.lt,
@@ -58,7 +60,7 @@ class Column:
         names = (self._names.fill, *self._missing_value_names, self._names.valid_range, "valid_min", "valid_max")
         return any(math.isfinite(number) for name in names for number in self._stored_numbers(name))
 
-    @property
+    @functools.cached_property
     def _missing_value_names(self) -> list[str]:
         return list(filter(_MISSING_VALUE.fullmatch, self.attributes))
 
@@ -132,10 +134,10 @@ class Column:
             return (self.words == "")[stored]
         low, high, fills = self._limits
         tests = [] if stored.dtype.kind in "iu" else [~np.isfinite(stored)]
-        with np.errstate(over="ignore"):  # a limit in double precision may be beyond single
-            tests += [stored == fill for fill in fills if low <= fill <= high]
-            tests += [stored < low] if low > -math.inf else []
-            tests += [stored > high] if high < math.inf else []
+        widest = _WIDEST_SINGLE if stored.dtype.char == "f" else sys.float_info.max  # beyond it, NumPy warns
+        tests += [stored == fill for fill in fills if low <= fill <= high and abs(fill) <= widest]
+        tests += [stored < low] if low >= -widest else []
+        tests += [stored > high] if high <= widest else []
         return functools.reduce(operator.ior, tests) if tests else np.zeros(len(stored), bool)
 
     @functools.cached_property
@@ -171,7 +173,7 @@ class Column:
                 return values.astype(float).tolist()
             except ValueError:
                 return []
-        return list(map(self._as_stored, values.tolist()))
+        return values.tolist() if self.stored.dtype == self._declared else list(map(self._as_stored, values.tolist()))
 
     def _as_stored(self, number: Any) -> Any:
         """Where signed integers stand for unsigned ones, so do those in their attributes."""
