@@ -16,7 +16,7 @@ from kernelcore.kernels import KernelSpec, fill_gram
 from kernelcore.lanes import aligned_empty, padded
 from thinning.cells import Cells
 from thinning.neighbours import Index, leaf_list, middle, within
-from thinning.points import Points
+from thinning.points import INDEX, Points
 
 Result = TypeVar("Result")
 _RINGS = 32  # a halo is sorted into this many rings
@@ -89,8 +89,8 @@ def cut_batches(
     points: Points, index: Index, cells: Cells, scales: np.ndarray, halo: int, precision: type = np.float32
 ) -> list[Batch]:
     """Batches whose patches have up to `halo` points besides the cell's own."""
-    rank = np.empty(len(points), np.int64)
-    rank[cells.members] = np.arange(len(points))
+    rank = np.empty(len(points), INDEX)
+    rank[cells.members] = np.arange(len(points), dtype=INDEX)
     like: np.ndarray = np.empty(0, precision)
     return [
         _fill_batch(points.places, points.values, scales, cells, rank, first, like, *patches)
@@ -104,20 +104,20 @@ def _list_patches(
     index: Index, spans: np.ndarray, cells: Cells, first: int, last: int, halo: int
 ) -> tuple[np.ndarray, np.ndarray]:
     starts = np.zeros(last - first + 1, np.int64)
-    entries = np.empty(cells.starts[last] - cells.starts[first] + halo * (last - first), np.int32)
+    entries = np.empty(cells.starts[last] - cells.starts[first] + halo * (last - first), INDEX)
     leaves, tally = leaf_list(index), np.empty(_RINGS + 2, np.int64)
     found, squares = np.empty(index.places.shape[1], np.int64), np.empty(index.places.shape[1])
     for cell in range(first, last):
-        end, mean, farthest = starts[cell - first], 0.0, 0.0
+        end, mean = starts[cell - first], 0.0
         own = cells.members[cells.starts[cell] : cells.starts[cell + 1]]
         for point in own:
             entries[end] = point
-            end, mean, farthest = end + 1, mean + cells.squares[point] / len(own), max(farthest, cells.squares[point])
+            end, mean = end + 1, mean + cells.squares[point] / len(own)
         depth = _HALO_DEPTH * np.sqrt(mean)
         if halo and depth > 0:
             seed = cells.seeds[cell]
             centre, window = middle(seed[0], seed[1], seed[2], spans[cells.sheets[cell]])
-            km = min(np.sqrt(farthest), 2 * np.sqrt(mean)) + depth / 2
+            km = min(np.sqrt(cells.farthest[cell]), 2 * np.sqrt(mean)) + depth / 2
             hits = within(index, centre, window, km, leaves, found, squares)
             tally[:] = 0
             for hit in range(hits):
@@ -151,7 +151,7 @@ def _fill_batch(
     points: np.ndarray,
 ) -> Batch:
     count, variables = len(starts) - 1, len(scales)
-    own, homes = np.empty(count, np.int64), np.empty(len(points), np.int32)
+    own, homes = np.empty(count, np.int64), np.empty(len(points), INDEX)
     offsets, scaled = np.empty((len(points), 3), like.dtype), np.empty((len(points), variables), like.dtype)
     references, ranges = np.empty((count, variables)), np.empty((count, 2, variables))
     for cell in range(count):

@@ -6,7 +6,8 @@ import numpy as np
 
 from kernelcore.jit import compiled, lean
 from thinning.neighbours import build_index, nearest
-from thinning.points import Points, pad
+from thinning.points import INDEX, Points, pad
+from thinning.settings import Settings
 
 _SAMPLED_PER_CELL = 16
 _MOST_REFINEMENTS = 60
@@ -17,6 +18,7 @@ class Cells(NamedTuple):
     sheets: np.ndarray
     starts: np.ndarray  # (cell + 1,), into `members`
     members: np.ndarray  # points, cell by cell
+    farthest: np.ndarray  # (cell,): the largest of its `squares`
     cell_of: np.ndarray  # (point,)
     squares: np.ndarray  # (point,): the squared distance to the seed
 
@@ -25,7 +27,13 @@ def assign(seeds: np.ndarray, seed_sheets: np.ndarray, places: np.ndarray, sheet
     """Give each place to the nearest seed of its sheet, which must have one."""
     index = build_index(pad(np.vstack([seeds.T, seed_sheets])).copy(order="C"), len(seeds))
     cell_of, squares = (part[: len(sheets)] for part in nearest(index, places, pad(sheets.astype(np.float64)), 0.0))
-    return Cells(seeds, seed_sheets, *_sort_by_cell(cell_of, len(seeds)), cell_of, squares)
+    return Cells(seeds, seed_sheets, *_sort_by_cell(cell_of, squares, len(seeds)), cell_of, squares)
+
+
+def cut_cells(points: Points, settings: Settings, usual_size: int) -> Cells:
+    """The cells that the settings ask for. None is over twice their size, since a fit's cost is steep in that."""
+    size = settings.cell_size or usual_size
+    return tessellate(points, size, every_kth=settings.seeding == "every-kth", largest=2 * size)
 
 
 def tessellate(points: Points, size: float, *, every_kth: bool = False, largest: float = np.inf) -> Cells:
@@ -36,7 +44,7 @@ def tessellate(points: Points, size: float, *, every_kth: bool = False, largest:
         chosen = np.sort(in_input_order[(np.arange(len(points)) - points.sheet_starts[sheets]) % round(size) == 0])
         seeds, seed_sheets = points.xyz[chosen], sheets[chosen]
     else:
-        everyone = np.arange(len(points))
+        everyone = np.arange(len(points), dtype=INDEX)
         seeds, seed_sheets = _even_seeds(points.places, everyone, points.sheet_starts, float(size), 0.0)
     cells = assign(seeds, seed_sheets, points.places, sheets)
     for _ in range(_MOST_REFINEMENTS):
@@ -49,28 +57,31 @@ def tessellate(points: Points, size: float, *, every_kth: bool = False, largest:
     used = np.diff(cells.starts) > 0
     if used.all():
         return cells
-    starts, cell_of = cells.starts[np.r_[used, True]], (np.cumsum(used) - 1)[cells.cell_of]
-    return Cells(cells.seeds[used], cells.sheets[used], starts, cells.members, cell_of, cells.squares)
+    starts, cell_of = cells.starts[np.r_[used, True]], np.cumsum(used, dtype=INDEX)[cells.cell_of] - 1
+    return Cells(
+        cells.seeds[used], cells.sheets[used], starts, cells.members, cells.farthest[used], cell_of, cells.squares
+    )
 
 
 def central_members(cells: Cells, squares: np.ndarray) -> np.ndarray:
     """For each cell, the first of its points with the least of these squared distances."""
     ordered = squares[cells.members]
     least = np.flatnonzero(ordered == np.repeat(np.minimum.reduceat(ordered, cells.starts[:-1]), np.diff(cells.starts)))
-    return cells.members[least[np.searchsorted(least, cells.starts[:-1])]]
+    return cells.members[least[np.searchsorted(least, cells.starts[:-1])]].astype(np.int64)
 
 
 @compiled
-def _sort_by_cell(cell_of: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
-    starts, members = np.zeros(cells + 2, np.int64), np.empty(len(cell_of), np.int64)
-    for cell in cell_of:
+def _sort_by_cell(cell_of: np.ndarray, squares: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    starts, members, farthest = np.zeros(cells + 2, np.int64), np.empty(len(cell_of), INDEX), np.zeros(cells)
+    for point, cell in enumerate(cell_of):
         starts[cell + 2] += 1
+        farthest[cell] = max(farthest[cell], squares[point])
     for cell in range(cells):
         starts[cell + 2] += starts[cell + 1]
     for point, cell in enumerate(cell_of):
         members[starts[cell + 1]] = point
         starts[cell + 1] += 1
-    return starts[:-1], members
+    return starts[:-1], members, farthest
 
 
 @compiled

@@ -68,7 +68,7 @@ def cut_sheets(clock: np.ndarray, window: float) -> np.ndarray:
         return np.empty((0, 2))
     if np.ptp(clock) <= window:
         return np.array([[clock.min(), clock.max()]])
-    ticks = np.sort(clock)
+    ticks = np.sort(clock[np.r_[True, clock[1:] != clock[:-1]]])  # the rows of a scan line need only one
     steps = np.diff(ticks)
     breaks = np.flatnonzero(steps > window)
     sheets, pending = [], list(zip(np.r_[0, breaks + 1], np.r_[breaks, len(ticks) - 1], strict=True))

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.jit import is_cached
-from thinning.model import evaluate
+from thinning.model import evaluate_cells
 from thinning.observations import DIMENSION
 from thinning.settings import Settings
 from thinning.spacing import enforce_spacing
@@ -13,7 +13,7 @@ from thinning.stages import thin
 
 def is_compiled() -> bool:
     """Whether a thinning has been compiled here before, so that the next one will start quickly."""
-    return is_cached(evaluate)
+    return is_cached(evaluate_cells)
 
 
 def warm_up(settings: Settings | None = None) -> None:

@@ -8,6 +8,7 @@ import xarray as xr
 from kernelcore.errors import DataError
 from thinning import clock as clocks
 from thinning.geometry import ROUNDING_KM, wrap_longitude
+from thinning.misfits import root_mean_squares
 from thinning.model import Model, model_variables
 from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, SPIKES, category_names
 from thinning.points import Points, fitted_columns, numbers
@@ -20,8 +21,6 @@ class Source(NamedTuple):
     observations: xr.Dataset
     settings: Settings
     points: Points
-    point_of_row: np.ndarray  # -1 for the rows that are missing or spikes
-    missing: int
     spikes: np.ndarray  # rows
 
 
@@ -37,18 +36,18 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
     taken.setdefault("source_index", _column(rows, {"long_name": "row of the observations"}))
     for name, column in ({"lon": wrap_longitude(taken["lon"].values)} | selection.moved).items():
         taken[name] = _column(column, taken[name].attrs)
-    counts, misfits = _misfits(source, selection)
+    misfits = root_mean_squares(selection.misfits, points, fitted_columns(observations, points.names, settings))
     raw = (settings.values or observations.attrs.get("default_values")) == "raw" and not selection.moved
-    for name, values, misfit in zip(points.names, selection.values.T, misfits, strict=True):
+    for name, values, misfit in zip(points.names, selection.values.T, misfits.T, strict=True):
         measured, attributes = taken[name].values.astype(np.float64), taken[name].attrs
         units = {"units": attributes["units"]} if "units" in attributes else {}
         fitted = values + numbers(observations, f"{name}_background")[rows] if settings.background else values
         taken[name] = _column((measured if raw else fitted).copy(), attributes)
         taken[f"{name}_raw"] = _column(measured, {"long_name": f"{name} as measured"} | units)
         about = {"long_name": f"RMS misfit of {name} over the observations that this point stands for"}
-        taken[f"{name}_misfit"] = _column(misfit, about | units)
+        taken[f"{name}_misfit"] = _column(misfit.copy(), about | units)
     about = {"long_name": "number of observations that this point stands for", "units": "1"}
-    taken["count"] = _column(counts, about)
+    taken["count"] = _column(selection.misfits.counts, about)
     if selection.fitted:
         model = _model(source, selection, selection.fitted)
         parts = model_variables(model, points.names, taken["lat"].values, taken["lon"].values)
@@ -59,9 +58,12 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
         spikes = observations["source_index"].values[source.spikes] if "source_index" in observations else source.spikes
         about = {"long_name": "source_index of each row that was rejected as a spike"}
         taken[SPIKES] = xr.Variable("model_spike", np.sort(spikes), about)
+    attributes = _attributes(source, selection)
+    if not selection.fitted and (lag := _longest_lag(source, selection, taken)) > points.window:
+        attributes["max_gap_minutes"] = lag / 60_000
     # The public constructor aligns and copies every variable, which is a fifth of the time on a 3-minute granule.
     columns: dict = taken
-    return xr.Dataset._construct_direct(columns, riders & taken.keys(), attrs=_attributes(source, selection))
+    return xr.Dataset._construct_direct(columns, riders & taken.keys(), attrs=attributes)
 
 
 def _column(values: np.ndarray, attributes: dict) -> xr.Variable:
@@ -69,43 +71,31 @@ def _column(values: np.ndarray, attributes: dict) -> xr.Variable:
     return xr.Variable((DIMENSION,), values, attributes, fastpath=True)
 
 
-def _misfits(source: Source, selection: Selection) -> tuple[np.ndarray, list[np.ndarray]]:
-    """How many rows each kept point stands for, and their RMS misfit in each variable."""
-    points, kept = source.points, len(selection.kept)
-    squares, sizes = selection.estimates - points.values, None
-    squares *= squares
-    if len(source.point_of_row) - source.missing - len(source.spikes) > len(points):
-        # Coincident rows also differ from their mean. Sorting makes the sums independent of the order of the rows.
-        rows = np.flatnonzero(source.point_of_row >= 0)
-        merged = source.point_of_row[rows]
-        sizes = np.bincount(merged)
-        rows, merged = rows[sizes[merged] > 1], merged[sizes[merged] > 1]
-        squares *= sizes[:, None]
-        for q, column in enumerate(fitted_columns(source.observations, points.names, source.settings)):
-            scatter = (column[rows] - points.values[merged, q]) ** 2
-            order = np.argsort(scatter)
-            squares[:, q] += np.bincount(merged[order], scatter[order], len(points))
-    counts = np.bincount(selection.owners, sizes, kept).astype(np.int64)
-    return counts, [np.sqrt(np.bincount(selection.owners, line, kept) / np.maximum(counts, 1)) for line in squares.T]
+def _longest_lag(source: Source, selection: Selection, taken: dict[str, xr.Variable]) -> float:
+    """In ms, from a merged row to the kept point that stands for it. Only such a row can be over a window away."""
+    rows, points = source.points.repeats
+    if not len(rows):
+        return 0.0
+    kept_times = clocks.milliseconds(xr.Dataset(taken), selection.misfits.owners[points])
+    return float(np.abs(clocks.milliseconds(source.observations, rows) - kept_times).max())
 
 
 def _model(source: Source, selection: Selection, fitted: Field) -> Model:
     points, cells = source.points, fitted.cells
-    radii = np.maximum.reduceat(np.append(cells.squares[cells.members], 0.0), cells.starts[:-1])
     # Any point of a sheet ties that sheet's clock to real time, and its owner is in the same layer and categories.
     witnesses = points.sheet_starts[cells.sheets]
     shifts = clocks.milliseconds(source.observations, points.rows[witnesses]) - points.places[3, witnesses]
     spans = points.sheet_spans[cells.sheets] + shifts[:, None]
-    radii = np.sqrt(radii) + NEARBY * selection.grid_step
-    return Model(fitted.kernel, fitted.fits, radii, spans, selection.owners[witnesses])
+    radii = np.sqrt(cells.farthest) + NEARBY * selection.grid_step
+    return Model(fitted.kernel, fitted.fits, radii, spans, selection.misfits.owners[witnesses].astype(np.int64))
 
 
 def _attributes(source: Source, selection: Selection) -> dict:
-    attributes = dict(source.observations.attrs)
-    if source.missing:
-        attributes[f"{REJECTED}missing"] = attributes.get(f"{REJECTED}missing", 0) + source.missing
-    read, notes = len(source.point_of_row) - source.missing, list(selection.notes)
-    if (repeats := read - len(source.spikes) - len(source.points)) > 0.01 * read:
+    attributes, notes, repeats = dict(source.observations.attrs), list(selection.notes), len(source.points.repeats.rows)
+    read = len(source.points) + repeats + len(source.spikes)
+    if missing := source.observations.sizes[DIMENSION] - read:
+        attributes[f"{REJECTED}missing"] = attributes.get(f"{REJECTED}missing", 0) + missing
+    if repeats > 0.01 * read:
         notes.append(f"{repeats} rows repeat a position and were merged; the budget counts distinct positions")
     if len(source.spikes) > max(0.02 * read, 10):
         notes.append(

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelcore.jit import compiled, inlined
-from kernelcore.lanes import padded
+from kernelcore.lanes import WIDTH
 
 EARTH_KM = 6371.0
 # Positions are rounded to 0.1 m, so that how a longitude was written cannot change a result.
 _STEPS_PER_DEGREE = 1_000_000
 ROUNDING_KM = 2e-4  # the most that this moves two positions apart
+KEY_BITS = 2 * (360 * _STEPS_PER_DEGREE).bit_length()  # of a distance along the curve
 _SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
 
 
@@ -51,10 +52,15 @@ def _sine(steps: float) -> float:
     return total * angle
 
 
-@compiled
 def places(lat: np.ndarray, lon: np.ndarray, clock: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """x, y, z and clock of some rows, as four lines padded to whole vectors with copies of the last."""
-    out = np.empty((4, padded(len(rows))))
+    out = np.empty((4, len(rows) + -len(rows) % WIDTH))  # here, since NumPy asks for huge pages and Numba does not
+    _fill_places(lat, lon, clock, rows, out)
+    return out
+
+
+@compiled
+def _fill_places(lat: np.ndarray, lon: np.ndarray, clock: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     x, y, z, time = out[0], out[1], out[2], out[3]
     for i in range(len(x)):
         row = rows[min(i, len(rows) - 1)]
@@ -66,7 +72,6 @@ def places(lat: np.ndarray, lon: np.ndarray, clock: np.ndarray, rows: np.ndarray
         x[i] = from_axis * _sine(right_angle - abs(east))
         y[i] = from_axis * _sine(math.copysign(right_angle - abs(right_angle - abs(east)), east))
         z[i] = EARTH_KM * _sine(north)
-    return out
 
 
 @inlined

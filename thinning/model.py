@@ -1,7 +1,9 @@
 """The fitted field: a kernel expansion per cell, how it is evaluated, and how it is stored in a thinned dataset."""
 
+import itertools
 import json
 import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +13,9 @@ from kernelcore.errors import DataError
 from kernelcore.jit import compiled
 from kernelcore.kernels import Kernel, KernelSpec, fill_gram
 from kernelcore.lanes import add_scaled, aligned_empty, padded
+from thinning.cells import Cells
 from thinning.geometry import curve_keys
-from thinning.points import numbers
+from thinning.points import PART, numbers
 
 _CHUNK = 256  # points evaluated at once
 
@@ -102,11 +105,23 @@ def read_model(thinned: xr.Dataset) -> tuple[Model, list[str]]:
     return Model(kernel, fits, **arrays), names
 
 
-@compiled
 def evaluate(
+    kernel: Kernel, fits: Fits, kept: np.ndarray, places: np.ndarray, cells: Cells
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some places at a time, and the field at them. `cells` sorts the places, and `kept` are the supports' own."""
+    edges = np.unique(np.r_[np.searchsorted(cells.starts, range(0, len(cells.members), PART)), len(fits.seed)])
+    term_starts = np.r_[0, np.cumsum(fits.terms)]
+    for first, last in itertools.pairwise(edges):
+        terms, starts = slice(term_starts[first], term_starts[last]), cells.starts[first : last + 1]
+        some = Fits._make([*(part[first:last] for part in fits[:5]), fits.support[terms], fits.weight[terms]])
+        members = cells.members[starts[0] : starts[-1]]
+        yield members, evaluate_cells(kernel.spec, some, kept, places, starts - starts[0], members)
+
+
+@compiled
+def evaluate_cells(
     kernel: KernelSpec, fits: Fits, kept: np.ndarray, places: np.ndarray, starts: np.ndarray, members: np.ndarray
 ) -> np.ndarray:
-    """The field at places, of shape (place, variable), given the places in each cell and the kept points' own."""
     variables, first_term = fits.bias.shape[1], 0
     field = np.empty((len(members), variables))
     for cell in range(len(fits.seed)):
@@ -128,7 +143,7 @@ def evaluate(
                 for term in range(terms):
                     add_scaled(totals, fits.weight[first_term + term, q], gram[term])
                 bias, low, high = fits.bias[cell, q], fits.range[cell, 0, q], fits.range[cell, 1, q]
-                for i, member in enumerate(chunk):
-                    field[member, q] = min(max(bias + totals[i], low), high)
+                for i in range(len(chunk)):
+                    field[first + i, q] = min(max(bias + totals[i], low), high)
         first_term += terms
     return field

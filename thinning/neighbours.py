@@ -11,6 +11,7 @@ import numpy as np
 
 from kernelcore.jit import compiled, inlined, lean
 from kernelcore.lanes import WIDTH, at_least, first_lane, if_greater, larger, largest, load, spread, store
+from thinning.points import INDEX
 
 Corner = tuple[float, float, float, float]
 
@@ -148,7 +149,7 @@ def nearest(index: Index, places: np.ndarray, clock: np.ndarray, window: float) 
 
     Sixteen places are searched at once, so they too should lie along the curve.
     """
-    choices, squares = np.empty(places.shape[1], np.int64), np.empty(places.shape[1])
+    choices, squares = np.empty(places.shape[1], INDEX), np.empty(places.shape[1])
     leaves, chosen, targets, guess = leaf_list(index), np.empty(WIDTH), index.places, 0
     for first in range(0, places.shape[1], WIDTH):
         x, y, z, t = load(places[0], first), load(places[1], first), load(places[2], first), load(clock, first)
@@ -168,7 +169,7 @@ def nearest(index: Index, places: np.ndarray, clock: np.ndarray, window: float) 
         store(chosen, 0, best_target)
         for lane in range(WIDTH):
             choices[first + lane] = np.int64(chosen[lane])
-        guess = max(choices[first + WIDTH - 1], 0)
+        guess = max(int(chosen[WIDTH - 1]), 0)
     return choices, squares
 
 

@@ -6,12 +6,13 @@ import xarray as xr
 from kernelcore.errors import DataError
 from thinning import clock as clocks
 from thinning.cells import assign
-from thinning.geometry import curve_keys, places, wrap_longitude
+from thinning.curve import curve_order
+from thinning.geometry import places, wrap_longitude
 from thinning.intake import standardise
 from thinning.model import Model, evaluate, read_model
 from thinning.neighbours import build_index, nearest
 from thinning.observations import DIMENSION, PLACE_COLUMNS, value_names
-from thinning.points import curve_order, fitted_columns, numbers, on_earth, pad
+from thinning.points import fitted_columns, numbers, on_earth, pad
 from thinning.scale import NEARBY
 from thinning.settings import Settings
 
@@ -71,7 +72,7 @@ def _fill(
         clocks.read_clock(all_times, np.r_[groups, span_groups], window), [size, size + len(rows)]
     )
     lat, lon = lat[rows], lon[rows]
-    order = curve_order(curve_keys(lat, lon), ((clock - clock.min()) // window).astype(np.int64))
+    order = curve_order(lat, lon, ((clock - clock.min()) // window).astype(np.int64))[0]
     where = places(lat, lon, clock, order)
     kept_lat, kept_lon = numbers(kept, "lat"), numbers(kept, "lon")
     if timed:
@@ -85,17 +86,20 @@ def _fill(
     reach = float(kept.attrs["max_gap_km"]) + NEARBY * float(kept.attrs["grid_step_km"])
     near = np.flatnonzero(squares[: len(rows)] <= reach * reach)
     # The nearest kept value stands wherever no fit reaches.
-    field[rows[order[near]]] = np.stack(fitted_columns(kept, names, settings), axis=1)[owners[near]]
+    values, spans = np.stack(fitted_columns(kept, names, settings), axis=1), spans.reshape(-1, 2)
+    field[rows[order[near]]] = values[owners[near]]
     if model:
-        spans = spans.reshape(-1, 2)
         _fill_from_model(field, rows[order[near]], where[:, near], model, spans, kept_places, window)
-        if timed and len(far := np.flatnonzero(squares[: len(rows)] > reach * reach)):
-            # A merged point has one time, and the rows behind it may be a window farther from the point that covers it.
-            some = where.take(pad(far), axis=1)
-            far = far[
-                nearest(build_index(kept_places, size), some, some[3], 2 * window)[1][: len(far)] <= reach * reach
-            ]
-            _fill_from_model(field, rows[order[far]], where[:, far], model, spans, kept_places, 0.0)
+    # A merged point has one time, and the rows behind it may be a window farther from the point that covers it.
+    lag = 2 * window if model else min(round(60_000 * float(kept.attrs.get("max_gap_minutes", 0))), 2 * window)
+    if timed and lag and len(far := np.flatnonzero(squares[: len(rows)] > reach * reach)):
+        some = where.take(pad(far), axis=1)
+        owners, squares = nearest(build_index(kept_places, size), some, some[3], float(lag))
+        found = np.flatnonzero(squares[: len(far)] <= reach * reach)
+        if model:
+            _fill_from_model(field, rows[order[far[found]]], some[:, found], model, spans, kept_places, 0.0)
+        else:
+            field[rows[order[far[found]]]] = values[owners[found]]
 
 
 def _fill_from_model(
@@ -119,6 +123,7 @@ def _fill_from_model(
         if len(tried):
             some = where.take(pad(tried), axis=1)
             cells = assign(model.fits.seed, cell_sheets.ravel(), some, choice[tried])
-            values = evaluate(model.kernel.spec, model.fits, kept_places, some, cells.starts, cells.members)
-            reached = cells.squares <= model.radius[cells.cell_of] ** 2
-            field[rows[tried[reached]]], pending[tried[reached]] = values[reached], False
+            for members, values in evaluate(model.kernel, model.fits, kept_places, some, cells):
+                reached = cells.squares[members] <= model.radius[cells.cell_of[members]] ** 2
+                done = tried[members[reached]]
+                field[rows[done]], pending[done] = values[reached], False

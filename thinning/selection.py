@@ -1,5 +1,6 @@
 """What a method hands back, and the steps that the support-vector methods share to get there."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ import numpy as np
 from kernelcore.kernels import Kernel
 from thinning.batches import Batch
 from thinning.cells import Cells
+from thinning.misfits import Misfits, measure_misfits
 from thinning.model import Fits, evaluate
 from thinning.points import Points, pad
-from thinning.spacing import nearest_kept
+from thinning.spacing import share_out
 
 
 class Field(NamedTuple):
@@ -25,8 +27,7 @@ class Field(NamedTuple):
 class Selection:
     kept: np.ndarray  # points; each lends its row's coordinates and companions to the output
     values: np.ndarray  # (kept, variable): what to emit, in the terms of `Points.values`
-    owners: np.ndarray  # (point,): which of the kept stands for it
-    estimates: np.ndarray  # (point, variable): the method's reconstruction
+    misfits: Misfits
     grid_step: float
     spacing: float  # km that no two kept points are within; 0 if none is held
     gap: float  # km within which every point has a kept one
@@ -58,16 +59,20 @@ def select_with_fits(
     spacing: float = 0.0,
 ) -> Selection:
     """Evaluate the fits at every point, and give each point to its nearest kept one."""
-    whole = Terms(*map(np.concatenate, zip(*terms, strict=True)))
+    owners, gap = share_out(points, kept)
+    counts, supports, weights, biases, lengths = map(np.concatenate, zip(*terms, strict=True))
     references, ranges = (np.concatenate([getattr(b, part) for b in batches]) for part in ("references", "ranges"))
-    row_of = np.empty(len(points), np.int64)
-    row_of[kept] = np.arange(len(kept))
-    biases, weights = references + whole.biases * scales, whole.weights * scales
-    fits = Fits(
-        np.ascontiguousarray(cells.seeds), whole.lengths, biases, ranges, whole.counts, row_of[whole.points], weights
-    )
-    kept_places = points.places.take(pad(kept), axis=1)
-    estimates = evaluate(kernel.spec, fits, kept_places, points.places, cells.starts, cells.members)
-    owners, squares = nearest_kept(points.places, kept, points.window, points.places)
-    gap, fitted = float(np.sqrt(squares.max())), Field(kernel, fits, cells)
-    return Selection(kept, estimates[kept], owners[: len(points)], estimates, grid_step, spacing, gap, fitted)
+    weights *= scales
+    seeds, supports = np.ascontiguousarray(cells.seeds), owners[supports].astype(np.int64)
+    fits = Fits(seeds, lengths, references + biases * scales, ranges, counts, supports, weights)
+    values = np.empty((len(kept), len(scales)))
+
+    def estimates() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for some, part in evaluate(kernel, fits, points.places.take(pad(kept), axis=1), points.places, cells):
+            rows = owners.take(some)
+            own = np.flatnonzero(kept.take(rows) == some)
+            values[rows[own]] = part.take(own, axis=0)
+            yield some, part
+
+    misfits = measure_misfits(points, owners, len(kept), estimates())
+    return Selection(kept, values, misfits, grid_step, spacing, gap, Field(kernel, fits, cells))

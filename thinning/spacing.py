@@ -10,7 +10,7 @@ from thinning import clock as clocks
 from thinning.geometry import ROUNDING_KM, curve_keys, places
 from thinning.neighbours import Index, build_index, leaf_list, nearest, place_of, stamp, within
 from thinning.observations import DIMENSION
-from thinning.points import numbers, pad
+from thinning.points import INDEX, PART, Points, numbers, pad
 from thinning.settings import Settings
 
 
@@ -22,49 +22,78 @@ def settle(
     No two are within `spacing` km, and every point is within `gap` km of one. Both win over the count.
     """
     spacing = spacing + ROUNDING_KM if spacing else 0.0
-    most, stride = count or index.size, max(1, round(index.size * 0.618))
-    while math.gcd(stride, index.size) > 1:
-        stride += 1
-    taken, added = np.zeros(index.size, bool), np.empty(index.size, np.int64)
-    added = added[: _take_spaced(index, window, ranked, stride if count else 0, most, spacing, taken, added)]
+    most = count or index.size
+    added = _take_spaced(index, window, ranked.astype(np.int64, copy=False), most, spacing)
+    if count and len(added) < count:
+        stride = max(1, round(index.size * 0.618))
+        while math.gcd(stride, index.size) > 1:
+            stride += 1
+        added = _take_spaced(index, window, np.r_[added, np.arange(index.size) * stride % index.size], most, spacing)
+    taken = np.zeros(index.size, bool)
+    taken[added] = True
     if gap < np.inf:
-        _cover(index, window, most, spacing, max(gap - ROUNDING_KM, spacing), taken, added)
+        cover = np.zeros(index.places.shape[1])
+        _cover(index, window, most, spacing, max(gap - ROUNDING_KM, spacing), taken, added, cover)
     return np.flatnonzero(taken)
 
 
+def _take_spaced(index: Index, window: float, ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
+    """Up to `count` of the ranked points, in their order, passing over any that is too near one already taken."""
+    if not spacing or len(ranked) > index.size / 2:
+        return _take_in_turn(index, window, ranked, count, spacing, np.ones(index.size, bool))
+    # The ranks jump all over the globe, and a search there waits for memory. So the candidates get a small index of
+    # their own, and one pass along the curve clears those that have no rival.
+    candidates, ranked = np.unique(ranked, return_inverse=True)
+    index = build_index(index.places.take(pad(candidates), axis=1), len(candidates))
+    return candidates[_take_in_turn(index, window, ranked, count, spacing, _have_rivals(index, window, spacing))]
+
+
 @compiled
-def _take_spaced(
-    index: Index,
-    window: float,
-    ranked: np.ndarray,
-    stride: int,
-    count: int,
-    spacing: float,
-    taken: np.ndarray,
-    added: np.ndarray,
-) -> int:
-    """Go through the ranked points and then, if they run out, through all by a stride, unless that is 0."""
-    crowding, leaves, size = np.zeros(index.places.shape[1]), leaf_list(index), 0
-    for turn in range(len(ranked) + (index.size if stride else 0)):
+def _have_rivals(index: Index, window: float, spacing: float) -> np.ndarray:
+    """Which places lie within the spacing of another. Those searched from are spaced, which bounds the work."""
+    places, leaves, rivalled = index.places, leaf_list(index), np.zeros(index.size, np.bool_)
+    found, squares = np.empty(places.shape[1], np.int64), np.empty(places.shape[1])
+    for point in range(index.size):
+        if not rivalled[point]:
+            hits = within(index, place_of(places, point), window, spacing, leaves, found, squares)
+            for hit in found[: hits if hits > 1 else 0]:
+                rivalled[hit] = True
+    return rivalled
+
+
+@compiled
+def _take_in_turn(
+    index: Index, window: float, ranked: np.ndarray, count: int, spacing: float, rivalled: np.ndarray
+) -> np.ndarray:
+    crowding, leaves = np.zeros(index.places.shape[1] if spacing else 0), leaf_list(index)
+    taken, added, size = np.zeros(index.size, np.bool_), np.empty(min(count, len(ranked)), np.int64), 0
+    for point in ranked:
         if size == count:
             break
-        point = ranked[turn] if turn < len(ranked) else turn * stride % index.size
-        if not taken[point] and crowding[point] == 0:
+        contested = spacing > 0 and rivalled[point]
+        if not (taken[point] or (contested and crowding[point])):
             taken[point], added[size], size = True, point, size + 1
-            if spacing:
+            if contested:
                 stamp(index, point, window, spacing, 1.0, crowding, leaves)
-    return size
+    return added[:size]
 
 
 @compiled
 def _cover(
-    index: Index, window: float, count: int, spacing: float, gap: float, taken: np.ndarray, added: np.ndarray
+    index: Index,
+    window: float,
+    count: int,
+    spacing: float,
+    gap: float,
+    taken: np.ndarray,
+    added: np.ndarray,
+    cover: np.ndarray,
 ) -> None:
     """Fill the gaps, then pay for that with the last-added points that leave no gap behind."""
     width, leaves, size = index.places.shape[1], leaf_list(index), len(added)
     # Where kept points are much denser than the gap, a few of them do the covering, or time would be quadratic.
     is_dense = gap > 4 * spacing
-    cover, shadow, guards = np.zeros(width), np.zeros(width if is_dense else 0), np.zeros(index.size, np.bool_)
+    shadow, guards = np.zeros(width if is_dense else 0), np.zeros(index.size, np.bool_)
     for point in range(index.size):
         if taken[point] and not (is_dense and shadow[point]):
             guards[point] = True
@@ -102,6 +131,18 @@ def nearest_kept(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each padded place of `where`, which of `kept` is the nearest that it may meet, and the squared distance."""
     return nearest(build_index(all_places.take(pad(kept), axis=1), len(kept)), where, where[3], window)
+
+
+def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
+    """Which of the kept is nearest each point, and the largest such distance: infinite if a point can meet none."""
+    index = build_index(points.places.take(pad(kept), axis=1), len(kept))
+    owners, farthest = np.empty(points.places.shape[1], INDEX), 0.0
+    for first in range(0, len(owners), PART):
+        some = np.ascontiguousarray(points.places[:, first : first + PART])
+        owners[first : first + PART], squares = nearest(index, some, some[3], points.window)
+        farthest = max(farthest, squares.max())
+    owners[kept] = np.arange(len(kept))  # even where another sheet has one in the same spot
+    return owners[: len(points)], math.sqrt(farthest)
 
 
 def enforce_spacing(thinned: xr.Dataset, km: float, settings: Settings) -> xr.Dataset:

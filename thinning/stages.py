@@ -11,10 +11,11 @@ import xarray as xr
 from thinning.batches import Executor, Rounds
 from thinning.emit import Source, emit
 from thinning.intake import standardise
-from thinning.points import gather
+from thinning.misfits import measure_misfits
+from thinning.points import INDEX, gather
 from thinning.selection import Selection
 from thinning.settings import Settings
-from thinning.survey import renumber_without, survey
+from thinning.survey import survey
 
 
 class Prepared(Protocol):
@@ -40,17 +41,14 @@ def _method_module(settings: Settings) -> Any:
 def plan(observations: xr.Dataset, settings: Settings | None = None) -> Plan:
     """Stage one of `thin`: everything that comes before the fits."""
     observations, settings = standardise(observations), settings or Settings()
-    points, point_of_row = gather(observations, settings)
-    missing, spikes, prepared = point_of_row < 0, np.empty(0, np.int64), None
+    points, spikes, prepared = gather(observations, settings), np.empty(0, np.int64), None
     if len(points) and settings.method in ("lssvr", "svr"):
         surveyed = survey(points, observations, settings)
-        if len(surveyed.spikes):
-            point_of_row = renumber_without(surveyed.spikes, len(points))[point_of_row]
-            points, spikes = surveyed.points, np.flatnonzero((point_of_row < 0) & ~missing)
+        points, spikes = surveyed.points, surveyed.spike_rows
         prepared = _method_module(settings).prepare(surveyed, settings)
     elif len(points):
         prepared = _method_module(settings).prepare(points, observations, settings)
-    return Plan(Source(observations, settings, points, point_of_row, int(missing.sum()), spikes), prepared)
+    return Plan(Source(observations, settings, points, spikes), prepared)
 
 
 def fit(
@@ -58,8 +56,10 @@ def fit(
 ) -> xr.Dataset:
     """Stage two of `thin`: the fits, and the thinned dataset."""
     if planned.prepared is None:
-        nothing, no_values = np.empty(0, np.int64), planned.source.points.values
-        selection = Selection(nothing, no_values, nothing, no_values, 0.0, 0.0, 0.0)
+        points = planned.source.points
+        selection = Selection(
+            points.rows, points.values, measure_misfits(points, np.empty(0, INDEX), 0, []), 0.0, 0.0, 0.0
+        )
     else:
         selection = planned.prepared.select(Rounds(executor, progress))
     thinned = emit(planned.source, selection)

@@ -11,8 +11,8 @@ from kernelcore.kernels import Kernel, KernelSpec
 from kernelcore.lanes import aligned_empty
 from kernelcore.smo import WORK_ROWS, minimise
 from thinning.batches import Batch, Rounds, cut_batches, patch_gram
-from thinning.cells import Cells, central_members, tessellate
-from thinning.lssvr.budget import asked_count, misses_count
+from thinning.cells import Cells, central_members, cut_cells
+from thinning.count import asked_count, misses_count
 from thinning.search import CLOSE_ENOUGH, best_length
 from thinning.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
@@ -58,7 +58,7 @@ class EpsilonFit:
         points, _, scale, scales = self.survey[:4]
         notes, given = [], self.settings.svr.epsilon
         if given is None:
-            count = asked_count(self.settings, scale, len(points) + len(self.survey.spikes))
+            count = asked_count(self.settings, scale, len(points) + self.survey.spikes)
             trial = self._search(rounds, count)
             if misses_count(len(trial.kept), count):
                 notes.append(f"no epsilon gives {count} support vectors; the nearest gives {len(trial.kept)}")
@@ -94,8 +94,7 @@ class EpsilonFit:
 
 
 def prepare(survey: Survey, settings: Settings) -> EpsilonFit:
-    size = settings.cell_size or _CELL_SIZE
-    cells = tessellate(survey.points, size, every_kth=settings.seeding == "every-kth", largest=2 * size)
+    cells = cut_cells(survey.points, settings, _CELL_SIZE)
     return EpsilonFit(survey, settings, cells, cut_batches(survey.points, survey.tree, cells, survey.value_scales, 0))
 
 

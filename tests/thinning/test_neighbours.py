@@ -5,8 +5,10 @@ from scipy.spatial.distance import cdist
 
 from tests.thinning.fields import xyz
 from thinning.clock import cut_sheets
-from thinning.geometry import curve_keys, places, to_lat_lon, to_xyz, wrap_longitude
+from thinning.curve import curve_order
+from thinning.geometry import ROUNDING_KM, curve_keys, places, to_lat_lon, to_xyz, wrap_longitude
 from thinning.neighbours import build_index, k_nearest, nearest
+from thinning.spacing import settle
 
 clouds = given(seed=st.integers(0, 10**6), count=st.integers(1, 700), spread=st.sampled_from([0.01, 5, 90]))
 
@@ -40,6 +42,35 @@ def test_k_nearest_agrees_with_brute_force(seed, count, spread):
     distances = np.where(clock[:, None] == clock, cdist(positions, positions), np.inf)
     expected = np.sort(np.pad(distances, ((0, 0), (0, 12)), constant_values=np.inf))[:, 1:13]
     np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
+@clouds
+def test_spaced_points_agree_with_a_plain_greedy_loop(seed, count, spread):
+    rng = np.random.default_rng(seed)
+    points, _, clock = cloud(rng, count, spread)
+    ranked, km, wanted = rng.integers(0, count, rng.integers(1, count + 1)), spread * rng.uniform(1, 40), []
+    apart = np.where(np.abs(clock[:, None] - clock) <= 10, cdist(points[:3, :count].T, points[:3, :count].T), np.inf)
+    for point in ranked:
+        if (apart[point, wanted] > km + ROUNDING_KM).all():
+            wanted.append(point)
+    index, half = build_index(points, count), (len(wanted) + 1) // 2
+    assert settle(index, 10.0, ranked, None, km, np.inf).tolist() == sorted(wanted)
+    assert settle(index, 10.0, ranked, half, km, np.inf).tolist() == sorted(wanted[:half])
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    count=st.integers(0, 3000),
+    step=st.sampled_from([1e-6, 1e-3, 4]),
+    last_sheet=st.sampled_from([0, 5, 2**52]),
+)
+def test_the_order_along_the_curve_agrees_with_lexsort(seed, count, step, last_sheet):
+    rng = np.random.default_rng(seed)
+    lat, lon = rng.integers(-20, 20, (2, count)) * step
+    sheets, keys = rng.choice([0, max(last_sheet - 1, 0), last_sheet], count), curve_keys(lat, lon)
+    order, again = curve_order(lat, lon, sheets)
+    np.testing.assert_array_equal(order, np.lexsort([keys, sheets]))
+    np.testing.assert_array_equal(again, 1 + np.flatnonzero((np.diff(keys[order]) | np.diff(sheets[order])) == 0))
 
 
 @given(lat=st.floats(-90, 90), lon=st.floats(-720, 720))

@@ -62,9 +62,23 @@ def test_a_model_that_no_longer_fits_its_rows_is_refused(swaths, spoil, message)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_every_report_of_a_fixed_station_is_restored(seed):
+@pytest.mark.parametrize("how", ["tolerance", "lssvr", "svr", "superob", "barnes", "box", "random", "poisson"])
+def test_every_report_of_a_fixed_station_is_restored(how, seed):
     random = np.random.default_rng(seed)
     time = np.datetime64("2024-01-01", "ns") + random.integers(0, 20_000, 60).astype("m8[s]")
     places = {"lat": ("obs", np.full(60, 3.0)), "lon": ("obs", np.full(60, 4.0)), "time": ("obs", time)}
     buoy = xr.Dataset({"sst": ("obs", random.random(60))}, places)
-    assert thinning.restore(thinning.thin(buoy, tolerance=0.1), buoy)["sst"].notnull().all()
+    kept = thinning.thin(buoy, **({"tolerance": 0.1} if how == "tolerance" else {"method": how}))
+    assert thinning.restore(kept, buoy)["sst"].notnull().all()
+    later = buoy.isel(obs=[0]).assign_coords(time=("obs", [time.max() + np.timedelta64(61, "m")]))
+    assert thinning.restore(kept, later)["sst"].isnull().all()
+
+
+def test_a_granule_of_many_parts_has_the_misfits_that_restore_gives():
+    observations = winds(*grid(400, 400, 0.1))
+    observations = joined(observations, observations.isel(obs=slice(0, None, 97)) + 0.5)
+    kept = thinning.thin(observations, spikes=False)
+    errors = thinning.restore(kept, observations)["u"] - observations["u"]
+    assert kept["count"].sum() == observations.sizes["obs"]
+    np.testing.assert_allclose((kept["count"] * kept["u_misfit"] ** 2).sum(), (errors**2).sum(), rtol=1e-9)
+    np.testing.assert_allclose(thinning.restore(kept, kept)["u"], kept["u"], atol=1e-9)

@@ -13,16 +13,17 @@ from thinning.baselines.barnes import barnes
 from thinning.baselines.grid import box_centres, box_numbers
 from thinning.baselines.members import Members, split_by_clock
 from thinning.batches import Rounds
+from thinning.count import asked_count, misses_count
 from thinning.geometry import places, to_lat_lon, to_xyz
-from thinning.lssvr.budget import asked_count, misses_count
+from thinning.misfits import measure_misfits
 from thinning.neighbours import Index, build_index
 from thinning.observations import DIMENSION
-from thinning.points import Points, numbers
+from thinning.points import INDEX, Points, numbers
 from thinning.scale import Scale, draw_sample, measure_scale
 from thinning.search import CLOSE_ENOUGH, best_length, try_lengths
 from thinning.selection import Selection
 from thinning.settings import Settings
-from thinning.spacing import nearest_kept, settle
+from thinning.spacing import settle, share_out
 
 _POISSON_PACKING = 0.75  # the least spacing of randomly packed points, in mean spacings
 
@@ -103,12 +104,11 @@ class Baseline:
             # On a regular grid the count moves in big steps: stop early, unless a pass or a layer would be left bare.
             count = self._wanted if min(counts.values()) < self._wanted or not spacing else None
         kept = keep(spacing, count)
-        owners, squares = nearest_kept(points.places, kept, points.window, points.places)
-        if (owners < 0).any():
+        owners, gap = share_out(points, kept)
+        if gap == np.inf:
             kept = keep(spacing)
-            owners, squares = nearest_kept(points.places, kept, points.window, points.places)
-        chosen = self._selection(kept, points.values[kept], owners[: len(points)], np.sqrt(squares.max()), spacing)
-        return replace(chosen, spacing=spacing)
+            owners, gap = share_out(points, kept)
+        return replace(self._selection(kept, points.values[kept], owners, gap, spacing), spacing=spacing)
 
     def _fill_boxes(self) -> tuple[float, Members]:
         def fill(width: float) -> Members:
@@ -119,8 +119,9 @@ class Baseline:
         return width, fill(width)
 
     def _selection(self, kept: np.ndarray, values: np.ndarray, owners: np.ndarray, gap: float, km: float) -> Selection:
-        estimates, attributes = values.take(owners, axis=0), {"resolution_km": km}
-        return Selection(kept, values, owners, estimates, self.scale.step, 0.0, float(gap), attributes=attributes)
+        estimates = np.arange(len(owners), dtype=INDEX), values.take(owners, axis=0)
+        misfits = measure_misfits(self.points, owners.astype(INDEX, copy=False), len(kept), [estimates])
+        return Selection(kept, values, misfits, self.scale.step, 0.0, float(gap), attributes={"resolution_km": km})
 
     def _lots(self) -> np.ndarray:
         return np.random.default_rng(self.settings.random_seed).random(len(self.points))

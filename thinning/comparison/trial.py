@@ -36,7 +36,8 @@ class Trial:
     """Nine tenths of the observations are given to each method, and the rest are withheld."""
 
     def __init__(self, observations: xr.Dataset, settings: Settings, seed: int) -> None:
-        points, point_of_row = gather(observations, settings)
+        points = gather(observations, settings)
+        point_of_row = points.of_rows(observations.sizes[DIMENSION])
         if len(points) < FEWEST_OBSERVATIONS:
             raise DataError(
                 f"a comparison needs {FEWEST_OBSERVATIONS} distinct observations, and there are {len(points)}"

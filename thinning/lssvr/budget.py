@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from thinning.count import asked_count, misses_count
 from thinning.geometry import EARTH_KM
 from thinning.neighbours import Index
 from thinning.scale import Scale
@@ -56,16 +57,6 @@ class Budget:
                 reason = "need of one point in each pass, layer and category"
             notes.append(f"the count gave way to the {reason}: {kept} points instead of {self.count}")
         return notes
-
-
-def asked_count(settings: Settings, scale: Scale, points: int) -> int:
-    keep = scale.keep(settings.resolution) if settings.resolution else settings.keep or DEFAULT_KEEP
-    return max(1, round(keep * points))
-
-
-def misses_count(kept: int, asked: int) -> bool:
-    """Whether the promise is broken that a count is met within 2% or one row."""
-    return abs(kept - asked) > max(1, 0.02 * asked)
 
 
 def draw_budget(settings: Settings, scale: Scale, points: int, spikes: int) -> Budget:

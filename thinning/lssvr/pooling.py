@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thinning.cells import central_members, tessellate
-from thinning.points import Points, pad
+from thinning.points import Points, Repeats, pad
 
 
 class Pools(NamedTuple):
@@ -31,6 +31,7 @@ def pool(points: Points, size: float) -> Pools:
         places=pad(np.vstack([centres, points.places[3, sites]])),
         values=means(points.values.T).T.copy(),
         rows=points.rows[sites],
+        repeats=Repeats(sites[:0], sites[:0]),
         sheet_starts=np.searchsorted(cells.sheets, np.arange(len(points.sheet_starts))),
         priority=None if points.priority is None else points.priority[sites],
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelcore.kernels import Kernel
 from thinning.batches import Batch, Rounds, batch_edges, cut_batches
-from thinning.cells import Cells, assign, tessellate
+from thinning.cells import Cells, assign, cut_cells
 from thinning.geometry import ROUNDING_KM
 from thinning.lssvr import tasks
 from thinning.lssvr.budget import Budget, draw_budget
@@ -41,12 +41,10 @@ class SparseFit:
     share: float  # of the fitted points that will be kept
 
     def select(self, rounds: Rounds) -> Selection:
-        offered, gains = self._collect_offers(rounds)
-        price = self._price(gains, self._wanted)
+        favourites, price = self._collect_offers(rounds)
         # Exchange steps part most points that are too close across a cell edge; the allotment settles the rest.
-        is_kept = np.zeros(len(self.cells.members), bool)
-        is_kept[offered[np.argsort(-gains)[: self.budget.count]]] = True
-        jobs = [(*job, is_kept[job[0].points], _LEAST_SWAP * price) for job in self._jobs]
+        is_kept = self._mark(favourites)
+        jobs = [(*job, is_kept.take(job[0].points), _LEAST_SWAP * price) for job in self._jobs]
         offered, worth = _join(rounds.run(tasks.improve, jobs, 0.7))
         ranked = offered[np.argsort(-worth)]
         ranked = self.pools.sites[ranked] if self.pools else ranked
@@ -68,13 +66,18 @@ class SparseFit:
     def _wanted(self) -> float:
         return self.share * len(self.cells.members)
 
+    def _mark(self, chosen: np.ndarray) -> np.ndarray:
+        marks = np.zeros(len(self.cells.members), bool)
+        marks[chosen] = True
+        return marks
+
     @staticmethod
     def _price(gains: np.ndarray, wanted: float) -> float:
         """The gain of the last point that the budget can afford."""
         return float(np.sort(gains)[-max(1, round(wanted))]) if len(gains) >= max(1, round(wanted)) else 0.0
 
-    def _collect_offers(self, rounds: Rounds) -> tuple[np.ndarray, np.ndarray]:
-        """Round one. A few cells give the price roughly, which tells the others how deep to go."""
+    def _collect_offers(self, rounds: Rounds) -> tuple[np.ndarray, float]:
+        """Round one: the best points and the price. A few cells give it roughly, so the rest know how deep to go."""
         depth, floor, count = min(1.0, 3.5 * self.share), 0.0, max(self.budget.count, round(self._wanted))
         stride = len(self.cells.seeds) // _PRICED_CELLS
         if stride > 2:
@@ -89,7 +92,7 @@ class SparseFit:
             offered, gains = _join(rounds.run(tasks.offer, jobs, 0.25))
             price = self._price(gains, self._wanted)
             if price >= floor:
-                return offered, gains
+                return offered[np.argsort(-gains)[: self.budget.count]], price
             floor = _FLOOR * price
 
     def _cover_spikes(self, kept: np.ndarray, budget: Budget) -> tuple[np.ndarray, float]:
@@ -105,12 +108,15 @@ class SparseFit:
         return kept, float(np.sqrt(squares.max()))
 
     def _refit(self, rounds: Rounds, kept: np.ndarray) -> list[Terms]:
-        kept_at, jobs, supports = np.full(len(self.cells.members), -1), [], []
-        kept_at[self.pools.pool_of[kept] if self.pools else kept] = kept
-        is_kept = kept_at >= 0
+        fitted = self.pools.pool_of[kept] if self.pools else kept
+        is_kept, jobs, supports = self._mark(fitted), [], []
+        if self.pools:
+            kept_in_pool = np.empty(len(is_kept), np.int64)
+            kept_in_pool[fitted] = kept
         for job, first in zip(self._jobs, batch_edges(self.cells), strict=False):
-            entries = np.flatnonzero(is_kept[job[0].points])
-            counts, points = np.diff(np.searchsorted(entries, job[0].starts)), kept_at[job[0].points[entries]]
+            entries = np.flatnonzero(is_kept.take(job[0].points))
+            counts, points = np.diff(np.searchsorted(entries, job[0].starts)), job[0].points[entries]
+            points = kept_in_pool[points] if self.pools else points
             seeds = np.repeat(self.cells.seeds[first : first + len(counts)], counts, axis=0)
             jobs.append((*job, counts, (self.survey.points.xyz[points] - seeds).astype(np.float32, order="C")))
             supports.append((counts, points))
@@ -122,7 +128,7 @@ class SparseFit:
 
 def prepare(survey: Survey, settings: Settings) -> SparseFit:
     points, index, sample, pools = survey.points, survey.tree, survey.sample, None
-    budget = draw_budget(settings, survey.scale, len(points), len(survey.spikes))
+    budget = draw_budget(settings, survey.scale, len(points), survey.spikes)
     share = survey.scale.keep(budget.mean_spacing)
     if share < _POOL_BELOW:
         pools = pool(points, min(_POOL_TO / share, max(1.0, len(points) / 64)))
@@ -130,7 +136,7 @@ def prepare(survey: Survey, settings: Settings) -> SparseFit:
         index = build_index(points.places, len(points))
         sample = draw_sample(points, index)
     size = settings.cell_size or min(max(round(_KEPT_PER_CELL / share), _SMALLEST_CELL), _LARGEST_CELL)
-    cells = tessellate(points, size, every_kth=settings.seeding == "every-kth", largest=2 * size)
+    cells = cut_cells(points, settings, size)
     batches = cut_batches(points, index, cells, survey.value_scales, halo=size)
     masses = pools.masses if pools else None
     appeal = None if points.priority is None else 1 + _PRIORITY_BONUS * points.priority

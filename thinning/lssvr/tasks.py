@@ -122,7 +122,7 @@ def offer(
         _flatten_rises(gains[begin:count])
         if count > wanted:
             floor = _raised_floor(gains[:count], floor, wanted)
-    return points[:count], gains[:count]
+    return points[:count].copy(), gains[:count].copy()
 
 
 @compiled
@@ -161,7 +161,7 @@ def improve(
         if gain > 0:
             points[count], worth[count] = batch.points[first + spare], gain / _INCUMBENCY
             count += 1
-    return points[:count], worth[:count]
+    return points[:count].copy(), worth[:count].copy()
 
 
 @compiled

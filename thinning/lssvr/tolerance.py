@@ -9,7 +9,7 @@ from kernelcore.kernels import Kernel, KernelSpec
 from kernelcore.sparse import grow, open_rules
 from kernelcore.sweep import bias, enter, start
 from thinning.batches import Batch, Rounds, cut_batches, patch_gram
-from thinning.cells import Cells, tessellate
+from thinning.cells import Cells, cut_cells
 from thinning.lssvr.budget import GAP
 from thinning.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
@@ -37,15 +37,14 @@ class ToleranceFit:
         gap = self.max_gap or GAP * scale.spacing(max(len(needed), len(self.cells.seeds)) / len(points))
         kept = settle(index, points.window, needed, None, 0.0, gap)
         chosen = select_with_fits(points, kept, self.cells, self.batches, terms, kernel, scales, scale.step)
-        worst = float(np.abs(chosen.estimates - points.values).max())
+        worst = float(chosen.misfits.worst.max())
         if worst > self.tolerance:
             return replace(chosen, notes=[f"the tolerance is below rounding error; misfits reach {worst:.2g}"])
         return chosen
 
 
 def prepare(survey: Survey, settings: Settings) -> ToleranceFit:
-    size = settings.cell_size or _CELL_SIZE
-    cells = tessellate(survey.points, size, every_kth=settings.seeding == "every-kth", largest=2 * size)
+    cells = cut_cells(survey.points, settings, _CELL_SIZE)
     batches = cut_batches(survey.points, survey.tree, cells, survey.value_scales, 0, np.float64)
     return ToleranceFit(survey, settings.tolerance or 0.0, settings.max_gap, cells, batches)
 

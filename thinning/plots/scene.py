@@ -51,7 +51,8 @@ class Scene:
         if observations is not None:
             if absent := [name for name in self.names if name not in observations]:
                 raise DataError(f"the input has no {absent[0]}, so it is not what was thinned")
-            self.observed = observations.isel({DIMENSION: gather(observations, self.settings)[1] >= 0})
+            usable = gather(observations, self.settings).of_rows(observations.sizes[DIMENSION]) >= 0
+            self.observed = observations.isel({DIMENSION: usable})
             self.restored = restore(kept, at=self.observed)
             if not np.isfinite(self.restored[self.names[0]]).any():
                 raise DataError("the input lies nowhere near the thinned points in space and time")
