@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 DATA = Path(os.environ.get("TSVR_DATA", Path(__file__).parents[2] / "shared" / "data"))
+# The peers' bytecode was cached when they were installed, so commands run from this checkout may cache theirs.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def race(contenders: dict[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:

@@ -60,7 +60,8 @@ class Bundler:
         except BaseException as error:
             bundle.outcomes.set_exception(error)
             return
-        self.worthwhile = int(min(max(_SECONDS * len(outcomes) / max(seconds, 1e-6), 1), _MOST))
+        worked = sum(error is None for _, error in outcomes)  # a refusal is quick, and says nothing of the work
+        self.worthwhile = int(min(max(_SECONDS * worked / max(seconds, 1e-6), 1), _MOST))
         bundle.outcomes.set_result(outcomes)
 
 

@@ -60,7 +60,7 @@ class ClusterWorkers:
                 with contextlib.suppress(LargeError):
                     return self._bundler.call(_run_on_worker, task.sharing(cores, "worker"), self._bundle_size)
             except UnseenError:
-                unseen, self._bundler.worthwhile = True, 1  # a refusal is quick, and says nothing of the work
+                unseen = True
         with self._children:
             result = self._pool.run(task.sharing(cores, "driver"), task.settings.feed.timeout, self._connection)
         if unseen and self._shared is None:
