@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import gzip
+import os
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any
 from kernelcore.errors import DataError, UsageError
 
 MAX_UNPACKED_MB = 2048
+_TOO_LARGE = "unpacks to more than {:,} MB; the limit is input.max_unpacked_mb"
 _MEGABYTE = 1 << 20
 
 
@@ -57,7 +59,7 @@ def _blocks(stream: Any, max_mb: int) -> Iterator[bytes]:
     size = 0
     while block := stream.read(_MEGABYTE):
         if (size := size + len(block)) > max_mb * _MEGABYTE:
-            raise DataError(f"unpacks to more than {max_mb:,} MB; the limit is input.max_unpacked_mb")
+            raise DataError(_TOO_LARGE.format(max_mb))
         yield block
 
 
@@ -67,6 +69,10 @@ def _gunzip(path: Path, max_mb: int) -> Iterator[bytes]:
         with path.open("rb") as packed, gzip.open(packed) as stream:
             for number, block in enumerate(_blocks(stream, max_mb)):
                 if number == 32 and packed.tell() < _MEGABYTE:
+                    # The last four bytes give the last member's size modulo 4 GiB: never more than the whole.
+                    trailer = os.pread(packed.fileno(), 4, path.stat().st_size - 4)
+                    if int.from_bytes(trailer, "little") > max_mb * _MEGABYTE:
+                        raise DataError(f"is cut short, or {_TOO_LARGE.format(max_mb)}")
                     with gzip.open(path) as again:
                         collections.deque(_blocks(again, max_mb), maxlen=0)
                 yield block

@@ -166,7 +166,7 @@ def test_bad_requests_get_one_line(run, saved, line, status, complaint):
     PLANT.assign(time=-PLANT.index).to_csv("backwards.csv", index=False)
     PLANT.assign(time=[*range(299), "Total"]).to_csv("total.csv", index=False)
     PLANT.assign(v=2).to_csv("wide.csv", index=False)
-    PLANT.assign(u=np.where(U > 0, "on", "off")).to_csv("words.csv", index=False)
+    PLANT.assign(u=np.where(U > 0, "high", "low")).to_csv("words.csv", index=False)
     PLANT[["y"]].assign(seconds=PLANT.index / 10).to_csv("ramp.csv", index=False)
     PLANT[:0].to_csv("empty.csv", index=False)
     (message,) = run(line, status).err.splitlines()
@@ -225,6 +225,18 @@ def test_select_ranks_and_names_what_it_leaves_out(run, tmp_path):
     before, after = map(float, re.search(r"fit: (\S+) with all variables, (\S+) with", printed).groups())
     assert before + 0.1 < after
     assert (tmp_path / "trials-selection.png").stat().st_size > 10_000
+
+
+def test_a_switch_serves_as_an_input_and_as_a_candidate(run):
+    valve = U > 0
+    pd.DataFrame({"valve": np.where(valve, "On", "Off"), "y": lfilter([0, 1], [1, -0.5], valve)}).to_csv(
+        "valve.csv", index=False
+    )
+    assert "valve" in run("identify valve.csv --output y --config fixed.toml").out
+    table = np.random.default_rng(0).normal(size=(300, 3))
+    frame = pd.DataFrame(table[:, :2], columns=["a", "b"]).assign(open=valve, y=valve + 0.1 * table[:, 2])
+    frame.to_csv("switch.csv", index=False)
+    assert re.findall(r"(?m)^ +\d+ +(\w+) .*chosen$", run("select switch.csv --target y").out) == ["open"]
 
 
 @pytest.mark.parametrize("method", ["local", "recursive"])

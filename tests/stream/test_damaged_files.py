@@ -114,3 +114,9 @@ def test_the_limit_on_rows_holds_for_every_container(tmp_path, kind):
     path.write_bytes(whole_file(path, kind).read_bytes() * 3 if kind == "bufr" else b"lat,lon,x\n" + b"1,2,3\n" * 6)
     with pytest.raises(DataError, match="more than 5 observations"):
         stream.read(path, max_observations=5)
+
+
+def test_a_gzip_that_states_too_large_a_size_is_not_unpacked_to_the_limit(tmp_path):
+    content = gzip.compress(bytes(40 << 20))
+    (tmp_path / "huge.gz").write_bytes(content[:-4] + (3 << 30).to_bytes(4, "little"))
+    assert "more than 2,048 MB" in refusal(tmp_path / "huge.gz")

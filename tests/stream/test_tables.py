@@ -8,8 +8,6 @@ from hypothesis import strategies as st
 
 import stream
 from kernelcore.errors import DataError
-from stream.readers.positions import read_positions
-from stream.settings.input import InputSettings
 from stream.tables import parse_table
 from tests.stream.granules import write_points
 from thinning.observations import rejections
@@ -210,12 +208,6 @@ def test_integers_beside_a_gap_keep_their_digits(saved, tmp_path):
     np.testing.assert_equal(stream.read(tmp_path / "out.nc")["id"].values, [300234063, np.nan, 7])
     long = write_points(tmp_path / "in.nc", 2, x=[1.0, 2], id=([2**53 + 1, -1], {"_FillValue": -1}))
     assert stream.read(long, carry="id")["id"].values.tolist() == ["9007199254740993", ""]
-
-
-def test_codes_match_a_category_that_was_stored_as_numbers(saved):
-    kept = stream.read(saved(stations(["123", "", "7"])), categories="id")
-    positions = read_positions(saved(stations(["00123", "", "007"])), kept, InputSettings())
-    assert positions["id"].values.tolist() == kept["id"].values.tolist() == [123, -1, 7]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import xarray as xr
 
 import thinning
 from kernelcore import DataError
-from tests.thinning.fields import grid, joined, rmse, winds
+from tests.thinning.fields import dataset, grid, joined, rmse, winds
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +82,11 @@ def test_a_granule_of_many_parts_has_the_misfits_that_restore_gives():
     assert kept["count"].sum() == observations.sizes["obs"]
     np.testing.assert_allclose((kept["count"] * kept["u_misfit"] ** 2).sum(), (errors**2).sum(), rtol=1e-9)
     np.testing.assert_allclose(thinning.restore(kept, kept)["u"], kept["u"], atol=1e-9)
+
+
+def test_codes_match_a_category_that_was_thinned_as_numbers():
+    def stations(ids):
+        return dataset([5] * 4, [7] * 4, u=[1, 2, 3, 4], coords={"id": ids}, attrs={"categories": "id"})
+
+    restored = thinning.restore(thinning.thin(stations([123, -1, 7, 8])), stations(["00123", "", "007", "A8"]))
+    np.testing.assert_equal(restored["u"].values, [1, 2, 3, np.nan])

@@ -158,6 +158,7 @@ def _only_input(table: TextTable, taken: list[str | None]) -> list[str]:
 
     others = [name for name in table.names if name not in taken]
     signals = [name for name in others if table.is_numeric(name) and not is_counter(table, name)]
+    signals = signals or list(filter(table.is_switch, others))
     if others and len(signals) != 1:
         raise UsageError(f"name the inputs with --input, from {listing(signals or others)}, or give --no-input")
     return signals

@@ -134,7 +134,7 @@ def _usable(
     for name in names:
         if name == clock:
             reasons[name] = "the time"
-        elif not table.is_numeric(name):
+        elif not (table.is_numeric(name) or table.is_switch(name)):
             reasons[name] = "text"
         elif in_time and is_counter(table, name):
             reasons[name] = "it only counts the rows"
