@@ -7,7 +7,7 @@ import xarray as xr
 
 from stream.windows.calendar import time_text
 from stream.windows.pieces import Piece
-from thinning.observations import DIMENSION
+from thinning.observations import DIMENSION, category_names
 from thinning.settings import Settings
 from thinning.spacing import enforce_spacing
 
@@ -44,5 +44,17 @@ def assemble(pieces: Sequence[Piece], begin: int, end: int, settings: Settings) 
 
 def _concatenate(shares: list[xr.Dataset]) -> xr.Dataset:
     """A column that only some granules have is missing in the rows of the others."""
+    texts = {name for share in shares for name, column in share.coords.items() if column.dtype.kind in "UO"}
+    shares = [_spelt_out(share, texts) for share in shares]
     coordinates = list(dict.fromkeys(name for share in shares for name in share.coords))
     return xr.concat([share.reset_coords() for share in shares], DIMENSION, data_vars="all").set_coords(coordinates)
+
+
+def _spelt_out(share: xr.Dataset, texts: set) -> xr.Dataset:
+    """Ids that are codes in one granule may all be plain numbers in another. Those become text as they were typed."""
+    for name in texts & {name for name, column in share.coords.items() if column.dtype.kind in "fiu"}:
+        numbers = share[name].values
+        missing = np.isnan(numbers) | ((numbers == -1) & (name in category_names(share)))
+        words = np.where(missing, "", [str(number).removesuffix(".0") for number in numbers])
+        share = share.assign_coords({name: share[name].copy(data=words)})
+    return share

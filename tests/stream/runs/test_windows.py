@@ -184,6 +184,18 @@ def test_tables_share_a_window_only_if_their_units_and_layers_agree(feed, output
     assert sorted(found) == [("K", False, 80), ("K", True, 40), ("degC", False, 40)]
 
 
+@pytest.mark.parametrize("role", ["carry", "categories"])
+def test_ids_keep_their_spelling_in_a_window_of_numbered_and_coded_tables(feed, output, role):
+    tables = [["41001", "41002"], ["41003", ""], ["00123", "PBXK"]]
+    for number, ids in enumerate(tables):
+        rows = [f"2024-01-01T00:{number}5,{10 * number},{20 * n},280,{each}" for n, each in enumerate(ids)]
+        (feed / f"{number}.csv").write_text("\n".join(["time,lat,lon,sst,id", *rows, ""]))
+    settings = configured(windows_length="1h", thinning_keep=1.0, input_variables=["sst"], **{f"input_{role}": ["id"]})
+    stream.replay(feed, output, settings)
+    (window,) = windows(output)
+    assert sorted(window["id"].values) == ["", "00123", "41001", "41002", "41003", "PBXK"]
+
+
 def test_a_granule_of_scattered_times_fails_and_makes_no_windows(feed, output):
     def scatter(rows):
         return rows.assign_coords(time=rows["time"] + np.arange(rows.sizes["obs"]) * np.timedelta64(30, "D"))
