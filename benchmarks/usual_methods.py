@@ -55,7 +55,7 @@ PEERS = {
 
 
 def main() -> None:
-    granules = inputs() | {"synthetic day": stream.simulate(duration="1D", grid_step=20)}
+    granules = inputs() | {"synthetic day": stream.simulate(duration="1D", grid_step=20)[list(WINDS)]}
     with threadpool_limits(1):
         for name, observations in granules.items():
             rows = observations.sizes["obs"]
@@ -63,7 +63,7 @@ def main() -> None:
             for method, (peer, run) in PEERS.items():
                 ours = partial(thinning.thin, observations, method=method)
                 contenders = {"ours": partial(ours, resolution=KM), "keep": ours, "peer": partial(run, observations)}
-                ms = {way: 1e3 * seconds for way, seconds in race(contenders, 5 if rows < 1e5 else 1).items()}
+                ms = {way: 1e3 * seconds for way, seconds in race(contenders, 5 if rows < 1e6 else 3).items()}
                 print(
                     f"  {method:<8}{ms['ours']:8.1f} ms {ms['peer'] / ms['ours']:5.1f}x {peer:<23}{ms['peer']:8.1f} ms"
                     f"   at keep 0.1:{ms['keep']:8.1f} ms"

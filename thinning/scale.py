@@ -77,7 +77,12 @@ def measure_scale(sample: Sample, observations: xr.Dataset, settings: Settings) 
             dimensions = 1
         steps_away = known / 2 if dimensions == 1 else max(1.0, (known / 3) ** 0.5)
         step = quantile(distances[:, known - 1]) / steps_away
-    return Scale(settings.grid_step or float(observations.attrs.get("grid_step_km", 0)) or step, dimensions)
+    return Scale(stated_step(observations, settings) or step, dimensions)
+
+
+def stated_step(observations: xr.Dataset, settings: Settings) -> float:
+    """The grid step that the settings or the product give; 0 if it has to be measured."""
+    return settings.grid_step or float(observations.attrs.get("grid_step_km", 0))
 
 
 def value_scales(points: Points, observations: xr.Dataset) -> np.ndarray:

@@ -4,6 +4,7 @@ Each is a few passes over arrays, quicker than sending the points anywhere, so n
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from thinning.misfits import measure_misfits
 from thinning.neighbours import Index, build_index
 from thinning.observations import DIMENSION
 from thinning.points import INDEX, Points, numbers
-from thinning.scale import Scale, draw_sample, measure_scale
+from thinning.scale import Scale, draw_sample, measure_scale, stated_step
 from thinning.search import CLOSE_ENOUGH, best_length, try_lengths
 from thinning.selection import Selection
 from thinning.settings import Settings
@@ -33,8 +34,15 @@ class Baseline:
     points: Points
     observations: xr.Dataset
     settings: Settings
-    index: Index
-    scale: Scale
+
+    @cached_property
+    def index(self) -> Index:
+        return build_index(self.points.places, len(self.points))
+
+    @cached_property
+    def scale(self) -> Scale:
+        """Boxes of a given width on a known product need neither this nor the index."""
+        return measure_scale(draw_sample(self.points, self.index), self.observations, self.settings)
 
     def select(self, rounds: Rounds) -> Selection:
         methods = {"superob": self._average, "barnes": self._average, "poisson": self._poisson_disc}
@@ -121,7 +129,8 @@ class Baseline:
     def _selection(self, kept: np.ndarray, values: np.ndarray, owners: np.ndarray, gap: float, km: float) -> Selection:
         estimates = np.arange(len(owners), dtype=INDEX), values.take(owners, axis=0)
         misfits = measure_misfits(self.points, owners.astype(INDEX, copy=False), len(kept), [estimates])
-        return Selection(kept, values, misfits, self.scale.step, 0.0, float(gap), attributes={"resolution_km": km})
+        step = stated_step(self.observations, self.settings) or self.scale.step
+        return Selection(kept, values, misfits, step, 0.0, float(gap), attributes={"resolution_km": km})
 
     def _lots(self) -> np.ndarray:
         return np.random.default_rng(self.settings.random_seed).random(len(self.points))
@@ -146,6 +155,4 @@ class Baseline:
 
 
 def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Baseline:
-    index = build_index(points.places, len(points))
-    scale = measure_scale(draw_sample(points, index), observations, settings)
-    return Baseline(points, observations, settings, index, scale)
+    return Baseline(points, observations, settings)
