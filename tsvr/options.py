@@ -149,7 +149,7 @@ def _overrides(given: dict[str, Any]) -> dict[str, Any]:
         if key in _PAIRS:
             overrides |= {f"{key}.{name}": item for name, item in map(_pair, value)}
         else:
-            overrides[key] = str(value) if isinstance(value, Path) else value
+            overrides[key] = value
     return overrides
 
 

@@ -5,15 +5,16 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from stream.settings.durations import Seconds
+from stream.settings.paths import PathText
 from thinning.settings import Table
 
 
 class TlsSettings(Table):
     """The PEM files with which the client proves itself to a running scheduler, and checks it."""
 
-    ca_file: str
-    cert: str
-    key: str | None = None  # by default in the certificate's file
+    ca_file: PathText
+    cert: PathText
+    key: PathText | None = None  # by default in the certificate's file
 
 
 class JobSettings(Table):
@@ -31,7 +32,7 @@ class JobSettings(Table):
     interface: str | None = None  # the network of the scheduler and the workers
     directives: tuple[str, ...] = ()
     prologue: tuple[str, ...] = ()
-    log_dir: str | None = None
+    log_dir: PathText | None = None
 
     @model_validator(mode="after")
     def _refuse_empty_range(self) -> Self:
@@ -47,7 +48,7 @@ class ClusterSettings(Table):
         default=None, ge=1, le=1024
     )  # on this machine; by default the cores that the process may use
     scheduler: str | None = None
-    scheduler_file: str | None = None
+    scheduler_file: PathText | None = None
     tls: TlsSettings | None = None
     jobs: JobSettings | None = None
     shared_files: bool | None = None  # whether workers see the input and output folders; by default found out

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from stream.settings.durations import Seconds
+from stream.settings.paths import PathText
 from thinning.settings import Table
 
 
@@ -12,7 +13,7 @@ class FeedSettings(Table):
     chunk: Seconds | None = Field(default=None, ge=1, multiple_of=1)
     include: tuple[str, ...] = ()  # patterns for the names of the files in a folder; by default all but side files
     exclude: tuple[str, ...] = ()
-    state_dir: str | None = None
+    state_dir: PathText | None = None
     attempts: int = Field(default=3, ge=1, le=100)
     timeout: Seconds = Field(default=600.0, gt=0)  # for each of the two stages of one granule
 

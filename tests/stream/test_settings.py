@@ -47,3 +47,8 @@ def test_a_profile_is_found_beside_the_settings_and_travels_with_them(saved, tmp
 def test_a_fault_is_named(saved, text, message):
     with pytest.raises(UsageError, match=message):
         Settings.load(saved(text))
+
+
+def test_a_path_serves_wherever_a_file_is_named(tmp_path):
+    keys = ("cluster.scheduler_file", "cluster.tls.ca_file", "cluster.tls.cert", "cluster.tls.key", "feed.state_dir")
+    assert Settings.load(None, dict.fromkeys(keys, tmp_path)) == Settings.load(None, dict.fromkeys(keys, str(tmp_path)))
