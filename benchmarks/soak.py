@@ -1,4 +1,4 @@
-"""Long trials of the daemon and the cluster: `python -m benchmarks.soak [kills] [daemon] [poll] [scheduler]`.
+"""Long trials of the daemon and the cluster: `python -m benchmarks.soak [kills] [daemon] [poll] [scheduler] [tasks]`.
 
 Exits 1 if a trial fails. The 5,000 granules are small, about 500 observations each, so that the trials take minutes.
 """
@@ -34,6 +34,7 @@ from stream.feeds.sources import Lister
 from stream.runs.granule_book import GranuleBook
 from stream.runs.ledger import Ledger
 from stream.runs.tasks import Thinned
+from stream.settings.cluster import ClusterSettings
 
 GRANULES, EARLY = 5_000, 500
 # Observation times lie in the past, so the cut-off is put far off and every window is due at once.
@@ -208,7 +209,30 @@ def load_scheduler(folder: Path) -> dict[str, bool]:
     }
 
 
-TRIALS = {"kills": kill_repeatedly, "daemon": run_long, "poll": poll_finished, "scheduler": load_scheduler}
+def outlast_caches(folder: Path, tasks: int = 250_000, step: int = 25_000) -> dict[str, bool]:
+    """Memory over years' worth of tasks that do no work. Dask remembers its last 100,000 keys."""
+    levels = {}
+    with DaskProcesses(folder) as cluster:
+        cluster.start_scheduler()
+        cluster.start_worker(threads=2)
+        processes = [psutil.Process(pid) for pid in (cluster.scheduler.pid, cluster.workers[0].pid, os.getpid())]
+        with stream.open_executor(ClusterSettings(scheduler_file=cluster.file)) as executor:
+            for done in range(step, tasks + 1, step):
+                for size in (1, 1, 1, 1, 1, 95) * (step // 100):  # single tasks leave the cluster idle in between
+                    executor.map(abs, range(size))
+                levels[done] = [process.memory_info().rss / 1e6 for process in processes]
+                print("task {:7,}: scheduler {:.1f}, worker {:.1f}, driver {:.1f} MB".format(done, *levels[done]))
+    growth = max(last / middle for middle, last in zip(levels[tasks - 3 * step], levels[tasks], strict=True))
+    return {"no process grows by 2% over the last 75,000 tasks": growth < 1.02}
+
+
+TRIALS = {
+    "kills": kill_repeatedly,
+    "daemon": run_long,
+    "poll": poll_finished,
+    "scheduler": load_scheduler,
+    "tasks": outlast_caches,
+}
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ import dask.config
 from distributed import Client, KilledWorker
 
 from kernelcore.errors import DataError
-from stream.cluster import remote
+from stream.cluster import history, remote
 from stream.cluster.errors import ClusterError
 from stream.cluster.link import Link, credentials
 from stream.settings.cluster import ClusterSettings
@@ -101,7 +101,9 @@ class Connection:
             try:
                 for call in calls[len(outcomes) :]:
                     # The scheduler remembers each group of tasks, and a key that is not a tuple is its own group.
-                    futures.append(client.submit(remote.thin, remote.identity(), call, key=("thin", uuid.uuid4().hex)))
+                    key = "thin", uuid.uuid4().hex
+                    with history.in_our_span():
+                        futures.append(client.submit(remote.thin, remote.identity(), call, key=key))
                 outcomes.extend(self._outcome(client, future) for future in futures)
             except ClusterError:
                 raise

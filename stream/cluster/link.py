@@ -12,7 +12,7 @@ from distributed import Client, Security
 from distributed.comm.core import FatalCommClosedError
 
 from kernelcore.errors import UsageError
-from stream.cluster import remote
+from stream.cluster import history, remote
 from stream.cluster.errors import ClusterError
 from stream.settings.cluster import ClusterSettings
 
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 _CONNECT_TIMEOUT = 5.0
 _ANSWER_TIMEOUT = 30.0
 _LONGEST_BACK_OFF = 5.0
+_FORGET_EVERY = 60.0
 _QUIET = 3.0  # seconds without workers before that is said
 
 
@@ -35,6 +36,7 @@ class Link:
         self.lack = f"no answer from the scheduler {address or settings.scheduler_file}"
         self.fault: ClusterError | None = None  # one that waiting will not cure
         self.last_usable = time.monotonic()
+        self._forget_at = 0.0
         self.changed = threading.Condition()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep, name="link", daemon=True)
@@ -73,6 +75,10 @@ class Link:
             raise ConnectionError("the connection was lost")
         facts = client.sync(client.scheduler.identity, n_workers=0, callback_timeout=_ANSWER_TIMEOUT)
         self.threads, self.lack = facts["total_threads"], f"the scheduler {facts['address']} has no workers"
+        if time.monotonic() >= self._forget_at:
+            self._forget_at = time.monotonic() + _FORGET_EVERY
+            with contextlib.suppress(Exception):  # a scheduler without spans, or one that the next look finds gone
+                client.run_on_scheduler(history.forget, callback_timeout=_ANSWER_TIMEOUT)
 
     def _connect(self) -> Client:
         address = self._address

@@ -75,6 +75,26 @@ def test_any_number_of_threads_and_two_workers_give_the_same_orbit_and_the_same_
     assert contents(tmp_path / "spread") == contents(tmp_path / "local")
 
 
+def test_a_feed_leaves_no_growing_history_on_the_scheduler_and_other_users_keep_theirs(cluster):
+    def history(dask_scheduler):
+        spans = dask_scheduler.extensions["spans"].spans.values()
+        return sorted((span.name[0], len(span.groups), len(span.metadata["collections"])) for span in spans)
+
+    cluster.start_scheduler()
+    cluster.start_worker()
+    settings = ClusterSettings(scheduler=cluster.address)
+    with Client(cluster.address, set_as_default=False) as other:
+        other.submit(abs, -1).result()
+        with Connection(settings) as connection:
+            for number in range(5):
+                assert connection.call(abs, -number) == number
+                wait_until(lambda: not other.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+        assert other.run_on_scheduler(history) == [("default", 1, 1), ("tsvr", 5, 5)]
+        with Connection(settings) as connection:
+            wait_until(lambda: other.run_on_scheduler(history) == [("default", 1, 1), ("tsvr", 1, 0)], 30)
+            assert connection.call(abs, -7) == 7
+
+
 def test_tls_with_a_worker_that_cannot_see_the_input(granules, expected, tmp_path, output, with_tmpfs, caplog):
     ours, theirs = tmp_path / "ours.pem", tmp_path / "theirs.pem"
     for path in (ours, theirs):
