@@ -115,8 +115,9 @@ class Column:
         if self.words is not None:
             if rule.operator not in ("==", "!="):
                 raise DataError(f"{self.name} holds text, which a rule can compare only by == or !=")
-            meanings = np.array(list(map(_meaning, self.words)), object)
-            return _COMPARISONS[rule.operator](meanings, _meaning(str(rule.operand)))[self.stored]
+            truths = TRUTHS if all(word.lower() in TRUTHS for word in self.words if word) else {}
+            meanings = np.array([_meaning(word, truths) for word in self.words], object)
+            return _COMPARISONS[rule.operator](meanings, _meaning(str(rule.operand), truths))[self.stored]
         if isinstance(rule.operand, str):
             raise DataError(f"{self.name} holds numbers, and the rule compares it with {rule.operand!r}")
         absent = self.absent()
@@ -151,7 +152,7 @@ class Column:
             # A mark given in single precision stands for its shortest decimal too.
             marks = (np.ravel(self.attributes[name]) for name in self._missing_value_names)
             fills += [float(str(mark)) for values in marks if values.dtype.char == "f" for mark in values]
-        fills += self._fills
+        fills += map(self._as_stored, self._fills)
         low, high = -math.inf, math.inf
         if len(both := self._range(self._names.valid_range)) == 2:
             low, high = both
@@ -170,15 +171,15 @@ class Column:
         values = np.ravel(self.attributes[attribute])
         if values.dtype.kind not in "fiu":
             try:
-                return values.astype(float).tolist()
+                values = values.astype(float)
             except ValueError:
                 return []
         return values.tolist() if self.stored.dtype == self._declared else list(map(self._as_stored, values.tolist()))
 
     def _as_stored(self, number: Any) -> Any:
         """Where signed integers stand for unsigned ones, so do those in their attributes."""
-        if self.stored.dtype != self._declared and isinstance(number, int) and np.iinfo(self._declared).min <= number:
-            return number + (number < 0) * 256**self.stored.itemsize
+        if self.stored.dtype != self._declared and np.iinfo(self._declared).min <= number < 0:
+            return number + 256**self.stored.itemsize
         return number
 
     def _packing(self, attribute: str, default: float) -> float:
@@ -194,17 +195,20 @@ class Column:
         return number
 
 
-def _meaning(word: str) -> Decimal | float | str:
-    """What a rule compares in text: 7 is 007, and 1 is True."""
-    return Decimal(word) if re.fullmatch(r"[-+]?\d+(\.\d*)?", word) else TRUTHS.get(word.lower(), word)
+def _meaning(word: str, truths: dict[str, float]) -> Decimal | float | str:
+    """What a rule compares in text: 7 is 007, and in a column of switches 1 is True."""
+    return Decimal(word) if re.fullmatch(r"[-+]?\d+(\.\d*)?", word) else truths.get(word.lower(), word)
 
 
 def _is_meant_unsigned(signed: np.dtype, attributes: dict[str, Any]) -> bool:
     """netCDF-3 has no unsigned types. A file says so by `_Unsigned`, or by a valid range that only they can hold."""
     if "_Unsigned" in attributes:
         return str(attributes["_Unsigned"]).lower() == "true"
-    limits = attributes.get("valid_range", [attributes.get("valid_min", 0), attributes.get("valid_max", 0)])
-    if signed.itemsize > 2 or (limits := np.ravel(limits)).dtype.kind not in "iu" or len(limits) != 2:
+    if signed.itemsize > 2:
+        return False
+    names = ["valid_range"] if "valid_range" in attributes else ["valid_min", "valid_max"]
+    limits = np.concatenate([np.ravel(attributes.get(name, np.nan)) for name in names])
+    if limits.dtype.kind not in "iu" or len(limits) != 2:
         return False
     low, high = limits.tolist()
     return low >= 0 and np.iinfo(signed).max < high < 256**signed.itemsize

@@ -31,6 +31,10 @@ def path(tmp_path):
         (np.int8([1, -56, -1]), {"valid_range": np.int16([0, 254]), "_Unsigned": "false"}, [1]),
         (np.int16([1, -32767, -30000]), {"_Unsigned": "true"}, [1, 35536]),
         (np.int8([1, -56, -1]), {"_Unsigned": "true", "missing_value": np.int32(-1)}, [1, 200]),
+        (np.int16([-50, -5, 10]), {"valid_max": np.int32(65535)}, [-50, -5, 10]),
+        (np.int16([1, 5, 10]), {"valid_max": np.int16([100, 100])}, [1, 5, 10]),
+        (np.int16([-999, 5, 10]), {"valid_range": np.int32([0, 65535]), "missing_value": -999.0}, [5, 10]),
+        (np.int16([-999, 5, 10]), {"_Unsigned": "true", "missing_value": "-999"}, [5, 10]),
         (np.float32([1, -9, 2]), {"valid_min": np.nan, "_FillValue": np.float32(-9)}, [1, 2]),
         (np.float32([1, -9, 2]), {"valid_range": [0, 1e300]}, [1, 2]),
         (np.float64([1, -999.9, np.float32(-999.9)]), {"missing_value": np.float32(-999.9)}, [1]),
@@ -38,6 +42,11 @@ def path(tmp_path):
 )
 def test_which_stored_numbers_are_valid(path, stored, about, expected):
     assert stream.read(write_points(path, 3, x=(stored, about)))["x"].values.tolist() == expected
+
+
+def test_a_given_fill_holds_for_unsigned_numbers(path):
+    write_points(path, 3, x=(np.int16([-999, 5, -2]), {"_Unsigned": "true"}))
+    assert stream.read(path, fill=[-999])["x"].values.tolist() == [5, 65534]
 
 
 def test_the_fill_of_unsigned_numbers_in_the_other_byte_order(path):
