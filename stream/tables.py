@@ -95,7 +95,8 @@ class TextTable:
     def coded_text(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """As `text`, in the form of an index for each row and the words that are indexed."""
         cells = self._cells(name)
-        if not isinstance(cells.dtype, pd.StringDtype | pd.CategoricalDtype):
+        kind = cells.cat.categories.dtype if isinstance(cells.dtype, pd.CategoricalDtype) else cells.dtype
+        if not isinstance(kind, pd.StringDtype) and cells.notna().any():
             position = self._position(name)
             cells = _read_cells(self._content, self._layout, as_text=position)[position].loc[cells.index]
         codes, words = cells.array.factorize()
@@ -194,6 +195,7 @@ def _read_cells(content: bytes, layout: TableLayout, as_text: int | None = None)
                 names=range(len(layout.names)),
                 usecols=None if as_text is None else [as_text],
                 dtype=dict.fromkeys(layout.labels, "category") if as_text is None else str,
+                low_memory=as_text is None,  # in chunks, pandas refuses `usecols` where a chunk's rows are all short
                 index_col=False,
                 na_values=MISSING,
                 keep_default_na=False,

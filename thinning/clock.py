@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from kernelcore.errors import DataError
+from thinning.categories import identities
 from thinning.observations import category_names
 from thinning.settings import Settings
 
@@ -35,7 +36,7 @@ def group_columns(dataset: xr.Dataset, settings: Settings) -> dict[str, np.ndarr
     """The columns that must all be equal within a group."""
     if absent := [name for name in category_names(dataset) if name not in dataset.variables]:
         raise DataError(f"the category column {absent[0]} is missing")
-    columns = {name: dataset.variables[name].values for name in category_names(dataset)}
+    columns = {name: identities(dataset.variables[name].values) for name in category_names(dataset)}
     if "pressure" in dataset.variables:
         columns["pressure"] = np.floor(dataset.variables["pressure"].values / (100.0 * settings.layer_hpa))
     return columns

@@ -1,7 +1,6 @@
 """Rebuild the field from a thinned dataset."""
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from kernelcore.errors import DataError
@@ -66,7 +65,7 @@ def _fill(
     theirs = clocks.group_columns(standardise(at.assign_attrs(categories=kept.attrs.get("categories", ""))), settings)
     if absent := ours.keys() - theirs.keys():
         raise DataError(f"the data were thinned by {absent.pop()}, so the positions to restore at need it too")
-    groups = clocks.number_groups([_joined(ours[name], theirs[name][rows]) for name in ours], size + len(rows))
+    groups = clocks.number_groups([np.r_[ours[name], theirs[name][rows]] for name in ours], size + len(rows))
     spans, span_groups = (model.time_span.ravel(), groups[model.layer_row].repeat(2)) if model else ([], groups[:0])
     all_times = np.r_[kept_times, times[rows] if timed else np.full(len(rows), kept_times[0]), spans]
     kept_clock, clock, spans = np.split(
@@ -101,13 +100,6 @@ def _fill(
             _fill_from_model(field, rows[order[far[found]]], some[:, found], model, spans, kept_places, 0.0)
         else:
             field[rows[order[far[found]]]] = values[owners[found]]
-
-
-def _joined(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """A category that we hold as the number 123 may be written 00123 by them. Among numbers, -1 is missing."""
-    if ours.dtype.kind == "i" and theirs.dtype.kind in "UO":
-        theirs = pd.to_numeric(np.where(theirs == "", "-1", theirs), errors="coerce")
-    return np.r_[ours, theirs]
 
 
 def _fill_from_model(

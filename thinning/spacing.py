@@ -7,7 +7,8 @@ import xarray as xr
 
 from kernelcore.jit import compiled
 from thinning import clock as clocks
-from thinning.geometry import ROUNDING_KM, curve_keys, places
+from thinning.curve import curve_order
+from thinning.geometry import ROUNDING_KM, places
 from thinning.neighbours import Index, build_index, leaf_list, nearest, place_of, stamp, within
 from thinning.observations import DIMENSION
 from thinning.points import INDEX, PART, Points, numbers, pad
@@ -153,7 +154,7 @@ def enforce_spacing(thinned: xr.Dataset, km: float, settings: Settings) -> xr.Da
     lat, lon, window = numbers(thinned, "lat"), numbers(thinned, "lon"), clocks.window_ms(settings)
     groups = clocks.number_groups(list(clocks.group_columns(thinned, settings).values()), rows)
     clock = clocks.read_clock(clocks.milliseconds(thinned), groups, window)
-    order = np.lexsort([curve_keys(lat, lon), clock // window])
+    order = curve_order(lat, lon, (clock // window).astype(np.int64))[0]
     index = build_index(places(lat, lon, clock, order), rows)
     kept = settle(index, window, np.argsort(order), None, km, np.inf)
     owners = nearest_kept(index.places, kept, window, index.places)[0][:rows]

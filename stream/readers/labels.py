@@ -11,6 +11,7 @@ from stream.readers.names import column_name
 from stream.readers.unpacking import Column
 from stream.readers.values import Variables
 from stream.settings.profile import Profile
+from thinning.categories import MISSING
 
 _IODA_GROUPS = ("MetaData/", "ObsType/", "ObsBias/", "QualityMarker/")
 
@@ -32,7 +33,7 @@ def read_labels(columns: Columns, recipe: Profile, rows: np.ndarray, taken: list
 
 
 def _values(column: Column, rows: np.ndarray, is_category: bool) -> np.ndarray:
-    """Whole numbers stay whole unless one is missing. In a category, missing is -1, since NaN equals nothing."""
+    """Whole numbers stay whole unless one is missing."""
     if column.is_text:
         return column.text(rows)
     if column.is_whole:
@@ -43,7 +44,7 @@ def _values(column: Column, rows: np.ndarray, is_category: bool) -> np.ndarray:
             return np.where(absent, "", whole.astype(str))
     numbers = column.numbers(rows)
     if is_category:
-        numbers = np.where(np.isnan(numbers), -1, numbers)
+        numbers = np.where(np.isnan(numbers), MISSING, numbers)
     if (is_category or column.may_be_whole) and ((np.abs(numbers) < 2**53) & (numbers == np.rint(numbers))).all():
         return numbers.astype(np.int64)
     return numbers

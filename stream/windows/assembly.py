@@ -7,6 +7,7 @@ import xarray as xr
 
 from stream.windows.calendar import time_text
 from stream.windows.pieces import Piece
+from thinning.categories import MISSING
 from thinning.observations import DIMENSION, category_names
 from thinning.settings import Settings
 from thinning.spacing import enforce_spacing
@@ -54,7 +55,7 @@ def _spelt_out(share: xr.Dataset, texts: set) -> xr.Dataset:
     """Ids that are codes in one granule may all be plain numbers in another. Those become text as they were typed."""
     for name in texts & {name for name, column in share.coords.items() if column.dtype.kind in "fiu"}:
         numbers = share[name].values
-        missing = np.isnan(numbers) | ((numbers == -1) & (name in category_names(share)))
+        missing = np.isnan(numbers) | ((numbers == MISSING) & (name in category_names(share)))
         words = np.where(missing, "", [str(number).removesuffix(".0") for number in numbers])
         share = share.assign_coords({name: share[name].copy(data=words)})
     return share

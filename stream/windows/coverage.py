@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from thinning.categories import identities
 from thinning.observations import DIMENSION, category_names
 
 # A longer pause ends a stretch, so that a granule with a hole leaves room for the one that fills it.
@@ -123,7 +124,7 @@ def _seconds(rows: xr.Dataset) -> np.ndarray:
 
 def _hashed(keys: list[np.ndarray], rows: xr.Dataset, layer_hpa: float) -> np.ndarray:
     """A hash of each row's keys, its layer and its categories."""
-    keys = [*keys, *(rows[name].values for name in category_names(rows))]
+    keys = [*keys, *(identities(rows[name].values) for name in category_names(rows))]
     if "pressure" in rows.variables:
         keys.append(np.nan_to_num(rows["pressure"].values // (100 * layer_hpa)).astype(np.int64))
     return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(keys))), index=False).to_numpy()

@@ -199,6 +199,23 @@ def test_carried_numbers_stay_numbers(saved, ids, kind):
     assert (carried.dtype.kind, carried.tolist()) == (kind, list(map(float, ids)))
 
 
+def test_words_for_true_and_false_are_alike_only_in_a_column_of_switches(saved):
+    kept = stream.read(saved(stations(["no", "off", "NO", "FR"])), carry="id", reject="id == NO")
+    assert kept["id"].values.tolist() == ["no", "off", "FR"]
+
+
+@pytest.mark.parametrize("rows", [2, 600])
+def test_true_and_false_keep_their_spelling_in_a_table_of_any_length(saved, rows):
+    assert set(stream.read(saved(stations(["true", "false"] * rows)), carry="id")["id"].values) == {"true", "false"}
+
+
+@pytest.mark.parametrize(
+    ("body", "rows"), [("1,1,1\n2,2,2\n", 2), ("1,1,1,4\n" * 2**17 + "\n", 2**17)], ids=["all", "a blank one"]
+)
+def test_a_carried_column_that_the_last_rows_lack(saved, body, rows):
+    assert stream.read(saved("lat,lon,x,id\n" + body), variables="x", carry="id")["id"].size == rows
+
+
 def test_integers_beside_a_gap_keep_their_digits(saved, tmp_path):
     ids = ["300234063", "", "7"]
     observations = stream.read(saved(stations(ids)), carry="id", error=1)

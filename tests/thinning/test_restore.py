@@ -84,9 +84,17 @@ def test_a_granule_of_many_parts_has_the_misfits_that_restore_gives():
     np.testing.assert_allclose(thinning.restore(kept, kept)["u"], kept["u"], atol=1e-9)
 
 
-def test_codes_match_a_category_that_was_thinned_as_numbers():
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ([123, -1, 7, 8], ["00123", "", "007", "A8"]),
+        (["00123", "", "007", "A8"], [123, -1, 7, 8]),
+        (["True", "False", "a", "b"], ["TRUE", "false", "a", "B"]),
+    ],
+)
+def test_categories_match_however_their_files_spelt_them(ours, theirs):
     def stations(ids):
         return dataset([5] * 4, [7] * 4, u=[1, 2, 3, 4], coords={"id": ids}, attrs={"categories": "id"})
 
-    restored = thinning.restore(thinning.thin(stations([123, -1, 7, 8])), stations(["00123", "", "007", "A8"]))
+    restored = thinning.restore(thinning.thin(stations(ours)), stations(theirs))
     np.testing.assert_equal(restored["u"].values, [1, 2, 3, np.nan])

@@ -80,10 +80,11 @@ class Scene:
         """Where the close-up is, and of which layer and categories."""
         parts = [str(self.close_up)]
         for name, column in clocks.group_columns(self.kept, self.settings).items():
-            label, depth = column[self._focus], self.settings.layer_hpa
-            parts.append(
-                f"{label * depth:g} to {(label + 1) * depth:g} hPa" if name == "pressure" else f"{name} {label}"
-            )
+            if name == "pressure":
+                layer, depth = column[self._focus], self.settings.layer_hpa
+                parts.append(f"{layer * depth:g} to {(layer + 1) * depth:g} hPa")
+            else:
+                parts.append(f"{name} {self.kept[name].values[self._focus]}")
         return ", ".join(parts)
 
     def seeds(self) -> tuple[np.ndarray, np.ndarray]:

@@ -196,6 +196,15 @@ def test_ids_keep_their_spelling_in_a_window_of_numbered_and_coded_tables(feed, 
     assert sorted(window["id"].values) == ["", "00123", "41001", "41002", "41003", "PBXK"]
 
 
+def test_an_overlap_is_taken_once_where_one_table_has_codes_and_the_other_only_numbers(feed, output):
+    rows = [f"2024-01-01T00:10:{n:02},{n / 10},{n % 7},{n},{'01001' if n % 2 else '72201'}" for n in range(60)]
+    for name, some in {"all": rows, "subset": rows[::2]}.items():
+        (feed / f"{name}.csv").write_text("\n".join(["time,lat,lon,sst,id", *some, ""]))
+    keys = {"input_variables": ["sst"], "input_categories": ["id"], "thinning_method": "superob"}
+    stream.replay(feed, output, configured(windows_length="1h", **keys))
+    assert [window["count"].sum() for window in windows(output)] == [60]
+
+
 def test_a_granule_of_scattered_times_fails_and_makes_no_windows(feed, output):
     def scatter(rows):
         return rows.assign_coords(time=rows["time"] + np.arange(rows.sizes["obs"]) * np.timedelta64(30, "D"))
