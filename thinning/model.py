@@ -109,10 +109,10 @@ def evaluate(
     kernel: Kernel, fits: Fits, kept: np.ndarray, places: np.ndarray, cells: Cells
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Some places at a time, and the field at them. `cells` sorts the places, and `kept` are the supports' own."""
-    edges = np.unique(np.r_[np.searchsorted(cells.starts, range(0, len(cells.members), PART)), len(fits.seed)])
-    term_starts = np.r_[0, np.cumsum(fits.terms)]
-    for first, last in itertools.pairwise(edges):
-        terms, starts = slice(term_starts[first], term_starts[last]), cells.starts[first : last + 1]
+    edges, terms = {*cells.starts.searchsorted(range(0, len(cells.members), PART)), len(fits.seed)}, slice(0, 0)
+    for first, last in itertools.pairwise(sorted(edges)):
+        terms = slice(terms.stop, terms.stop + fits.terms[first:last].sum())
+        starts = cells.starts[first : last + 1]
         some = Fits._make([*(part[first:last] for part in fits[:5]), fits.support[terms], fits.weight[terms]])
         members = cells.members[starts[0] : starts[-1]]
         yield members, evaluate_cells(kernel.spec, some, kept, places, starts - starts[0], members)

@@ -14,14 +14,15 @@ def try_lengths(
     guess: float,
     bounds: tuple[float, float] = KILOMETRES,
     slack: float = CLOSE_ENOUGH,
+    slope: float = -2.0,
 ) -> dict[float, int]:
     """The count at each length that was tried on the way to `wanted`.
 
-    The count falls roughly as a power of the length, so this takes secant steps on the logarithms, and bisects when
-    they leave the bracket or stall.
+    The count falls roughly as a power of the length, about `slope`, so this takes secant steps on the logarithms, and
+    bisects when they leave the bracket or stall.
     """
     short, long = map(math.log, bounds)
-    at, slope = min(max(math.log(guess), short), long), -2.0
+    at = min(max(math.log(guess), short), long)
     counts: dict[float, int] = {}
     before = None
     while long - short > 1e-4:
@@ -44,9 +45,10 @@ def best_length(
     guess: float,
     bounds: tuple[float, float] = KILOMETRES,
     slack: float = CLOSE_ENOUGH,
+    slope: float = -2.0,
 ) -> float:
     """The length whose count is nearest. Where the count jumps over `wanted`, it may come back to it close by."""
-    counts = try_lengths(count_at, wanted, guess, bounds, slack)
+    counts = try_lengths(count_at, wanted, guess, bounds, slack, slope)
 
     def miss(length: float) -> int:
         return abs(counts[length] - wanted)

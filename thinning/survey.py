@@ -31,9 +31,9 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
     spikes = np.empty(0, np.int64)
     if settings.spikes or (settings.spikes is None and usual):
         spikes = find_spikes(points, index, sample, scale.step, scales, insist=bool(settings.spikes))
-    spike_rows, spike_places = points.rows_of(spikes), points.places.take(pad(spikes), axis=1)
+    spike_rows, spike_places = spikes, points.places.take(pad(spikes), axis=1)
     if len(spikes):
-        points = points.without(spikes)
+        spike_rows, points = points.rows_of(spikes), points.without(spikes)
         index, scales = build_index(points.places, len(points)), value_scales(points, observations)
         sample = Sample(renumber(sample.points, spikes), renumber(sample.neighbours, spikes), sample.distances)
     return Survey(points, index, scale, scales, sample, spike_rows, len(spikes), spike_places)

@@ -23,6 +23,7 @@ _UNIT = 6.0  # grid steps
 _BOUND = 100.0  # C, in standard deviations
 _TOLERANCE = 2e-4  # on the optimality conditions, in standard deviations
 _FIRST_EPSILON, _EPSILONS = 0.2, (1e-6, 1e4)  # where the search starts and may go, in standard deviations
+_SLOPE = -1.2  # the count falls about as this power of epsilon
 
 
 class Problem(NamedTuple):
@@ -90,7 +91,8 @@ class EpsilonFit:
         attempt = functools.lru_cache(2)(lambda epsilon: self._try(rounds, epsilon, 0.3))
         # Every trial refits all cells, so two rows are not worth another one, where that is within the promised 2%.
         slack = min(max(CLOSE_ENOUGH, 2 / count), 0.019)
-        return attempt(best_length(lambda eps: len(attempt(eps).kept), count, _FIRST_EPSILON, _EPSILONS, slack))
+        epsilon = best_length(lambda eps: len(attempt(eps).kept), count, _FIRST_EPSILON, _EPSILONS, slack, _SLOPE)
+        return attempt(epsilon)
 
 
 def prepare(survey: Survey, settings: Settings) -> EpsilonFit:
