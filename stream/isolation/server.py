@@ -52,6 +52,7 @@ def _is_warm(settings: Any, pipe: Connection) -> bool:
     import thinning
 
     try:
+        _import_libraries()
         if not _warm_up.cache_info().currsize and not thinning.is_compiled():
             pipe.send(("note", "compiling the solvers, which is done once"))
         _warm_up(settings)
@@ -61,9 +62,17 @@ def _is_warm(settings: Any, pipe: Connection) -> bool:
     return True
 
 
+def _import_libraries() -> None:
+    """For the children to inherit. Collecting meanwhile would delay the first granule by a tenth."""
+    gc.disable()
+    try:
+        import stream.runs.work  # noqa: F401
+    finally:
+        gc.enable()
+
+
 @functools.cache
 def _warm_up(settings: Any) -> None:
-    import stream.runs.work  # noqa: F401 - for the children to inherit
     import thinning
 
     thinning.warm_up(settings)

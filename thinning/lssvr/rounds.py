@@ -41,14 +41,7 @@ class SparseFit:
     share: float  # of the fitted points that will be kept
 
     def select(self, rounds: Rounds) -> Selection:
-        favourites, price = self._collect_offers(rounds)
-        # Exchange steps part most points that are too close across a cell edge; the allotment settles the rest.
-        is_kept = self._mark(favourites)
-        jobs = [(*job, is_kept.take(job[0].points), _LEAST_SWAP * price) for job in self._jobs]
-        offered, worth = _join(rounds.run(tasks.improve, jobs, 0.7))
-        ranked = offered[np.argsort(-worth)]
-        ranked = self.pools.sites[ranked] if self.pools else ranked
-        kept, budget = self.budget.allot(self.survey.tree, self.survey.points.window, ranked)
+        kept, budget = self.budget.allot(self.survey.tree, self.survey.points.window, self._rank(rounds))
         kept, spike_gap = self._cover_spikes(kept, budget)
         points, terms = self.survey.points, self._refit(rounds, kept)
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
@@ -94,6 +87,16 @@ class SparseFit:
             if price >= floor:
                 return offered[np.argsort(-gains)[: self.budget.count]], price
             floor = _FLOOR * price
+
+    def _rank(self, rounds: Rounds) -> np.ndarray:
+        """Rounds one and two: the points that the cells would keep, and some spares, the most valuable first."""
+        favourites, price = self._collect_offers(rounds)
+        # Exchange steps part most points that are too close across a cell edge; the allotment settles the rest.
+        is_kept = self._mark(favourites)
+        jobs = [(*job, is_kept.take(job[0].points), _LEAST_SWAP * price) for job in self._jobs]
+        offered, worth = _join(rounds.run(tasks.improve, jobs, 0.7))
+        ranked = offered[np.argsort(-worth)]
+        return self.pools.sites[ranked] if self.pools else ranked
 
     def _cover_spikes(self, kept: np.ndarray, budget: Budget) -> tuple[np.ndarray, float]:
         """The gap holds at a spike's position too. Where it would not, the nearest good point is added."""
