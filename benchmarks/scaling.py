@@ -1,16 +1,17 @@
 """How the time and memory of `thinning.thin` grow: with the size of a granule, and on awkward input."""
 
 import multiprocessing
-import os
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
 import thinning
 from benchmarks.baseline import WINDS
+from benchmarks.timing import race
 from stream.simulator import simulate
 
 DAY_STEPS_KM = (20.0, 6.25)  # a day of orbits at these grid steps holds 1.5 and 15 million observations
@@ -27,19 +28,15 @@ AWKWARD = {
 }
 
 
-def _thin_a_day(grid_step: float) -> tuple[int, float, float, int]:
-    """Observations, seconds, user seconds, and the peak bytes of the process, input and libraries included."""
+def _day(grid_step: float) -> xr.Dataset:
+    starts = (f"2024-01-01T{hour:02}" for hour in range(24))
+    return xr.concat([simulate(start=start, duration="1h", grid_step=grid_step)[[*WINDS]] for start in starts], "obs")
+
+
+def _first_call(grid_step: float) -> tuple[float, int]:
+    """Its seconds, and the peak bytes of the process, input and libraries included."""
     thinning.warm_up()
-    hours = [
-        simulate(start=f"2024-01-01T{hour:02}", duration="1h", grid_step=grid_step)[[*WINDS]] for hour in range(24)
-    ]
-    day = xr.concat(hours, "obs")
-    del hours
-    runs = []
-    for _ in range(2):
-        before = os.times().user
-        runs.append((_timed(day), os.times().user - before))
-    return day.sizes["obs"], *min(runs), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return _timed(_day(grid_step)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def _timed(observations: xr.Dataset, **options) -> float:
@@ -63,14 +60,17 @@ def awkward(kind: str, size: int) -> xr.Dataset:
 
 
 def main() -> None:
-    results = []
+    firsts = []
     for step in DAY_STEPS_KM:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            rows, seconds, user, peak = fresh.submit(_thin_a_day, step).result()
-        results.append((rows, seconds, user))
+            firsts.append(fresh.submit(_first_call, step).result())
+    days = [_day(step) for step in DAY_STEPS_KM]
+    best = race({str(day.sizes["obs"]): partial(thinning.thin, day) for day in days}, rounds=3)
+    results = [(int(rows), seconds, first) for (rows, seconds), (first, _) in zip(best.items(), firsts, strict=True)]
+    for (rows, seconds, first), (_, peak) in zip(results, firsts, strict=True):
         memory = f"{peak / 1e9:5.2f} GB  {peak / rows:4.0f} bytes each"
-        print(f"{rows:>11,} observations  {seconds:6.2f} s ({user:.2f} user)  {memory}")
-    print("{:.1f}x the observations take {:.1f}x the time ({:.1f}x user)".format(*np.divide(*results[::-1])))
+        print(f"{rows:>11,} observations  {seconds:6.2f} s, the first call {first:6.2f} s  {memory}")
+    print("{:.1f}x the observations take {:.1f}x the time, the first call {:.1f}x".format(*np.divide(*results[::-1])))
     for kind, options in AWKWARD.items():
         thinning.warm_up(thinning.Settings(**options))
         small, large = (_timed(awkward(kind, size), **options) for size in AWKWARD_SIZES)

@@ -11,9 +11,11 @@ import numpy as np
 
 from kernelcore.jit import compiled, inlined, lean
 from kernelcore.lanes import WIDTH, at_least, first_lane, if_greater, larger, largest, load, spread, store
+from thinning.geometry import EARTH_KM
 from thinning.points import INDEX
 
 Corner = tuple[float, float, float, float]
+_WHOLE_EARTH = (2.1 * EARTH_KM) ** 2
 
 
 class Index(NamedTuple):
@@ -150,26 +152,32 @@ def nearest(index: Index, places: np.ndarray, clock: np.ndarray, window: float) 
     Sixteen places are searched at once, so they too should lie along the curve.
     """
     choices, squares = np.empty(places.shape[1], INDEX), np.empty(places.shape[1])
-    leaves, chosen, targets, guess = leaf_list(index), np.empty(WIDTH), index.places, 0
+    leaves, chosen, targets, usual = leaf_list(index), np.empty(WIDTH), index.places, 1.0
     for first in range(0, places.shape[1], WIDTH):
         x, y, z, t = load(places[0], first), load(places[1], first), load(places[2], first), load(clock, first)
         low = (-largest(0.0 - x), -largest(0.0 - y), -largest(0.0 - z), -largest(0.0 - t) - window)
         high = (largest(x), largest(y), largest(z), largest(t) + window)
-        reach = largest(_apart(places, clock, first, place_of(targets, guess), window)) if index.size else 0.0
-        best, best_target = spread(np.inf), spread(-1.0)
-        for leaf in leaves[: find_leaves(index, low, high, reach, leaves)]:
-            mask = _boxes_within(targets, targets, leaf, low, high, reach)
-            while mask:
-                target = leaf + first_lane(mask)
-                apart = _apart(places, clock, first, place_of(targets, target), window)
-                best, best_target = if_greater(best, apart, apart, best), if_greater(best, apart, target, best_target)
-                mask &= mask - 1
-            reach = min(reach, largest(best))
+        # A little more than the last sixteen needed is nearly always enough, even where the curve has jumped.
+        limit = 2.5 * usual + 1e-8
+        while True:
+            reach, best, winners = limit, spread(np.inf), spread(-1.0)
+            for leaf in leaves[: find_leaves(index, low, high, reach, leaves)]:
+                mask = _boxes_within(targets, targets, leaf, low, high, reach)
+                while mask:
+                    target = leaf + first_lane(mask)
+                    apart = _apart(places, clock, first, place_of(targets, target), window)
+                    best, winners = if_greater(best, apart, apart, best), if_greater(best, apart, target, winners)
+                    mask &= mask - 1
+                reach = min(reach, largest(best))
+            worst = largest(best)
+            if worst <= limit or limit > _WHOLE_EARTH:
+                break
+            limit = min(worst, 16 * limit)
+        usual = worst if worst < np.inf else usual
         store(squares, first, best)
-        store(chosen, 0, best_target)
+        store(chosen, 0, winners)
         for lane in range(WIDTH):
             choices[first + lane] = np.int64(chosen[lane])
-        guess = max(int(chosen[WIDTH - 1]), 0)
     return choices, squares
 
 

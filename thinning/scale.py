@@ -13,7 +13,7 @@ from thinning.settings import Settings
 NEIGHBOURS = 12
 NEARBY = 2.0  # grid steps
 MOSTLY_FLAT = 0.25  # the share of flat neighbourhoods that marks such a field
-_SAMPLE_SIZES = (64, 512)
+_SAMPLE_SIZES = (64, 512, 8192)  # the fewest, enough for an orbit, and enough for anything
 # The 12th neighbour is 3 times as far as the 4th on a line, and at most about twice as far on a surface.
 _TRACK_RATIO = 2.6
 _UNLIKE = 10  # the ratio of spreads
@@ -59,8 +59,8 @@ def neighbourhoods(points: Points, index: Index, wanted: np.ndarray) -> Sample:
 
 
 def draw_sample(points: Points, index: Index, times: int = 1) -> Sample:
-    fewest, enough = _SAMPLE_SIZES
-    size = min(len(points), times * max(fewest, min(len(points) // 16, enough), len(points) // 200))
+    fewest, enough, most = _SAMPLE_SIZES
+    size = min(len(points), times * max(fewest, min(len(points) // 16, enough), min(len(points) // 200, most)))
     # One point from each equal run, at a place that varies, because a fixed stride aliases with a regular grid.
     edges = np.arange(size + 1) * len(points) // max(size, 1)
     jitter = np.arange(size) * 0.6180339887 % 1
