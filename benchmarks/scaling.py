@@ -45,6 +45,11 @@ def _timed(observations: xr.Dataset, **options) -> float:
     return time.perf_counter() - start
 
 
+def _restored_far_away(size: int) -> float:
+    restore = partial(thinning.restore, thinning.thin(awkward("dense", size)), awkward("scattered", size))
+    return race({"restore": restore}, rounds=2)["restore"]
+
+
 def awkward(kind: str, size: int) -> xr.Dataset:
     rng = np.random.default_rng(0)
     u, v = rng.random((2, size))
@@ -75,6 +80,8 @@ def main() -> None:
         thinning.warm_up(thinning.Settings(**options))
         small, large = (_timed(awkward(kind, size), **options) for size in AWKWARD_SIZES)
         print(f"{kind:<15} {small:6.2f} s, and {large / small:.1f}x that for 4x the observations")
+    small, large = map(_restored_far_away, AWKWARD_SIZES)
+    print(f"restoring a dense patch all over the globe {small:.2f} s, and {large / small:.1f}x that for 4x both")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelcore.jit import compiled, lean
-from thinning.neighbours import build_index, nearest
+from thinning.neighbours import ANYWHERE, build_index, nearest
 from thinning.points import INDEX, Points, pad
 from thinning.settings import Settings
 
@@ -26,7 +26,8 @@ class Cells(NamedTuple):
 def assign(seeds: np.ndarray, seed_sheets: np.ndarray, places: np.ndarray, sheets: np.ndarray) -> Cells:
     """Give each place to the nearest seed of its sheet, which must have one."""
     index = build_index(pad(np.vstack([seeds.T, seed_sheets])).copy(order="C"), len(seeds))
-    cell_of, squares = (part[: len(sheets)] for part in nearest(index, places, pad(sheets.astype(np.float64)), 0.0))
+    found = nearest(index, places, pad(sheets.astype(np.float64)), 0.0, ANYWHERE)
+    cell_of, squares = (part[: len(sheets)] for part in found)
     return Cells(seeds, seed_sheets, *_sort_by_cell(cell_of, squares, len(seeds)), cell_of, squares)
 
 

@@ -15,7 +15,7 @@ from thinning.geometry import EARTH_KM
 from thinning.points import INDEX
 
 Corner = tuple[float, float, float, float]
-_WHOLE_EARTH = (2.1 * EARTH_KM) ** 2
+ANYWHERE = 2.1 * EARTH_KM
 
 
 class Index(NamedTuple):
@@ -146,9 +146,12 @@ def stamp(index: Index, i: int, window: float, km: float, change: float, tally: 
 
 
 @compiled
-def nearest(index: Index, places: np.ndarray, clock: np.ndarray, window: float) -> tuple[np.ndarray, np.ndarray]:
+def nearest(
+    index: Index, places: np.ndarray, clock: np.ndarray, window: float, km: float
+) -> tuple[np.ndarray, np.ndarray]:
     """For each padded place, the nearest indexed one (the first of equals; -1 if none) and its squared distance.
 
+    Beyond `km` the answer is only known to be that far: from far off all places look alike, and time is quadratic.
     Sixteen places are searched at once, so they too should lie along the curve.
     """
     choices, squares = np.empty(places.shape[1], INDEX), np.empty(places.shape[1])
@@ -158,7 +161,7 @@ def nearest(index: Index, places: np.ndarray, clock: np.ndarray, window: float) 
         low = (-largest(0.0 - x), -largest(0.0 - y), -largest(0.0 - z), -largest(0.0 - t) - window)
         high = (largest(x), largest(y), largest(z), largest(t) + window)
         # A little more than the last sixteen needed is nearly always enough, even where the curve has jumped.
-        limit = 2.5 * usual + 1e-8
+        limit = min(2.5 * usual + 1e-8, km * km)
         while True:
             reach, best, winners = limit, spread(np.inf), spread(-1.0)
             for leaf in leaves[: find_leaves(index, low, high, reach, leaves)]:
@@ -170,9 +173,9 @@ def nearest(index: Index, places: np.ndarray, clock: np.ndarray, window: float) 
                     mask &= mask - 1
                 reach = min(reach, largest(best))
             worst = largest(best)
-            if worst <= limit or limit > _WHOLE_EARTH:
+            if worst <= limit or limit >= km * km:
                 break
-            limit = min(worst, 16 * limit)
+            limit = min(worst, 16 * limit, km * km)
         usual = worst if worst < np.inf else usual
         store(squares, first, best)
         store(chosen, 0, winners)

@@ -75,15 +75,15 @@ def _fill(
     order = curve_order(lat, lon, ((clock - clock.min()) // window).astype(np.int64))[0]
     where = places(lat, lon, clock, order)
     kept_lat, kept_lon = numbers(kept, "lat"), numbers(kept, "lon")
+    reach = float(kept.attrs["max_gap_km"]) + NEARBY * float(kept.attrs["grid_step_km"])
     if timed:
         kept_places = places(kept_lat, kept_lon, kept_clock, np.arange(size))
-        owners, squares = nearest(build_index(kept_places, size), where, where[3], window)
+        owners, squares = nearest(build_index(kept_places, size), where, where[3], window, reach)
     else:
         kept_places = places(kept_lat, kept_lon, groups[:size].astype(np.float64), np.arange(size))
         by_group = places(lat, lon, groups[size:].astype(np.float64), order)[3]
-        owners, squares = nearest(build_index(kept_places, size), where, by_group, 0.0)
+        owners, squares = nearest(build_index(kept_places, size), where, by_group, 0.0, reach)
         where[3] = kept_clock[owners]
-    reach = float(kept.attrs["max_gap_km"]) + NEARBY * float(kept.attrs["grid_step_km"])
     near = np.flatnonzero(squares[: len(rows)] <= reach * reach)
     # The nearest kept value stands wherever no fit reaches.
     values, spans = np.stack(fitted_columns(kept, names, settings), axis=1), spans.reshape(-1, 2)
@@ -94,7 +94,7 @@ def _fill(
     lag = 2 * window if model else min(round(60_000 * float(kept.attrs.get("max_gap_minutes", 0))), 2 * window)
     if timed and lag and len(far := np.flatnonzero(squares[: len(rows)] > reach * reach)):
         some = where.take(pad(far), axis=1)
-        owners, squares = nearest(build_index(kept_places, size), some, some[3], float(lag))
+        owners, squares = nearest(build_index(kept_places, size), some, some[3], float(lag), reach)
         found = np.flatnonzero(squares[: len(far)] <= reach * reach)
         if model:
             _fill_from_model(field, rows[order[far[found]]], some[:, found], model, spans, kept_places, 0.0)

@@ -9,7 +9,7 @@ from kernelcore.jit import compiled
 from thinning import clock as clocks
 from thinning.curve import curve_order
 from thinning.geometry import ROUNDING_KM, places
-from thinning.neighbours import Index, build_index, leaf_list, nearest, place_of, stamp, within
+from thinning.neighbours import ANYWHERE, Index, build_index, leaf_list, nearest, place_of, stamp, within
 from thinning.observations import DIMENSION
 from thinning.points import INDEX, PART, Points, numbers, pad
 from thinning.settings import Settings
@@ -131,7 +131,7 @@ def nearest_kept(
     all_places: np.ndarray, kept: np.ndarray, window: float, where: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each padded place of `where`, which of `kept` is the nearest that it may meet, and the squared distance."""
-    return nearest(build_index(all_places.take(pad(kept), axis=1), len(kept)), where, where[3], window)
+    return nearest(build_index(all_places.take(pad(kept), axis=1), len(kept)), where, where[3], window, ANYWHERE)
 
 
 def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
@@ -140,7 +140,7 @@ def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
     owners, farthest = np.empty(points.places.shape[1], INDEX), 0.0
     for first in range(0, len(owners), PART):
         some = np.ascontiguousarray(points.places[:, first : first + PART])
-        owners[first : first + PART], squares = nearest(index, some, some[3], points.window)
+        owners[first : first + PART], squares = nearest(index, some, some[3], points.window, ANYWHERE)
         farthest = max(farthest, squares.max())
     owners[kept] = np.arange(len(kept))  # even where another sheet has one in the same spot
     return owners[: len(points)], math.sqrt(farthest)

@@ -7,7 +7,7 @@ from tests.thinning.fields import xyz
 from thinning.clock import cut_sheets
 from thinning.curve import curve_order
 from thinning.geometry import ROUNDING_KM, curve_keys, places, to_lat_lon, to_xyz, wrap_longitude
-from thinning.neighbours import build_index, k_nearest, nearest
+from thinning.neighbours import ANYWHERE, build_index, k_nearest, nearest
 from thinning.spacing import settle
 
 clouds = given(seed=st.integers(0, 10**6), count=st.integers(1, 700), spread=st.sampled_from([0.01, 5, 90]))
@@ -28,10 +28,13 @@ def test_nearest_agrees_with_brute_force(seed, count, spread):
         cloud(rng, 99, spread, 5),
     )
     distances = np.where(np.abs(clock[:, None] - target_clock) <= 10, cdist(query_xyz, target_xyz), np.inf)
-    found, squares = (part[:99] for part in nearest(build_index(targets, count), queries, queries[3], 10.0))
+    found, squares = (part[:99] for part in nearest(build_index(targets, count), queries, queries[3], 10.0, ANYWHERE))
     np.testing.assert_allclose(np.sqrt(squares), distances.min(1), atol=2e-4)
     assert ((found == -1) == np.isinf(distances.min(1))).all()
     np.testing.assert_allclose(distances[np.arange(99), found], distances.min(1), atol=4e-4)
+    km = 30.0 * spread
+    nearby = nearest(build_index(targets, count), queries, queries[3], 10.0, km)[1][:99]
+    np.testing.assert_array_equal(np.minimum(nearby, km * km), np.minimum(squares, km * km))
 
 
 @clouds

@@ -10,7 +10,7 @@ import numpy as np
 
 from thinning.count import asked_count, misses_count
 from thinning.geometry import EARTH_KM
-from thinning.neighbours import Index
+from thinning.neighbours import ANYWHERE, Index
 from thinning.scale import Scale
 from thinning.settings import DEFAULT_KEEP, Settings
 from thinning.spacing import settle
@@ -73,5 +73,5 @@ def draw_budget(settings: Settings, scale: Scale, points: int, spikes: int) -> B
         spacing=spacing,
         gap=gap,
         least_spacing=spacing if firm or settings.min_spacing is not None else 0.0,
-        widest_gap=settings.max_gap or (gap if firm else 2.1 * EARTH_KM),
+        widest_gap=settings.max_gap or (gap if firm else ANYWHERE),
     )

@@ -12,7 +12,7 @@ from thinning.lssvr import tasks
 from thinning.lssvr.budget import Budget, draw_budget
 from thinning.lssvr.pooling import Pools, pool
 from thinning.lssvr.smoothing import choose_penalty
-from thinning.neighbours import build_index, nearest
+from thinning.neighbours import ANYWHERE, build_index, nearest
 from thinning.scale import draw_sample
 from thinning.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
@@ -105,7 +105,7 @@ class SparseFit:
             return kept, 0.0
         squares = nearest_kept(points.places, kept, points.window, where)[1]
         if (bare := squares > (budget.gap - ROUNDING_KM) ** 2).any():
-            ranked = np.r_[kept, nearest(index, where, where[3], points.window)[0][bare]]
+            ranked = np.r_[kept, nearest(index, where, where[3], points.window, ANYWHERE)[0][bare]]
             kept = settle(index, points.window, ranked, None, budget.spacing, np.inf)
             squares = nearest_kept(points.places, kept, points.window, where)[1]
         return kept, float(np.sqrt(squares.max()))
