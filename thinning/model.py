@@ -125,6 +125,9 @@ def evaluate_cells(
     variables, first_term = fits.bias.shape[1], 0
     field = np.empty((len(members), variables))
     for cell in range(len(fits.seed)):
+        if starts[cell] == starts[cell + 1]:
+            first_term += fits.terms[cell]
+            continue
         terms, seed = fits.terms[cell], fits.seed[cell]
         supports = np.empty((terms, 3))
         for term in range(terms):

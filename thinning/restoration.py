@@ -5,16 +5,18 @@ import xarray as xr
 
 from kernelcore.errors import DataError
 from thinning import clock as clocks
-from thinning.cells import assign
 from thinning.curve import curve_order
 from thinning.geometry import places, wrap_longitude
 from thinning.intake import standardise
-from thinning.model import Model, evaluate, read_model
-from thinning.neighbours import build_index, nearest
+from thinning.lookup import Lookup, Sheets
+from thinning.model import Model, read_model
+from thinning.neighbours import build_index
 from thinning.observations import DIMENSION, PLACE_COLUMNS, value_names
-from thinning.points import fitted_columns, numbers, on_earth, pad
+from thinning.points import fitted_columns, numbers, on_earth
 from thinning.scale import NEARBY
 from thinning.settings import Settings
+
+_LEAST_LOT, _MOST_LOTS = 1 << 18, 32  # of positions; each lot pays for a pass over the cells
 
 
 def settings_of(thinned: xr.Dataset) -> Settings:
@@ -73,57 +75,21 @@ def _fill(
     )
     lat, lon = lat[rows], lon[rows]
     order = curve_order(lat, lon, ((clock - clock.min()) // window).astype(np.int64))[0]
-    where = places(lat, lon, clock, order)
-    kept_lat, kept_lon = numbers(kept, "lat"), numbers(kept, "lon")
-    reach = float(kept.attrs["max_gap_km"]) + NEARBY * float(kept.attrs["grid_step_km"])
-    if timed:
-        kept_places = places(kept_lat, kept_lon, kept_clock, np.arange(size))
-        owners, squares = nearest(build_index(kept_places, size), where, where[3], window, reach)
-    else:
-        kept_places = places(kept_lat, kept_lon, groups[:size].astype(np.float64), np.arange(size))
-        by_group = places(lat, lon, groups[size:].astype(np.float64), order)[3]
-        owners, squares = nearest(build_index(kept_places, size), where, by_group, 0.0, reach)
-        where[3] = kept_clock[owners]
-    near = np.flatnonzero(squares[: len(rows)] <= reach * reach)
-    # The nearest kept value stands wherever no fit reaches.
-    values, spans = np.stack(fitted_columns(kept, names, settings), axis=1), spans.reshape(-1, 2)
-    field[rows[order[near]]] = values[owners[near]]
-    if model:
-        _fill_from_model(field, rows[order[near]], where[:, near], model, spans, kept_places, window)
-    # A merged point has one time, and the rows behind it may be a window farther from the point that covers it.
-    lag = 2 * window if model else min(round(60_000 * float(kept.attrs.get("max_gap_minutes", 0))), 2 * window)
-    if timed and lag and len(far := np.flatnonzero(squares[: len(rows)] > reach * reach)):
-        some = where.take(pad(far), axis=1)
-        owners, squares = nearest(build_index(kept_places, size), some, some[3], float(lag), reach)
-        found = np.flatnonzero(squares[: len(far)] <= reach * reach)
-        if model:
-            _fill_from_model(field, rows[order[far[found]]], some[:, found], model, spans, kept_places, 0.0)
-        else:
-            field[rows[order[far[found]]]] = values[owners[found]]
+    kept_axis, axis = (kept_clock, clock) if timed else np.split(groups.astype(np.float64), [size])
+    lookup = Lookup(
+        build_index(places(numbers(kept, "lat"), numbers(kept, "lon"), kept_axis, np.arange(size)), size),
+        np.stack(fitted_columns(kept, names, settings), axis=1),
+        Sheets(model, *_distinct(spans.reshape(-1, 2))) if model else None,
+        km=float(kept.attrs["max_gap_km"]) + NEARBY * float(kept.attrs["grid_step_km"]),
+        window=window,
+        longest_lag=min(2 * window, np.inf if model else np.rint(6e4 * float(kept.attrs.get("max_gap_minutes", 0)))),
+    )
+    for some in np.array_split(order, min(1 + len(order) // _LEAST_LOT, _MOST_LOTS)):
+        where = places(lat, lon, axis, some)
+        field[rows[some]] = lookup.at(where, len(some)) if timed else lookup.at_any_time(where, len(some), kept_clock)
 
 
-def _fill_from_model(
-    field: np.ndarray,
-    rows: np.ndarray,
-    where: np.ndarray,
-    model: Model,
-    spans: np.ndarray,
-    kept_places: np.ndarray,
-    window: float,
-) -> None:
-    """Use the sheet nearest in time that reaches each position."""
-    sheets, cell_sheets = np.unique(spans, axis=0, return_inverse=True)
-    later = np.searchsorted(sheets[:, 1], where[3])
-    choices = np.clip(later + np.array([[-1], [0], [1]]), 0, len(sheets) - 1)
-    lags = np.maximum(sheets[choices, 0] - where[3], where[3] - sheets[choices, 1])
-    pending = np.ones(len(rows), bool)
-    for rank in np.argsort(lags, axis=0, kind="stable"):
-        choice, lag = (np.take_along_axis(table, rank[None], axis=0)[0] for table in (choices, lags))
-        tried = np.flatnonzero(pending & (lag <= window))
-        if len(tried):
-            some = where.take(pad(tried), axis=1)
-            cells = assign(model.fits.seed, cell_sheets.ravel(), some, choice[tried])
-            for members, values in evaluate(model.kernel, model.fits, kept_places, some, cells):
-                reached = cells.squares[members] <= model.radius[cells.cell_of[members]] ** 2
-                done = tried[members[reached]]
-                field[rows[done]], pending[done] = values[reached], False
+def _distinct(spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sheets' spans, and the sheet of each cell. Sheets do not overlap, so their starts tell them apart."""
+    _, firsts, of_cell = np.unique(spans[:, 0], return_index=True, return_inverse=True)
+    return spans[firsts], of_cell

@@ -75,7 +75,7 @@ def test_every_report_of_a_fixed_station_is_restored(how, seed):
 
 
 def test_a_granule_of_many_parts_has_the_misfits_that_restore_gives():
-    observations = winds(*grid(400, 400, 0.1))
+    observations = winds(*grid(520, 520, 0.1))
     observations = joined(observations, observations.isel(obs=slice(0, None, 97)) + 0.5)
     kept = thinning.thin(observations, spikes=False)
     errors = thinning.restore(kept, observations)["u"] - observations["u"]
