@@ -81,7 +81,7 @@ def main() -> None:
         small, large = (_timed(awkward(kind, size), **options) for size in AWKWARD_SIZES)
         print(f"{kind:<15} {small:6.2f} s, and {large / small:.1f}x that for 4x the observations")
     small, large = map(_restored_far_away, AWKWARD_SIZES)
-    print(f"restoring a dense patch all over the globe {small:.2f} s, and {large / small:.1f}x that for 4x both")
+    print(f"restoring a dense patch all over the globe {small:.3f} s, and {large / small:.1f}x that for 4x both")
 
 
 if __name__ == "__main__":

@@ -134,7 +134,7 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
     spans = clocks.cut_sheets(clock, window)
     sheets = np.searchsorted(spans[1:, 0], clock, "right")
     order, again = curve_order(lat, lon, sheets)
-    starts = np.r_[0, np.cumsum(np.bincount(sheets, minlength=len(spans)))]
+    starts = np.concatenate([[0], np.bincount(sheets, minlength=len(spans))]).cumsum()
     del sheets
 
     def rows_at(chosen: np.ndarray) -> np.ndarray:

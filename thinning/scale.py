@@ -90,10 +90,11 @@ def value_scales(points: Points, observations: xr.Dataset) -> np.ndarray:
 
     Those without units share one too, unless their spreads show that they measure different things.
     """
-    units = np.array([str(observations.variables[name].attrs.get("units", "")) for name in points.names])
+    units = [str(observations.variables[name].attrs.get("units", "")) for name in points.names]
     variances = np.array([column.var() for column in points.values.T])
-    scales = np.sqrt([variances[units == unit].mean() for unit in units])
-    unknown = (units == "") & ~np.isin(points.names, WIND)
-    if unknown.any() and variances[unknown].max() > _UNLIKE**2 * variances[unknown].min():
+    alike = np.array([[unit == other for other in units] for unit in units])
+    scales = np.sqrt((alike * variances).sum(axis=1) / alike.sum(axis=1))
+    unknown = [q for q, name in enumerate(points.names) if not units[q] and name not in WIND]
+    if unknown and variances[unknown].max() > _UNLIKE**2 * variances[unknown].min():
         scales[unknown] = np.sqrt(variances[unknown])
     return np.where(scales > 0, scales, 1.0)

@@ -14,6 +14,8 @@ from thinning.observations import DIMENSION
 from thinning.points import INDEX, PART, Points, numbers, pad
 from thinning.settings import Settings
 
+_CACHED = 4096  # points; an index of fewer stays in the processor's cache
+
 
 def settle(
     index: Index, window: float, ranked: np.ndarray, count: int | None, spacing: float, gap: float
@@ -40,7 +42,7 @@ def settle(
 
 def _take_spaced(index: Index, window: float, ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
     """Up to `count` of the ranked points, in their order, passing over any that is too near one already taken."""
-    if not spacing or len(ranked) > index.size / 2:
+    if not spacing or index.size < _CACHED or len(ranked) > index.size / 2:
         return _take_in_turn(index, window, ranked, count, spacing, np.ones(index.size, bool))
     # The ranks jump all over the globe, and a search there waits for memory. So the candidates get a small index of
     # their own, and one pass along the curve clears those that have no rival.

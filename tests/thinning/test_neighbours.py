@@ -49,12 +49,13 @@ def test_k_nearest_agrees_with_brute_force(seed, count, spread):
 
 @clouds
 def test_spaced_points_agree_with_a_plain_greedy_loop(seed, count, spread):
-    rng = np.random.default_rng(seed)
+    rng, tries = np.random.default_rng(seed), count
+    count *= rng.choice([1, 20])  # a few candidates among many points take another path
     points, _, clock = cloud(rng, count, spread)
-    ranked, km, wanted = rng.integers(0, count, rng.integers(1, count + 1)), spread * rng.uniform(1, 40), []
-    apart = np.where(np.abs(clock[:, None] - clock) <= 10, cdist(points[:3, :count].T, points[:3, :count].T), np.inf)
+    ranked, km, wanted = rng.integers(0, count, rng.integers(1, tries + 1)), spread * rng.uniform(1, 40), []
     for point in ranked:
-        if (apart[point, wanted] > km + ROUNDING_KM).all():
+        apart = np.linalg.norm(points[:3, wanted].T - points[:3, point], axis=1)
+        if ((apart > km + ROUNDING_KM) | (np.abs(clock[wanted] - clock[point]) > 10)).all():
             wanted.append(point)
     index, half = build_index(points, count), (len(wanted) + 1) // 2
     assert settle(index, 10.0, ranked, None, km, np.inf).tolist() == sorted(wanted)
