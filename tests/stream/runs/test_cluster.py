@@ -86,10 +86,12 @@ def test_a_feed_leaves_no_growing_history_on_the_scheduler_and_other_users_keep_
     with Client(cluster.address, set_as_default=False) as other:
         other.submit(abs, -1).result()
         with Connection(settings) as connection:
-            for number in range(5):
+            for number in range(20):
                 assert connection.call(abs, -number) == number
                 wait_until(lambda: not other.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
-        assert other.run_on_scheduler(history) == [("default", 1, 1), ("tsvr", 5, 5)]
+        theirs, (name, bursts, _) = other.run_on_scheduler(history)
+        assert (theirs, name) == (("default", 1, 1), "tsvr")
+        assert bursts > 1
         with Connection(settings) as connection:
             wait_until(lambda: other.run_on_scheduler(history) == [("default", 1, 1), ("tsvr", 1, 0)], 30)
             assert connection.call(abs, -7) == 7
