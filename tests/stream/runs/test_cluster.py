@@ -117,7 +117,7 @@ def test_tls_with_a_worker_that_cannot_see_the_input(granules, expected, tmp_pat
 def test_losing_a_worker_all_workers_and_the_scheduler_loses_and_doubles_nothing(
     cluster, tmp_path, output, monkeypatch
 ):
-    sources = write_granules(tmp_path / "many", 30)
+    sources = write_granules(tmp_path / "many", 60)
     stream.replay(sources, tmp_path / "undisturbed", configured(**WINDOWS))
     cluster.start_scheduler()
     cluster.start_worker()
@@ -143,6 +143,7 @@ def test_losing_a_worker_all_workers_and_the_scheduler_loses_and_doubles_nothing
             mishaps.pop(min(mishaps))()
 
     monkeypatch.setattr("stream.runs.driver._BATCH", 0)
+    monkeypatch.setattr("stream.cluster.bundles._MOST", 2)  # so at most a fifth is in flight, and no mishap is skipped
     done = stream.replay(
         sources, output, configured(cluster_scheduler_file=str(cluster.file), **WINDOWS), progress=progress
     )
