@@ -13,7 +13,7 @@ from kernelcore.smo import WORK_ROWS, minimise
 from thinning.batches import Batch, Rounds, cut_batches, patch_gram
 from thinning.cells import Cells, central_members, cut_cells
 from thinning.count import asked_count, misses_count
-from thinning.search import CLOSE_ENOUGH, best_length
+from thinning.search import CLOSE_ENOUGH, Search
 from thinning.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
 from thinning.survey import Survey
@@ -91,8 +91,8 @@ class EpsilonFit:
         attempt = functools.lru_cache(2)(lambda epsilon: self._try(rounds, epsilon, 0.3))
         # Every trial refits all cells, so two rows are not worth another one, where that is within the promised 2%.
         slack = min(max(CLOSE_ENOUGH, 2 / count), 0.019)
-        epsilon = best_length(lambda eps: len(attempt(eps).kept), count, _FIRST_EPSILON, _EPSILONS, slack, _SLOPE)
-        return attempt(epsilon)
+        search = Search(lambda eps: len(attempt(eps).kept), count, _FIRST_EPSILON, _EPSILONS, slack, _SLOPE)
+        return attempt(search.best_length())
 
 
 def prepare(survey: Survey, settings: Settings) -> EpsilonFit:

@@ -21,7 +21,7 @@ from thinning.neighbours import Index, build_index
 from thinning.observations import DIMENSION
 from thinning.points import INDEX, Points, numbers
 from thinning.scale import Scale, draw_sample, measure_scale, stated_step
-from thinning.search import CLOSE_ENOUGH, best_length, try_lengths
+from thinning.search import CLOSE_ENOUGH, Search
 from thinning.selection import Selection
 from thinning.settings import Settings
 from thinning.spacing import settle, share_out
@@ -107,7 +107,7 @@ class Baseline:
 
         spacing, count = self.settings.resolution, None
         if spacing is None:
-            counts = try_lengths(lambda km: len(keep(km)), self._wanted, _POISSON_PACKING * self._mean_spacing)
+            counts = Search(lambda km: len(keep(km)), self._wanted, _POISSON_PACKING * self._mean_spacing).try_lengths()
             spacing = max((km for km in counts if counts[km] >= (1 - CLOSE_ENOUGH) * self._wanted), default=0.0)
             # On a regular grid the count moves in big steps: stop early, unless a pass or a layer would be left bare.
             count = self._wanted if min(counts.values()) < self._wanted or not spacing else None
@@ -123,7 +123,9 @@ class Baseline:
             codes, boxes = pd.factorize(self._box_numbers(self.points.rows, width))
             return split_by_clock(codes, len(boxes), self._clock, self.points.window)
 
-        width = self.settings.resolution or best_length(lambda km: fill(km).boxes, self._wanted, self._mean_spacing)
+        width = self.settings.resolution
+        if width is None:
+            width = Search(lambda km: fill(km).boxes, self._wanted, self._mean_spacing).best_length()
         return width, fill(width)
 
     def _selection(self, kept: np.ndarray, values: np.ndarray, owners: np.ndarray, gap: float, km: float) -> Selection:
