@@ -11,7 +11,7 @@ from thinning.geometry import ROUNDING_KM, wrap_longitude
 from thinning.misfits import root_mean_squares
 from thinning.model import Model, model_variables
 from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, SPIKES, category_names
-from thinning.points import Points, fitted_columns, numbers
+from thinning.points import Points, numbers
 from thinning.scale import NEARBY
 from thinning.selection import Field, Selection
 from thinning.settings import Settings
@@ -36,7 +36,7 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
     taken.setdefault("source_index", _column(rows, {"long_name": "row of the observations"}))
     for name, column in ({"lon": wrap_longitude(taken["lon"].values)} | selection.moved).items():
         taken[name] = _column(column, taken[name].attrs)
-    misfits = root_mean_squares(selection.misfits, points, fitted_columns(observations, points.names, settings))
+    misfits = root_mean_squares(selection.misfits, points, observations, settings)
     raw = (settings.values or observations.attrs.get("default_values")) == "raw" and not selection.moved
     for name, values, misfit in zip(points.names, selection.values.T, misfits.T, strict=True):
         measured, attributes = taken[name].values.astype(np.float64), taken[name].attrs

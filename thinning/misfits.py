@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from kernelcore.jit import compiled
-from thinning.points import Points
+from thinning.points import Points, fitted_columns
+from thinning.settings import Settings
 
 
 class Misfits(NamedTuple):
@@ -28,13 +30,13 @@ def measure_misfits(
     return misfits
 
 
-def root_mean_squares(misfits: Misfits, points: Points, columns: list[np.ndarray]) -> np.ndarray:
-    """Per kept point and variable, over the rows as they are in the fitted `columns`."""
+def root_mean_squares(misfits: Misfits, points: Points, observations: xr.Dataset, settings: Settings) -> np.ndarray:
+    """Per kept point and variable, over the rows as they were observed."""
     squares = misfits.squares.copy()
     if len(points.repeats.rows):
         merged = np.unique(points.repeats.points)
         rows, merged = np.r_[points.rows[merged], points.repeats.rows], np.r_[merged, points.repeats.points]
-        for q, column in enumerate(columns):
+        for q, column in enumerate(fitted_columns(observations, points.names, settings)):
             scatter = (column[rows] - points.values[merged, q]) ** 2
             squares[:, q] += np.bincount(misfits.owners[merged], scatter, len(squares))
     squares /= np.maximum(misfits.counts, 1)[:, None]
