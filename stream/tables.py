@@ -70,9 +70,10 @@ class TextTable:
     def is_code(self, name: str) -> bool:
         """Whether a column has cells that would not survive as numbers, such as 00123, A7 or twenty digits."""
         numbers, bad = self._parse(self._cells(name))
-        if bad.any() or (numbers != np.rint(numbers))[~np.isnan(numbers)].any():
-            return bool(bad.any())
-        return any(map(_CODE.fullmatch, self.coded_text(name)[1]))
+        if bad.any():
+            return True
+        is_whole = (numbers == np.rint(numbers))[~np.isnan(numbers)].all()
+        return bool(is_whole) and any(map(_CODE.fullmatch, self.coded_text(name)[1]))
 
     def numbers(self, name: str, *, allow_missing: bool = True) -> np.ndarray:
         """A column in float64, NaN where a cell is empty or says NA. Any other cell is a `DataError`."""

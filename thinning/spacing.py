@@ -47,7 +47,7 @@ def _take_spaced(index: Index, window: float, ranked: np.ndarray, count: int, sp
     # The ranks jump all over the globe, and a search there waits for memory. So the candidates get a small index of
     # their own, and one pass along the curve clears those that have no rival.
     candidates, ranked = np.unique(ranked, return_inverse=True)
-    index = build_index(index.places.take(pad(candidates), axis=1), len(candidates))
+    index = _index_of(index.places, candidates)
     return candidates[_take_in_turn(index, window, ranked, count, spacing, _have_rivals(index, window, spacing))]
 
 
@@ -129,16 +129,20 @@ def _cover(
             taken[point], size = False, size - 1
 
 
+def _index_of(all_places: np.ndarray, chosen: np.ndarray) -> Index:
+    return build_index(all_places.take(pad(chosen), axis=1), len(chosen))
+
+
 def nearest_kept(
     all_places: np.ndarray, kept: np.ndarray, window: float, where: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each padded place of `where`, which of `kept` is the nearest that it may meet, and the squared distance."""
-    return nearest(build_index(all_places.take(pad(kept), axis=1), len(kept)), where, where[3], window, ANYWHERE)
+    return nearest(_index_of(all_places, kept), where, where[3], window, ANYWHERE)
 
 
 def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
     """Which of the kept is nearest each point, and the largest such distance: infinite if a point can meet none."""
-    index = build_index(points.places.take(pad(kept), axis=1), len(kept))
+    index = _index_of(points.places, kept)
     owners, farthest = np.empty(points.places.shape[1], INDEX), 0.0
     for first in range(0, len(owners), PART):
         some = np.ascontiguousarray(points.places[:, first : first + PART])

@@ -108,7 +108,7 @@ def _metadata(dataset: xr.Dataset, values: list[str], settings: OutputSettings) 
             if column.dtype.kind == "M":
                 column, units = _whole_seconds(column), times.UNIX_UNITS
             elif is_whole_with_gaps(column) and (np.abs(column) > 2**24).any():  # float32 would lose digits
-                column = np.where(np.isnan(column), _FILLS["i8"], np.nan_to_num(column).astype(np.int64))
+                column = _as_integers(column)
             _add(entries, _path(dataset, name, settings), column, _SPELLINGS.get(units, units))
     return implied | entries
 
@@ -122,8 +122,11 @@ def _path(dataset: xr.Dataset, name: str, settings: OutputSettings) -> str:
 
 def _whole_seconds(instants: np.ndarray) -> np.ndarray:
     """Rounded up, so that a row stays inside a window that is (begin, end]."""
-    seconds = np.ceil(times.unix_seconds(instants))
-    return np.where(np.isnan(seconds), _FILLS["i8"], np.nan_to_num(seconds).astype(np.int64))
+    return _as_integers(np.ceil(times.unix_seconds(instants)))
+
+
+def _as_integers(whole: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(whole), _FILLS["i8"], np.nan_to_num(whole).astype(np.int64))
 
 
 def _add(entries: Entries, where: str, column: np.ndarray, units: str) -> None:
