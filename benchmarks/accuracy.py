@@ -18,8 +18,8 @@ import xarray as xr
 
 import stream
 import thinning
-from benchmarks.timing import DATA
-from thinning.comparison.verdict import pooled
+from tests.support.real_data import DATA
+from thinning.evaluation.comparison.verdict import pooled
 from thinning.observations import DIMENSION, value_names
 
 FRACTIONS = (0.02, 0.05, 0.1, 0.25)

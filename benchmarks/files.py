@@ -16,10 +16,11 @@ import xarray as xr
 
 import stream
 import thinning
-from benchmarks.timing import DATA, race
+from benchmarks.timing import race
 from stream.readers.granule import open_granule
-from stream.readers.recipe import sources_of
+from stream.readers.recipe.recipe import sources_of
 from stream.settings.input import InputSettings
+from tests.support.real_data import DATA
 
 ORBIT = "ascat-25km/*45145*"
 # name: (file, options, times that it is repeated to reach the size of an orbit)

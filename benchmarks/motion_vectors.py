@@ -2,7 +2,7 @@
 
 import stream
 import thinning
-from benchmarks.timing import DATA
+from tests.support.real_data import DATA
 
 
 def main() -> None:

@@ -10,8 +10,8 @@ from scipy.stats import gmean
 from benchmarks import narx_peers
 from benchmarks.records import RECORDS, Record
 from benchmarks.systems import PLANTS, plant_record
-from benchmarks.timing import DATA
 from identification import NARX
+from tests.support.real_data import DATA
 
 
 def fitted_run(model: NARX, record: Record) -> tuple[np.ndarray, int]:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from benchmarks.narx_accuracy import fitted_run
 from benchmarks.records import RECORDS
-from benchmarks.timing import DATA, race
+from benchmarks.timing import race
 from identification import NARX
+from tests.support.real_data import DATA
 
 CONFIG = Path(__file__).parents[1] / "config"
 FAMILIES = ("wavelet", "gaussian", "polynomial", "inverse_multiquadric", "morlet", "bspline")

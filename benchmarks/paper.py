@@ -12,10 +12,10 @@ import xarray as xr
 import stream
 import thinning
 from benchmarks.pipeline import CHUNK, STEPS, sliding
-from benchmarks.timing import DATA
 from kernelcore.errors import DataError, UsageError
-from thinning.comparison.scores import columns, pooled_unit, score
-from thinning.comparison.verdict import at_asked
+from tests.support.real_data import DATA
+from thinning.evaluation.comparison.scores import columns, pooled_unit, score
+from thinning.evaluation.comparison.verdict import at_asked
 from thinning.observations import DIMENSION, value_names
 
 PAPER = stream.Settings.load(Path(__file__).parents[1] / "config" / "paper.toml").thinning

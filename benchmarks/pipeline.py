@@ -10,8 +10,9 @@ import xarray as xr
 
 import stream
 import thinning
-from benchmarks.timing import DATA, race
+from benchmarks.timing import race
 from stream.pipeline import cut
+from tests.support.real_data import DATA
 from thinning.observations import value_names
 
 CHUNK, STEPS = 180, 8  # seconds, and chunks in a window

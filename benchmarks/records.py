@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.timing import DATA
+from tests.support.real_data import DATA
 
 Signals = tuple[np.ndarray, np.ndarray]  # u, y
 

@@ -17,9 +17,9 @@ import numpy as np
 import xarray as xr
 
 import stream
-from benchmarks.rig import TSVR, DaskProcesses, published, running, wait_until, write_granules
-from benchmarks.timing import DATA
 from stream.simulator import PERIOD
+from tests.support.real_data import DATA
+from tests.support.rig import TSVR, DaskProcesses, published, running, wait_until, write_granules
 
 ORBITS = 100
 SETTLE = 1.0

@@ -6,7 +6,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import DATA, race
+from benchmarks.timing import race
+from tests.support.real_data import DATA
 
 # Two scatter plots and nothing else: no restored field, close-ups or accuracy.
 PLAIN_PLOT = """

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import stream
-from benchmarks.rig import TSVR, contents, report, running, wait_until, write_granules
+from tests.support.rig import TSVR, contents, report, running, wait_until, write_granules
 
 CONFIGURATION = """\
 ClusterName=trial

@@ -19,7 +19,12 @@ from pathlib import Path
 import psutil
 
 import stream
-from benchmarks.rig import (
+from stream.feeds.sources import Lister
+from stream.ledger.granule_book import GranuleBook
+from stream.ledger.ledger import Ledger
+from stream.ledger.tasks import Thinned
+from stream.settings.cluster import ClusterSettings
+from tests.support.rig import (
     TSVR,
     DaskProcesses,
     are_gone,
@@ -30,11 +35,6 @@ from benchmarks.rig import (
     wait_until,
     write_granules,
 )
-from stream.feeds.sources import Lister
-from stream.runs.granule_book import GranuleBook
-from stream.runs.ledger import Ledger
-from stream.runs.tasks import Thinned
-from stream.settings.cluster import ClusterSettings
 
 GRANULES, EARLY = 5_000, 500
 # Observation times lie in the past, so the cut-off is put far off and every window is due at once.

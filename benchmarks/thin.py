@@ -10,8 +10,9 @@ import stream
 import thinning
 from benchmarks import baseline
 from benchmarks.bucket import bucket_mean
-from benchmarks.timing import DATA, race
+from benchmarks.timing import race
 from stream.settings.cluster import ClusterSettings
+from tests.support.real_data import DATA
 
 ORBITS = {
     "ASCAT orbit 45145": "ascat-25km/*45145*",

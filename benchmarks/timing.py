@@ -1,11 +1,9 @@
-"""What every benchmark shares: where the real data are, and how contenders are timed."""
+"""What every benchmark shares: how contenders are timed."""
 
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 
-DATA = Path(os.environ.get("TSVR_DATA", Path(__file__).parents[2] / "shared" / "data"))
 # The peers' bytecode was cached when they were installed, so commands run from this checkout may cache theirs.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

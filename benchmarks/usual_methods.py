@@ -17,7 +17,7 @@ from benchmarks.baseline import WINDS
 from benchmarks.bucket import GLOBE, KM, bucket_mean
 from benchmarks.thin import inputs
 from benchmarks.timing import race
-from thinning.geometry import to_xyz
+from thinning.points.geometry import to_xyz
 
 
 def gaussian_mean(observations: xr.Dataset) -> np.ndarray:

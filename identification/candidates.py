@@ -12,10 +12,10 @@ from identification.limits import Limits
 from identification.records import Pairs
 from identification.refinement import refine
 from identification.settings import Settings
-from kernelcore.composite import AnyKernel, Columns, Sum, named_kernel
 from kernelcore.errors import UsageError
-from kernelcore.fitting import Fit, Problem, candidate_rows, fit_trend
-from kernelcore.kernels import Kernel
+from kernelcore.kernels.basic import Kernel
+from kernelcore.kernels.composite import AnyKernel, Columns, Sum, named_kernel
+from kernelcore.solvers.fitting import Fit, Problem, candidate_rows, fit_trend
 
 _MOST_REFINED = 200
 _PENALTIES = (1e-5, 1e-2, 1.0)

@@ -7,10 +7,10 @@ import numpy as np
 from identification.limits import Limits
 from identification.records import Pairs
 from identification.scores import root_mean_square
-from kernelcore.composite import AnyKernel, evaluate, gram, tables_of
-from kernelcore.factors import Tables, embed, fill_row
-from kernelcore.jit import compiled, is_cached
-from kernelcore.lanes import WIDTH
+from kernelcore.jit.decorators import compiled, is_cached
+from kernelcore.jit.lanes import WIDTH
+from kernelcore.kernels.composite import AnyKernel, evaluate, gram, tables_of
+from kernelcore.kernels.factors import Tables, embed, fill_row
 
 
 @dataclass(frozen=True)

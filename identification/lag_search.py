@@ -18,7 +18,7 @@ from identification.search import cross_validate
 from identification.settings import Settings
 from identification.stepwise import StepwiseSelector
 from kernelcore.errors import DataError
-from kernelcore.fitting import fit_trend
+from kernelcore.solvers.fitting import fit_trend
 
 _SAMPLE = 1200
 _LEAST_SAMPLES = 40

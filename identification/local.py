@@ -12,7 +12,7 @@ from identification.columns import spans, spread
 from identification.local_fit import LocalFit, design, neighbourhood_size, select_locally
 from identification.selector import Selector
 from kernelcore.errors import UsageError
-from kernelcore.kernels import Kernel
+from kernelcore.kernels.basic import Kernel
 from kernelcore.parameters import check_parameters
 
 _LADDER = np.geomspace(0.02, 20, 128)

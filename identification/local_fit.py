@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelcore.jit import compiled
+from kernelcore.jit.decorators import compiled
 
 _DEPENDENT = 1e-9
 _ROUNDING = 1e-12

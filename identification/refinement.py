@@ -11,7 +11,7 @@ import numpy as np
 
 from identification.expansion import Expansion, fed_back
 from identification.records import Pairs
-from kernelcore.jit import lean
+from kernelcore.jit.decorators import lean
 
 _MOST_STEPS = 12
 _MOST_TRIES = 6

@@ -13,7 +13,7 @@ from identification.records import Lags, Pairs, complete
 from identification.scores import root_mean_square
 from identification.settings import Settings
 from kernelcore.errors import DataError, UsageError
-from kernelcore.fitting import MOST_SAMPLES, check_svr_size
+from kernelcore.solvers.fitting import MOST_SAMPLES, check_svr_size
 
 _MOST_REGRESSORS = 200
 _SEARCH_PAIRS = 2400

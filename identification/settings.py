@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from identification.records import Lags
-from kernelcore.composite import FAMILIES, KERNEL_TYPES, AnyKernel, Columns, Product, Sum
 from kernelcore.errors import UsageError
+from kernelcore.kernels.composite import FAMILIES, KERNEL_TYPES, AnyKernel, Columns, Product, Sum
 
 LONGEST_LAG = 10_000
 _AUTONOMOUS_HORIZON = 10

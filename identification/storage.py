@@ -12,8 +12,8 @@ from identification.limits import Limits
 from identification.records import Lags
 from identification.search import Member
 from identification.settings import Settings, kernel_from
-from kernelcore.composite import tables_of
 from kernelcore.errors import DataError
+from kernelcore.kernels.composite import tables_of
 
 FORMAT, VERSION = "tsvr-narx", 1
 

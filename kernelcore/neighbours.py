@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from kernelcore.jit import compiled, inlined
+from kernelcore.jit.decorators import compiled, inlined
 
 _GROUPS = 64
 _TIE = 1e-4

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kernelcore.composite import FAMILIES, KERNEL_TYPES, AnyKernel, evaluate, named_kernel
 from kernelcore.errors import UsageError
-from kernelcore.fitting import Fit, Problem, Trend, candidate_rows
+from kernelcore.kernels.composite import FAMILIES, KERNEL_TYPES, AnyKernel, evaluate, named_kernel
 from kernelcore.parameters import check_parameters
+from kernelcore.solvers.fitting import Fit, Problem, Trend, candidate_rows
 
 
 class _KernelRegressor(RegressorMixin, BaseEstimator):

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import UsageError
+from stream.readers.dataset.screening import REASONS
 from stream.readers.granule import open_granule
-from stream.readers.screening import REASONS
 from stream.settings.input import InputSettings
 from thinning.observations import DIMENSION, SPIKES, value_names
 

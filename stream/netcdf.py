@@ -13,7 +13,7 @@ from typing import Any, Literal
 import netCDF4
 
 from kernelcore.errors import DataError, UsageError
-from stream.netcdf3 import SIGNATURES, refuse_truncated
+from stream.formats.netcdf3 import SIGNATURES, refuse_truncated
 
 # The C libraries are not thread-safe, even on separate files, so this is held from open to close.
 LOCK = threading.RLock()

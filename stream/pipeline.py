@@ -12,9 +12,9 @@ import thinning
 from kernelcore.errors import DataError
 from stream.settings.feed import FeedSettings
 from stream.windows.coverage import coverage_attributes
-from thinning.batches import Executor
 from thinning.observations import DIMENSION, REJECTED
 from thinning.settings import Settings
+from thinning.tessellation.batches import Executor
 
 Item = TypeVar("Item")
 MAX_CHUNKS = 10_000

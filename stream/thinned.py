@@ -8,9 +8,10 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
-from stream import netcdf, times
+from stream import netcdf
 from stream.all_rows import kept_rows
-from stream.files import naming, plain_file
+from stream.formats import times
+from stream.formats.files import naming, plain_file
 from stream.writers.cf import FORMAT_VERSION, VERSION_ATTRIBUTE
 from thinning.observations import PLACE_COLUMNS
 

@@ -4,7 +4,7 @@ import sys
 import hypothesis
 import pytest
 
-from benchmarks.timing import DATA
+from tests.support.real_data import DATA
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")

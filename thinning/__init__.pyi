@@ -1,8 +1,9 @@
-from .comparison.table import compare as compare
+from . import observations as observations
 from .compiling import is_compiled as is_compiled
 from .compiling import warm_up as warm_up
-from .plots.figures import plot as plot
-from .restoration import restore as restore
+from .evaluation.comparison.table import compare as compare
+from .evaluation.plots.figures import plot as plot
+from .result.restoration import restore as restore
 from .settings import Settings as Settings
 from .stages import Plan as Plan
 from .stages import fit as fit

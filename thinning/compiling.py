@@ -3,11 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from kernelcore.jit import is_cached
-from thinning.model import evaluate_cells
+from kernelcore.jit.decorators import is_cached
 from thinning.observations import DIMENSION
+from thinning.points.spacing import enforce_spacing
+from thinning.result.model import evaluate_cells
 from thinning.settings import Settings
-from thinning.spacing import enforce_spacing
 from thinning.stages import thin
 
 

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 import xarray as xr
 
-from thinning.batches import Executor, Rounds
-from thinning.emit import Source, emit
 from thinning.intake import standardise
-from thinning.misfits import measure_misfits
-from thinning.points import INDEX, gather
-from thinning.selection import Selection
+from thinning.points.points import INDEX, gather
+from thinning.result.emit import Source, emit
+from thinning.result.misfits import measure_misfits
+from thinning.result.selection import Selection
 from thinning.settings import Settings
-from thinning.survey import survey
+from thinning.tessellation.batches import Executor, Rounds
+from thinning.tessellation.survey import survey
 
 
 class Prepared(Protocol):
@@ -35,7 +35,7 @@ class Plan:
 def _method_module(settings: Settings) -> Any:
     """The module whose `prepare` starts a method. It is imported late so that a run loads only its own."""
     name = {"lssvr": "lssvr.tolerance" if settings.tolerance else "lssvr.rounds", "svr": "svr"}
-    return importlib.import_module(f"thinning.{name.get(settings.method, 'baselines')}")
+    return importlib.import_module(f"thinning.methods.{name.get(settings.method, 'baselines')}")
 
 
 def plan(observations: xr.Dataset, settings: Settings | None = None) -> Plan:

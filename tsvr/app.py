@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from kernelcore.errors import DataError, UsageError
-from tsvr.notes import note
+from tsvr.printing.notes import note
 
 PANELS = {
     "One file": ("thin", "restore", "info", "compare", "plot", "simulate"),

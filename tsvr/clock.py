@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from kernelcore.errors import DataError
-from tsvr.notes import note
+from tsvr.printing.notes import note
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from stream.tables import TextTable
+    from stream.formats.tables import TextTable
 
 TimeOption = Annotated[
     str | None,
@@ -95,6 +95,6 @@ def _is_temperature(table: TextTable, name: str) -> bool:
 def _times(table: TextTable, name: str, time_format: str | None) -> np.ndarray:
     if table.is_numeric(name) and not time_format:
         return table.numbers(name)
-    from stream.times import from_text
+    from stream.formats.times import from_text
 
     return from_text(table.text(name), time_format, lambda row: table.locate(row, name)) / 1e6

@@ -6,12 +6,12 @@ import re
 from typing import TYPE_CHECKING
 
 from kernelcore.errors import DataError, UsageError
-from tsvr.notes import note
+from tsvr.printing.notes import note
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from stream.tables import TextTable
+    from stream.formats.tables import TextTable
 
 _SPIKE = 20  # times the usual range
 

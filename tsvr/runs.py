@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from stream.printing import printable
 from tsvr.options import ALL, Flag, Words
+from tsvr.printing.terminal import printable
 
 Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder for granules/ and windows/.")]
 Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs or fsspec URLs.")]

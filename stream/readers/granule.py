@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from stream.files import naming
-from stream.readers.columns import Columns
-from stream.readers.container import Container
-from stream.readers.labels import read_labels
-from stream.readers.metadata import describe_granule
-from stream.readers.opening import open_container
-from stream.readers.places import read_position, read_pressure, read_time
-from stream.readers.products import choose_profile
-from stream.readers.recipe import make_recipe, sources_of
-from stream.readers.screening import Screen
-from stream.readers.unstated import refuse_unstated
-from stream.readers.values import Variables, read_quantity
+from stream.formats.files import naming
+from stream.readers.columns.columns import Columns
+from stream.readers.containers.container import Container
+from stream.readers.containers.opening import open_container
+from stream.readers.dataset.labels import read_labels
+from stream.readers.dataset.metadata import describe_granule
+from stream.readers.dataset.places import read_position, read_pressure, read_time
+from stream.readers.dataset.screening import Screen
+from stream.readers.dataset.unstated import refuse_unstated
+from stream.readers.dataset.values import Variables, read_quantity
+from stream.readers.recipe.products import choose_profile
+from stream.readers.recipe.recipe import make_recipe, sources_of
 from stream.settings.input import InputSettings
 from stream.settings.profile import Profile, Rule
 from stream.windows.coverage import coverage_attributes

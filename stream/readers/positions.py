@@ -7,10 +7,10 @@ from pathlib import Path
 import xarray as xr
 
 from kernelcore.errors import DataError, UsageError
-from stream.files import naming
+from stream.formats.files import naming
+from stream.readers.containers.opening import open_container
 from stream.readers.granule import open_granule, read
-from stream.readers.opening import open_container
-from stream.readers.products import choose_profile
+from stream.readers.recipe.products import choose_profile
 from stream.settings.input import InputSettings
 from thinning.observations import category_names, value_names
 

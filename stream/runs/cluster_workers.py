@@ -8,12 +8,12 @@ import threading
 import time
 from typing import Any
 
-from stream.cluster.bundles import Bundler
-from stream.cluster.connection import Connection
 from stream.feeds.sources import is_url, look_at
-from stream.isolation.pool import Pool
-from stream.runs.folder import RECORD
-from stream.runs.tasks import GranuleTask, LargeError, UnseenError, WindowTask
+from stream.ledger.folder import RECORD
+from stream.ledger.tasks import GranuleTask, LargeError, UnseenError, WindowTask
+from stream.parallel.cluster.bundles import Bundler
+from stream.parallel.cluster.connection import Connection
+from stream.parallel.isolation.pool import Pool
 from thinning.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from stream.cluster.errors import ClusterError
 from stream.feeds.sources import Source
-from stream.runs import folder
-from stream.runs.granule_book import GranuleBook
-from stream.runs.ledger import Ledger
+from stream.ledger import folder
+from stream.ledger.granule_book import GranuleBook
+from stream.ledger.ledger import Ledger
+from stream.ledger.tasks import ChangedError, GranuleTask, OutputError, WindowTask
+from stream.ledger.window_book import Window, WindowBook
+from stream.parallel.cluster.errors import ClusterError
 from stream.runs.tally import Tally
-from stream.runs.tasks import ChangedError, GranuleTask, OutputError, WindowTask
-from stream.runs.window_book import Window, WindowBook
 from stream.runs.workers import Workers, open_workers
 from stream.settings import Settings
 from stream.windows.calendar import Calendar

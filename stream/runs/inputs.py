@@ -4,7 +4,7 @@ from pathlib import Path
 
 from kernelcore.errors import DataError, UsageError
 from stream.feeds.sources import Lister, Source
-from stream.runs import folder
+from stream.ledger import folder
 from stream.settings import Settings
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stream.feeds.sources import Lister, Source, normalise
+from stream.ledger.granule_book import Entry
+from stream.ledger.tasks import Thinned
 from stream.runs.driver import Driver
-from stream.runs.granule_book import Entry
 from stream.runs.inputs import list_archive, open_lister
 from stream.runs.tally import Tally
-from stream.runs.tasks import Thinned
 from stream.settings import Settings
 
 _LONGEST_LULL = 6 * 3600  # seconds of observation time; a paced replay jumps over a longer gap

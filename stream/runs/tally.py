@@ -5,9 +5,9 @@ import time
 from dataclasses import dataclass, field
 
 from stream.feeds.sources import Source
-from stream.runs.granule_book import Entry
-from stream.runs.tasks import Thinned
-from stream.runs.window_book import Window
+from stream.ledger.granule_book import Entry
+from stream.ledger.tasks import Thinned
+from stream.ledger.window_book import Window
 from stream.windows.calendar import time_text
 
 log = logging.getLogger(__name__)

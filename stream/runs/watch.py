@@ -12,7 +12,7 @@ from kernelcore.errors import UsageError
 from stream.feeds.announcements import Announcements
 from stream.feeds.arrivals import Arrivals
 from stream.feeds.sources import Lister, Source, is_url, look_at, normalise
-from stream.runs import folder
+from stream.ledger import folder
 from stream.runs.driver import Driver
 from stream.runs.inputs import open_lister
 from stream.runs.tally import Tally

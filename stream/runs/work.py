@@ -14,15 +14,10 @@ import xarray as xr
 import thinning
 from kernelcore.errors import DataError, UsageError
 from stream.all_rows import mark_rows, read_all_rows, usable_rows
-from stream.executors import open_executor
 from stream.feeds.sources import Source, is_url, look_at, remote
-from stream.isolation.child import Parent
-from stream.pipeline import cut, times_of
-from stream.publish import sync, temporary_path
-from stream.readers.granule import read
-from stream.readers.products import GENERIC
-from stream.runs import folder
-from stream.runs.tasks import (
+from stream.formats.publish import sync, temporary_path
+from stream.ledger import folder
+from stream.ledger.tasks import (
     LARGE,
     Assembled,
     ChangedError,
@@ -33,6 +28,11 @@ from stream.runs.tasks import (
     Thinned,
     WindowTask,
 )
+from stream.parallel.executors import open_executor
+from stream.parallel.isolation.child import Parent
+from stream.pipeline import cut, times_of
+from stream.readers.granule import read
+from stream.readers.recipe.products import GENERIC
 from stream.settings.cluster import ClusterSettings
 from stream.windows.assembly import assemble
 from stream.windows.calendar import Calendar, time_label

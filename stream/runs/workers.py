@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from stream.executors import local_workers
-from stream.isolation.pool import Pool
-from stream.runs.tasks import GranuleTask, WindowTask
+from stream.ledger.tasks import GranuleTask, WindowTask
+from stream.parallel.executors import local_workers
+from stream.parallel.isolation.pool import Pool
 from stream.settings import Settings
 
 
@@ -48,7 +48,7 @@ def open_workers(settings: Settings, *, eagerly: bool = False) -> Iterator[Worke
     cores = local_workers(settings.cluster)
     with contextlib.closing(Pool(settings.thinning, cores)) as pool:
         if settings.cluster.is_distributed:
-            from stream.cluster.connection import Connection
+            from stream.parallel.cluster.connection import Connection
             from stream.runs.cluster_workers import ClusterWorkers
 
             with Connection(settings.cluster) as connection:

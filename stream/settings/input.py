@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from kernelcore.errors import UsageError
-from stream.files import MAX_UNPACKED_MB
+from stream.formats.files import MAX_UNPACKED_MB
 from stream.settings.profile import Bounds, Commas, Convention, Layout, Names, NumberOrName, Profile
 from stream.settings.toml import read_toml
 from thinning.settings import Positive

@@ -10,8 +10,8 @@ import xarray as xr
 from kernelcore.errors import UsageError
 from stream.simulator.orbit import EPOCH, PERIOD, cell_offsets, footprints, seconds_per_row
 from stream.simulator.weather import FORECAST, TRUTH, Weather
-from thinning.geometry import wrap_longitude
 from thinning.observations import DIMENSION, WIND
+from thinning.points.geometry import wrap_longitude
 
 MAX_OBSERVATIONS = 100_000_000
 _BLOCK = 2048  # observations whose waves fit in the processor's cache

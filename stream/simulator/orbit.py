@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from thinning.geometry import EARTH_KM
+from thinning.points.geometry import EARTH_KM
 
 EPOCH = datetime(2024, 1, 1)  # the satellite crosses the equator northwards, and row 0 is measured
 PERIOD = timedelta(seconds=6080)

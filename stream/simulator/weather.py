@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thinning.geometry import EARTH_KM
+from thinning.points.geometry import EARTH_KM
 
 _DRIFT = 6e-3 / EARTH_KM  # radians of longitude a second: 6 m/s at the equator
 _EDDY_WAVELENGTHS_KM = np.geomspace(7000, 70, 96)

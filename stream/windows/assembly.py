@@ -7,10 +7,10 @@ import xarray as xr
 
 from stream.windows.calendar import time_text
 from stream.windows.pieces import Piece
-from thinning.categories import MISSING
 from thinning.observations import DIMENSION, category_names
+from thinning.points.categories import MISSING
+from thinning.points.spacing import enforce_spacing
 from thinning.settings import Settings
-from thinning.spacing import enforce_spacing
 
 # What holds for every granule of a series. The other attributes describe a single granule.
 _SHARED = ("product", "platform", "categories", "height_m", "institution", "license", "thinning_settings")

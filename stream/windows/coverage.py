@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from thinning.categories import identities
 from thinning.observations import DIMENSION, category_names
+from thinning.points.categories import identities
 
 # A longer pause ends a stretch, so that a granule with a hole leaves room for the one that fills it.
 _LONGEST_PAUSE = np.timedelta64(60, "s")
@@ -104,7 +104,7 @@ class Coverage(NamedTuple):
 
 def _tiles(rows: xr.Dataset, tile_km: float, layer_hpa: float, shift: int = 0) -> np.ndarray:
     """A hash of each row's cube in space and its span of time, moved by `shift` spans."""
-    from thinning.geometry import to_xyz
+    from thinning.points.geometry import to_xyz
 
     keys = list(np.floor(to_xyz(rows["lat"].values, rows["lon"].values) / tile_km).astype(np.int64).T)
     keys.append(_seconds(rows) // _TILE_SECONDS + shift)

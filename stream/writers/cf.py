@@ -10,7 +10,8 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
-from stream import netcdf, times
+from stream import netcdf
+from stream.formats import times
 from stream.settings.output import OutputSettings
 from stream.writers.columns import constant_columns, describe, row_columns, storable
 from thinning.observations import DIMENSION, PLACE_COLUMNS, category_names, value_names

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from stream.readers.screening import REASONS
+from stream.readers.dataset.screening import REASONS
 from stream.settings.output import OutputSettings
 from stream.writers.columns import constant_columns, is_whole_with_gaps, row_columns
 from thinning.observations import DIMENSION, PLACE_COLUMNS

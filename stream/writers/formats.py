@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from stream.publish import publishing
+from stream.formats.publish import publishing
 from stream.settings.output import Format, OutputSettings
 from stream.writers.cf import write_cf
 from stream.writers.csv import write_csv

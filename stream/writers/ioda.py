@@ -8,10 +8,11 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError, UsageError
-from stream import netcdf, times
-from stream.ioda_names import PRE_QC, TO_IODA, WORST_USABLE_MARK, split_channel
-from stream.platforms import satellite_code
-from stream.readers.screening import REASONS
+from stream import netcdf
+from stream.formats import times
+from stream.formats.ioda_names import PRE_QC, TO_IODA, WORST_USABLE_MARK, split_channel
+from stream.formats.platforms import satellite_code
+from stream.readers.dataset.screening import REASONS
 from stream.settings.output import OutputSettings
 from stream.writers.columns import is_whole_with_gaps, row_columns
 from thinning.observations import COMPANIONS, DIMENSION, category_names, value_names

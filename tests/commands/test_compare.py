@@ -13,8 +13,8 @@ import stream
 import thinning
 from benchmarks import accuracy
 from kernelcore.errors import DataError, UsageError
-from thinning.comparison.table import METHODS
-from thinning.comparison.verdict import at_asked
+from thinning.evaluation.comparison.table import METHODS
+from thinning.evaluation.comparison.verdict import at_asked
 from tsvr.app import app
 
 

@@ -7,8 +7,8 @@ from sklearn.svm import SVR
 from sklearn.utils.estimator_checks import check_estimator
 
 from kernelcore import LPSVR, DataError, EpsilonSVR, SparseLSSVR, UsageError, Wavelet
-from kernelcore.composite import FAMILIES
-from kernelcore.fitting import candidate_rows
+from kernelcore.kernels.composite import FAMILIES
+from kernelcore.solvers.fitting import candidate_rows
 
 
 def wave(samples):

@@ -6,8 +6,8 @@ import xarray as xr
 
 import stream
 import thinning
-from benchmarks.rig import wait_until
 from stream.pipeline import cut
+from tests.support.rig import wait_until
 
 
 def granule(number=0, duration="3min"):

@@ -8,9 +8,9 @@ import pytest
 
 import stream
 import thinning
-from benchmarks.baseline import WINDS
-from benchmarks.timing import DATA
+from tests.support.real_data import DATA
 from tests.thinning.fields import gap, rmse, spacing
+from thinning.observations import WIND
 
 ORBITS = ["ascat-25km/*45145*", "ascat-25km/*45146*", "ascat-25km/*76026*", "ascat-coastal/*.gz"]
 
@@ -40,8 +40,8 @@ def test_svr_reaches_the_papers_level(orbit):
     kept = thinning.thin(orbit, method="svr")
     restored = thinning.restore(kept, orbit)
     assert kept.sizes["obs"] == pytest.approx(0.1 * orbit.sizes["obs"], rel=0.02)
-    errors = [float(abs(restored[name] - orbit[name]).mean()) for name in WINDS]
-    correlations = [np.corrcoef(restored[name], orbit[name])[0, 1] for name in WINDS]
+    errors = [float(abs(restored[name] - orbit[name]).mean()) for name in WIND]
+    correlations = [np.corrcoef(restored[name], orbit[name])[0, 1] for name in WIND]
     print(f"MAE of u and v {np.round(errors, 3)}, correlation {np.round(correlations, 4)}")
     assert np.mean(errors) <= 0.6
     assert min(correlations) >= 0.98
@@ -50,18 +50,18 @@ def test_svr_reaches_the_papers_level(orbit):
 def test_a_tolerance_holds_from_the_written_file(orbit, tmp_path):
     stream.write(thinning.thin(orbit, tolerance=0.5), tmp_path / "thinned.nc")
     restored = thinning.restore(stream.open_thinned(tmp_path / "thinned.nc"), orbit)
-    assert all((abs(restored[name] - orbit[name]) <= 0.5).all() for name in WINDS)
+    assert all((abs(restored[name] - orbit[name]) <= 0.5).all() for name in WIND)
 
 
 def test_one_percent_of_wild_winds_barely_matters(orbit):
     rng, rows = np.random.default_rng(0), orbit.sizes["obs"]
     wild, angles = rng.choice(rows, rows // 100, replace=False), rng.uniform(0, 2 * np.pi, rows // 100)
     spoilt = orbit.copy(deep=True)
-    for name, shift in zip(WINDS, (np.sin(angles), np.cos(angles)), strict=True):
+    for name, shift in zip(WIND, (np.sin(angles), np.cos(angles)), strict=True):
         spoilt[name].values[wild] += 15 * shift
     kept = thinning.thin(spoilt)
     share = np.isin(kept.source_index, orbit.source_index[wild]).mean()
-    errors = [rmse(thinning.restore(each, orbit), orbit, WINDS) for each in (kept, thinning.thin(orbit))]
+    errors = [rmse(thinning.restore(each, orbit), orbit, WIND) for each in (kept, thinning.thin(orbit))]
     print(f"spikes among the kept {share:.3%}, error ratio {errors[0] / errors[1]:.3f}")
     assert share < 0.005
     assert errors[0] <= 1.1 * errors[1]
@@ -70,6 +70,6 @@ def test_one_percent_of_wild_winds_barely_matters(orbit):
 def test_the_strongest_wind_of_a_storm_is_restored(real_file):
     storm = stream.read(real_file("ascat-25km/*76026*"))
     restored = thinning.restore(thinning.thin(storm), storm)
-    speeds, ours = (np.hypot(*(winds[name].values for name in WINDS)) for winds in (storm, restored))
+    speeds, ours = (np.hypot(*(winds[name].values for name in WIND)) for winds in (storm, restored))
     print(f"strongest {speeds.max():.2f} m/s, restored {ours[speeds.argmax()]:.2f}")
     assert ours[speeds.argmax()] == pytest.approx(speeds.max(), rel=0.05)

@@ -8,7 +8,7 @@ import typer
 
 from kernelcore.errors import UsageError
 from tsvr import options
-from tsvr.progress import announce_compiling, progress_bar
+from tsvr.printing.progress import announce_compiling, progress_bar
 
 if TYPE_CHECKING:
     from stream import Settings
@@ -36,11 +36,11 @@ def command(
     start = time.perf_counter()
     import stream
     import thinning
-    from stream.publish import check_target, publishing
-    from stream.summary import as_text
-    from thinning.comparison.verdict import verdict
-    from thinning.report.page import render, text_table
-    from thinning.report.record import as_json
+    from stream.formats.publish import check_target, publishing
+    from thinning.evaluation.comparison.verdict import verdict
+    from thinning.evaluation.report.page import render, text_table
+    from thinning.evaluation.report.record import as_json
+    from tsvr.printing.summary import as_text
 
     for target in filter(None, (output, json)):
         check_target(target, [source, settings.cluster.scheduler_file, *settings_files])

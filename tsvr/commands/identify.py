@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kernelcore.errors import DataError, UsageError
-from tsvr import notes, records
+from tsvr import records
 from tsvr.clock import TimeFormatOption, TimeOption, find_clock, is_counter
-from tsvr.pictures import check_picture, save_picture
+from tsvr.printing import notes
+from tsvr.printing.pictures import check_picture, save_picture
 
 if TYPE_CHECKING:
     import numpy as np
 
     from identification import NARX
-    from stream.tables import TextTable
+    from stream.formats.tables import TextTable
 
 _HOLDOUT = 0.3
 
@@ -92,8 +93,8 @@ def command(
 
     from identification.plots import draw_validation
     from identification.validation import validate
-    from stream.publish import check_target, publishing
-    from stream.tables import read_table
+    from stream.formats.publish import check_target, publishing
+    from stream.formats.tables import read_table
 
     model, files = _unfitted(config, options), [*sources, *(tests or [])]
     for target in (model_file, plot):
@@ -154,7 +155,7 @@ def _unfitted(config: Path | None, options: dict[str, Any]) -> NARX:
 
 
 def _only_input(table: TextTable, taken: list[str | None]) -> list[str]:
-    from stream.tables import listing
+    from stream.formats.tables import listing
 
     others = [name for name in table.names if name not in taken]
     signals = [name for name in others if table.is_numeric(name) and not is_counter(table, name)]

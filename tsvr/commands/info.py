@@ -22,8 +22,8 @@ def command(
       tsvr info orbit.nc
       tsvr info swath.h5 --product my-profile.toml
     """
-    from stream.inspection import inspect
-    from stream.summary import as_text
+    from tsvr.printing.inspection import inspect
+    from tsvr.printing.summary import as_text
 
     for line in inspect(source, settings.input):
         print(as_text([line]))

@@ -7,8 +7,8 @@ import typer
 
 from kernelcore.errors import UsageError
 from tsvr import options
-from tsvr.pictures import check_picture, save_picture
-from tsvr.progress import announce_compiling
+from tsvr.printing.pictures import check_picture, save_picture
+from tsvr.printing.progress import announce_compiling
 
 if TYPE_CHECKING:
     from stream import Settings
@@ -42,12 +42,12 @@ def command(
     middle = _lat_lon(centre) if centre else None
 
     import stream
-    from stream.publish import check_target
+    from stream.formats.publish import check_target
     from stream.readers.positions import read_positions
-    from stream.summary import as_text
-    from thinning.comparison.scores import describe_accuracy
-    from thinning.plots.figures import draw
-    from thinning.plots.scene import Scene
+    from thinning.evaluation.comparison.scores import describe_accuracy
+    from thinning.evaluation.plots.figures import draw
+    from thinning.evaluation.plots.scene import Scene
+    from tsvr.printing.summary import as_text
 
     check_target(output, [thinned, source, *settings_files])
     kept = stream.open_thinned(thinned)

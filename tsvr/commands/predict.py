@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kernelcore.errors import DataError, UsageError
-from tsvr import notes, records
+from tsvr import records
 from tsvr.clock import TimeFormatOption, TimeOption, find_clock
+from tsvr.printing import notes
 
 if TYPE_CHECKING:
     import numpy as np
 
     from identification import NARX
-    from stream.tables import TextTable
+    from stream.formats.tables import TextTable
 
 
 def command(
@@ -57,8 +58,8 @@ def command(
     import numpy as np
 
     from identification import NARX, goodness_of_fit, rmse
-    from stream.publish import check_target, publishing
-    from stream.tables import read_table
+    from stream.formats.publish import check_target, publishing
+    from stream.formats.tables import read_table
     from stream.writers.csv import write_columns
 
     if target:

@@ -17,7 +17,7 @@ def command(inputs: runs.Inputs, output: runs.Output, settings: "Settings") -> N
     Example: tsvr replay archive/ -o thinned --window 6h --step 3h
     """
     from stream.runs.replay import replay
-    from tsvr.progress import progress_bar
+    from tsvr.printing.progress import progress_bar
 
     started = time.perf_counter()
     runs.log_as_text()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tsvr import options
-from tsvr.progress import announce_compiling
+from tsvr.printing.progress import announce_compiling
 
 if TYPE_CHECKING:
     from stream import Settings
@@ -31,10 +31,10 @@ def command(
     """
     import stream
     import thinning
-    from stream.publish import check_target
+    from stream.formats.publish import check_target
     from stream.readers.positions import read_positions
-    from stream.summary import as_text, rejected
     from thinning.observations import DIMENSION
+    from tsvr.printing.summary import as_text, rejected
 
     check_target(output, [thinned, at, *settings_files])
     kept = stream.open_thinned(thinned)

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kernelcore.errors import DataError, UsageError
-from tsvr import notes, records
+from tsvr import records
 from tsvr.clock import TimeFormatOption, TimeOption, find_clock, is_counter
-from tsvr.pictures import check_picture, save_picture
+from tsvr.printing import notes
+from tsvr.printing.pictures import check_picture, save_picture
 
 if TYPE_CHECKING:
     import numpy as np
 
     from identification.records import Pairs
     from identification.survey import AnySelector, Survey
-    from stream.tables import TextTable
+    from stream.formats.tables import TextTable
 
 _METHODS = ("stepwise", "local", "recursive")
 _LEAST_ROWS = 20
@@ -82,8 +83,8 @@ def command(
     from identification.plots import draw_selection
     from identification.records import Lags
     from identification.survey import survey
-    from stream.publish import check_target
-    from stream.tables import read_table
+    from stream.formats.publish import check_target
+    from stream.formats.tables import read_table
 
     check_target(plot, [source])
     table, in_time = read_table(source), any(delays)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kernelcore.errors import UsageError
-from tsvr.progress import progress_bar
+from tsvr.printing.progress import progress_bar
 
 
 def command(
@@ -29,7 +29,7 @@ def command(
     import stream
     from stream.settings.durations import to_seconds
     from stream.simulator import PERIOD
-    from stream.summary import as_text
+    from tsvr.printing.summary import as_text
 
     try:
         first = datetime.fromisoformat(start.strip().upper())

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from stream.printing import printable
+from tsvr.printing.terminal import printable
 
 _STATES = {True: "running", False: "not running", None: "unknown"}
 
@@ -17,7 +17,7 @@ def command(
 
     Example: tsvr status thinned
     """
-    from stream.runs.status import status
+    from stream.ledger.status import status
 
     facts = status(folder)
     if as_json:

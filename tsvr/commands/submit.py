@@ -24,8 +24,8 @@ def command(
     """
     if not (jobs := settings.cluster.jobs):
         raise UsageError("name the batch system in a [cluster.jobs] table, as config/slurm.toml does")
-    from stream.cluster.jobs import driver_script, submit
     from stream.feeds.sources import normalise
+    from stream.parallel.cluster.jobs import driver_script, submit
     from stream.runs.inputs import list_archive, open_lister
 
     words = [word for word in sys.argv[sys.argv.index("submit") + 1 :] if word != "--dry-run"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tsvr import options
-from tsvr.progress import announce_compiling, progress_bar
+from tsvr.printing.progress import announce_compiling, progress_bar
 
 if TYPE_CHECKING:
     from stream import Settings
@@ -31,9 +31,9 @@ def command(
     start = time.perf_counter()
     import stream
     import thinning
-    from stream.publish import check_target
-    from stream.summary import as_text, summarise
+    from stream.formats.publish import check_target
     from stream.writers.formats import check_writable
+    from tsvr.printing.summary import as_text, summarise
 
     check_target(output, [source, settings.cluster.scheduler_file, *settings_files])
     rows = stream.read_all_rows(source, settings.input) if settings.output.all_rows else None

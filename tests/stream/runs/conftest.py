@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import stream
-from benchmarks.rig import write_granules
 from stream.runs.tally import Tally
+from tests.support.rig import write_granules
 
 # Makes files of certain names do to their reader what a damaged file can do to a C library.
 _FAULTS = """

@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from kernelcore import DataError
-from stream.cluster.bundles import Bundler
+from stream.parallel.cluster.bundles import Bundler
 
 
 def call_together(send, items):

@@ -14,13 +14,13 @@ from distributed import Client, Security, get_task_stream
 
 import stream
 import thinning
-from benchmarks.rig import DaskProcesses, are_gone, contents, free_port, published, wait_until, write_granules
 from kernelcore.errors import UsageError
-from stream.cluster.connection import Connection
-from stream.cluster.errors import ClusterError
-from stream.cluster.jobs import driver_script, submit
+from stream.parallel.cluster.connection import Connection
+from stream.parallel.cluster.errors import ClusterError
+from stream.parallel.cluster.jobs import driver_script, submit
 from stream.settings.cluster import ClusterSettings, JobSettings
 from tests.stream.runs.conftest import configured, deliver
+from tests.support.rig import DaskProcesses, are_gone, contents, free_port, published, wait_until, write_granules
 
 WINDOWS = {"windows_length": "12min", "windows_step": "6min"}
 
@@ -143,7 +143,9 @@ def test_losing_a_worker_all_workers_and_the_scheduler_loses_and_doubles_nothing
             mishaps.pop(min(mishaps))()
 
     monkeypatch.setattr("stream.runs.driver._BATCH", 0)
-    monkeypatch.setattr("stream.cluster.bundles._MOST", 2)  # so at most a fifth is in flight, and no mishap is skipped
+    monkeypatch.setattr(
+        "stream.parallel.cluster.bundles._MOST", 2
+    )  # so at most a fifth is in flight, and no mishap is skipped
     done = stream.replay(
         sources, output, configured(cluster_scheduler_file=str(cluster.file), **WINDOWS), progress=progress
     )
@@ -208,7 +210,7 @@ def test_jobs_take_only_their_own_client_grow_with_the_backlog_and_end_with_the_
         family = [psutil.Process(), *workers, *(worker.parent() for worker in workers)]
         listening = {each.laddr.ip for one in family for each in one.net_connections() if each.status == "LISTEN"}
         assert listening == {"127.0.0.1"}
-        monkeypatch.setattr("stream.cluster.connection._LOOK_UP", 0.002)  # shorter than a fetch
+        monkeypatch.setattr("stream.parallel.cluster.connection._LOOK_UP", 0.002)  # shorter than a fetch
         assert connection.map(bytes, [1 << 20] * 20) == [bytes(1 << 20)] * 20
     wait_until(lambda: are_gone(workers), 20)
     assert not list(tmp_path.glob(".*"))

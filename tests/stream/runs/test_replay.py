@@ -14,13 +14,13 @@ import xarray as xr
 
 import stream
 import thinning
-from benchmarks.rig import contents, free_port, published, running, wait_until
 from kernelcore.errors import DataError, UsageError
-from stream.cluster.errors import ClusterError
-from stream.isolation.pool import SERVER
-from stream.publish import temporary_path
-from stream.runs.ledger import Ledger
+from stream.formats.publish import temporary_path
+from stream.ledger.ledger import Ledger
+from stream.parallel.cluster.errors import ClusterError
+from stream.parallel.isolation.pool import SERVER
 from tests.stream.runs.conftest import configured, deliver, watching
+from tests.support.rig import contents, free_port, published, running, wait_until
 
 
 @pytest.mark.parametrize("method", ["lssvr", "svr"])

@@ -14,11 +14,11 @@ import xarray as xr
 from prometheus_client.parser import text_string_to_metric_families
 
 import stream
-from benchmarks.rig import TSVR, are_gone, contents, free_port, published, running, wait_until
 from benchmarks.soak import kill_repeatedly
 from stream.feeds.arrivals import Arrivals
 from stream.feeds.sources import Source
 from tests.stream.runs.conftest import configured, deliver, watching
+from tests.support.rig import TSVR, are_gone, contents, free_port, published, running, wait_until
 
 HOUR = pd.Timestamp.now("UTC").floor("h")
 

@@ -10,14 +10,14 @@ from scipy.spatial.distance import pdist
 
 import stream
 import thinning
-from benchmarks.rig import contents, published
 from kernelcore.errors import UsageError
 from stream.settings.durations import to_seconds
 from stream.windows.assembly import assemble
 from stream.windows.calendar import Calendar
 from stream.windows.pieces import Piece
 from tests.stream.runs.conftest import configured, deliver
-from thinning.geometry import to_xyz
+from tests.support.rig import contents, published
+from thinning.points.geometry import to_xyz
 
 SLIDING = {"windows_length": "12min", "windows_step": "6min"}
 

@@ -1,0 +1,1 @@
+"""Kernel functions, which say how alike two samples are."""

@@ -1,0 +1,1 @@
+"""Solvers that find the support vectors and weights of a kernel regression."""

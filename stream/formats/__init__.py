@@ -1,0 +1,1 @@
+"""The details of files and formats that readers and writers share."""

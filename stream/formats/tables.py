@@ -1,0 +1,248 @@
+"""The one reader of text tables: CSV and its relatives, as people save them."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kernelcore.errors import DataError
+from stream.formats.files import naming, plain_file
+from stream.formats.table_layout import (
+    MISSING,
+    NOT_A_COMMENT,
+    SPACES,
+    TRUTHS,
+    TableLayout,
+    find_layout,
+    mostly_numbers,
+    mostly_truths,
+    split,
+)
+
+_SAMPLE_BYTES = 1 << 20
+_SAMPLE_LINES = 200
+_CODE = re.compile(r"[-+]?(0\d+|\d{16,})")  # a float is sure of only 15 digits
+_COMMENT = re.compile(rf"#(?<![^\r\n]#)(?!{NOT_A_COMMENT})[^\r\n]*".encode())  # a line that begins with #
+
+
+class TextTable:
+    """Named columns. A name is matched exactly, or else ignoring case; rows are reported by their line in the file."""
+
+    def __init__(self, frame: pd.DataFrame, layout: TableLayout, content: bytes, source: str = "") -> None:
+        self._frame, self._layout, self._content = frame, layout, content
+        self._prefix = f"{source}: " if source else ""
+        self._columns = [column for _, column in frame.items()]
+        self.names: list[str] = layout.names[: frame.shape[1]]
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def find(self, name: str) -> str:
+        """The column's name as the file spells it."""
+        return self.names[self._position(name)]
+
+    def units(self, name: str) -> str:
+        """What a row of units below the header says of a column."""
+        return "".join(self._layout.units[self._position(name) :][:1])
+
+    def line(self, row: int) -> int:
+        """The line of the file, counted from 1, that holds a row."""
+        return int(self._frame.index[row]) + self._layout.first_line + 1
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column is meant to hold numbers: at least half of its filled cells do."""
+        cells = self._cells(name)
+        if cells.dtype.kind in "fiu":
+            return True
+        sample = _sample(cells)
+        return MISSING.issuperset(sample) or mostly_numbers(sample)
+
+    def is_switch(self, name: str) -> bool:
+        """Whether the column says only true and false, yes and no, or on and off, which `numbers` gives as 1 and 0."""
+        cells = self._cells(name)
+        return cells.dtype.kind not in "fiu" and mostly_truths(_sample(cells)) and not self._parse(cells)[1].any()
+
+    def is_code(self, name: str) -> bool:
+        """Whether a column has cells that would not survive as numbers, such as 00123, A7 or twenty digits."""
+        numbers, bad = self._parse(self._cells(name))
+        if bad.any():
+            return True
+        is_whole = (numbers == np.rint(numbers))[~np.isnan(numbers)].all()
+        return bool(is_whole) and any(map(_CODE.fullmatch, self.coded_text(name)[1]))
+
+    def numbers(self, name: str, *, allow_missing: bool = True) -> np.ndarray:
+        """A column in float64, NaN where a cell is empty or says NA. Any other cell is a `DataError`."""
+        cells = self._cells(name)
+        numbers, bad = self._parse(cells)
+        if not allow_missing:
+            bad |= ~np.isfinite(numbers)
+        if bad.any():
+            row = int(bad.argmax())
+            cell = cells.iloc[row]
+            fault = "the value is missing" if pd.isna(cell) else f"{str(cell)[:40]!r} is not a number"
+            raise DataError(f"{self.locate(row, name)}: {fault}")
+        return numbers
+
+    def text(self, name: str) -> np.ndarray:
+        """A column as the file spells it, empty where a cell is missing."""
+        codes, words = self.coded_text(name)
+        return words[codes]
+
+    def coded_text(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """As `text`, in the form of an index for each row and the words that are indexed."""
+        cells = self._cells(name)
+        kind = cells.cat.categories.dtype if isinstance(cells.dtype, pd.CategoricalDtype) else cells.dtype
+        if not isinstance(kind, pd.StringDtype) and cells.notna().any():
+            position = self._position(name)
+            cells = _read_cells(self._content, self._layout, as_text=position)[position].loc[cells.index]
+        codes, words = cells.array.factorize()
+        return codes, np.array([*(str(word).strip() for word in words.tolist()), ""], dtype=object)
+
+    def locate(self, row: int, name: str) -> str:
+        """Where a cell is, to begin a message with."""
+        return f"{self._prefix}row {self.line(row)}, column {self.find(name)!r}"
+
+    def _cells(self, name: str) -> pd.Series:
+        return self._columns[self._position(name)]
+
+    def _position(self, name: str) -> int:
+        found = [number for number, known in enumerate(self.names) if known == name]
+        found = found or [number for number, known in enumerate(self.names) if known.lower() == name.strip().lower()]
+        if len(found) > 1:
+            raise DataError(f"{self._prefix}{len(found)} columns are named {name!r}; rename all but one")
+        if not found:
+            raise DataError(f"{self._prefix}no column {name!r}; the columns are {listing(self.names)}")
+        return found[0]
+
+    def _parse(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        if cells.dtype.kind in "fiu":
+            return cells.to_numpy(np.float64, copy=True), np.zeros(len(cells), bool)
+        words = cells.astype("string").fillna("").str.strip().str.replace("\u2212", "-")
+        missing = words.isin(MISSING).to_numpy()
+        if mostly_truths(_sample(cells)):
+            words = words.str.lower().replace({word: str(number) for word, number in TRUTHS.items()})
+        if self._layout.decimal == ",":
+            # Beside decimal commas, 1.234 may be a thousand and more.
+            words = words.mask(words.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}")).str.replace(",", ".")
+        numbers = pd.to_numeric(words, errors="coerce").to_numpy(np.float64, na_value=np.nan, copy=True)
+        return numbers, np.isnan(numbers) & ~missing
+
+
+def read_table(source: str | Path) -> TextTable:
+    """Read UTF-8 text, plain or gzipped, whose cells are set apart by commas, semicolons, tabs, bars or spaces.
+
+    Titles above the header, comments that begin with #, and empty rows are passed over. In a table of one column, an
+    empty row among the data is a missing value.
+    """
+    with naming(source), plain_file(source) as path:
+        return parse_table(path.read_bytes(), str(source))
+
+
+def parse_table(content: bytes, source: str = "") -> TextTable:
+    """As `read_table`, for content that is already in memory. `source` begins the messages about cells."""
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise DataError("UTF-16 text is not read; save it as CSV UTF-8")
+    if b"\0" in content:
+        raise DataError("not a text table; save a spreadsheet as CSV UTF-8")
+    if not content.isascii():
+        content = content.removeprefix(b"\xef\xbb\xbf").replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    lines = re.split(rb"\r\n|\r|\n", content[:_SAMPLE_BYTES], maxsplit=_SAMPLE_LINES)
+    whole = lines if len(content) <= _SAMPLE_BYTES and len(lines) <= _SAMPLE_LINES else lines[:-1]
+    try:
+        layout = find_layout(list(map(_decode, whole)))
+    except csv.Error as error:
+        raise DataError(f"not a text table: {error}") from None
+    uncommented = _COMMENT.sub(b" ", content) if b"#" in content else content
+    frame = _read_cells(uncommented, layout)
+    width = frame.shape[1]
+    while width > 1 and layout.names[width - 1] == f"column{width}" and frame[width - 1].isna().all():
+        width -= 1  # left by a separator at the end of each line
+    frame = _drop_empty_rows(frame, content, layout, keep_gaps=width == 1)
+    return TextTable(frame if width == frame.shape[1] else frame.iloc[:, :width], layout, uncommented, source)
+
+
+def listing(names: Sequence[str], most: int = 15) -> str:
+    return ", ".join(name[:60] for name in names[:most]) + (f" and {len(names) - most} more" * (len(names) > most))
+
+
+def _sample(cells: pd.Series) -> list[str]:
+    if cells.iloc[:_SAMPLE_LINES].hasnans:
+        cells = cells.dropna()
+    return [str(cell).strip() for cell in cells.array[:: 1 + len(cells) // 50].tolist()]
+
+
+def _decode(content: bytes) -> str:
+    return content.decode(errors="replace")
+
+
+def _read_cells(content: bytes, layout: TableLayout, as_text: int | None = None) -> pd.DataFrame:
+    """Every column in the type that fits it, or one alone as text."""
+    above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|$)){%d}" % layout.first_line, content)
+    stream = io.BytesIO(content)
+    stream.seek(above.end() if above else 0)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            return pd.read_csv(
+                stream,
+                sep=r"\s+" if layout.separator == SPACES else layout.separator,
+                decimal=layout.decimal,
+                names=range(len(layout.names)),
+                usecols=None if as_text is None else [as_text],
+                dtype=dict.fromkeys(layout.labels, "category") if as_text is None else str,
+                low_memory=as_text is None,  # in chunks, pandas refuses `usecols` where a chunk's rows are all short
+                index_col=False,
+                na_values=MISSING,
+                keep_default_na=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                encoding_errors="replace",
+            )
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        if wide := re.search(r"in line (\d+), saw (\d+)", str(error)):
+            raise _wrong_width(int(wide[1]) + layout.first_line, int(wide[2]), layout) from None
+        if isinstance(error, pd.errors.ParserWarning):
+            raise DataError(f"row {layout.first_line + 1} has more cells than the header") from None
+        raise DataError("cut short or damaged: a quotation mark is never closed") from None
+
+
+def _drop_empty_rows(frame: pd.DataFrame, content: bytes, layout: TableLayout, *, keep_gaps: bool) -> pd.DataFrame:
+    """Rows that say NA stay. A short row is refused where its cells may have shifted, or the file was cut."""
+    unfinished = np.flatnonzero(frame.iloc[:, -1].isna())
+    if not len(unfinished):
+        return frame
+    lines = content.splitlines()[layout.first_line :]
+    if len(lines) != len(frame):  # a quoted cell spans lines
+        return frame.dropna(how="all")
+    comments = {row for row in unfinished.tolist() if _COMMENT.match(lines[row])}
+    blank = comments | {row for row in unfinished.tolist() if not lines[row].strip(b' \t,;|"\x1a')}
+    suspects = unfinished if layout.separator == SPACES else unfinished[-1:]
+    for row in set(suspects.tolist()) - blank:
+        cells = len(split(_decode(lines[row]), layout.separator))
+        cut = row == len(lines) - 1 and not content.endswith((b"\n", b"\r"))
+        if cells < len(layout.names) and (cut or layout.separator == SPACES):
+            raise _wrong_width(row + layout.first_line + 1, cells, layout)
+    return frame.drop(index=list(blank - _gaps(len(lines), blank, comments) if keep_gaps else blank))
+
+
+def _gaps(rows: int, blank: set[int], comments: set[int]) -> set[int]:
+    """In a table of one column, a blank row among the data is an empty cell, unless all rows are spaced out."""
+    filled = np.setdiff1d(np.arange(rows), list(blank))
+    empty = sorted(blank - comments)
+    between = np.diff(np.searchsorted(empty, filled))
+    if not between.any() or (len(between) > 1 and between.all()):
+        return set()
+    return {row for row in empty if filled[0] < row < filled[-1]}
+
+
+def _wrong_width(line: int, cells: int, layout: TableLayout) -> DataError:
+    cause = (
+        "the file is cut short or a cell is left out" if cells < len(layout.names) else "quote any separator in a cell"
+    )
+    return DataError(f"row {line} has {cells} cells, not {len(layout.names)}; {cause}")

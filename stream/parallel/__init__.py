@@ -1,0 +1,1 @@
+"""Running work on other threads, processes and machines."""

@@ -1,0 +1,70 @@
+"""Sending several quick calls as one task, since Dask spends about as much on a task as on a small granule."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernelcore.errors import DataError
+from stream.parallel.cluster.remote import attempt
+
+_SECONDS = 0.4  # of work in a bundle
+_MOST = 8
+_GATHERING = 0.05  # seconds for which a bundle waits to be filled
+
+Send = Callable[[Callable[[Any], Any], Any], Any]
+
+
+@dataclass
+class _Bundle:
+    calls: list[tuple[Callable[[Any], Any], Any]] = field(default_factory=list)
+    full: threading.Event = field(default_factory=threading.Event)
+    outcomes: Future = field(default_factory=Future)
+
+
+class Bundler:
+    """Many threads call it, and each gets its own result or error. The first of a bundle sends it."""
+
+    def __init__(self, send: Send) -> None:
+        self._send, self._lock, self._open = send, threading.Lock(), _Bundle()
+        self.worthwhile = 1  # the calls that make a bundle, going by how long the latest took
+
+    def call(self, function: Callable[[Any], Any], item: Any, size: int) -> Any:
+        with self._lock:
+            bundle, place = self._open, len(self._open.calls)
+            bundle.calls.append((function, item))
+            if len(bundle.calls) >= size:
+                self._open = _Bundle()
+                bundle.full.set()
+        if place == 0:
+            self._dispatch(bundle)
+        try:
+            result, error = bundle.outcomes.result()[place]
+        except DataError:
+            if len(bundle.calls) == 1:
+                raise
+            return self._send(function, item)  # one of them killed its worker, and must fail alone
+        if error:
+            raise error
+        return result
+
+    def _dispatch(self, bundle: _Bundle) -> None:
+        bundle.full.wait(_GATHERING)
+        with self._lock:
+            if self._open is bundle:
+                self._open = _Bundle()
+        try:
+            outcomes, seconds = self._send(_call_all, bundle.calls)
+        except BaseException as error:
+            bundle.outcomes.set_exception(error)
+            return
+        worked = sum(error is None for _, error in outcomes)  # a refusal is quick, and says nothing of the work
+        self.worthwhile = int(min(max(_SECONDS * worked / max(seconds, 1e-6), 1), _MOST))
+        bundle.outcomes.set_result(outcomes)
+
+
+def _call_all(calls: list[tuple[Callable[[Any], Any], Any]]) -> tuple[list[tuple[Any, Exception | None]], float]:
+    started = time.monotonic()
+    return [attempt(*call) for call in calls], time.monotonic() - started

@@ -1,0 +1,54 @@
+"""The function that every task runs. The scheduler imports it too, so it imports little."""
+
+import functools
+import hashlib
+import os
+import pickle
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import threadpoolctl
+
+from stream.parallel.cluster.errors import ClusterError
+from stream.parallel.executors import ONE_THREAD
+
+
+@functools.cache
+def identity() -> str:
+    """The version, and a digest of the code, since checkouts that differ share a version."""
+    root = Path(__file__).parents[3]
+    files = (path for name in ("kernelcore", "thinning", "stream") for path in sorted((root / name).rglob("*")))
+    code = b"".join(path.read_bytes() for path in files if path.suffix in (".py", ".toml"))
+    return f"{metadata.version('tsvr')} ({hashlib.sha256(code).hexdigest()[:8]})"
+
+
+def refuse_other(driver: str, worker: str, name: str = "a worker") -> None:
+    if worker != driver:
+        raise ClusterError(f"{name} runs tsvr {worker} and this is {driver}; install the same on all")
+
+
+def thin(driver: str, call: bytes) -> tuple[Any, Exception | None]:
+    """Gives the result or the error of a pickled call, which is opaque to the scheduler.
+
+    An error that is raised and not returned is therefore the cluster's, and never the data's.
+    """
+    refuse_other(driver, identity())  # also here, for workers that join later
+    function, item = pickle.loads(call)
+    _use_one_thread()
+    return attempt(function, item)
+
+
+def attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, Exception | None]:
+    try:
+        return function(item), None
+    except Exception as error:
+        return None, error
+
+
+@functools.cache
+def _use_one_thread() -> None:
+    """The worker's own threads fill its cores. Libraries that are loaded later read the environment."""
+    os.environ.update(ONE_THREAD)
+    threadpoolctl.threadpool_limits(1)

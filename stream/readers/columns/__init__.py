@@ -1,0 +1,1 @@
+"""Unpacking a container's variables into columns with one value for each row."""

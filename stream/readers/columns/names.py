@@ -1,0 +1,30 @@
+"""The names that source variables get in a dataset."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+from stream.formats.ioda_names import FROM_IODA
+from stream.readers.columns.conventions import leaf
+from thinning.observations import COMPANIONS, DIMENSION, PLACE_COLUMNS
+
+_RESERVED = {*PLACE_COLUMNS, DIMENSION, "count", "kept", "reason"}
+
+
+def column_name(source: str, taken: Collection[str], kind: str) -> str:
+    """A name that CF allows and that means nothing else in the dataset."""
+    name = FROM_IODA.get(leaf(source), leaf(source)) if "/" in source or kind == "bufr" else source
+    if kind == "bufr":
+        rank = re.match(r"#([2-9]|\d\d+)#", source)
+        name = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", name).lower() + (f"_{rank[1]}" if rank else "")
+    name = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    name = re.sub(r"\W+", "_", name).strip("_")[:200]
+    if not name[:1].isalpha():
+        name = f"value_{name}".rstrip("_")
+    while name in _RESERVED or name in taken or any(_are_companions(name, other) for other in taken):
+        name += "_value"
+    return name
+
+
+def _are_companions(one: str, other: str) -> bool:
+    return any(one == other + suffix or other == one + suffix for suffix in COMPANIONS)

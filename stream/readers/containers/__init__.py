@@ -1,0 +1,1 @@
+"""Opening each kind of file behind one interface, `Container`."""

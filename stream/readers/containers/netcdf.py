@@ -1,0 +1,110 @@
+"""netCDF-3, netCDF-4 and HDF5."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from kernelcore.errors import DataError
+from stream import netcdf
+from stream.readers.containers.container import Container, Variable
+
+
+class NetcdfContainer(Container):
+    kind = "netcdf"
+
+    def __init__(self, file: netCDF4.Dataset) -> None:
+        self._file = file
+        self._variables: dict[str, Variable | None] = {}
+        # OPeNDAP servers put this before the name of each global attribute.
+        self.attributes = {name.removeprefix("NC_GLOBAL."): value for name, value in netcdf.attributes(file).items()}
+
+    def names(self) -> list[str]:
+        return list(_walk(self._file))
+
+    def has_group(self, name: str) -> bool:
+        return self._group(name) is not None
+
+    def has(self, name: str) -> bool:
+        return self._find(name) is not None
+
+    def get(self, name: str) -> Variable | None:
+        if name not in self._variables:
+            found = self._find(name)
+            self._variables[name] = None if found is None else _describe(found, name)
+        return self._variables[name]
+
+    def _find(self, name: str) -> netCDF4.Variable | None:
+        path, _, leaf = name.rpartition("/")
+        group = self._group(path)
+        return None if group is None else _member(group.variables, leaf)
+
+    def _group(self, path: str) -> netCDF4.Dataset | None:
+        group = self._file
+        for name in filter(None, path.split("/")):
+            if (group := _member(group.groups, name)) is None:
+                break
+        return group
+
+
+def _member(members: Mapping[str, Any], name: str) -> Any:
+    if name in members:
+        return members[name]
+    alike = [member for known, member in members.items() if known.lower() == name.lower()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _walk(group: netCDF4.Dataset, prefix: str = "") -> Iterator[str]:
+    yield from (prefix + name for name in group.variables)
+    for name, child in group.groups.items():
+        yield from _walk(child, f"{prefix}{name}/")
+
+
+def _describe(variable: netCDF4.Variable, name: str) -> Variable:
+    variable.set_auto_maskandscale(False)
+    variable.set_auto_chartostring(False)
+    sizes = _sizes(variable)
+    characters = variable.dtype == "S1"
+    spelt_out = characters and len(sizes) > 1
+    if spelt_out:
+        sizes.popitem()
+    about = netcdf.attributes(variable)
+
+    def load(index: Any) -> np.ndarray:
+        return np.asarray(variable[(*index, ...)])
+
+    def load_text(index: Any) -> np.ndarray:
+        encoding = str(about.get("_Encoding", "utf-8"))
+        try:
+            stored = load(index)
+            if characters:
+                return _words(stored if spelt_out else stored[..., None], about.get("_FillValue"), encoding)
+        except LookupError:
+            raise DataError(f"{name} has the _Encoding {encoding!r}, which is not known") from None
+        return np.where(stored == about.get("_FillValue", ""), "", stored)
+
+    is_text = characters or variable.dtype is str
+    return Variable(name, sizes, {"_default_fill": True} | about, load_text if is_text else load, is_text)
+
+
+def _words(characters: np.ndarray, fill: bytes | None, encoding: str) -> np.ndarray:
+    """Along the last axis. A word ends at its first null, and may be padded with spaces or the fill character."""
+    if not characters.size:
+        return np.full(characters.shape[:-1], "", object)
+    ended = np.logical_or.accumulate(characters == b"", axis=-1)
+    joined = np.where(ended, b"", characters).view(f"S{characters.shape[-1]}")[..., 0]
+    unpadded = np.strings.rstrip(joined, b" " + fill if isinstance(fill, bytes) else b" ")
+    return np.strings.decode(unpadded, encoding, "replace").astype(object)
+
+
+def _sizes(variable: netCDF4.Variable) -> dict[str, int]:
+    """Plain HDF5 does not name its dimensions, so those are told apart by their size, as are repeated names."""
+    sizes: dict[str, int] = {}
+    seen: Counter[str] = Counter()
+    for name, size in zip(variable.dimensions, variable.shape, strict=True):
+        name = f"of size {size}" if name.startswith("phony_dim_") else name
+        sizes[name + "'" * seen[name]] = size
+        seen[name] += 1
+    return sizes

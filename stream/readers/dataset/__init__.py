@@ -1,0 +1,1 @@
+"""Building the dataset of observations from the columns that the recipe names."""

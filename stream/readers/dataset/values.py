@@ -1,0 +1,68 @@
+"""The measured values, with their errors and backgrounds."""
+
+from typing import Any
+
+import numpy as np
+
+from stream.readers.columns.columns import Columns
+from stream.readers.columns.unpacking import Column
+from stream.settings.profile import Quantity
+from thinning.observations import WIND
+
+Variables = dict[str, tuple[np.ndarray, dict[str, Any]]]
+
+
+def read_quantity(
+    name: str, quantity: Quantity, columns: Columns, rows: np.ndarray, checked: bool, inflation: float
+) -> tuple[Variables, np.ndarray]:
+    """The variables that a quantity becomes, and which rows are out of its bounds."""
+    column = columns[quantity.speed or str(quantity.source)]
+    measured = column.numbers(rows, checked=checked)
+    units = quantity.units or column.units
+    low, high = quantity.bounds or (-np.inf, np.inf)
+    if quantity.direction:
+        names: tuple[str, ...] = WIND
+        towards = quantity.convention == "towards"
+        direction = columns[quantity.direction]
+        fields = _components(measured, direction, rows, towards)
+        outside = (measured < max(low, 0)) | (measured > high) | np.isnan(fields[0])
+        backgrounds: tuple[np.ndarray, ...] = ()
+        if quantity.background:
+            speed, direction = (columns[source] for source in quantity.background)
+            backgrounds = _components(speed.numbers(rows), direction, rows, towards)
+        described = [{"standard_name": component} for component in WIND]
+    else:
+        if quantity.bias:
+            measured = measured - _number_or_column(quantity.bias, columns, rows)
+        names, fields = (name,), (measured,)
+        outside = (measured < low) | (measured > high) if quantity.bounds else np.zeros(len(rows), bool)
+        backgrounds = tuple(columns[source].numbers(rows) for source in quantity.background)
+        stated = {key: str(value) for key in ("standard_name", "long_name") if (value := column.attributes.get(key))}
+        described = [stated | ({"standard_name": quantity.standard_name} if quantity.standard_name else {})]
+
+    with_units = {"units": units} if units else {}
+    variables = {n: (field, about | with_units) for n, field, about in zip(names, fields, described, strict=True)}
+    if quantity.error is not None:
+        error = _number_or_column(quantity.error, columns, rows)
+        if inflation != 1 or (error <= 0).any():
+            error = np.where(error > 0, error * inflation, np.nan)
+        copies = (error, *(error.copy() for _ in names[1:]))
+        variables |= {f"{n}_error": (copy, with_units) for n, copy in zip(names, copies, strict=True)}
+    variables |= {f"{n}_background": (field, with_units) for n, field in zip(names, backgrounds, strict=False)}
+    if quantity.source and columns.container.kind == "netcdf" and columns.has(truth := f"{quantity.source}_truth"):
+        variables[f"{name}_truth"] = (columns[truth].numbers(rows), with_units)
+    return variables, outside
+
+
+def _number_or_column(source: float | str, columns: Columns, rows: np.ndarray) -> np.ndarray:
+    return columns[source].numbers(rows) if isinstance(source, str) else np.full(len(rows), source)
+
+
+def _components(speed: np.ndarray, direction: Column, rows: np.ndarray, towards: bool) -> tuple[np.ndarray, ...]:
+    def unit_vector(angles: np.ndarray) -> tuple[np.ndarray, ...]:
+        radians = angles * (1.0 if direction.units.lower().startswith("rad") else np.pi / 180)
+        radians[np.abs(radians) > 2.001 * np.pi] = np.nan
+        sign = 1.0 if towards else -1.0
+        return sign * np.sin(radians), sign * np.cos(radians)
+
+    return tuple(speed * component for component in direction.apply(unit_vector, rows))

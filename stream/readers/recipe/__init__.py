@@ -1,0 +1,1 @@
+"""Deciding which columns of a file hold the positions, times and values."""

@@ -1,0 +1,1 @@
+"""Data, processes and reference models that the tests and the benchmarks share."""

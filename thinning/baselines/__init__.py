@@ -1,5 +1,0 @@
-"""The thinning methods in common use, behind the same interface as the support-vector ones."""
-
-from thinning.baselines.methods import prepare
-
-__all__ = ["prepare"]

@@ -1,0 +1,1 @@
+"""Judging a thinning: scores against other methods, pictures and the report."""

@@ -1,0 +1,1 @@
+"""The thinning methods, each of which chooses the points to keep. `table` lists them."""

@@ -1,0 +1,52 @@
+"""Barnes's analysis: a Gaussian-weighted mean, corrected once by a narrower mean of what it missed."""
+
+import numpy as np
+
+from kernelcore.jit.decorators import compiled
+from thinning.points.neighbours import Index, leaf_list, place_of, within
+
+# In box widths.
+_LENGTH = 0.6  # at which the first pass's weight is 1/e
+_REACH = 1.2
+_SHARPENING = 0.5  # Barnes's gamma: the second pass's squared length over the first's
+
+
+def barnes(
+    index: Index, window: float, centres: np.ndarray, width: float, lines: list[np.ndarray], box_means: np.ndarray
+) -> np.ndarray:
+    """The analysis of each line at the centres, as (line, centre). A centre with nothing in reach keeps its mean."""
+    analysis = box_means.T.copy()
+    _analyse(index, window / 2, centres, width, np.stack(lines, axis=1), analysis)
+    return analysis.T
+
+
+@compiled
+def _analyse(
+    index: Index, window: float, centres: np.ndarray, width: float, values: np.ndarray, analysis: np.ndarray
+) -> None:
+    room, lines = index.places.shape[1], values.shape[1]
+    leaves, found, squares = leaf_list(index), np.empty(room, np.int64), np.empty(room)
+    # The first pass carried back to the points, as weighted sums and their weights.
+    sums, totals = np.zeros(values.shape), np.zeros(len(values))
+    for second in (False, True):
+        decay = -1 / ((_LENGTH * width) ** 2 * (_SHARPENING if second else 1.0))
+        for centre in range(len(analysis)):
+            hits = within(index, place_of(centres, centre), window, _REACH * width, leaves, found, squares)
+            weights, total = squares, 0.0
+            for hit in range(hits):
+                weights[hit] = np.exp(decay * squares[hit])
+                total += weights[hit]
+                totals[found[hit]] += 0.0 if second else weights[hit]
+            for line in range(lines if hits else 0):
+                mean, low, high = 0.0, np.inf, -np.inf
+                for hit in range(hits):
+                    point = found[hit]
+                    value = values[point, line]
+                    low, high = min(low, value), max(high, value)
+                    mean += weights[hit] / total * (value - sums[point, line] / totals[point] if second else value)
+                if second:
+                    analysis[centre, line] = min(max(analysis[centre, line] + mean, low), high)
+                else:
+                    analysis[centre, line] = mean
+                    for hit in range(hits):
+                        sums[found[hit], line] += weights[hit] * mean

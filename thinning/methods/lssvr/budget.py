@@ -1,0 +1,77 @@
+"""How many points to keep and how far apart, and which of these gives way to which.
+
+Distances that the user gives win over the count, and the count wins over the automatic distances.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from thinning.points.geometry import EARTH_KM
+from thinning.points.neighbours import ANYWHERE, Index
+from thinning.points.spacing import settle
+from thinning.settings import DEFAULT_KEEP, Settings
+from thinning.tessellation.count import asked_count, misses_count
+from thinning.tessellation.scale import Scale
+
+# In mean spacings of the kept points.
+SPACING = 0.4
+GAP = 1.5
+_LOOSEST_GAP = 4.0  # where a wider gap is allowed, this one costs next to nothing and bounds the search
+
+
+@dataclass(frozen=True)
+class Budget:
+    count: int
+    mean_spacing: float  # km, as it will come out
+    spacing: float
+    gap: float
+    least_spacing: float  # how far each may give way
+    widest_gap: float
+
+    def allot(self, index: Index, window: float, ranked: np.ndarray) -> tuple[np.ndarray, Self]:
+        """The points to keep, and this budget as it had to be eased to meet the count."""
+        budget, easing = self, 1.1
+        while True:
+            kept = settle(index, window, ranked, budget.count, budget.spacing, budget.gap)
+            if len(kept) < budget.count and budget.spacing > budget.least_spacing:
+                spacing = budget.spacing / easing**2
+                budget = replace(budget, spacing=max(spacing if spacing > 1e-3 else 0.0, budget.least_spacing))
+            elif len(kept) > max(1.005 * budget.count, budget.count) and budget.gap < budget.widest_gap:
+                budget = replace(budget, gap=min(budget.gap * easing, budget.widest_gap))
+            else:
+                return kept, budget
+            easing *= easing**0.5
+
+    def concessions(self, kept: int, spacing: float, gap: float) -> list[str]:
+        """What gave way, given the outcome."""
+        notes = []
+        if spacing < self.spacing:
+            notes.append(f"the spacing gave way to the count: {spacing:.3g} km instead of {self.spacing:.3g}")
+        if gap > self.gap and self.widest_gap > 2 * EARTH_KM:
+            notes.append(f"the gap gave way to the count: {gap:.3g} km instead of {self.gap:.3g}")
+        if misses_count(kept, self.count):
+            reason = "spacing" if kept < self.count else "gap"
+            if reason == "gap" and self.widest_gap > 2 * EARTH_KM:
+                reason = "need of one point in each pass, layer and category"
+            notes.append(f"the count gave way to the {reason}: {kept} points instead of {self.count}")
+        return notes
+
+
+def draw_budget(settings: Settings, scale: Scale, points: int, spikes: int) -> Budget:
+    mean = settings.resolution or scale.spacing(settings.keep or DEFAULT_KEEP)
+    # Randomly packed points lie about 1.2 least spacings apart, and a cover needs one every 1.3 gaps or so.
+    mean = min(max(mean, 1.2 * (settings.min_spacing or 0)), 1.3 * (settings.max_gap or np.inf))
+    gap = min(settings.max_gap, _LOOSEST_GAP * mean) if settings.max_gap else GAP * mean
+    spacing = SPACING * mean if settings.min_spacing is None else settings.min_spacing
+    # A resolution is a distance that the user gave, so the distances that follow from it hold too.
+    firm = settings.resolution is not None
+    return Budget(
+        count=min(points, asked_count(settings, scale, points + spikes)),
+        mean_spacing=max(mean, scale.step),
+        spacing=spacing,
+        gap=gap,
+        least_spacing=spacing if firm or settings.min_spacing is not None else 0.0,
+        widest_gap=settings.max_gap or (gap if firm else ANYWHERE),
+    )

@@ -1,0 +1,89 @@
+"""Which observations may meet.
+
+Layers and categories form groups. Each group gets a stretch of one clock to itself, so that a single test, whether
+two clocks differ by more than the window, keeps groups and passes apart. A sheet is a span of that clock no longer
+than the window: all its observations may share a fit. Clocks are whole milliseconds held in floats.
+"""
+
+import math
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kernelcore.errors import DataError
+from thinning.observations import category_names
+from thinning.points.categories import identities
+from thinning.settings import Settings
+
+
+def window_ms(settings: Settings) -> float:
+    return float(round(min(max(settings.max_minutes_apart * 60_000, 1), 1e12)))
+
+
+def milliseconds(dataset: xr.Dataset, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Since 1970; NaN where the time is missing, and 0 throughout for a snapshot."""
+    times = dataset.variables["time"].values if "time" in dataset.variables else np.array(0, "datetime64[ms]")
+    if times.dtype.kind != "M":
+        raise DataError(f"time must be datetime64, not {times.dtype}")
+    times = (times if times.ndim else np.broadcast_to(times, dataset.variables["lat"].shape))[rows]
+    result = times.astype("datetime64[ms]").view(np.int64).astype(np.float64)
+    result[np.isnat(times)] = np.nan
+    return result
+
+
+def group_columns(dataset: xr.Dataset, settings: Settings) -> dict[str, np.ndarray]:
+    """The columns that must all be equal within a group."""
+    if absent := [name for name in category_names(dataset) if name not in dataset.variables]:
+        raise DataError(f"the category column {absent[0]} is missing")
+    columns = {name: identities(dataset.variables[name].values) for name in category_names(dataset)}
+    if "pressure" in dataset.variables:
+        columns["pressure"] = np.floor(dataset.variables["pressure"].values / (100.0 * settings.layer_hpa))
+    return columns
+
+
+def number_groups(columns: list[np.ndarray], rows: int) -> np.ndarray:
+    """One number for each combination of values, whatever the order of the rows. Missing is a value of its own."""
+    groups = np.zeros(rows, np.int64)
+    for column in columns:
+        codes, values = pd.factorize(column, sort=True)
+        groups = pd.factorize(groups * (len(values) + 1) + codes + 1, sort=True)[0]
+    return groups
+
+
+def read_clock(times: np.ndarray, groups: np.ndarray, window: float) -> np.ndarray:
+    if not len(times):
+        return times
+    first, last_group = times.min(), groups.max()
+    if not last_group:
+        return times - first
+    stretch = times.max() - first + 2 * window + 1
+    if stretch * (last_group + 1) > 2.0**52:
+        raise DataError(f"{last_group + 1} layers and categories over {stretch / 86.4e6:.0f} days are too many at once")
+    return times - first + groups * stretch
+
+
+def cut_sheets(clock: np.ndarray, window: float) -> np.ndarray:
+    """The first and last clock of each sheet, of shape (sheet, 2)."""
+    if not len(clock):
+        return np.empty((0, 2))
+    if np.ptp(clock) <= window:
+        return np.array([[clock.min(), clock.max()]])
+    ticks = np.sort(clock[np.r_[True, clock[1:] != clock[:-1]]])  # the rows of a scan line need only one
+    steps = np.diff(ticks)
+    breaks = np.flatnonzero(steps > window)
+    sheets, pending = [], list(zip(np.r_[0, breaks + 1], np.r_[breaks, len(ticks) - 1], strict=True))
+    while pending:
+        first, last = pending.pop()
+        pieces = math.ceil((ticks[last] - ticks[first]) / window)
+        if pieces <= 1:
+            sheets.append((ticks[first], ticks[last]))
+            continue
+        # Cut at the longest pause that does not force an extra sheet; of equal pauses, at the middle one.
+        earliest, latest = ticks[last] - (pieces - pieces // 2) * window, ticks[first] + pieces // 2 * window
+        begin = max(first, np.searchsorted(ticks, earliest) - 1)
+        pauses = steps[begin : min(last, np.searchsorted(ticks, latest, "right"))]
+        longest = np.flatnonzero(pauses == pauses.max())
+        cut = begin + longest[len(longest) // 2]
+        pending += [(first, cut), (cut + 1, last)]
+    return np.array(sorted(sheets))

@@ -1,0 +1,170 @@
+"""Settle which points are kept, so that the spacing and the gap hold across every cell edge."""
+
+import math
+
+import numpy as np
+import xarray as xr
+
+from kernelcore.jit.decorators import compiled
+from thinning.observations import DIMENSION
+from thinning.points import clock as clocks
+from thinning.points.curve import curve_order
+from thinning.points.geometry import ROUNDING_KM, places
+from thinning.points.neighbours import ANYWHERE, Index, build_index, leaf_list, nearest, place_of, stamp, within
+from thinning.points.points import INDEX, PART, Points, numbers, pad
+from thinning.settings import Settings
+
+_CACHED = 4096  # points; an index of fewer stays in the processor's cache
+
+
+def settle(
+    index: Index, window: float, ranked: np.ndarray, count: int | None, spacing: float, gap: float
+) -> np.ndarray:
+    """Keep `count` points, or any number, the earliest of `ranked` first, and return them in ascending order.
+
+    No two are within `spacing` km, and every point is within `gap` km of one. Both win over the count.
+    """
+    spacing = spacing + ROUNDING_KM if spacing else 0.0
+    most = count or index.size
+    added = _take_spaced(index, window, ranked.astype(np.int64, copy=False), most, spacing)
+    if count and len(added) < count:
+        stride = max(1, round(index.size * 0.618))
+        while math.gcd(stride, index.size) > 1:
+            stride += 1
+        added = _take_spaced(index, window, np.r_[added, np.arange(index.size) * stride % index.size], most, spacing)
+    taken = np.zeros(index.size, bool)
+    taken[added] = True
+    if gap < np.inf:
+        cover = np.zeros(index.places.shape[1])
+        _cover(index, window, most, spacing, max(gap - ROUNDING_KM, spacing), taken, added, cover)
+    return np.flatnonzero(taken)
+
+
+def _take_spaced(index: Index, window: float, ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
+    """Up to `count` of the ranked points, in their order, passing over any that is too near one already taken."""
+    if not spacing or index.size < _CACHED or len(ranked) > index.size / 2:
+        return _take_in_turn(index, window, ranked, count, spacing, np.ones(index.size, bool))
+    # The ranks jump all over the globe, and a search there waits for memory. So the candidates get a small index of
+    # their own, and one pass along the curve clears those that have no rival.
+    candidates, ranked = np.unique(ranked, return_inverse=True)
+    index = _index_of(index.places, candidates)
+    return candidates[_take_in_turn(index, window, ranked, count, spacing, _have_rivals(index, window, spacing))]
+
+
+@compiled
+def _have_rivals(index: Index, window: float, spacing: float) -> np.ndarray:
+    """Which places lie within the spacing of another. Those searched from are spaced, which bounds the work."""
+    places, leaves, rivalled = index.places, leaf_list(index), np.zeros(index.size, np.bool_)
+    found, squares = np.empty(places.shape[1], np.int64), np.empty(places.shape[1])
+    for point in range(index.size):
+        if not rivalled[point]:
+            hits = within(index, place_of(places, point), window, spacing, leaves, found, squares)
+            for hit in found[: hits if hits > 1 else 0]:
+                rivalled[hit] = True
+    return rivalled
+
+
+@compiled
+def _take_in_turn(
+    index: Index, window: float, ranked: np.ndarray, count: int, spacing: float, rivalled: np.ndarray
+) -> np.ndarray:
+    crowding, leaves = np.zeros(index.places.shape[1] if spacing else 0), leaf_list(index)
+    taken, added, size = np.zeros(index.size, np.bool_), np.empty(min(count, len(ranked)), np.int64), 0
+    for point in ranked:
+        if size == count:
+            break
+        contested = spacing > 0 and rivalled[point]
+        if not (taken[point] or (contested and crowding[point])):
+            taken[point], added[size], size = True, point, size + 1
+            if contested:
+                stamp(index, point, window, spacing, 1.0, crowding, leaves)
+    return added[:size]
+
+
+@compiled
+def _cover(
+    index: Index,
+    window: float,
+    count: int,
+    spacing: float,
+    gap: float,
+    taken: np.ndarray,
+    added: np.ndarray,
+    cover: np.ndarray,
+) -> None:
+    """Fill the gaps, then pay for that with the last-added points that leave no gap behind."""
+    width, leaves, size = index.places.shape[1], leaf_list(index), len(added)
+    # Where kept points are much denser than the gap, a few of them do the covering, or time would be quadratic.
+    is_dense = gap > 4 * spacing
+    shadow, guards = np.zeros(width if is_dense else 0), np.zeros(index.size, np.bool_)
+    for point in range(index.size):
+        if taken[point] and not (is_dense and shadow[point]):
+            guards[point] = True
+            stamp(index, point, window, gap, 1.0, cover, leaves)
+            if is_dense:
+                stamp(index, point, window, gap / 4, 1.0, shadow, leaves)
+    found, squares, places = np.empty(width, np.int64), np.empty(width), index.places
+    for point in range(index.size):
+        if cover[point] > 0:
+            continue
+        hits = found[: within(index, place_of(places, point), window, gap * (1 - 1e-9), leaves, found, squares)]
+        x = y = z = bare = 0.0
+        for hit in hits:
+            if cover[hit] == 0:
+                x, y, z, bare = x + places[0, hit], y + places[1, hit], z + places[2, hit], bare + 1
+        central, least = point, np.inf
+        for hit in hits:
+            square = (places[0, hit] - x / bare) ** 2 + (places[1, hit] - y / bare) ** 2
+            square += (places[2, hit] - z / bare) ** 2
+            if cover[hit] == 0 and square < least:
+                central, least = hit, square
+        taken[central], size = True, size + 1
+        stamp(index, central, window, gap, 1.0, cover, leaves)
+    for point in added[::-1]:
+        if size <= count:
+            break
+        if guards[point] and stamp(index, point, window, gap, -1.0, cover, leaves):
+            stamp(index, point, window, gap, 1.0, cover, leaves)
+        else:
+            taken[point], size = False, size - 1
+
+
+def _index_of(all_places: np.ndarray, chosen: np.ndarray) -> Index:
+    return build_index(all_places.take(pad(chosen), axis=1), len(chosen))
+
+
+def nearest_kept(
+    all_places: np.ndarray, kept: np.ndarray, window: float, where: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each padded place of `where`, which of `kept` is the nearest that it may meet, and the squared distance."""
+    return nearest(_index_of(all_places, kept), where, where[3], window, ANYWHERE)
+
+
+def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
+    """Which of the kept is nearest each point, and the largest such distance: infinite if a point can meet none."""
+    index = _index_of(points.places, kept)
+    owners, farthest = np.empty(points.places.shape[1], INDEX), 0.0
+    for first in range(0, len(owners), PART):
+        some = np.ascontiguousarray(points.places[:, first : first + PART])
+        owners[first : first + PART], squares = nearest(index, some, some[3], points.window, ANYWHERE)
+        farthest = max(farthest, squares.max())
+    owners[kept] = np.arange(len(kept))  # even where another sheet has one in the same spot
+    return owners[: len(points)], math.sqrt(farthest)
+
+
+def enforce_spacing(thinned: xr.Dataset, km: float, settings: Settings) -> xr.Dataset:
+    """Drop rows that lie within `km` of an earlier one. The nearest row that stays takes over their `count`."""
+    rows = thinned.sizes[DIMENSION]
+    if not rows or not km:
+        return thinned
+    lat, lon, window = numbers(thinned, "lat"), numbers(thinned, "lon"), clocks.window_ms(settings)
+    groups = clocks.number_groups(list(clocks.group_columns(thinned, settings).values()), rows)
+    clock = clocks.read_clock(clocks.milliseconds(thinned), groups, window)
+    order = curve_order(lat, lon, (clock // window).astype(np.int64))[0]
+    index = build_index(places(lat, lon, clock, order), rows)
+    kept = settle(index, window, np.argsort(order), None, km, np.inf)
+    owners = nearest_kept(index.places, kept, window, index.places)[0][:rows]
+    counts = np.bincount(owners, thinned["count"].values[order], len(kept)).astype(thinned["count"].dtype)
+    back = np.argsort(order[kept])
+    result = thinned.isel({DIMENSION: order[kept][back]})
+    return result.assign(count=result["count"].copy(data=counts[back]))

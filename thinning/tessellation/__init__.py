@@ -1,0 +1,1 @@
+"""Measuring and screening a granule, and cutting it into batches of Voronoi cells."""

@@ -1,0 +1,1 @@
+"""What the commands show: summaries, notes, progress and pictures."""
