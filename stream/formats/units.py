@@ -1,0 +1,61 @@
+"""Units as files spell them: when two spellings mean the same, and how to convert those that do not."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from thinning.observations import PASCALS_IN
+
+
+class Unit(NamedTuple):
+    """A value in this unit is `value * scale + offset` in the unit `base`."""
+
+    base: str
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+_SPELLINGS = {
+    Unit("m s-1"): "ms-1 m/s m/sec msec-1 mps meter/second meters/second metre/second metres/second "
+    "metersecond-1 meterssecond-1 metresecond-1",
+    Unit("m s-1", 0.01): "cms-1 cm/s centimeter/second centimeters/second",
+    Unit("m s-1", 1 / 3.6): "kmh-1 km/h km/hr",
+    Unit("m s-1", 1852 / 3600): "knot knots kt kts kn",
+    Unit("K"): "k kelvin kelvins degk degreek degreesk degreekelvin degreeskelvin °k",
+    Unit("K", 1.0, 273.15): "c celsius degc degreec degreesc degreecelsius degreescelsius °c",
+    Unit("K", 5 / 9, 459.67 * 5 / 9): "fahrenheit degf degreef degreesf degreefahrenheit degreesfahrenheit °f",
+    Unit("m"): "m meter meters metre metres",
+    Unit("m", 0.01): "cm",
+    Unit("m", 0.001): "mm",
+    Unit("m", 1000.0): "km",
+    Unit("1"): "1 (0-1) 0-1 fraction proportion",
+    Unit("1", 0.01): "% percent",
+    Unit("Pa"): "pascal pascals",
+    Unit("Pa", 100.0): "hectopascal hectopascals",
+}
+_UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_UNITS |= {spelling: Unit("Pa", float(pascals)) for spelling, pascals in PASCALS_IN.items()}
+
+
+def parse_unit(text: str) -> Unit:
+    """The unit that a text names. One that is not known here is its own base, with the spelling evened out."""
+    spelling = re.sub(r"[\s_*^.]", "", re.sub(r"[\s_]per[\s_]", "/", text))
+    return _UNITS.get(spelling.lower(), Unit(spelling))
+
+
+def same_units(one: str, other: str) -> bool:
+    """Whether two spellings name one unit, as `m/s` and `m s**-1` do."""
+    return parse_unit(one) == parse_unit(other)
+
+
+def can_convert(source: str, target: str) -> bool:
+    return parse_unit(source).base == parse_unit(target).base
+
+
+def convert(values: np.ndarray, source: str, target: str) -> np.ndarray:
+    """Values in the units `source`, in the units `target`. A `ValueError` says that they measure different things."""
+    old, new = parse_unit(source), parse_unit(target)
+    if old.base != new.base:
+        raise ValueError(f"{source} cannot be converted to {target}")
+    return values if old == new else (values * old.scale + (old.offset - new.offset)) / new.scale
