@@ -1,29 +1,75 @@
-"""The two-stage pipeline: the next chunks are fetched, decoded and tessellated while the current one is fitted."""
+"""The trip that every granule makes: `load` and `plan` are stage one, and `fit` and `write` are stage two.
 
+`thin_file` takes one granule through them. `thin_stream` overlaps the stages of many granules with a thread, and
+`stream.runs` does so with processes.
+"""
+
+import contextlib
 import queue
 import threading
-from collections.abc import Generator, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import xarray as xr
 
 import thinning
 from kernelcore.errors import DataError
+from stream.all_rows import mark_rows
+from stream.loading import Loaded
+from stream.parallel.executors import open_executor
+from stream.settings import Settings
 from stream.settings.feed import FeedSettings
 from stream.windows.coverage import coverage_attributes
+from stream.writers import formats
 from thinning.observations import DIMENSION, REJECTED
-from thinning.settings import Settings
 from thinning.tessellation.batches import Executor
 
 Item = TypeVar("Item")
 MAX_CHUNKS = 10_000
 _END = object()
 
+Progress = Callable[[float], object]
+
+
+class Chunk(NamedTuple):
+    """A granule, or one stretch of time of it, that is cut into cells and waits for its fits."""
+
+    start: int | None  # in seconds since 1970; None for a whole granule
+    observations: xr.Dataset
+    plan: thinning.Plan
+
+
+def plan(granule: Loaded, chunk_seconds: float | None = None) -> Iterator[Chunk]:
+    """Cut a granule into chunks, if a length is given, and each chunk into cells."""
+    for start, observations in cut(granule.observations, chunk_seconds):
+        yield Chunk(start, observations, thinning.plan(observations, granule.settings.thinning))
+
+
+def fit(chunk: Chunk, executor: Executor, progress: Progress | None = None) -> xr.Dataset:
+    """Fit the cells of a chunk on an executor, and give the rows that are kept."""
+    return thinning.fit(chunk.plan, executor=executor, progress=progress)
+
+
+def write(granule: Loaded, kept: xr.Dataset, path: Path, *, in_place: bool = False) -> None:
+    """Write what was kept of a granule. `in_place` is for a caller that renames the file itself."""
+    dataset = kept if granule.every_row is None else mark_rows(kept, granule.every_row)
+    (formats.write_in_place if in_place else formats.write)(dataset, path, granule.settings.output)
+
+
+def thin_file(granule: Loaded, target: Path, progress: Progress | None = None) -> xr.Dataset:
+    """Thin one granule into a file, on all the workers that its settings ask for. Returns the kept rows."""
+    (chunk,) = plan(granule)
+    with open_executor(granule.settings.cluster) as executor:
+        kept = fit(chunk, executor, progress)
+    write(granule, kept, target)
+    return kept
+
 
 def thin_stream(
     granules: Iterable[xr.Dataset],
-    settings: Settings | None = None,
+    settings: thinning.Settings | None = None,
     *,
     chunk: str | float | None = None,
     executor: Executor | None = None,
@@ -37,17 +83,26 @@ def thin_stream(
     granules
         Datasets of observations. Pass a lazy iterable, such as `map(stream.read, paths)`, to overlap the reading too.
         An error that it raises is raised here, after the results that came before it.
-    settings, overrides, executor
+    settings, overrides
         As for `thinning.thin`.
+    executor
+        Where the cells are fitted; by default on Dask's threads, one for each core.
     chunk
         Cut the granules into stretches of this length, such as "3min", and thin each alone.
     ahead
         How many planned chunks may wait for the fit. A faster source is made to wait.
+
+    Examples
+    --------
+    >>> import stream
+    >>> granule = stream.simulate(duration="6min", grid_step=50)
+    >>> len(list(stream.thin_stream([granule], chunk="3min", keep=0.2)))
+    2
     """
-    settings = (settings or Settings()).replacing(**overrides)
+    run = Settings(thinning=(settings or thinning.Settings()).replacing(**overrides))
     seconds = FeedSettings.checked({"chunk": chunk}).chunk
-    plans = (thinning.plan(rows, settings) for granule in granules for _, rows in cut(granule, seconds))
-    return _fit_each(_drawn_ahead(plans, max(ahead, 1)), executor)
+    chunks = (planned for observations in granules for planned in plan(Loaded(observations, run), seconds))
+    return _fit_each(_drawn_ahead(chunks, max(ahead, 1)), executor)
 
 
 def cut(observations: xr.Dataset, seconds: float | None) -> Iterator[tuple[int | None, xr.Dataset]]:
@@ -76,18 +131,17 @@ def times_of(observations: xr.Dataset) -> np.ndarray:
     return observations["time"].values
 
 
-def _fit_each(plans: Generator[Any, None, None], executor: Executor | None) -> Generator[xr.Dataset, None, None]:
-    try:
-        for plan in plans:
-            yield thinning.fit(plan, executor=executor)
-    finally:
-        plans.close()
+def _fit_each(chunks: Generator[Chunk, None, None], executor: Executor | None) -> Generator[xr.Dataset, None, None]:
+    with contextlib.closing(chunks), contextlib.nullcontext(executor) if executor else open_executor() as workers:
+        for chunk in chunks:
+            yield fit(chunk, workers)
 
 
 def _drawn_ahead(items: Iterator[Item], ahead: int) -> Generator[Item, None, None]:
     """Run an iterator in a thread of its own, at most `ahead` items in front of its consumer."""
     ready: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
-    room, abandoned = threading.Semaphore(ahead), threading.Event()
+    room = threading.Semaphore(ahead)
+    abandoned = threading.Event()
 
     def draw() -> None:
         item = None
