@@ -58,7 +58,7 @@ def test_the_close_up_shows_one_pass(swath):
     both = xr.concat([swath, swath.assign_coords(time=swath.time + np.timedelta64(2, "h"))], "obs")
     scene = Scene(thinning.thin(both), both)
     assert np.ptp(both.time.values[scene.observed_in_view]) < np.timedelta64(10, "m")
-    assert len(scene.seeds()[0]) == pytest.approx(len(scene.model.fits.seed) / 2, abs=2)
+    assert len(scene.seeds()[0]) == pytest.approx(scene.kept.sizes["model_cell"] / 2, abs=2)
 
 
 def test_the_caption_names_the_layer_and_category(swath):

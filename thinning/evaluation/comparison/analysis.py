@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from kernelcore.kernels.basic import Kernel, apply_profile
 from thinning.evaluation.comparison.sites import Sites
 
 _NEIGHBOURS = 16
@@ -43,6 +42,5 @@ class Analysis:
 
 
 def _covariance(squares: np.ndarray, length: float) -> np.ndarray:
-    flat = squares.flatten()
-    apply_profile(Kernel("matern32", length).spec, flat)
-    return flat.reshape(squares.shape)
+    scaled = np.sqrt(3 * squares) / length
+    return (1 + scaled) * np.exp(-scaled)

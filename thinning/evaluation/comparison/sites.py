@@ -1,18 +1,47 @@
-"""Neighbours among observations and kept points, by SciPy's search and not by the one under comparison."""
+"""Where observations and kept points lie, and which of them are neighbours.
+
+Neighbours are found here, and not by the code that is being judged.
+"""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from scipy.spatial import cKDTree
 
-from thinning.points import clock as clocks
+from thinning.observations import DIMENSION
+from thinning.points import clock
 from thinning.points.geometry import to_xyz
+from thinning.points.points import gather
 from thinning.settings import Settings
 
 _GROUPS_APART_KM = 1e6
-_STEPS_PER_WINDOW = 20  # small beside a satellite's own progress, and large beside the distance to a neighbour
+# On the time axis, `max_minutes_apart` is this many grid steps: little beside a satellite's own progress in that
+# time, and much beside the distance to a neighbour.
+_TIME_LIMIT_STEPS = 20
+
+
+def point_of_row(observations: xr.Dataset, settings: Settings) -> np.ndarray:
+    """Number the distinct positions as `thin` does. Coincident rows share a number, and an unusable row gets -1."""
+    return gather(observations, settings).of_rows(observations.sizes[DIMENSION])
+
+
+def group_labels(dataset: xr.Dataset, settings: Settings) -> dict[str, np.ndarray]:
+    """Each row's categories and layer numbers, by the name of their column. Rows that agree in all are a group."""
+    return clock.group_columns(dataset, settings)
+
+
+def milliseconds(dataset: xr.Dataset) -> np.ndarray:
+    """Each row's time since 1970, as the stored model counts it."""
+    return clock.milliseconds(dataset)
+
+
+class Neighbours(NamedTuple):
+    """The nearest of some other sites to each site. Both arrays are (site, neighbour)."""
+
+    rows: np.ndarray
+    km: np.ndarray  # on the ground; infinite if the two are of different passes, layers or categories
 
 
 @dataclass(frozen=True)
@@ -20,27 +49,28 @@ class Sites:
     """Rows of x, y, z, time and group, all in km, so that near sites are of the same pass, layer and category."""
 
     points: np.ndarray
-    window: float  # km on the time axis within which sites may meet
+    time_limit: float  # `max_minutes_apart`, in km on the time axis
 
     @classmethod
     def of(cls, datasets: list[xr.Dataset], settings: Settings, grid_step: float) -> list[Self]:
         """The sites of each dataset, on common axes."""
-        sizes, window = [dataset["lat"].size for dataset in datasets], _STEPS_PER_WINDOW * grid_step
-        grouping = [clocks.group_columns(dataset, settings) for dataset in datasets]
-        joined = [np.concatenate([columns[name] for columns in grouping]) for name in grouping[0]]
-        times = np.concatenate([clocks.milliseconds(dataset) for dataset in datasets])
+        time_limit = _TIME_LIMIT_STEPS * grid_step
+        labels = [group_labels(dataset, settings) for dataset in datasets]
+        joined = [np.concatenate([columns[name] for columns in labels]) for name in labels[0]]
+        times = np.concatenate([milliseconds(dataset) for dataset in datasets])
         points = np.c_[
             np.concatenate([to_xyz(dataset["lat"].values, dataset["lon"].values) for dataset in datasets]),
-            (times - times.min()) / clocks.window_ms(settings) * window,
-            clocks.number_groups(joined, len(times)) * _GROUPS_APART_KM,
+            (times - times.min()) / (60_000 * settings.max_minutes_apart) * time_limit,
+            clock.number_groups(joined, len(times)) * _GROUPS_APART_KM,
         ]
-        return [cls(part, window) for part in np.split(points, np.cumsum(sizes)[:-1])]
+        ends = np.cumsum([dataset["lat"].size for dataset in datasets])
+        return [cls(part, time_limit) for part in np.split(points, ends[:-1])]
 
     def __len__(self) -> int:
         return len(self.points)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.points[rows], self.window)
+        return type(self)(self.points[rows], self.time_limit)
 
     @property
     def xyz(self) -> np.ndarray:
@@ -51,21 +81,25 @@ class Sites:
         return self.points[:, 4]
 
     def meets(self, others: np.ndarray) -> np.ndarray:
-        """Whether each site may meet the points of shape (site or 1, any, 5)."""
-        return (np.abs(others[..., 3:] - self.points[:, None, 3:]) <= [self.window * (1 + 1e-9), 0]).all(axis=-1)
+        """Whether each site is of the same pass and group as points of shape (site or 1, any, 5)."""
+        return (np.abs(others[..., 3:] - self.points[:, None, 3:]) <= [self.time_limit * (1 + 1e-9), 0]).all(axis=-1)
 
-    def nearest(self, others: "Sites", count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Rows of `others` near each site and their km on the ground, as (site, count); inf if they may not meet."""
+    def nearest(self, others: "Sites", count: int) -> Neighbours:
+        """Find the `count` nearest of `others` to each site, or all of them if they are fewer."""
         count = min(count, len(others))
-        near = cKDTree(others.points, balanced_tree=False).query(self.points, count)[1].reshape(len(self), count)
-        found = others.points[near]
-        return near, np.where(self.meets(found), np.linalg.norm(found[..., :3] - self.xyz[:, None], axis=-1), np.inf)
+        _, rows = cKDTree(others.points, balanced_tree=False).query(self.points, count)
+        rows = rows.reshape(len(self), count)
+        found = others.points[rows]
+        km = np.linalg.norm(found[..., :3] - self.xyz[:, None], axis=-1)
+        return Neighbours(rows, np.where(self.meets(found), km, np.inf))
 
 
 def least_spacing(kept: Sites) -> float:
-    distances = np.sort(kept.nearest(kept, 4)[1], axis=1)[:, 1:]
-    return float(distances.min()) if np.isfinite(distances).any() else np.nan
+    """The km between the closest two kept points of one pass and group; NaN if there is no such pair."""
+    to_others = np.sort(kept.nearest(kept, 4).km, axis=1)[:, 1:]
+    return float(to_others.min()) if np.isfinite(to_others).any() else np.nan
 
 
 def largest_gap(observed: Sites, kept: Sites) -> float:
-    return float(observed.nearest(kept, 2)[1].min(axis=1).max())
+    """The most km from any observation to the nearest kept point of its pass and group."""
+    return float(observed.nearest(kept, 2).km.min(axis=1).max())

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+import thinning
 from kernelcore.errors import UsageError
-from thinning.compiling import warm_up
 from thinning.evaluation.comparison.scores import pooled_unit, score
 from thinning.evaluation.comparison.trial import Outcome, Trial
 from thinning.intake import standardise
 from thinning.observations import value_names
 from thinning.settings import DEFAULT_KEEP, Method, Settings
-from thinning.tessellation.batches import Executor
 
 METHODS: tuple[str, ...] = get_args(Method)
 ASKED = "asked"
@@ -34,7 +33,7 @@ def compare(
     methods: Sequence[str] = METHODS,
     fractions: Sequence[float] = (),
     splits: int = 1,
-    executor: Executor | None = None,
+    executor: Any = None,
     progress: Callable[[float], object] | None = None,
     **changes: Any,
 ) -> pd.DataFrame:
@@ -72,7 +71,7 @@ def compare(
     budgets = {ASKED: settings} | {name: budget for name, budget in further.items() if budget != repeat}
     trials = [Trial(observations, settings, settings.random_seed + split) for split in range(splits)]
     for each in (settings, *(_plain(settings, rival, 0.1) for rival in rivals)):
-        warm_up(each)
+        thinning.warm_up(each)
 
     rows = []
     for level, (budget, ours) in enumerate(budgets.items()):
@@ -93,7 +92,7 @@ def compare(
 
 def _plain(settings: Settings, method: str, keep: float) -> Settings:
     """A method at a count, without what only some methods can hold."""
-    values = settings.values if method in ("lssvr", "svr") else None
+    values = settings.values if method == settings.method else None
     return settings.replacing(method=method, keep=keep, min_spacing=None, max_gap=None, values=values)
 
 

@@ -1,23 +1,18 @@
 """One random split of the observations, on which methods are run and their estimates collected."""
 
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
+import thinning
 from kernelcore.errors import DataError
 from thinning.evaluation.comparison.analysis import Analysis
 from thinning.evaluation.comparison.scores import columns, has_companion
-from thinning.evaluation.comparison.sites import Sites, largest_gap, least_spacing
-from thinning.observations import DIMENSION
-from thinning.points.neighbours import build_index
-from thinning.points.points import gather
-from thinning.result.restoration import restore
+from thinning.evaluation.comparison.sites import Sites, largest_gap, least_spacing, point_of_row
+from thinning.observations import DIMENSION, value_names
 from thinning.settings import Settings
-from thinning.stages import thin
-from thinning.tessellation.batches import Executor
-from thinning.tessellation.scale import draw_sample, measure_scale
 
 FEWEST_OBSERVATIONS = 100
 _WITHHELD = 0.1
@@ -36,33 +31,33 @@ class Trial:
     """Nine tenths of the observations are given to each method, and the rest are withheld."""
 
     def __init__(self, observations: xr.Dataset, settings: Settings, seed: int) -> None:
-        points = gather(observations, settings)
-        point_of_row = points.of_rows(observations.sizes[DIMENSION])
-        if len(points) < FEWEST_OBSERVATIONS:
-            raise DataError(
-                f"a comparison needs {FEWEST_OBSERVATIONS} distinct observations, and there are {len(points)}"
-            )
+        points = point_of_row(observations, settings)
+        distinct = points.max(initial=-1) + 1
+        if distinct < FEWEST_OBSERVATIONS:
+            raise DataError(f"a comparison needs {FEWEST_OBSERVATIONS} distinct observations, and there are {distinct}")
         # Coincident rows go together, or a withheld row could be read off its twin.
-        lots = np.random.default_rng(seed).random(len(point_of_row))[points.rows]
-        usable, withheld = point_of_row >= 0, (lots < _WITHHELD)[point_of_row]
-        scored = (lots < min(_WITHHELD, _MOST_SCORED / len(points)))[point_of_row]
-        self.given, self.withheld = (observations.isel({DIMENSION: usable & rows}) for rows in (~withheld, scored))
+        lots = np.random.default_rng(seed).random(distinct)
+        usable = points >= 0
+        self.given = observations.isel({DIMENSION: usable & (lots >= _WITHHELD)[points]})
+        scored = lots < min(_WITHHELD, _MOST_SCORED / distinct)
+        self.withheld = observations.isel({DIMENSION: usable & scored[points]})
         self.distinct = int((lots >= _WITHHELD).sum())
-        self._names = points.names
-        sample = draw_sample(points, build_index(points.places, len(points)))
-        self._step = measure_scale(sample, observations, settings).step
-        twelfth = sample.complete().distances[:, -1]
+        self._names = value_names(observations)
+        self._step = float(thinning.thin(observations, settings).attrs["grid_step_km"])
+        (sites,) = Sites.of([self.given], settings, self._step)
+        twelfth = sites[:: 1 + len(sites) // 1000].nearest(sites, 13).km[:, -1]
+        twelfth = twelfth[np.isfinite(twelfth) & (twelfth > 0)]
         self._length = _LENGTH * (float(np.median(twelfth)) if len(twelfth) else 2 * self._step)
 
-    def run(self, settings: Settings, executor: Executor | None, with_gap: bool) -> Outcome:
+    def run(self, settings: Settings, executor: Any, with_gap: bool) -> Outcome:
         """Finding the largest gap takes a search from every observation, so it can be left out."""
         start = time.perf_counter()
-        kept = thin(self.given, settings, executor=executor)
+        kept = thinning.thin(self.given, settings, executor=executor)
         seconds = time.perf_counter() - start
         known, withheld, *given = Sites.of([kept, self.withheld, *[self.given] * with_gap], settings, self._step)
         analysis, values = Analysis(known, withheld, self._length), columns(kept, self._names)
         estimates = {
-            "own": columns(restore(kept, at=self.given), self._names),
+            "own": columns(thinning.restore(kept, at=self.given), self._names),
             "withheld": analysis.krige(values, _TRUSTING),
             "noisy": analysis.krige(values, _WARY),
         }

@@ -94,7 +94,7 @@ class Panels:
         self._image(axes, np.ma.masked_where(outside, self._cell_edges()), cmap="Greys", vmin=-0.2, vmax=1.6)
         colours = self.field_colours.to_rgba(scene.values(scene.kept)[scene.kept_in_view])
         axes.scatter(*region.project(lat, lon), np.clip(4000 / (len(lat) + 1), 2, 22), colours, linewidths=0, zorder=3)
-        axes.set_title("Kept points and Voronoi cells" if scene.model else "Kept points")
+        axes.set_title("Kept points and Voronoi cells" if scene.has_model else "Kept points")
 
     def contours(self, axes: Axes) -> None:
         scene, raster = self.scene, self._raster
@@ -117,12 +117,12 @@ class Panels:
 
     def weight_histogram(self, axes: Axes) -> None:
         axes.set_title("Weights of the support vectors")
-        if self.scene.model is None or not len(self.scene.model.fits.weight):
+        if not self.scene.kept.sizes.get("model_term"):
             axes.text(0.5, 0.5, "none in this file", ha="center", transform=axes.transAxes)
             axes.set_axis_off()
         else:
             unit, sizes = pooled_unit(self.scene.kept)
-            self._histogram(axes, self.scene.model.fits.weight / sizes, labelled("weight", unit), "terms")
+            self._histogram(axes, self.scene.kept["model_weight"].values / sizes, labelled("weight", unit), "terms")
 
     def _histogram(self, axes: Axes, table: np.ndarray, label: str, counted: str) -> None:
         bound = np.nanmax(np.abs(table)) or 1.0
@@ -160,7 +160,7 @@ class Panels:
 
     def _cell_edges(self) -> np.ndarray:
         edges = np.zeros((_PIXELS, _PIXELS))
-        if self.scene.model:
+        if self.scene.has_model:
             cells = Raster(self.scene.close_up, *self.scene.seeds()).near[..., 0]
             edges[1:, 1:] = (cells[1:, 1:] != cells[:-1, 1:]) | (cells[1:, 1:] != cells[1:, :-1])
         return edges

@@ -5,16 +5,14 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
+import thinning
 from kernelcore.errors import DataError, UsageError
 from thinning.evaluation.comparison.scores import unit_of
-from thinning.evaluation.comparison.sites import Sites
+from thinning.evaluation.comparison.sites import Sites, group_labels, milliseconds, point_of_row
 from thinning.evaluation.plots.maps import Globe, Region, map_of_all
 from thinning.observations import DIMENSION, WIND, value_names
-from thinning.points import clock as clocks
 from thinning.points.geometry import to_lat_lon, to_xyz
-from thinning.points.points import gather
-from thinning.result.model import Model, read_model
-from thinning.result.restoration import restore, settings_of
+from thinning.result.restoration import settings_of
 
 _CANDIDATES, _AROUND = 1500, 100  # kept points tried as the centre of the close-up, and how many judge each
 _CLOSE_UP_STEPS, _CLOSE_UP_SPACINGS, _WIDEST_KM = 48, 16, 10_000.0
@@ -47,13 +45,16 @@ class Scene:
         self.unit = unit_of(kept[self._variable or "eastward_wind"])
         self.quantity = self._variable or "wind speed"
         self.step = float(kept.attrs["grid_step_km"])
+        self.has_model = "model_weight" in kept
+        if self.has_model:
+            thinning.restore(kept, at=kept)  # refuses a damaged model
         self.observed = self.restored = kept.isel({DIMENSION: slice(0)})
         if observations is not None:
             if absent := [name for name in self.names if name not in observations]:
                 raise DataError(f"the input has no {absent[0]}, so it is not what was thinned")
-            usable = gather(observations, self.settings).of_rows(observations.sizes[DIMENSION]) >= 0
+            usable = point_of_row(observations, self.settings) >= 0
             self.observed = observations.isel({DIMENSION: usable})
-            self.restored = restore(kept, at=self.observed)
+            self.restored = thinning.restore(kept, at=self.observed)
             if not np.isfinite(self.restored[self.names[0]]).any():
                 raise DataError("the input lies nowhere near the thinned points in space and time")
         self._kept_sites, observed_sites = Sites.of([kept, self.observed], self.settings, self.step)
@@ -72,14 +73,10 @@ class Scene:
         shown = self.observed if self.observed.sizes[DIMENSION] else self.kept
         return map_of_all(shown["lat"].values, shown["lon"].values, self.step)
 
-    @cached_property
-    def model(self) -> Model | None:
-        return read_model(self.kept)[0] if "model_weight" in self.kept else None
-
     def caption(self) -> str:
         """Where the close-up is, and of which layer and categories."""
         parts = [str(self.close_up)]
-        for name, column in clocks.group_columns(self.kept, self.settings).items():
+        for name, column in group_labels(self.kept, self.settings).items():
             if name == "pressure":
                 layer, depth = column[self._focus], self.settings.layer_hpa
                 parts.append(f"{layer * depth:g} to {(layer + 1) * depth:g} hPa")
@@ -89,11 +86,11 @@ class Scene:
 
     def seeds(self) -> tuple[np.ndarray, np.ndarray]:
         """Latitude and longitude of the seeds of the cells in the close-up's pass, layer and category."""
-        assert self.model is not None
-        now, window = clocks.milliseconds(self.kept)[self._focus], clocks.window_ms(self.settings)
-        groups, (first, last) = self._kept_sites.groups, self.model.time_span.T
-        alike = (groups[self.model.layer_row] == groups[self._focus]) & (first - window <= now) & (now <= last + window)
-        return to_lat_lon(self.model.fits.seed[alike])
+        first, last = self.kept["model_time_span"].values.T - milliseconds(self.kept)[self._focus]
+        same_pass = np.maximum(first, -last) <= 60_000 * self.settings.max_minutes_apart
+        groups = self._kept_sites.groups
+        same_group = groups[self.kept["model_layer_row"].values] == groups[self._focus]
+        return to_lat_lon(self.kept["model_seed"].values[same_pass & same_group])
 
     def _choose_close_up(self, centre: tuple[float, float] | None, width: float | None) -> tuple[int, Region]:
         """Unless told where, look where the field varies most."""
