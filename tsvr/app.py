@@ -4,9 +4,10 @@ import atexit
 import gc
 import importlib
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from kernelcore.errors import DataError, UsageError
 from tsvr.printing.notes import note
@@ -15,12 +16,33 @@ PANELS = {
     "One file": ("thin", "restore", "info", "compare", "plot", "simulate"),
     "Archives and feeds": ("replay", "watch", "status", "submit"),
     "Identification": ("identify", "predict", "select"),
+    "Installation": ("compile",),
 }
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+def _without_type_of_switches(parameters: list[Any]) -> list[Any]:
+    """Typer would show each switch, `--help` among them, as taking a <bool>."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = " "
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_type_of_switches(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_type_of_switches(super().get_params(ctx))
+
+
+app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, names in PANELS.items():
     for name in names:
-        app.command(name, rich_help_panel=panel)(importlib.import_module(f"tsvr.commands.{name}").command)
+        command = importlib.import_module(f"tsvr.commands.{name}").command
+        app.command(name, cls=_Command, rich_help_panel=panel)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,44 +1,45 @@
 """All the tables together."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from kernelcore.errors import UsageError
 from stream.settings.cluster import ClusterSettings
 from stream.settings.feed import FeedSettings
 from stream.settings.input import InputSettings, is_profile_file
 from stream.settings.output import OutputSettings
+from stream.settings.overrides import given_keys, leaves, make_way, override, table_at
+from stream.settings.products import ProductTables
 from stream.settings.toml import read_toml
 from stream.settings.windows import WindowSettings
-from thinning.settings import BUDGETS, Table
+from thinning.settings import Table
 from thinning.settings import Settings as ThinningSettings
 
-_BUDGETS = (*(f"thinning.{name}" for name in BUDGETS), "thinning.svr.epsilon")
-_CLUSTERS = ("cluster.workers", "cluster.scheduler", "cluster.scheduler_file", "cluster.jobs")
-# The keys of the file that an override takes the place of, besides its own.
-_DISPLACED = (
-    dict.fromkeys(_BUDGETS, _BUDGETS)
-    | dict.fromkeys(_CLUSTERS, _CLUSTERS)
-    | {"cluster.workers": (*_CLUSTERS, "cluster.tls")}
-)
+_BUILT_IN_PROFILES = Path(__file__).parents[1] / "profiles"
+_PRODUCTS_WITHOUT_PROFILE = ("generic", "synthetic")
 
 
 class Settings(Table):
+    """The settings of a whole run, with one attribute for each table of the TOML file.
+
+    >>> settings = Settings(thinning={"keep": 0.05}, products={"ghrsst": {"thinning": {"resolution": 25}}})
+    >>> settings.for_product("ascat").thinning.keep
+    0.05
+    >>> settings.for_product("ghrsst").thinning.resolution
+    25.0
+    """
+
     thinning: ThinningSettings = ThinningSettings()
-    input: InputSettings = Field(default=InputSettings(), validate_default=True)
+    input: InputSettings = InputSettings()
     output: OutputSettings = OutputSettings()
     windows: WindowSettings = WindowSettings()
     feed: FeedSettings = FeedSettings()
     cluster: ClusterSettings = ClusterSettings()
-
-    @field_validator("input")
-    @classmethod
-    def _departures_need_a_background(cls, reading: InputSettings, info: ValidationInfo) -> InputSettings:
-        needed = "thinning" in info.data and info.data["thinning"].background
-        return reading.model_copy(update={"require_background": True}) if needed else reading
+    products: dict[str, ProductTables] = Field(default_factory=dict)
 
     @field_validator("output")
     @classmethod
@@ -47,44 +48,108 @@ class Settings(Table):
             raise ValueError("all_rows marks the input rows that were kept, and superob and barnes keep none of them")
         return writing
 
+    @field_validator("products")
     @classmethod
-    def load(cls, path: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> Self:
+    def _ignore_case(cls, products: dict[str, ProductTables]) -> dict[str, ProductTables]:
+        lowered = {name.lower(): tables for name, tables in products.items()}
+        if len(lowered) < len(products):
+            raise ValueError("two names differ only in their case")
+        return lowered
+
+    @model_validator(mode="after")
+    def _check_products(self) -> Self:
+        for name, tables in self.products.items():
+            try:
+                reading = self.for_product(name).input
+            except UsageError as error:
+                raise ValueError(f"products.{name}.{error}") from None
+            if name not in (known := _product_names(reading)):
+                raise ValueError(f"products.{name}: no such product; the products are {', '.join(known)}")
+            # Profile files are loaded once, here, so that they travel with the settings.
+            self.products[name] = tables.model_copy(update={"input": {key: getattr(reading, key) for key in tables.input}})
+        return self
+
+    @classmethod
+    def load(
+        cls, path: str | Path | None = None, overrides: Mapping[str, Any] | None = None, *, over_products: bool = False
+    ) -> Self:
         """The settings of a TOML file, changed by `overrides` such as `{"thinning.keep": 0.05}`.
 
         A budget among the overrides replaces the file's, whichever kind that is, and so does a choice of workers.
+        An override of a general table leaves the products' own tables as they are, unless `over_products` is true.
         """
         values = _read(Path(path)) if path else {}
         overrides = overrides or {}
-        for key in overrides:
-            for displaced in _DISPLACED.get(key, ()):
-                table, name = _locate(values, displaced)
-                table.pop(name, None)
-        for key, value in overrides.items():
-            table, name = _locate(values, key)
-            table[name] = value
-        return cls.checked(values)
+        for tables in _product_tables(values) if over_products else ():
+            make_way(tables, overrides)
+        return cls.checked(override(values, overrides))
+
+    def for_product(self, name: str | None) -> Self:
+        """The settings for one product: its own tables laid over the general ones.
+
+        The name of a dataset's product is its attribute `product`.
+        """
+        general = self.model_copy(update={"products": {}})
+        if (tables := self.products.get(str(name).lower())) is None:
+            return general
+        return self.checked(override(given_keys(general), dict(leaves(dict(tables)))))
+
+    def for_products(self, names: Iterable[str | None]) -> Self:
+        """The settings for a file that several products share. They must agree on how to thin and write."""
+        first, *others = dict.fromkeys(names)
+        shared = self.for_product(first)
+        for other in others:
+            for table in ("thinning", "output"):
+                if getattr(self.for_product(other), table) != getattr(shared, table):
+                    raise UsageError(
+                        f"{first} and {other} share one file, so [products.{first}.{table}] and "
+                        f"[products.{other}.{table}] must say the same"
+                    )
+        return shared
 
 
 def files_behind(path: Path | None, overrides: Mapping[str, Any]) -> list[Path]:
     """The settings file and the profile files that `Settings.load` is pointed to."""
-    products = [_read(path)["input"].get("product") if path else None, overrides.get("input.product")]
-    return [Path(file) for file in (path, *filter(is_profile_file, products)) if file]
+    files = [path] if path else []
+    for values in (_read(path) if path else {}, override({}, overrides)):
+        for reading in _input_tables(values):
+            files += [Path(reading["product"])] if is_profile_file(reading.get("product")) else []
+            folders = [Path(folder) for folder in _as_list(reading.get("profiles", ())) if isinstance(folder, str)]
+            files += [file for folder in folders for file in (folder, *folder.glob("*.toml"))]
+    return files
+
+
+def _product_names(reading: InputSettings) -> list[str]:
+    """The names under which a file can be read with these settings."""
+    own = [each.name for each in (reading.product, *getattr(reading, "profiles", ())) if hasattr(each, "name")]
+    built_in = [path.stem for path in _BUILT_IN_PROFILES.glob("*.toml")]
+    return sorted({name.lower() for name in (*own, *built_in, *_PRODUCTS_WITHOUT_PROFILE)})
 
 
 def _read(path: Path) -> dict[str, Any]:
-    """A profile is looked for beside the file that names it."""
+    """The tables of a settings file. Profiles and forecasts are looked for beside it."""
+
+    def beside(place: Any) -> Any:
+        is_local = isinstance(place, str) and "://" not in place
+        return str(path.parent / os.path.expanduser(place)) if is_local else place  # noqa: PTH111 - raises nothing
+
     values = read_toml(path)
-    reading, _ = _locate(values, "input.product")
-    if is_profile_file(reading.get("product")):
-        reading["product"] = path.parent / reading["product"]
+    for reading in _input_tables(values):
+        if is_profile_file(reading.get("product")):
+            reading["product"] = path.parent / reading["product"]
+        for key in reading.keys() & {"profiles", "forecast"}:
+            reading[key] = [beside(place) for place in _as_list(reading[key])]
     return values
 
 
-def _locate(values: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
-    """The table that holds a dotted key, made if need be, and the key's last part."""
-    *tables, name = key.split(".")
-    for table in tables:
-        values = values.setdefault(table, {})
-        if not isinstance(values, dict):
-            raise UsageError(f"{table}: should be a table")
-    return values, name
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _product_tables(values: dict[str, Any]) -> list[dict[str, Any]]:
+    return [table_at(values, ["products", name]) for name in table_at(values, ["products"])]
+
+
+def _input_tables(values: dict[str, Any]) -> list[dict[str, Any]]:
+    """The general [input] table and each product's."""
+    return [table_at(tables, ["input"]) for tables in (values, *_product_tables(values))]

@@ -1,0 +1,139 @@
+"""Joining the rows of several datasets into one: granules into a window, and platforms into one file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from kernelcore.errors import DataError
+from stream.formats.units import can_convert, convert, same_units
+from thinning.observations import COMPANIONS, DIMENSION, REJECTED, category_names, value_names
+from thinning.points.categories import MISSING
+
+INSTRUMENT = ("product", "platform")  # the columns that tell instruments apart
+ORIGIN = (*INSTRUMENT, "source_file")
+_PLACES = ("time", "pressure", "depth", "height")  # a row without one of these cannot be placed among rows with it
+_NAME_LISTS = ("categories", "instrument_categories", "channel_variables")
+_TEXTS_LISTED = ("institution", "license", "acknowledgment", "acknowledgement", "references", "source", "title")
+_TEXTS_LISTED += ("background_source", "background_used", "source_file")
+
+
+def join(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
+    """The rows of several inputs as one dataset, to be thinned with one budget and one spacing.
+
+    The coordinates `product`, `platform` and `source_file` say where each row came from. Rows of different products or
+    platforms never share a fit. The inputs must hold the same variables, which take the units of the first.
+
+    >>> import stream
+    >>> first = stream.simulate(duration="1min")
+    >>> both = join([first.assign_attrs(platform="Metop-B"), first.assign_attrs(platform="Metop-C")])
+    >>> both["platform"].values[[0, -1]].tolist()
+    ['Metop-B', 'Metop-C']
+    """
+    # An empty granule may lack any column.
+    filled = [dataset for dataset in datasets if dataset.sizes[DIMENSION]] or datasets[:1]
+    parts = [_with_origin(_like(filled[0], dataset)) for dataset in filled]
+    attributes = _merged_attributes([dataset.attrs for dataset in filled], [dataset.attrs for dataset in datasets])
+    for key in ("categories", "instrument_categories"):
+        attributes[key] = " ".join(dict.fromkeys([*attributes.get(key, "").split(), *INSTRUMENT]))
+    joined = concatenate(parts)
+    joined.attrs = attributes
+    return joined
+
+
+def concatenate(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
+    """One after another, with the first's attributes. A column that only some have is missing in the others' rows."""
+    columns: dict[Any, xr.Variable] = {}
+    for dataset in datasets:
+        for name, column in dataset.variables.items():
+            if name not in columns or (_is_text(column) and not _is_text(columns[name])):
+                columns[name] = column
+    categories = {name for dataset in datasets for name in category_names(dataset)}
+    joined = {
+        name: xr.Variable(
+            (DIMENSION,),
+            np.concatenate([_share(dataset, name, model, name in categories) for dataset in datasets]),
+            model.attrs,
+        )
+        for name, model in columns.items()
+    }
+    coordinates = {name for dataset in datasets for name in dataset.coords}
+    return xr.Dataset(joined, attrs=datasets[0].attrs).set_coords(coordinates)
+
+
+def _is_text(column: xr.Variable) -> bool:
+    return column.dtype.kind in "UO"
+
+
+def _share(dataset: xr.Dataset, name: str, model: xr.Variable, is_category: bool) -> np.ndarray:
+    """One dataset's part of a column, of the same kind as `model`."""
+    if name not in dataset.variables:
+        gaps: dict[str, Any] = {"U": "", "O": "", "M": np.datetime64("NaT", "ns"), "m": np.timedelta64("NaT", "ns")}
+        return np.full(dataset.sizes[DIMENSION], gaps.get(model.dtype.kind, MISSING if is_category else np.nan))
+    column = dataset.variables[name].set_dims({DIMENSION: dataset.sizes[DIMENSION]})
+    if _is_text(column) or not _is_text(model):
+        return column.values
+    # Ids that are codes in one granule may all be plain numbers in another. Those become text as they were typed.
+    numbers = column.values
+    missing = np.isnan(numbers) | ((numbers == MISSING) & is_category)
+    return np.where(missing, "", np.array([str(number).removesuffix(".0") for number in numbers], str))
+
+
+def _like(first: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
+    """A dataset in the units of the first. It is refused if its rows cannot stand beside the first's."""
+
+    def refuse(difference: str) -> DataError:
+        one, other = (each.attrs.get("source_file") or each.attrs.get("product") for each in (first, dataset))
+        return DataError(f"{one} and {other} cannot share a file: {difference}; thin them separately")
+
+    names = value_names(dataset)
+    if set(names) != set(value_names(first)):
+        raise refuse(f"one holds {', '.join(value_names(first))} and the other {', '.join(names)}")
+    for place in _PLACES:
+        if (place in first.variables) != (place in dataset.variables):
+            raise refuse(f"only one of them has a {place}")
+    for name in names:
+        theirs, ours = (str(each[name].attrs.get("units", "")) for each in (dataset, first))
+        if not theirs or not ours or same_units(theirs, ours):
+            continue
+        if not can_convert(theirs, ours):
+            raise refuse(f"{name} is in {ours} in one and in {theirs} in the other")
+        for suffix in ("", *COMPANIONS):
+            if name + suffix in dataset.variables:
+                column = dataset.variables[name + suffix]
+                values = convert(column.values, theirs, ours)
+                if suffix in ("_error", "_misfit"):  # differences, which a change of zero leaves as they are
+                    values = values - convert(np.zeros(1), theirs, ours)
+                dataset = dataset.assign({name + suffix: (DIMENSION, values, column.attrs | {"units": ours})})
+    return dataset
+
+
+def _with_origin(dataset: xr.Dataset) -> xr.Dataset:
+    """With the attributes that say where the rows came from as columns, unless it has those already."""
+    rows = dataset.sizes[DIMENSION]
+    texts = {name: np.array([str(dataset.attrs.get(name, ""))], object) for name in ORIGIN if name not in dataset}
+    return dataset.assign_coords({name: (DIMENSION, text.repeat(rows)) for name, text in texts.items()})
+
+
+def _merged_attributes(filled: list[dict], every: list[dict]) -> dict[str, Any]:
+    """What the inputs that have rows agree on, the credit of each, and the counts summed over `every` input."""
+    merged = {key: value for key, value in filled[0].items() if all(np.array_equal(value, a.get(key)) for a in filled)}
+
+    def stated(key: str) -> list[str]:
+        return list(dict.fromkeys(str(attributes[key]) for attributes in filled if key in attributes))
+
+    merged |= {key: "; ".join(sorted(stated(key))) for key in _TEXTS_LISTED if stated(key)}
+    merged |= {key: " ".join(dict.fromkeys(" ".join(stated(key)).split())) for key in _NAME_LISTS if stated(key)}
+    counts = (key for attributes in every for key in attributes if key.startswith((REJECTED, "background_missing")))
+    merged |= {key: sum(attributes.get(key, 0) for attributes in every) for key in counts}
+    if times := sorted(stated("time_coverage_start") + stated("time_coverage_end")):
+        merged |= {"time_coverage_start": times[0], "time_coverage_end": times[-1]}
+    if notes := stated("notes"):
+        merged["notes"] = "\n".join(dict.fromkeys("\n".join(notes).splitlines()))
+    # Where the products' advice differs, the one that changes the measurements least is taken.
+    if "raw" in stated("default_values"):
+        merged["default_values"] = "raw"
+    if "0" in stated("spike_screen"):
+        merged["spike_screen"] = 0
+    return merged
