@@ -14,7 +14,8 @@ from stream.readers.containers.container import Container
 from stream.readers.containers.opening import open_container
 from stream.readers.dataset.labels import read_labels
 from stream.readers.dataset.metadata import describe_granule
-from stream.readers.dataset.places import read_position, read_pressure, read_time
+from stream.readers.dataset.places import read_position, read_pressure
+from stream.readers.dataset.row_times import read_time
 from stream.readers.dataset.screening import Screen
 from stream.readers.dataset.unstated import refuse_unstated
 from stream.readers.dataset.values import Variables, read_quantity

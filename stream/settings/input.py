@@ -7,6 +7,8 @@ from pydantic import Field, field_validator
 
 from kernelcore.errors import UsageError
 from stream.formats.files import MAX_UNPACKED_MB
+from stream.settings.durations import Seconds
+from stream.settings.paths import Paths
 from stream.settings.profile import Bounds, Commas, Convention, Layout, Names, NumberOrName, Profile
 from stream.settings.toml import read_toml
 from thinning.settings import Positive
@@ -34,7 +36,11 @@ class InputSettings(Layout):
     wind: Annotated[tuple[str, str], Commas] | None = None
     wind_convention: Convention | None = None
     background_variables: Names = ()
-    require_background: bool = False
+    require_background: bool = False  # reject the rows for which the file has none
+    forecast: Paths = ()
+    forecast_variables: dict[str, str] = Field(default_factory=dict)  # the forecast's field for each variable
+    forecast_margin: Seconds = Field(default=0.0, ge=0)  # rows this near a valid time take that time's field
+    forecast_max_step: Seconds = Field(default=86_400.0, gt=0)  # the longest step that is interpolated across
     error: Annotated[tuple[NumberOrName, ...], Commas] = ()
     inflate_error: Positive = 1.0
     bias: Annotated[tuple[NumberOrName, ...], Commas] = ()

@@ -125,11 +125,12 @@ class Layout(Table):
     time_format: str | None = None
     pressure: str | None = None
     pressure_units: Literal["Pa", "hPa"] | None = None
+    vertical: Names = ()  # a depth, height or other level; of several, the first that has values
     priority: str | None = None
     categories: Names = ()
     carry: Names = ()
     reject: Rules = ()
-    fill: Annotated[tuple[float | Literal["none"], ...], Commas] = ()
+    fill: Annotated[tuple[NumberOrName, ...], Commas] = ()  # numbers, or in a table words, that mean missing
 
 
 class Profile(Layout):

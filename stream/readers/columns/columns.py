@@ -68,9 +68,8 @@ class Columns:
             low, high = (-90, 90) if source == profile.lat else (-180, 360)
         elif any(source == each.direction for each in profile.variables.values()):
             high = 360
-        return [
-            fill for fill in profile.fill if fill != "none" and (source in self._measured or not low <= fill <= high)
-        ]
+        numbers = [fill for fill in profile.fill if not isinstance(fill, str)]
+        return [fill for fill in numbers if source in self._measured or not low <= fill <= high]
 
     def _variable(self, source: str) -> Variable:
         variable = self.container.get(split_level(source)[0])

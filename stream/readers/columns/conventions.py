@@ -7,6 +7,7 @@ from functools import cached_property
 
 from kernelcore.errors import DataError
 from stream.formats.tables import listing
+from stream.readers.columns.calendar_parts import CALENDAR_PARTS, find_calendar_parts
 from stream.readers.columns.columns import split_level
 from stream.readers.containers.container import Container, Variable
 from stream.settings.profile import Convention
@@ -18,19 +19,6 @@ _SIGNS = {
     "lon": ("longitude", r"degrees?_?(e(ast)?|w(est)?)", ("lon", "longitude", "long", "lng")),
     "time": ("time", r"\w+ since .*", ("time", "datetime", "date_time", "timestamp", "time_utc", "date")),
     "pressure": ("air_pressure", r"(?!)", ("pressure", "air_pressure", "pressure_hpa", "pressure_pa", "pressure_mb")),
-}
-CALENDAR_PARTS = {
-    name: code
-    for code, names in {
-        "%Y": "year yr",
-        "%m": "month mon mo",
-        "%d": "day dy",
-        "%j": "doy",
-        "%H": "hour hr",
-        "%M": "minute min",
-        "%S": "second sec",
-    }.items()
-    for name in names.split()
 }
 _TIME_NAME = re.compile(r"(?i:(^|[_ ])(time|date|utc))|[a-z](Time|Date)")
 _DIRECTION_NAME = re.compile(
@@ -123,10 +111,7 @@ class Conventions:
     @cached_property
     def calendar_parts(self) -> tuple[str, ...]:
         """The year and the day, and as many finer parts of the time as the file has."""
-        sources = {code: found for name, code in reversed(CALENDAR_PARTS.items()) if (found := self.resolve(name))}
-        day = ["%Y", "%m", "%d"] if {"%m", "%d"} <= sources.keys() else ["%Y", "%j"]
-        present = list(itertools.takewhile(sources.__contains__, [*day, "%H", "%M", "%S"]))
-        return tuple(sources[code] for code in present) if len(present) >= len(day) else ()
+        return find_calendar_parts(self.resolve)
 
     @cached_property
     def names(self) -> list[str]:
