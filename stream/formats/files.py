@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelcore.errors import DataError, UsageError
+from stream.formats.urls import local_copy
 
 MAX_UNPACKED_MB = 2048
 _TOO_LARGE = "unpacks to more than {:,} MB; the limit is input.max_unpacked_mb"
@@ -21,9 +22,9 @@ _MEGABYTE = 1 << 20
 def plain_file(source: str | Path, max_unpacked_mb: int = MAX_UNPACKED_MB) -> Iterator[Path]:
     """A local, unpacked file with the content of a path, pipe or fsspec URL."""
     with contextlib.ExitStack() as stack:
-        path = Path(source)
-        if "://" in str(source) or path.is_fifo() or path.is_char_device():
-            with _open_stream(str(source)) as stream:
+        path = stack.enter_context(local_copy(source, max_unpacked_mb))
+        if path.is_fifo() or path.is_char_device():
+            with path.open("rb") as stream:
                 path = stack.enter_context(_saved(_blocks(stream, max_unpacked_mb)))
         with path.open("rb") as file:
             signature = file.read(2)
@@ -41,18 +42,6 @@ def naming(source: str | Path) -> Iterator[None]:
         yield
     except (DataError, UsageError) as error:
         raise type(error)(f"{source}: {error}") from None
-
-
-def _open_stream(source: str) -> contextlib.AbstractContextManager:
-    if "://" not in source:
-        return Path(source).open("rb")
-    import fsspec
-
-    try:
-        system, path = fsspec.url_to_fs(source)
-    except (ImportError, ValueError) as error:
-        raise UsageError(f"{error} (for S3, install tsvr[s3])") from None
-    return system.open(path, "rb")
 
 
 def _blocks(stream: Any, max_mb: int) -> Iterator[bytes]:

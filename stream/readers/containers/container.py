@@ -9,6 +9,8 @@ import numpy as np
 
 from kernelcore.errors import DataError
 
+_FAMILIES = {"hdf4": "netcdf", "zarr": "netcdf", "xarray": "netcdf", "parquet": "text", "pandas": "text"}
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -21,11 +23,22 @@ class Variable:
     is_text: bool = False
     may_be_whole: bool = False  # integers that are loaded as floats
     words: np.ndarray | None = None  # where text is stored as indices into these
+    is_coordinate: bool = False  # it labels other variables, and is thinned only if asked for by name
 
 
 class Container(ABC):
+    """Named variables and global attributes.
+
+    `kind` names the format. `family` names the format whose rules it is read by: `netcdf` for arrays on dimensions,
+    `text` for the columns of a table, or `bufr`.
+    """
+
     kind: str
     attributes: dict[str, Any]
+
+    @property
+    def family(self) -> str:
+        return _FAMILIES.get(self.kind, self.kind)
 
     @abstractmethod
     def names(self) -> list[str]:
@@ -47,6 +60,9 @@ class Container(ABC):
 
     def expect(self, names: Iterable[str]) -> None:  # noqa: B027
         """Hear which variables will be read, for a container that is best decoded in one pass."""
+
+    def declare_missing(self, fills: Iterable[float | str]) -> None:  # noqa: B027
+        """Hear the `fill` setting, for a container in which a word may stand among numbers."""
 
     def locate(self, row: int, name: str) -> str:
         return f"{name}[{row}]"

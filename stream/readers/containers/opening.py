@@ -5,8 +5,12 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeAlias
 
-from kernelcore.errors import DataError
+import pandas as pd
+import xarray as xr
+
+from kernelcore.errors import DataError, UsageError
 from stream import netcdf
 from stream.formats.files import plain_file
 from stream.formats.netcdf3 import SIGNATURES
@@ -14,6 +18,8 @@ from stream.readers.containers.container import Container
 from stream.readers.containers.netcdf import NetcdfContainer
 from stream.readers.containers.text import TextContainer
 from stream.settings.input import InputSettings
+
+Readable: TypeAlias = str | Path | xr.Dataset | xr.DataArray | xr.DataTree | pd.DataFrame
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _HEAD_BYTES = 1 << 16
@@ -31,8 +37,15 @@ _OTHER_KINDS = {
 _KINDS_READ = "netCDF, HDF5, BUFR and text tables are read, plain or gzipped"
 
 
+def source_label(source: Readable) -> str:
+    """What messages call an input: its path or URL, or the type of an object in memory."""
+    return str(source) if isinstance(source, str | os.PathLike) else type(source).__name__
+
+
 @contextlib.contextmanager
-def open_container(source: str | Path, settings: InputSettings) -> Iterator[Container]:
+def open_container(source: Readable, settings: InputSettings) -> Iterator[Container]:
+    if not isinstance(source, str | Path):
+        raise UsageError("is not a path or URL")
     with plain_file(source, settings.max_unpacked_mb) as path:
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)

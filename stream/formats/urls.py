@@ -1,0 +1,97 @@
+"""Opening fsspec URLs, and fetching what is there."""
+
+import contextlib
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from kernelcore.errors import DataError, UsageError
+from stream.formats.stores import STORE_MARKS
+
+_GONE = (404, 410)  # HTTP statuses
+
+
+def is_url(place: str | Path) -> bool:
+    return "://" in str(place)
+
+
+def url_name(url: str) -> str:
+    """The last part of a URL's path."""
+    return re.split(r"\?|::", url)[0].rstrip("/").rpartition("/")[2]
+
+
+@contextlib.contextmanager
+def remote(url: str) -> Iterator[tuple[Any, str]]:
+    """The file system of a URL and the path in it.
+
+    Whatever its library raises becomes an `OSError`, which is a `FileNotFoundError` only if the server said so.
+    """
+    import fsspec
+
+    try:
+        system, path = fsspec.url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise UsageError(f"{url}: {error} (for S3, install tsvr[s3])") from None
+    system.invalidate_cache()  # fsspec shares its instances, and they remember listings for ever
+    try:
+        yield system, path
+    except FileNotFoundError as error:
+        if _is_failed_request(cause := error.__cause__):
+            raise OSError(f"{url}: {str(cause) or type(cause).__name__}") from None
+        raise
+    except (OSError, DataError, UsageError):
+        raise
+    except Exception as error:
+        raise OSError(f"{url}: {str(error) or type(error).__name__}") from None
+
+
+@contextlib.contextmanager
+def local_copy(source: str | Path, max_mb: int) -> Iterator[Path]:
+    """A temporary copy, under the same name, of the file or Zarr store at a URL. A local path is handed back."""
+    if not is_url(source):
+        yield Path(source)
+        return
+    with tempfile.TemporaryDirectory(prefix="tsvr-") as folder:
+        name = url_name(str(source))
+        copy = Path(folder, name if name.strip(".") else "granule")
+        with remote(str(source)) as (system, path):
+            _fetch(system, path, copy, max_mb)
+        yield copy
+
+
+def _is_failed_request(cause: BaseException | None) -> bool:
+    """fsspec reports every failure of an HTTP request as a missing file, with the true one as its cause."""
+    is_request = isinstance(cause, TimeoutError) or type(cause).__module__.startswith("aiohttp")
+    return is_request and getattr(cause, "status", None) not in _GONE
+
+
+def _fetch(system: Any, path: str, copy: Path, max_mb: int) -> None:
+    from fsspec.callbacks import Callback
+
+    def refuse_large(size: int) -> None:
+        if size > max_mb << 20:
+            raise DataError(f"is larger than {max_mb:,} MB; the limit is input.max_unpacked_mb")
+
+    details = system.info(path)
+    # A web server does not say what is a folder.
+    if details["type"] == "directory" or path.rstrip("/").endswith(".zarr"):
+        members = _store_members(system, path)
+    else:
+        members = {"": details | {"name": path}}
+    refuse_large(sum(member.get("size") or 0 for member in members.values()))
+    # The bytes are counted as they come too, since a server need not state a size.
+    counter = Callback(hooks={"limit": lambda _total, received, **_: refuse_large(received)})
+    for name, member in members.items():
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        system.get_file(member["name"], str(copy / name), callback=counter)
+
+
+def _store_members(system: Any, path: str) -> dict[str, dict[str, Any]]:
+    """The details of each file of a store, by its path within the store."""
+    root = path.rstrip("/") + "/"
+    members = {key.removeprefix(root): details for key, details in system.find(root, detail=True).items()}
+    if members.keys().isdisjoint(STORE_MARKS):
+        raise DataError("is a folder, and its listing shows no Zarr store")
+    return {name: details for name, details in members.items() if not name.startswith("/") and ".." not in name}
