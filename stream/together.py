@@ -15,8 +15,8 @@ INSTRUMENT = ("product", "platform")  # the columns that tell instruments apart
 ORIGIN = (*INSTRUMENT, "source_file")
 _PLACES = ("time", "pressure", "depth", "height")  # a row without one of these cannot be placed among rows with it
 _NAME_LISTS = ("categories", "instrument_categories", "channel_variables")
-_TEXTS_LISTED = ("institution", "license", "acknowledgment", "acknowledgement", "references", "source", "title")
-_TEXTS_LISTED += ("background_source", "background_used", "source_file")
+_CREDIT = ("institution", "license", "acknowledgment", "acknowledgement", "references", "source", "title")
+_TEXTS_LISTED = (*_CREDIT, "background_source", "background_used", "source_file")
 
 
 def join(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
@@ -118,7 +118,11 @@ def _with_origin(dataset: xr.Dataset) -> xr.Dataset:
 
 def _merged_attributes(filled: list[dict], every: list[dict]) -> dict[str, Any]:
     """What the inputs that have rows agree on, the credit of each, and the counts summed over `every` input."""
-    merged = {key: value for key, value in filled[0].items() if all(np.array_equal(value, a.get(key)) for a in filled)}
+    merged = {
+        key: value
+        for key, value in filled[0].items()
+        if all(key in other and np.array_equal(value, other[key]) for other in filled)
+    }
 
     def stated(key: str) -> list[str]:
         return list(dict.fromkeys(str(attributes[key]) for attributes in filled if key in attributes))

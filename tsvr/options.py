@@ -17,8 +17,13 @@ import typer
 
 from kernelcore.errors import UsageError
 
+# Shown first in --help, beside the command's own options.
+_COMMON = ("--keep", "--resolution", "--var", "--forecast", "--format", "--window", "--config")
+
 
 class Flag(NamedTuple):
+    """An option, the dotted key of the setting that it changes, and how `--help` shows it."""
+
     name: str
     key: str
     kind: Any
@@ -28,8 +33,8 @@ class Flag(NamedTuple):
 
     @property
     def parameter(self) -> inspect.Parameter:
-        metavar = " " if self.kind is bool else self.metavar  # or Typer shows a switch as taking <bool>
-        option = typer.Option(self.name, help=self.help, metavar=metavar, rich_help_panel=self.panel)
+        panel = None if self.name in _COMMON else self.panel
+        option = typer.Option(self.name, help=self.help, metavar=self.metavar, rich_help_panel=panel)
         return inspect.Parameter(
             "flag_" + self.key.replace(".", "_"),
             inspect.Parameter.KEYWORD_ONLY,
@@ -117,7 +122,9 @@ def with_settings(*flags: Flag) -> Callable[[Callable[..., None]], Callable[...,
     A command that has a parameter `settings_files` gets the settings and profile files that were named, so that it
     can refuse to overwrite them.
     """
-    added = {flag.parameter.name: flag for flag in (_CONFIG, _SET, *flags)}
+    added = {flag.parameter.name: flag for flag in (*flags, _CONFIG, _SET)}
+    # A flag given for one file is meant for that file's product. For a feed of many products it is a general setting.
+    takes_a_feed = any(flag.key.startswith("feed.") for flag in flags)
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = inspect.signature(command).parameters
@@ -129,7 +136,7 @@ def with_settings(*flags: Flag) -> Callable[[Callable[..., None]], Callable[...,
             given = {flag.key: value for name, flag in added.items() if (value := arguments.pop(name)) is not None}
             config = given.pop("config", None)
             overrides = _overrides(given)
-            arguments["settings"] = Settings.load(config, overrides)
+            arguments["settings"] = Settings.load(config, overrides, over_products=not takes_a_feed)
             if "settings_files" in own:
                 arguments["settings_files"] = files_behind(config, overrides)
             command(**arguments)

@@ -14,10 +14,11 @@ from stream.settings.input import InputSettings, is_profile_file
 from stream.settings.output import OutputSettings
 from stream.settings.overrides import given_keys, leaves, make_way, override, table_at
 from stream.settings.products import ProductTables
+from stream.settings.profile import Profile
 from stream.settings.toml import read_toml
 from stream.settings.windows import WindowSettings
-from thinning.settings import Table
 from thinning.settings import Settings as ThinningSettings
+from thinning.settings import Table
 
 _BUILT_IN_PROFILES = Path(__file__).parents[1] / "profiles"
 _PRODUCTS_WITHOUT_PROFILE = ("generic", "synthetic")
@@ -66,7 +67,9 @@ class Settings(Table):
             if name not in (known := _product_names(reading)):
                 raise ValueError(f"products.{name}: no such product; the products are {', '.join(known)}")
             # Profile files are loaded once, here, so that they travel with the settings.
-            self.products[name] = tables.model_copy(update={"input": {key: getattr(reading, key) for key in tables.input}})
+            self.products[name] = tables.model_copy(
+                update={"input": {key: getattr(reading, key) for key in tables.input}}
+            )
         return self
 
     @classmethod
@@ -121,7 +124,7 @@ def files_behind(path: Path | None, overrides: Mapping[str, Any]) -> list[Path]:
 
 def _product_names(reading: InputSettings) -> list[str]:
     """The names under which a file can be read with these settings."""
-    own = [each.name for each in (reading.product, *getattr(reading, "profiles", ())) if hasattr(each, "name")]
+    own = [each.name for each in (reading.product, *getattr(reading, "profiles", ())) if isinstance(each, Profile)]
     built_in = [path.stem for path in _BUILT_IN_PROFILES.glob("*.toml")]
     return sorted({name.lower() for name in (*own, *built_in, *_PRODUCTS_WITHOUT_PROFILE)})
 
