@@ -7,17 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
-from benchmarks import narx_peers
-from benchmarks.records import RECORDS, Record
-from benchmarks.systems import PLANTS, plant_record
 from identification import NARX
+from tests.support import narx_peers
 from tests.support.real_data import DATA
-
-
-def fitted_run(model: NARX, record: Record) -> tuple[np.ndarray, int]:
-    u, y = record.test
-    return model.fit(*record.train).simulate(u, y[: record.lead]), model.n_support_
-
+from tests.support.records import RECORDS, Record, fitted_run, simulated
+from tests.support.systems import PLANTS, plant_record
 
 CONTENDERS = {
     "ARX": narx_peers.arx,
@@ -26,11 +20,6 @@ CONTENDERS = {
     "NARX": lambda record: fitted_run(NARX(record.y_lags, record.u_lags), record),
     "NARX, no lags": lambda record: fitted_run(NARX(), record),
 }
-
-
-def simulated(name: str, seed: int) -> Record:
-    u, y = plant_record(name, seed, 1500)
-    return Record((u[:500], y[:500]), (u[450:], y[450:]), 50, PLANTS[name].y_lags, PLANTS[name].u_lags)
 
 
 def report(records: dict[str, Record]) -> None:

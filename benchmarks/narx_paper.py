@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.narx_accuracy import fitted_run
-from benchmarks.records import RECORDS
 from benchmarks.timing import race
 from identification import NARX
 from tests.support.real_data import DATA
+from tests.support.records import RECORDS, fitted_run
 
 CONFIG = Path(__file__).parents[1] / "config"
 FAMILIES = ("wavelet", "gaussian", "polynomial", "inverse_multiquadric", "morlet", "bspline")

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from sklearn.svm import SVR
 
-from benchmarks import narx_peers, records
-from benchmarks.narx_accuracy import simulated
-from benchmarks.systems import plant_record
 from benchmarks.timing import race
 from identification import NARX
 from kernelcore import Columns, LinearProgramme, Sum, Wavelet
+from tests.support import narx_peers, records
 from tests.support.real_data import DATA
+from tests.support.records import simulated
+from tests.support.systems import plant_record
 
 C, EPSILON = 5.0, 0.04
 PARTS = ("programme", "run", "commands", "long")
@@ -25,8 +25,8 @@ PARTS = ("programme", "run", "commands", "long")
 # What a user would write in place of `tsvr identify`, without the plot and the saved model.
 PEER_SCRIPT = """
 import sys, numpy
-from benchmarks import narx_peers
-from benchmarks import records
+from tests.support import narx_peers
+from tests.support import records
 u, y = numpy.loadtxt(sys.argv[1], delimiter=",", skiprows=1).T
 cut = len(y) * 7 // 10
 narx_peers.svr(records.Record((u[:cut], y[:cut]), (u[cut - 3 :], y[cut - 3 :]), 3, [1, 2, 3], [1, 2]))

@@ -13,7 +13,9 @@ from sklearn.linear_model import LassoCV
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.narx_speed import measured
-from benchmarks.systems import (
+from benchmarks.timing import race
+from identification import LocalSelector, RecursiveSelector, StepwiseSelector
+from tests.support.systems import (
     LOCALITY_POINTS,
     LOCALITY_TRUTH,
     OPERATING_POINTS,
@@ -21,8 +23,6 @@ from benchmarks.systems import (
     locality_example,
     selection_example,
 )
-from benchmarks.timing import race
-from identification import LocalSelector, RecursiveSelector, StepwiseSelector
 
 RUNS = 100
 PARTS = ("recovery", "speed", "commands")

@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from identification.scores import correlations
+from identification.data.scores import correlations
 
 if TYPE_CHECKING:
-    from identification.local import LocalSelector
-    from identification.survey import Survey
-    from identification.validation import Validation
+    from identification.narx.validation import Validation
+    from identification.selection.local import LocalSelector
+    from identification.selection.ranking import Ranking
 
 # Names come from the user's file, so a dollar sign in them must stay a dollar sign.
 _styled = mpl.rc_context({"font.size": 9, "axes.titlesize": 10, "text.parse_math": False})
@@ -62,7 +62,7 @@ def _correlogram(axes: Axes, residual: np.ndarray, signal: np.ndarray, lags: np.
 
 
 @_styled
-def draw_selection(found: Survey, target: str) -> Figure:
+def draw_selection(found: Ranking, target: str) -> Figure:
     """The error curve (of a stepwise selection), the ranking, and where each of the first chosen variables matters."""
     figure = Figure((11, 7 if found.slopes else 3.8), layout="constrained")
     parts = figure.subfigures(2 if found.slopes else 1, squeeze=False)[:, 0]
@@ -75,7 +75,7 @@ def draw_selection(found: Survey, target: str) -> Figure:
         curve[0].set(title=f"Leave-one-out error of {target}", xlabel="variables", ylabel="squared error / variance")
         curve[0].xaxis.set_major_locator(MaxNLocator(integer=True))
         curve[0].legend()
-    top = found.ranking[:_MOST_BARS][::-1]
+    top = found.order[:_MOST_BARS][::-1]
     colours = [_BLUE if column in found.chosen else _GREY for column in top]
     bars.barh(
         range(len(top)), found.scores[top], color=colours, tick_label=[found.names[column][:30] for column in top]

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kernelcore.errors import DataError, UsageError
-from tsvr.printing.notes import note
+from tsvr.printing.notes import COMPILING, note
 
 if TYPE_CHECKING:
     import numpy as np
 
     from stream.formats.tables import TextTable
 
-_SPIKE = 20  # times the usual range
-
 
 def parse_lags(text: str, option: str) -> int | list[int]:
-    """A lone number n stands for 1 to n, as it does in Python."""
+    """Read a count, a range or a list of lags. A lone number n stands for 1 to n, as it does in Python."""
     parts = [
         re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", part) for part in re.sub(r"[\s\[\]]", "", text).split(",") if part
     ]
@@ -44,21 +45,27 @@ def numbers(table: TextTable, names: list[str]) -> np.ndarray:
     return values
 
 
-def is_outside(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Whether each value lies beyond a range by more than a tenth of it."""
-    return abs(values - (low + high) / 2) > 0.6 * (high - low)
-
-
 def note_spikes(table: TextTable, names: list[str], values: np.ndarray) -> None:
-    """Name the first value of each column that lies so far out that it would rule a fit, as a logger's -9999 does."""
-    import numpy as np
+    """Name the first value of each column that lies so far out that it would rule a fit."""
+    from identification.data.columns import find_spikes
 
     for name, column in zip(names, values.T, strict=True):
-        if np.isfinite(column).any():
-            low, high = np.nanquantile(column, [0.02, 0.98])
-            far = np.flatnonzero(np.abs(column - (low + high) / 2) > _SPIKE * (high - low))
-            if len(far) and high > low:
-                note(
-                    f"{table.locate(far[0], name)}: {column[far[0]]:g} is far from the usual {low:.4g} to {high:.4g} "
-                    f"({len(far):,} such in all); write NA if it is no measurement"
-                )
+        if spikes := find_spikes(column):
+            first = spikes.rows[0]
+            note(
+                f"{table.locate(first, name)}: {column[first]:g} is far from the usual {spikes.low:.4g} to "
+                f"{spikes.high:.4g} ({len(spikes.rows):,} such in all); write NA if it is no measurement"
+            )
+
+
+@contextlib.contextmanager
+def computing() -> Iterator[None]:
+    """Say why the first run is slow, and afterwards give each distinct warning as a note."""
+    from identification.narx.functions.expansion import is_compiled
+
+    if not is_compiled():
+        note(COMPILING)
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        note(message)

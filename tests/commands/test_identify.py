@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from benchmarks.systems import plant_record, selection_example
 from identification import NARX, rmse
+from tests.support.systems import plant_record, selection_example
 from tsvr.app import main
 
 U, Y = plant_record("sine", 0, 300)

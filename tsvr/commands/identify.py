@@ -91,8 +91,8 @@ def command(
     import numpy as np
     import pandas as pd
 
+    from identification.narx.validation import validate
     from identification.plots import draw_validation
-    from identification.validation import validate
     from stream.formats.publish import check_target, publishing
     from stream.formats.tables import read_table
 
@@ -115,7 +115,8 @@ def command(
         names += _only_input(tables[0], [names[0], clocks[0].name])
 
     stretches = []
-    for number, (table, (_, breaks, _)) in enumerate(zip(tables, clocks, strict=True)):
+    for number, (table, clock) in enumerate(zip(tables, clocks, strict=True)):
+        breaks = clock.breaks
         share = float(number >= len(sources)) if tests else _HOLDOUT if holdout is None else holdout
         first, last = _held_out_rows(len(table), share, test_rows)
         records.note_spikes(table, names, values := records.numbers(table, names))
@@ -126,7 +127,7 @@ def command(
     training = np.where(held_out[:, None], np.nan, signals)
 
     frame = pd.DataFrame(training, columns=names)
-    with notes.computing():
+    with records.computing():
         model.fit(frame[names[1:]], frame[names[0]], time_step=step)
         validation = validate(model, training, signals, held_out if held_out.any() else ~held_out)
         where = f"{validation.scored:,} {'held-out' if held_out.any() else 'training'} samples"
@@ -177,7 +178,7 @@ def _held_out_rows(rows: int, share: float, span: str | None) -> tuple[int, int]
 
 
 def _gaps(signals: np.ndarray) -> str:
-    from identification.records import unbroken_lengths
+    from identification.data.records import unbroken_lengths
 
     stretches = int((unbroken_lengths(signals) == 1).sum())
     return f"; the data are in {stretches:,} unbroken stretches" if stretches > 1 else ""

@@ -58,6 +58,7 @@ def command(
     import numpy as np
 
     from identification import NARX, goodness_of_fit, rmse
+    from identification.narx.runs import run_along
     from stream.formats.publish import check_target, publishing
     from stream.formats.tables import read_table
     from stream.writers.csv import write_columns
@@ -78,8 +79,13 @@ def command(
     values = records.numbers(table, names)
     u, y = values[:, has_output:], values[:, 0] if has_output else np.full(len(table), np.nan)
 
-    with notes.computing():
-        predicted, scored = _run(model, table, u, y, clock.breaks, steps, initial)
+    with records.computing():
+        predicted, scored, from_rest = run_along(
+            model, u, y, clock.breaks, steps=steps, initial=initial, line_of=table.line
+        )
+    if from_rest:
+        where = f"row {table.line(from_rest[0])}" + f" (and {len(from_rest) - 1:,} after it)" * (len(from_rest) > 1)
+        notes.note(f"the run from {where} starts at rest, for want of {model.max_lag_} measured outputs")
     if np.isnan(predicted).all():
         raise DataError(f"{source}: no row has the inputs{' and the past outputs' * bool(steps)} that the model needs")
     _note_extrapolation(model, u, predicted)
@@ -101,8 +107,10 @@ def command(
 
 
 def _note_extrapolation(model: NARX, u: np.ndarray, predicted: np.ndarray) -> None:
+    from identification.data.columns import is_outside
+
     for what, values, columns in (("an input", u, slice(1, None)), ("the prediction", predicted[:, None], slice(1))):
-        if rows := int(records.is_outside(values, *model.model_.ranges[:, columns]).any(axis=1).sum()):
+        if rows := int(is_outside(values, *model.model_.ranges[:, columns]).any(axis=1).sum()):
             notes.note(f"in {rows:,} row(s) {what} is well outside the range that the model was fitted on")
 
 
@@ -110,41 +118,3 @@ def _as_read(table: TextTable, name: str) -> np.ndarray:
     """Times in nanoseconds have more digits than a float holds."""
     exact = table.is_numeric(name) and not (table.numbers(name) > 2**53).any()
     return table.numbers(name) if exact else table.text(name)
-
-
-def _run(
-    model: NARX,
-    table: TextTable,
-    u: np.ndarray,
-    y: np.ndarray,
-    breaks: np.ndarray,
-    steps: int | None,
-    initial: float | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The outputs, and which of them are no mere copies of measured ones. Each gap in the inputs starts a new run."""
-    import numpy as np
-
-    from identification import DivergenceError
-
-    predicted, made, depth = np.full(len(y), np.nan), np.ones(len(y), bool), model.max_lag_
-    gaps, from_rest = np.isnan(u).any(axis=1), []
-    for rows in np.split(np.arange(len(y)), np.union1d(breaks, np.flatnonzero(np.diff(gaps)) + 1)):
-        if not len(rows) or gaps[rows[0]]:
-            continue
-        try:
-            if steps:
-                predicted[rows] = model.predict(u[rows], y[rows], steps)
-            elif initial is not None:
-                held = u[np.append(np.full(depth, rows[0]), rows)]
-                predicted[rows] = model.simulate(held, np.full(depth, initial))[depth:]
-            elif len(rows) >= depth and np.isfinite(y[rows[:depth]]).all():
-                predicted[rows], made[rows[:depth]] = model.simulate(u[rows], y[rows[:depth]]), False
-            else:
-                from_rest.append(table.line(rows[0]))
-                predicted[rows] = model.simulate(u[rows])
-        except DivergenceError as error:
-            raise DivergenceError(f"in the run that starts at row {table.line(rows[0])}, {error}") from None
-    if from_rest:
-        more = f" (and {len(from_rest) - 1:,} after it)" * (len(from_rest) > 1)
-        notes.note(f"the run from row {from_rest[0]}{more} starts at rest, for want of {depth} measured outputs")
-    return predicted, made

@@ -17,8 +17,7 @@ from tsvr.printing.pictures import check_picture, save_picture
 if TYPE_CHECKING:
     import numpy as np
 
-    from identification.records import Pairs
-    from identification.survey import AnySelector, Survey
+    from identification.selection.ranking import Ranking
     from stream.formats.tables import TextTable
 
 _METHODS = ("stepwise", "local", "recursive")
@@ -80,23 +79,25 @@ def command(
 
     import numpy as np
 
+    from identification.data.clock import NO_CLOCK
+    from identification.data.records import Lags
     from identification.plots import draw_selection
-    from identification.records import Lags
-    from identification.survey import survey
+    from identification.selection.ranking import named_selector, rank_variables
+    from identification.selection.rows import split_rows
     from stream.formats.publish import check_target
     from stream.formats.tables import read_table
 
     check_target(plot, [source])
-    table, in_time = read_table(source), any(delays)
+    table = read_table(source)
+    in_time = any(delays)
     if len(table) < _LEAST_ROWS:
         raise DataError(f"{source} has {len(table)} row(s), but a selection needs {_LEAST_ROWS}")
-    target, asked = table.find(target), records.find_columns(table, variables or [])
-    clock, breaks, _ = (
-        find_clock(table, [target, *asked], time, time_format) if in_time or time else (None, np.arange(0), None)
-    )
+    target = table.find(target)
+    asked = records.find_columns(table, variables or [])
+    clock = find_clock(table, [target, *asked], time, time_format) if in_time or time else NO_CLOCK
     unwanted = {target, *records.find_columns(table, ignored or [])}
     columns, remarks = _usable(
-        table, target, [name for name in asked or table.names if name not in unwanted], clock, in_time
+        table, target, [name for name in asked or table.names if name not in unwanted], clock.name, in_time
     )
     grid = Lags(tuple(filter(None, delays)), (delays,) * (len(columns) - 1))
     if not 0 < len(grid.terms) <= _MOST_VARIABLES:
@@ -104,19 +105,25 @@ def command(
             "; ".join([f"there are {len(grid.terms)} variables, but it takes 1 to {_MOST_VARIABLES}", *remarks])
         )
     records.note_spikes(table, columns, values := records.numbers(table, columns))
-    pairs = grid.pairs(np.insert(values, breaks, np.nan, axis=0))
+    pairs = grid.pairs(np.insert(values, clock.breaks, np.nan, axis=0))
     least = _LEAST_ROWS if method == "stepwise" else max(_LEAST_ROWS, 2 * (len(grid.terms) + 1))
-    pairs, held_out, leave_out = _split(pairs, grid.depth, holdout, least, remarks)
-    selecting = int(np.count_nonzero(~held_out))
+    split = split_rows(pairs, grid.depth, holdout)
+    if split.copies:
+        remarks.append(f"left out {split.copies:,} row(s) that repeat an earlier one")
+    if split.selecting < least:
+        raise DataError("; ".join([f"only {split.selecting} complete rows to select on, not {least}", *remarks]))
+    if split.leave_out and not in_time:
+        remarks.append("the rows look like signals in time, so the last are held out; --lags also tries past values")
+    pairs = split.pairs
     names = grid.names(columns) if in_time else columns[1:]
     sources = [columns[signal] for signal, _ in grid.terms]
     places = np.array([_point(text, table, sources, pairs.x) for text in points or [""]])
 
-    with notes.computing():
-        found = survey(_selector(method, places, size, leave_out, selecting), pairs.x, pairs.y, names, held_out)
+    with records.computing():
+        found = rank_variables(named_selector(method, split, places, size), pairs.x, pairs.y, names, split.held_out)
         save_picture(draw_selection(found, target), plot)
     heading = (
-        f"{target} against {len(names)} variable(s), on {selecting:,} rows and {len(pairs) - selecting:,} held out"
+        f"{target} against {len(names)} variable(s), on {split.selecting:,} rows and {split.held_out.sum():,} held out"
     )
     lines = [heading, *remarks, "", *_report(found, points or []), f"wrote {plot}"]
     notes.report(lines)
@@ -128,8 +135,8 @@ def _usable(
     """The target and the columns that can explain it, and a remark on each of the others and on missing values."""
     import numpy as np
 
-    from identification.columns import redundant_columns
-    from identification.records import complete
+    from identification.data.columns import redundant_columns
+    from identification.data.records import complete
 
     reasons = {}
     for name in names:
@@ -155,28 +162,11 @@ def _usable(
     return [name for name in columns if name not in reasons], remarks
 
 
-def _split(pairs: Pairs, depth: int, holdout: float, least: int, remarks: list[str]) -> tuple[Pairs, np.ndarray, int]:
-    """The rows to use, those of them to hold out, and how many neighbours in time to leave out. Adds to `remarks`."""
-    import numpy as np
-
-    from identification.columns import copied_rows, memory
-
-    if not depth and (copies := copied_rows(pairs.x, pairs.y)).any():
-        pairs = pairs[~copies]
-        remarks.append(f"left out {copies.sum():,} row(s) that repeat an earlier one")
-    if (selecting := len(pairs) - round(holdout * len(pairs))) < least:
-        raise DataError("; ".join([f"only {selecting} complete rows to select on, not {least}", *remarks]))
-    if depth:
-        leave_out = min(max(2 * depth, 10), selecting // 8)
-    elif leave_out := memory(pairs.x[:selecting], pairs.y[:selecting]):
-        remarks.append("the rows look like signals in time, so the last are held out; --lags also tries past values")
-    order = np.arange(len(pairs)) if leave_out else np.random.default_rng(0).permutation(len(pairs))
-    return pairs, order >= selecting, leave_out
-
-
 def _point(text: str, table: TextTable, sources: list[str], samples: np.ndarray) -> np.ndarray:
-    """A value given for a column holds for all its lags."""
+    """Read an operating point. A value given for a column holds for all its lags."""
     import numpy as np
+
+    from identification.data.columns import is_outside
 
     point = samples.mean(axis=0)
     for setting in filter(None, text.split(",")):
@@ -189,24 +179,16 @@ def _point(text: str, table: TextTable, sources: list[str], samples: np.ndarray)
             raise UsageError(f"--at takes NAME=VALUE for the variables under study, not {setting!r}")
         own = np.array(sources) == table.find(name)
         low, high = samples[:, own].min(), samples[:, own].max()
-        if records.is_outside(np.array(number), low, high):
+        if is_outside(np.array(number), low, high):
             raise DataError(f"--at {setting} lies outside the data, which run from {low:.4g} to {high:.4g}")
         point[own] = number
     return point
 
 
-def _selector(method: str, points: np.ndarray, size: int | None, leave_out: int, rows: int) -> AnySelector:
-    from identification import LocalSelector, RecursiveSelector, StepwiseSelector
-
-    if method == "recursive":
-        return RecursiveSelector(points, warm_up=rows)  # the first rows of a sorted table would misjudge its scale
-    return LocalSelector(points) if method == "local" else StepwiseSelector(size, leave_out=leave_out)
-
-
-def _report(found: Survey, points: list[str]) -> list[str]:
+def _report(found: Ranking, points: list[str]) -> list[str]:
     import numpy as np
 
-    listed = found.ranking[: max(_MOST_LISTED, len(found.chosen))]
+    listed = found.order[: max(_MOST_LISTED, len(found.chosen))]
     width = max(len("variable"), *(len(found.names[column]) for column in listed))
     measure = "importance" if hasattr(found.selector, "importances_") else "strength"
     lines = [f"rank  {'variable':{width}}  {measure:>10}"]

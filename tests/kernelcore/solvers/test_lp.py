@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.narx_peers import dense_programme
 from kernelcore import DataError, Kernel, LinearProgramme, UsageError, Wavelet
+from tests.support.narx_peers import dense_programme
 
 
 def problem(seed, samples=60, kernel=None):

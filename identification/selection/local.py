@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, validate_data
 
-from identification.columns import spans, spread
-from identification.local_fit import LocalFit, design, neighbourhood_size, select_locally
-from identification.selector import Selector
+from identification.data.columns import spans, spread
+from identification.selection.local_fit import LocalFit, design, neighbourhood_size, select_locally
+from identification.selection.selector import Selector
 from kernelcore.errors import UsageError
 from kernelcore.kernels.basic import Kernel
 from kernelcore.parameters import check_parameters
@@ -20,7 +20,7 @@ _BLOCK_ROWS = 8192
 
 
 class _LocalSelector(Selector):
-    """`support_` marks the variables that matter at any of the operating points."""
+    """What the two local selectors share. `support_` marks the variables that matter at any of the operating points."""
 
     points: ArrayLike | None
     bandwidth: float | None
@@ -29,7 +29,8 @@ class _LocalSelector(Selector):
     def _place(self, table: np.ndarray, target: np.ndarray) -> None:
         """Fix the scaling and the operating points."""
         spans(target)  # refuses values that cannot be squared
-        self.scale_, self._level = spread(table), float(np.median(target))
+        self.scale_ = spread(table)
+        self._level = float(np.median(target))
         points: Any = table.mean(axis=0) if self.points is None else self.points
         if hasattr(points, "keys") and hasattr(self, "feature_names_in_"):  # a frame, a series or a mapping
             if missing := [name for name in self.feature_names_in_ if name not in points]:
@@ -43,7 +44,9 @@ class _LocalSelector(Selector):
 
     def _publish(self, fits: Sequence[LocalFit], bandwidths: Sequence[float]) -> Self:
         values, gradients, strengths = map(np.array, zip(*fits, strict=True))
-        self.values_, self.gradients_, self.strengths_ = values + self._level, gradients / self.scale_, strengths
+        self.values_ = values + self._level
+        self.gradients_ = gradients / self.scale_
+        self.strengths_ = strengths
         self.bandwidths_ = np.array(bandwidths)
         self.local_support_ = gradients != 0
         self.support_ = self.local_support_.any(axis=0)
@@ -70,6 +73,12 @@ class LocalSelector(_LocalSelector):
     points_, values_, gradients_ : the points, and the local model there, refitted on the selected variables.
     strengths_ : every slope before selection, in standard errors.
     bandwidths_ : the bandwidth used at each point.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (500, 3))
+    >>> LocalSelector([0.5, 0, 0]).fit(X, X[:, 0] ** 2 + X[:, 2]).get_support().tolist()
+    [True, False, True]
     """
 
     def __init__(
@@ -84,7 +93,8 @@ class LocalSelector(_LocalSelector):
         table, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
         self._place(table, target)
         size = neighbourhood_size(*table.shape)
-        fits, radii = [], []
+        fits = []
+        radii = []
         for point in self.points_:
             offsets = (table - point) / self.scale_
             distances = np.linalg.norm(offsets, axis=1)
@@ -112,6 +122,12 @@ class RecursiveSelector(_LocalSelector):
         A factor on the lasso's penalty; more selects fewer.
     warm_up
         How many samples fix the scaling. They are the only ones ever stored.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (500, 3))
+    >>> RecursiveSelector([0.5, 0, 0]).partial_fit(X, X[:, 0] ** 2 + X[:, 2]).get_support().tolist()
+    [True, False, True]
     """
 
     def __init__(
@@ -170,7 +186,8 @@ class RecursiveSelector(_LocalSelector):
     def _answer(self) -> Self:
         # Gaussian weights give a slope the precision of twice their effective number, and they reach farther.
         wanted = neighbourhood_size(self.n_samples_seen_, self.n_features_in_, share=0.4)
-        fits, bandwidths = [], []
+        fits = []
+        bandwidths = []
         for sums, squared_weights in zip(self._sums, self._squared_weights, strict=True):
             effective = sums[:, 0, 0] ** 2 / squared_weights
             rung = min(np.flatnonzero(effective < wanted).max(initial=-1) + 1, len(self._ladder) - 1)

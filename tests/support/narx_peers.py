@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linprog
 from sklearn.svm import SVR
 
-from benchmarks.records import Record
+from tests.support.records import Record
 
 FOLDS = 4
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support.real_data import DATA
+from tests.support.systems import PLANTS, plant_record
 
 Signals = tuple[np.ndarray, np.ndarray]  # u, y
 
@@ -55,3 +56,14 @@ def silverbox(rows: int = 1000) -> Record:
 
 
 RECORDS = {"furnace": furnace, "arm": arm, "dryer": dryer, "tanks": tanks, "Silverbox": silverbox}
+
+
+def simulated(name: str, seed: int) -> Record:
+    u, y = plant_record(name, seed, 1500)
+    return Record((u[:500], y[:500]), (u[450:], y[450:]), 50, PLANTS[name].y_lags, PLANTS[name].u_lags)
+
+
+def fitted_run(model, record: Record) -> tuple[np.ndarray, int]:
+    """Fit a NARX model, and give its free run on the test rows and its number of support vectors."""
+    u, y = record.test
+    return model.fit(*record.train).simulate(u, y[: record.lead]), model.n_support_

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from identification.limits import Limits
-from identification.records import Pairs
-from identification.scores import root_mean_square
+from identification.data.records import Pairs
+from identification.data.scores import root_mean_square
+from identification.narx.functions.limits import Limits
 from kernelcore.jit.decorators import compiled, is_cached
 from kernelcore.jit.lanes import WIDTH
 from kernelcore.kernels.composite import AnyKernel, evaluate, gram, tables_of

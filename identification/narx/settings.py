@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
-from identification.records import Lags
+from identification.data.records import Lags
 from kernelcore.errors import UsageError
 from kernelcore.kernels.composite import FAMILIES, KERNEL_TYPES, AnyKernel, Columns, Product, Sum
 

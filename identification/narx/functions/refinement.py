@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from identification.expansion import Expansion, fed_back
-from identification.records import Pairs
+from identification.data.records import Pairs
+from identification.narx.functions.expansion import Expansion, fed_back
 from kernelcore.jit.decorators import lean
 
 _MOST_STEPS = 12

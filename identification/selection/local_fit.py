@@ -7,12 +7,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-
-from kernelcore.jit.decorators import compiled
+from sklearn.linear_model import lars_path_gram
 
 _DEPENDENT = 1e-9
 _ROUNDING = 1e-12
-_MOST_SWEEPS = 100_000
 
 
 class LocalFit(NamedTuple):
@@ -24,6 +22,7 @@ class LocalFit(NamedTuple):
 
 
 def design(offsets: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The rows z, from the offsets x - x0 and the target."""
     return np.column_stack([np.ones(len(y)), offsets, y])
 
 
@@ -33,24 +32,26 @@ def neighbourhood_size(samples: int, variables: int, share: float = 1.0) -> int:
 
 
 def select_locally(sums: np.ndarray, penalty: float) -> LocalFit:
-    """Nothing is selected until there are more samples than coefficients."""
-    count, variables = sums[0, 0], len(sums) - 2
-    gradient, strength = np.zeros(variables), np.zeros(variables)
+    """Fit, select and refit. Nothing is selected until there are more samples than coefficients."""
+    count = sums[0, 0]
+    variables = len(sums) - 2
+    gradient, strength = np.zeros((2, variables))
     if count <= variables + 1:
         return LocalFit(sums[0, -1] / count if count else np.nan, gradient, strength)
     terms = _independent(sums[:-1, :-1])
-    gram, moments = sums[np.ix_(terms, terms)], sums[terms, -1]
+    gram = sums[np.ix_(terms, terms)]
+    moments = sums[terms, -1]
     coefficients = np.linalg.solve(gram, moments)
     residual = max(sums[-1, -1] - coefficients @ moments, _ROUNDING * sums[-1, -1], np.finfo(float).tiny)
     variance = residual / (count - len(terms))
     strength[terms[1:] - 1] = (np.abs(coefficients) / np.sqrt(variance) / np.sqrt(np.diag(np.linalg.inv(gram))))[1:]
 
-    slopes = coefficients[1:].copy()
-    with np.errstate(divide="ignore", over="ignore"):
-        thresholds = penalty * variance * count ** (2 / 3) / (2 * np.abs(slopes))
-    _lasso(gram[1:, 1:].copy(), moments[1:] - coefficients[0] * gram[0, 1:], thresholds, slopes)
+    # In these units every slope has the same penalty, and the target's own unit drops out.
+    units = np.abs(coefficients[1:]) / np.sqrt(variance)
+    slope_moments = (moments[1:] - coefficients[0] * gram[0, 1:]) / np.sqrt(variance)
+    kept = _lasso_support(gram[1:, 1:] * np.outer(units, units), slope_moments * units, penalty * count ** (2 / 3) / 2)
 
-    terms = terms[np.append(True, slopes != 0)]
+    terms = terms[np.append(True, kept)]
     refitted = np.linalg.solve(sums[np.ix_(terms, terms)], sums[terms, -1])
     gradient[terms[1:] - 1] = refitted[1:]
     return LocalFit(refitted[0], gradient, strength)
@@ -58,7 +59,8 @@ def select_locally(sums: np.ndarray, penalty: float) -> LocalFit:
 
 def _independent(gram: np.ndarray) -> np.ndarray:
     """The columns that are no combination of earlier ones, which rules out constants and duplicates."""
-    rest, kept = gram.copy(), []
+    rest = gram.copy()
+    kept = []
     for column in range(len(gram)):
         if rest[column, column] > _DEPENDENT * gram[column, column]:
             kept.append(column)
@@ -66,18 +68,9 @@ def _independent(gram: np.ndarray) -> np.ndarray:
     return np.array(kept)
 
 
-@compiled
-def _lasso(gram: np.ndarray, moments: np.ndarray, thresholds: np.ndarray, slopes: np.ndarray) -> None:
-    """Minimise b'Gb / 2 - moments'b + thresholds'|b| by coordinate descent, from and into `slopes`."""
-    for _ in range(_MOST_SWEEPS):
-        moved = size = 0.0
-        for j in range(len(slopes)):
-            pull = moments[j] + gram[j, j] * slopes[j]
-            for other in range(len(slopes)):
-                pull -= gram[j, other] * slopes[other]
-            slope = np.sign(pull) * max(abs(pull) - thresholds[j], 0.0) / gram[j, j]
-            moved += gram[j, j] * (slope - slopes[j]) ** 2
-            size += gram[j, j] * slope**2
-            slopes[j] = slope
-        if moved <= 1e-20 * size:
-            return
+def _lasso_support(gram: np.ndarray, moments: np.ndarray, penalty: float) -> np.ndarray:
+    """Which entries of b are not zero at the minimum of b'Gb / 2 - moments'b + penalty sum |b|."""
+    if not penalty or not len(moments):
+        return moments != 0
+    *_, slopes = lars_path_gram(moments, gram, n_samples=1, alpha_min=penalty, method="lasso", return_path=False)
+    return slopes != 0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from identification.records import is_several
+from identification.data.records import is_several
 from kernelcore.errors import DataError
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
-from identification.columns import standardise
-from identification.records import Lags, Pairs, complete, join
+from identification.data.columns import standardise
+from identification.data.records import Lags, Pairs, complete, join
 from kernelcore.errors import DataError, UsageError
 
 _MOST_PAIRS = 2000
@@ -36,13 +36,19 @@ def determine_order(u: Any, y: Any, max_order: int = 8, *, threshold: float = 3.
     1% of false neighbours, or with within 1% of the fewest if noise keeps them above that. A neighbour is false if
     its quotient is above `threshold`. Samples no more than `leave_out` rows apart are never compared. Of a long
     record, 2,000 samples are used.
+
+    Examples
+    --------
+    >>> u = np.random.default_rng(0).uniform(-1, 1, 500)
+    >>> determine_order(u, np.roll(u, 1) + np.roll(u, 2) ** 2, max_order=4).lipschitz
+    2
     """
     if max_order < 1 or leave_out < 0 or not threshold > 0:
         raise UsageError("max_order and threshold must be positive, and leave_out not negative")
     signals = join(u, y)
     if (known := complete(signals)).any():
         signals[known] = standardise(signals[known])
-    indices, fractions = np.empty(max_order), np.empty(max_order)
+    indices, fractions = np.empty((2, max_order))
     for order in range(max_order, 0, -1):
         lags = tuple(range(1, order + 1))
         pairs = Lags(lags, (lags,) * (signals.shape[1] - 1)).pairs(signals, max_order).thinned(_MOST_PAIRS)

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from identification.expansion import Expansion
-from identification.limits import Limits
-from identification.records import Pairs
-from identification.refinement import refine
-from identification.settings import Settings
+from identification.data.records import Pairs
+from identification.narx.functions.expansion import Expansion
+from identification.narx.functions.limits import Limits
+from identification.narx.functions.refinement import refine
+from identification.narx.settings import Settings
 from kernelcore.errors import UsageError
 from kernelcore.kernels.basic import Kernel
 from kernelcore.kernels.composite import AnyKernel, Columns, Sum, named_kernel

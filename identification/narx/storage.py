@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from identification.expansion import Expansion
-from identification.limits import Limits
-from identification.records import Lags
-from identification.search import Member
-from identification.settings import Settings, kernel_from
+from identification.data.records import Lags
+from identification.narx.functions.expansion import Expansion
+from identification.narx.functions.limits import Limits
+from identification.narx.search.choice import Member
+from identification.narx.settings import Settings, kernel_from
 from kernelcore.errors import DataError
 from kernelcore.kernels.composite import tables_of
 

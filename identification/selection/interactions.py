@@ -6,7 +6,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 _ROWS_PER_CELL = 16
-_LEAST_BINS, _MOST_BINS = 2, 8
+_LEAST_BINS = 2
+_MOST_BINS = 8
 
 
 def promising_pairs(table: np.ndarray, effects: list[np.ndarray], count: int) -> list[tuple[int, int]]:
@@ -21,7 +22,8 @@ def promising_pairs(table: np.ndarray, effects: list[np.ndarray], count: int) ->
     bins = int(np.clip(np.sqrt(rows / _ROWS_PER_CELL), _LEAST_BINS, _MOST_BINS))
     places = ((rankdata(table, axis=0) - 0.5) * bins / rows).astype(int)
     members = np.eye(bins, dtype=np.float32)[places].reshape(rows, -1)
-    sizes, scores = members.T @ members, np.full((columns, columns), -np.inf)
+    sizes = members.T @ members
+    scores = np.full((columns, columns), -np.inf)
     for effect in effects:
         scaled = ((effect - effect.mean()) / (effect.std() or 1.0)).astype(np.float32)
         sums = (members.T * scaled) @ members

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from identification.limits import DivergenceError
-from identification.narx import NARX
-from identification.scores import goodness_of_fit, rmse
+from identification.data.scores import goodness_of_fit, rmse
+from identification.narx.estimator import NARX
+from identification.narx.functions.limits import DivergenceError
 from kernelcore.errors import DataError
 
 

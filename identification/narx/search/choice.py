@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from identification.candidates import ARX, Candidate, Fitter, candidates, support_budget
-from identification.expansion import Expansion
-from identification.limits import DivergenceError, Limits
-from identification.records import Lags, Pairs, complete
-from identification.scores import root_mean_square
-from identification.settings import Settings
+from identification.data.records import Lags, Pairs, complete
+from identification.data.scores import root_mean_square
+from identification.narx.functions.expansion import Expansion
+from identification.narx.functions.limits import DivergenceError, Limits
+from identification.narx.search.candidates import ARX, Candidate, Fitter, candidates, support_budget
+from identification.narx.settings import Settings
 from kernelcore.errors import DataError, UsageError
 from kernelcore.solvers.fitting import MOST_SAMPLES, check_svr_size
 
@@ -26,7 +26,7 @@ _LEAST_HEDGE, _NO_GAIN = 0.05, 0.94
 _STRESS, _STRAY = 1.25, 0.75
 
 
-class Trial(NamedTuple):
+class FoldErrors(NamedTuple):
     """A candidate's free-run residuals, each from a fit that did not see its fold, their RMS, and its mean size."""
 
     residuals: np.ndarray
@@ -76,7 +76,9 @@ def search(signals: np.ndarray, lags: Lags, settings: Settings, limits: Limits) 
     return Outcome(members, len(pairs), chooser.error(shares))
 
 
-def cross_validate(field: list[Candidate], pairs: Pairs, settings: Settings, limits: Limits) -> dict[Candidate, Trial]:
+def cross_validate(
+    field: list[Candidate], pairs: Pairs, settings: Settings, limits: Limits
+) -> dict[Candidate, FoldErrors]:
     """The candidates that never diverged. One is given up as soon as it is too poor to be chosen."""
     folds = np.array_split(np.arange(len(pairs)), settings.folds)
     splits = [(Fitter(pairs[np.delete(np.arange(len(pairs)), fold)], settings, limits), pairs[fold]) for fold in folds]
@@ -89,7 +91,7 @@ def cross_validate(field: list[Candidate], pairs: Pairs, settings: Settings, lim
             if not (error := root_mean_square(residuals)) < _GIVE_UP * least:
                 break
         else:
-            trials[candidate], least = Trial(residuals, error, size), min(least, error)
+            trials[candidate], least = FoldErrors(residuals, error, size), min(least, error)
     return trials
 
 
@@ -113,7 +115,7 @@ def _steadiness_test(
 
 
 class _Chooser:
-    def __init__(self, trials: dict[Candidate, Trial], most: int, budget: float, negligible: float) -> None:
+    def __init__(self, trials: dict[Candidate, FoldErrors], most: int, budget: float, negligible: float) -> None:
         self._trials, self._most, self._budget, self._negligible = trials, most, budget, negligible
 
     def error(self, shares: dict[Candidate, float]) -> float:

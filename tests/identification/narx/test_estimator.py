@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from benchmarks import narx_peers, records
-from benchmarks.narx_accuracy import fitted_run, simulated
-from benchmarks.systems import plant_record
 from identification import NARX, DivergenceError, DivergenceWarning, rmse
 from kernelcore import LPSVR, BSpline, Columns, DataError, Kernel, Morlet, Product, Sum, UsageError, Wavelet
+from tests.support import narx_peers, records
+from tests.support.records import fitted_run, simulated
+from tests.support.systems import plant_record
 
 HERE = Path(__file__).parent
 QUICK = {"kernel": Kernel("gaussian", 1.5), "n_support": 16, "penalty": 1e-3, "refine": False}
@@ -90,7 +90,7 @@ def test_a_run_starts_with_what_it_is_given_and_sees_no_later_output(model):
 
 
 def test_looking_further_ahead_than_a_long_record_is_one_free_run(model, monkeypatch):
-    monkeypatch.delattr("identification.expansion.Expansion.look_ahead")
+    monkeypatch.delattr("identification.narx.functions.expansion.Expansion.look_ahead")
     np.testing.assert_array_equal(model.predict(U, Y, 400), model.free_run(U, Y))
 
 
@@ -323,7 +323,7 @@ def test_bad_data_are_named(model, attempt, complaint):
 @pytest.mark.parametrize(("name", "published"), [("furnace", 0.5148), ("arm", 0.467)])
 def test_fixed_settings_meet_the_published_figures(real_file, name, published):
     real_file("identification/dryer.csv")
-    record, settings = records.RECORDS[name](), (HERE.parents[1] / "config" / f"narx-{name}.toml").read_text("utf-8")
+    record, settings = records.RECORDS[name](), (HERE.parents[2] / "config" / f"narx-{name}.toml").read_text("utf-8")
     assert record.score(fitted_run(NARX(**tomllib.loads(settings)), record)[0]) < published
 
 

@@ -11,7 +11,10 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from benchmarks.systems import (
+from identification import LocalSelector, RecursiveSelector, StepwiseSelector
+from identification.selection.local_fit import design, select_locally
+from kernelcore import DataError, UsageError
+from tests.support.systems import (
     LOCALITY_POINTS,
     LOCALITY_TRUTH,
     OPERATING_POINTS,
@@ -19,9 +22,6 @@ from benchmarks.systems import (
     locality_example,
     selection_example,
 )
-from identification import LocalSelector, RecursiveSelector, StepwiseSelector
-from identification.local_fit import design, select_locally
-from kernelcore import DataError, UsageError
 
 LOCAL = [LocalSelector, RecursiveSelector]
 

@@ -1,11 +1,15 @@
 """What every method here first asks of a table: its scale, and which columns and rows carry nothing of their own."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kernelcore.errors import DataError
 
 _SAME = 1e-10
-_SLOW, _FORGOTTEN = 0.5, 0.1  # autocorrelations
+_SLOW = 0.5  # the autocorrelation from row to row above which a signal is slow
+_FORGOTTEN = 0.1  # the autocorrelation below which a signal has forgotten its value
+_SPIKE = 20  # times the usual range
 _LEAST_ROWS = 20
 
 
@@ -23,7 +27,30 @@ def spread(table: np.ndarray) -> np.ndarray:
 
 
 def standardise(table: np.ndarray) -> np.ndarray:
+    """Give each column a mean of 0 and a standard deviation of 1. A constant one becomes 0."""
     return np.where(spans(table) > 0, (table - table.mean(axis=0)) / spread(table), 0.0)
+
+
+def is_outside(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Whether each value lies beyond a range by more than a tenth of it."""
+    return abs(values - (low + high) / 2) > 0.6 * (high - low)
+
+
+class Spikes(NamedTuple):
+    """The rows of a column that lie far outside its usual range, `low` to `high`."""
+
+    rows: np.ndarray
+    low: float
+    high: float
+
+
+def find_spikes(column: np.ndarray) -> Spikes | None:
+    """The values so far out that they would rule a fit, as a logger's -9999 does, if there are any."""
+    if not np.isfinite(column).any():
+        return None
+    low, high = np.nanquantile(column, [0.02, 0.98])
+    rows = np.flatnonzero(np.abs(column - (low + high) / 2) > _SPIKE * (high - low))
+    return Spikes(rows, low, high) if len(rows) and high > low else None
 
 
 def redundant_columns(table: np.ndarray) -> dict[int, int | None]:
@@ -41,7 +68,8 @@ def redundant_columns(table: np.ndarray) -> dict[int, int | None]:
 
 def copied_rows(table: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The rows that repeat an earlier one, and would predict it. Where the target has few levels, repeats are data."""
-    copies, levels = np.zeros(len(target), bool), len(np.unique(target))
+    copies = np.zeros(len(target), bool)
+    levels = len(np.unique(target))
     if _LEAST_ROWS <= levels < len(target):
         firsts = np.unique(np.column_stack([target, table]), axis=0, return_index=True)[1]
         if 2 * levels > len(firsts):

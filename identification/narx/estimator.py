@@ -11,14 +11,14 @@ import numpy as np
 from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
-from identification import storage
-from identification.columns import spans, spread
-from identification.expansion import Expansion
-from identification.limits import DivergenceError, DivergenceWarning, Limits
-from identification.records import Pairs, as_table, complete, is_several, join
-from identification.search import search
-from identification.settings import Settings, explain
-from identification.storage import Model
+from identification.data.columns import spans, spread
+from identification.data.records import Pairs, as_table, complete, is_several, join
+from identification.narx import storage
+from identification.narx.functions.expansion import Expansion
+from identification.narx.functions.limits import DivergenceError, DivergenceWarning, Limits
+from identification.narx.search.choice import search
+from identification.narx.settings import Settings, explain
+from identification.narx.storage import Model
 from kernelcore.errors import DataError, UsageError
 
 _SETTLING_STEPS = 1000
@@ -73,7 +73,7 @@ class NARX:
         limits = Limits.of((known - centres) / scales, saturation=settings.saturation)
         with threadpool_limits(1, "blas"):  # the matrices are small, and threads only get in each other's way
             if settings.y_lags is None or (inputs and settings.u_lags is None):
-                from identification.lag_search import find_lags  # which alone needs scikit-learn
+                from identification.narx.search.lags import find_lags  # which alone needs scikit-learn
 
                 lags = find_lags(signals, settings, limits)
             else:

@@ -3,15 +3,15 @@
 import heapq
 import itertools
 from collections.abc import Iterable
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
-from identification.columns import memory, redundant_columns, standardise
-from identification.interactions import promising_pairs
-from identification.selector import Selector
+from identification.data.columns import memory, redundant_columns, standardise
+from identification.selection.interactions import promising_pairs
+from identification.selection.selector import Selector
 from kernelcore.errors import DataError
 from kernelcore.neighbours import NeighbourMeans
 from kernelcore.parameters import check_parameters
@@ -56,6 +56,12 @@ class StepwiseSelector(Selector):
     leave_out_ : the value used.
     n_neighbors_ : the number of neighbours that suited the chosen set.
     importances_ : by how much that relative error rises without a chosen variable, or falls with another one added.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (500, 3))
+    >>> StepwiseSelector().fit(X, X[:, 0] * X[:, 2]).get_support().tolist()
+    [True, False, True]
     """
 
     def __init__(
@@ -91,21 +97,24 @@ class StepwiseSelector(Selector):
         self.n_neighbors_ = judge.best_count(chosen)
         self.importances_ = np.zeros(table.shape[1])
         for column in usable:
-            without, with_it = _joined(set(chosen) - {column}), _joined(chosen, [column])
+            without = _joined(set(chosen) - {column})
+            with_it = _joined(chosen, [column])
             self.importances_[column] = judge.error(without) - judge.error(with_it)
         return self
 
     def _search(self, judge: "_Judge", usable: list[int]) -> list[Subset]:
         best: list[Subset] = [()]
         for size in range(1, min(self.n_features_to_select or self.max_features, len(usable)) + 1):
-            trials = _extended(best[-1], usable)
+            enlarged = _extended(best[-1], usable)
             if self.pairs and size >= 2:
-                trials += judge.paired(best[-2], usable)
-            subset, before = judge.best(trials), None
+                enlarged += judge.paired(best[-2], usable)
+            subset = judge.best(enlarged)
+            before = None
             while subset != before:
                 smaller = itertools.combinations(subset, size - 1)
-                exchanged = [trial for kept in smaller for trial in _extended(kept, usable)]
-                subset, before = min(subset, judge.best(exchanged), key=judge.error), subset
+                exchanged = [other for kept in smaller for other in _extended(kept, usable)]
+                before = subset
+                subset = min(subset, judge.best(exchanged), key=judge.error)
             best.append(subset)
             least = int(np.argmin([judge.error(subset) for subset in best]))
             if self.n_features_to_select is None and size - least >= _PATIENCE:
@@ -143,7 +152,8 @@ class _Judge:
 
     def paired(self, subset: Subset, usable: list[int]) -> list[Subset]:
         """The subset with each promising pair: one that acts on its residuals, alone or with one of its variables."""
-        others, table = [column for column in usable if column not in subset], self._final.queries
+        others = [column for column in usable if column not in subset]
+        table = self._final.queries
         residuals = self._final.residuals(subset)
         effects = [residuals, *(residuals * table[:, column] for column in subset)]
         return [
@@ -158,22 +168,33 @@ class _Judge:
         return self._final.leaders(field, 1)[0]
 
 
+class _Progress(NamedTuple):
+    """How far a subset has come through the queries."""
+
+    least: float  # of the sums
+    passed: int
+    sums: np.ndarray  # of squared errors, for each number of neighbours
+
+
 class _Heat:
     """Leave-one-out errors within a sample of the rows, measured at no more than `_MOST_QUERIES` of them."""
 
     def __init__(self, table: np.ndarray, target: np.ndarray, sample: np.ndarray, leave_out: int) -> None:
-        rows, queries = np.sort(sample), sample[:_MOST_QUERIES]
+        rows = np.sort(sample)
+        queries = sample[:_MOST_QUERIES]
         self._means = NeighbourMeans(table[rows], target[rows])
-        self.queries, self._wanted = table[queries].astype(np.float32), target[queries, None]
+        self.queries = table[queries].astype(np.float32)
+        self._wanted = target[queries, None]
         self._left_out = np.searchsorted(rows, queries[:, None] + [-leave_out, leave_out + 1])
         self.counts = neighbour_counts(len(rows) - np.ptp(self._left_out, axis=1).max())
-        # Each subset's least sum of squares so far, the queries it has passed, and the sum for each count.
         baseline = float(np.sum(self._wanted**2))
-        self._progress: dict[Subset, tuple[float, int, np.ndarray]] = {(): (baseline, len(queries), np.zeros(1))}
+        self._progress: dict[Subset, _Progress] = {(): _Progress(baseline, len(queries), np.zeros(1))}
 
     def leaders(self, subsets: list[Subset], count: int) -> list[Subset]:
         """The best subsets. Only the one in the lead advances, so a poor one is dropped after a few queries."""
-        field = [(self._progress.setdefault(subset, (0.0, 0, np.zeros(1)))[0], subset) for subset in subsets]
+        field = [
+            (self._progress.setdefault(subset, _Progress(0.0, 0, np.zeros(1))).least, subset) for subset in subsets
+        ]
         heapq.heapify(field)
         finished: list[Subset] = []
         while len(finished) < count:
@@ -185,14 +206,14 @@ class _Heat:
             lap = slice(passed, passed + max(_FIRST_LAP, passed))
             misfit = self._means(self.queries[lap], subset, self.counts, self._left_out[lap]) - self._wanted[lap]
             sums = sums + np.einsum("ij,ij->j", misfit, misfit)
-            self._progress[subset] = min(sums.tolist()), lap.stop, sums
-            heapq.heappush(field, (self._progress[subset][0], subset))
+            self._progress[subset] = _Progress(min(sums.tolist()), lap.stop, sums)
+            heapq.heappush(field, (self._progress[subset].least, subset))
         return finished
 
     def error(self, subset: Subset) -> float:
         self.leaders([subset], 1)
-        baseline = self._progress[()][0]
-        return self._progress[subset][0] / baseline if baseline else 1.0
+        baseline = self._progress[()].least
+        return self._progress[subset].least / baseline if baseline else 1.0
 
     def residuals(self, subset: Subset) -> np.ndarray:
         counts = np.array([self.best_count(subset)])
@@ -200,4 +221,4 @@ class _Heat:
 
     def best_count(self, subset: Subset) -> int:
         self.leaders([subset], 1)
-        return int(self.counts[self._progress[subset][2].argmin()])
+        return int(self.counts[self._progress[subset].sums.argmin()])

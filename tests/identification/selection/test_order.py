@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from identification import determine_order, goodness_of_fit, rmse
-from identification.scores import correlations
+from identification.data.scores import correlations
 from kernelcore import DataError
 
 

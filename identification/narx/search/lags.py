@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from identification.candidates import quick_candidates
-from identification.limits import Limits
-from identification.order import determine_order
-from identification.records import Lags, Pairs, unbroken_lengths
-from identification.search import cross_validate
-from identification.settings import Settings
-from identification.stepwise import StepwiseSelector
+from identification.data.records import Lags, Pairs, unbroken_lengths
+from identification.narx.functions.limits import Limits
+from identification.narx.search.candidates import quick_candidates
+from identification.narx.search.choice import cross_validate
+from identification.narx.settings import Settings
+from identification.selection.order import determine_order
+from identification.selection.stepwise import StepwiseSelector
 from kernelcore.errors import DataError
 from kernelcore.solvers.fitting import fit_trend
 

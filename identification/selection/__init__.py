@@ -1,0 +1,1 @@
+"""Which variables and lags a target depends on."""
