@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from kernelcore.errors import UsageError
+from thinning.method_table import METHODS, Method
 
-Method = Literal["lssvr", "svr", "superob", "box", "poisson", "random", "barnes"]
 Positive = Annotated[float, Field(gt=0)]
 Kilometres = Annotated[float, Field(ge=0.001, le=20_000)]
 BUDGETS = ("keep", "resolution", "tolerance")
@@ -52,14 +52,15 @@ class SvrSettings(Table):
 class Settings(Table):
     """How to thin. None means: take it from the product, or else from the data."""
 
-    method: Method = "lssvr"
+    method: str = "lssvr"
     keep: float | None = Field(default=None, gt=0, le=1)
     resolution: Kilometres | None = None
     tolerance: Positive | None = None
     min_spacing: float | None = Field(default=None, ge=0, le=20_000)
     max_gap: Kilometres | None = None
     values: Literal["fitted", "raw"] | None = None
-    background: bool = False
+    background: bool | None = None
+    error_share: float = Field(default=1.0, ge=0, le=1)
     spikes: bool | None = None
     grid_step: Kilometres | None = None
     max_minutes_apart: Positive = 30.0
@@ -69,20 +70,32 @@ class Settings(Table):
     random_seed: int = Field(default=0, ge=0)
     svr: SvrSettings = SvrSettings()
 
+    @property
+    def traits(self) -> Method:
+        """What the chosen method can do."""
+        return METHODS[self.method]
+
+    @field_validator("method")
+    @classmethod
+    def _is_in_the_table(cls, method: str) -> str:
+        if method not in METHODS:
+            raise ValueError(f"should be one of {', '.join(METHODS)}")
+        return method
+
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         budgets = [name for name in BUDGETS if getattr(self, name) is not None]
-        if self.method == "svr" and self.svr.epsilon is not None:
+        if self.traits.has_tube and self.svr.epsilon is not None:
             budgets.append("svr.epsilon")
         if len(budgets) > 1:
             raise ValueError(f"{' and '.join(budgets)} each set the budget; give only one")
-        if self.tolerance is not None and self.method != "lssvr":
+        if self.tolerance is not None and not self.traits.holds_limits:
             raise ValueError(f"method {self.method} cannot hold a tolerance; use lssvr, or give keep or resolution")
         if self.tolerance is not None and (self.min_spacing or self.spikes):
             raise ValueError("a tolerance may need every observation, so it excludes min_spacing and the spike screen")
-        if self.method != "lssvr" and (self.min_spacing or self.max_gap):
+        if not self.traits.holds_limits and (self.min_spacing or self.max_gap):
             raise ValueError(f"method {self.method} cannot hold min_spacing or max_gap; use lssvr")
-        if self.values == "raw" and self.method in ("superob", "barnes"):
+        if self.values == "raw" and self.traits.averages:
             raise ValueError(f"method {self.method} gives means, which have no raw value; use box or lssvr")
         if self.min_spacing and self.max_gap and self.min_spacing > self.max_gap:
             raise ValueError("min_spacing cannot exceed max_gap")

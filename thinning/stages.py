@@ -1,68 +1,56 @@
 """The public path: plan, fit, and both in one."""
 
-import importlib
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from thinning.intake import standardise
-from thinning.points.points import INDEX, gather
-from thinning.result.emit import Source, emit
+from thinning.points.points import INDEX, Points, gather
+from thinning.result.emit import emit
 from thinning.result.misfits import measure_misfits
-from thinning.result.selection import Selection
+from thinning.result.selection import Prepared, Selection
 from thinning.settings import Settings
 from thinning.tessellation.batches import Executor, Rounds
-from thinning.tessellation.survey import survey
-
-
-class Prepared(Protocol):
-    """A method, ready to run on one granule."""
-
-    def select(self, rounds: Rounds) -> Selection: ...
 
 
 @dataclass(frozen=True)
 class Plan:
     """A granule that is sorted, screened and cut into batches. It can be pickled."""
 
-    source: Source
-    prepared: Prepared | None  # None if there is nothing to thin
+    observations: xr.Dataset
+    settings: Settings
+    prepared: Prepared
 
 
-def _method_module(settings: Settings) -> Any:
-    """The module whose `prepare` starts a method. It is imported late so that a run loads only its own."""
-    name = {"lssvr": "lssvr.tolerance" if settings.tolerance else "lssvr.rounds", "svr": "svr"}
-    return importlib.import_module(f"thinning.methods.{name.get(settings.method, 'baselines')}")
+class _NothingToThin(NamedTuple):
+    points: Points
+
+    def select(self, rounds: Rounds) -> Selection:
+        misfits = measure_misfits(self.points, np.empty(0, INDEX), 0, [])
+        return Selection(self.points, self.points.rows, self.points.values, misfits, 0.0, 0.0, 0.0)
 
 
 def plan(observations: xr.Dataset, settings: Settings | None = None) -> Plan:
     """Stage one of `thin`: everything that comes before the fits."""
-    observations, settings = standardise(observations), settings or Settings()
-    points, spikes, prepared = gather(observations, settings), np.empty(0, np.int64), None
-    if len(points) and settings.method in ("lssvr", "svr"):
-        surveyed = survey(points, observations, settings)
-        points, spikes = surveyed.points, surveyed.spike_rows
-        prepared = _method_module(settings).prepare(surveyed, settings)
-    elif len(points):
-        prepared = _method_module(settings).prepare(points, observations, settings)
-    return Plan(Source(observations, settings, points, spikes), prepared)
+    observations = standardise(observations)
+    settings = settings or Settings()
+    points = gather(observations, settings)
+    if not len(points):
+        return Plan(observations, settings, _NothingToThin(points))
+    prepare = pkgutil.resolve_name(settings.traits.prepare)
+    return Plan(observations, settings, prepare(points, observations, settings))
 
 
 def fit(
     planned: Plan, *, executor: Executor | None = None, progress: Callable[[float], object] | None = None
 ) -> xr.Dataset:
     """Stage two of `thin`: the fits, and the thinned dataset."""
-    if planned.prepared is None:
-        points = planned.source.points
-        selection = Selection(
-            points.rows, points.values, measure_misfits(points, np.empty(0, INDEX), 0, []), 0.0, 0.0, 0.0
-        )
-    else:
-        selection = planned.prepared.select(Rounds(executor, progress))
-    thinned = emit(planned.source, selection)
+    selection = planned.prepared.select(Rounds(executor, progress))
+    thinned = emit(planned.observations, planned.settings, selection)
     if progress:
         progress(1.0)
     return thinned

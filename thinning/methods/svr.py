@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from kernelcore.jit.decorators import compiled
 from kernelcore.jit.lanes import aligned_empty
 from kernelcore.kernels.basic import Kernel, KernelSpec
 from kernelcore.solvers.smo import WORK_ROWS, minimise
 from thinning.methods.search import CLOSE_ENOUGH, Search
+from thinning.points.points import Points
 from thinning.result.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
 from thinning.tessellation.batches import Batch, Rounds, cut_batches, patch_gram
 from thinning.tessellation.cells import Cells, central_members, cut_cells
 from thinning.tessellation.count import asked_count, misses_count
-from thinning.tessellation.survey import Survey
+from thinning.tessellation.survey import Survey, survey
 
 _CELL_SIZE = 40
 _UNIT = 6.0  # grid steps
@@ -26,8 +28,8 @@ _FIRST_EPSILON, _EPSILONS = 0.2, (1e-6, 1e4)  # where the search starts and may 
 _SLOPE = -1.2  # the count falls about as this power of epsilon
 
 
-class Problem(NamedTuple):
-    """In scaled values."""
+class Tube(NamedTuple):
+    """The settings of one epsilon-SVR, in scaled values. Epsilon is the half-width of the tube around the fit."""
 
     kernel: KernelSpec
     bound: float
@@ -36,7 +38,9 @@ class Problem(NamedTuple):
     max_iterations: int
 
 
-class Trial(NamedTuple):
+class Attempt(NamedTuple):
+    """The fits of all cells at one epsilon."""
+
     epsilon: float
     terms: list[Terms]
     kept: np.ndarray
@@ -56,28 +60,27 @@ class EpsilonFit:
         return Kernel(svr.kernel, svr.sigma * (svr.unit or _UNIT * self.survey.scale.step), svr.degree, svr.offset)
 
     def select(self, rounds: Rounds) -> Selection:
-        points, _, scale, scales = self.survey[:4]
-        notes, given = [], self.settings.svr.epsilon
+        points, scale, scales = self.survey.points, self.survey.scale, self.survey.value_scales
+        notes = []
+        given = self.settings.svr.epsilon
         if given is None:
             count = asked_count(self.settings, scale, len(points) + self.survey.spikes)
-            trial = self._search(rounds, count)
-            if misses_count(len(trial.kept), count):
-                notes.append(f"no epsilon gives {count} support vectors; the nearest gives {len(trial.kept)}")
+            attempt = self._search(rounds, count)
+            if misses_count(len(attempt.kept), count):
+                notes.append(f"no epsilon gives {count} support vectors; the nearest gives {len(attempt.kept)}")
         else:
-            trial = self._try(rounds, given / scales[0], 1.0)
-        if trial.unconverged:
-            notes.append(f"{trial.unconverged} fits stopped at svr.max_iterations and use the weights they had reached")
-        chosen = select_with_fits(
-            points, trial.kept, self.cells, self.batches, trial.terms, self.kernel, scales, scale.step
-        )
-        attributes = {"epsilon": float(trial.epsilon * scales[0]), "unconverged_fits": trial.unconverged}
+            attempt = self._try(rounds, given / scales[0], 1.0)
+        if attempt.unconverged:
+            notes.append(f"{attempt.unconverged} fits stopped at svr.max_iterations, with the weights they had reached")
+        chosen = select_with_fits(self.survey, attempt.kept, self.cells, self.batches, attempt.terms, self.kernel)
+        attributes = {"epsilon": float(attempt.epsilon * scales[0]), "unconverged_fits": attempt.unconverged}
         return replace(chosen, notes=notes, attributes=attributes)
 
-    def _try(self, rounds: Rounds, epsilon: float, share: float) -> Trial:
+    def _try(self, rounds: Rounds, epsilon: float, share: float) -> Attempt:
         svr, unit, points = self.settings.svr, float(self.survey.value_scales[0]), self.survey.points
         bound = _BOUND if svr.C is None else svr.C / unit
-        problem = Problem(self.kernel.spec, bound, float(epsilon), svr.prune / unit, svr.max_iterations)
-        results = rounds.run(fit_cells, [(batch, problem) for batch in self.batches], share)
+        tube = Tube(self.kernel.spec, bound, float(epsilon), svr.prune / unit, svr.max_iterations)
+        results = rounds.run(fit_cells, [(batch, tube) for batch in self.batches], share)
         terms = [part for part, _ in results]
         kept = np.sort(np.concatenate([part.points for part in terms]))
         # A sheet that lies wholly inside the tube still needs a point to stand for it.
@@ -85,43 +88,45 @@ class EpsilonFit:
         if len(bare):
             cells = np.searchsorted(self.cells.sheets, np.intersect1d(bare, self.cells.sheets))
             kept = np.union1d(kept, central_members(self.cells, self.cells.squares)[cells])
-        return Trial(epsilon, terms, kept, sum(unconverged for _, unconverged in results))
+        return Attempt(epsilon, terms, kept, sum(unconverged for _, unconverged in results))
 
-    def _search(self, rounds: Rounds, count: int) -> Trial:
-        attempt = functools.lru_cache(2)(lambda epsilon: self._try(rounds, epsilon, 0.3))
-        # Every trial refits all cells, so two rows are not worth another one, where that is within the promised 2%.
+    def _search(self, rounds: Rounds, count: int) -> Attempt:
+        attempt_at = functools.lru_cache(2)(lambda epsilon: self._try(rounds, epsilon, 0.3))
+        # Every attempt refits all cells, so two rows are not worth another one, where that is within the promised 2%.
         slack = min(max(CLOSE_ENOUGH, 2 / count), 0.019)
-        search = Search(lambda eps: len(attempt(eps).kept), count, _FIRST_EPSILON, _EPSILONS, slack, _SLOPE)
-        return attempt(search.best_length())
+        search = Search(lambda eps: len(attempt_at(eps).kept), count, _FIRST_EPSILON, _EPSILONS, slack, _SLOPE)
+        return attempt_at(search.best_length())
 
 
-def prepare(survey: Survey, settings: Settings) -> EpsilonFit:
-    cells = cut_cells(survey.points, settings, _CELL_SIZE)
-    return EpsilonFit(survey, settings, cells, cut_batches(survey.points, survey.tree, cells, survey.value_scales, 0))
+def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> EpsilonFit:
+    surveyed = survey(points, observations, settings)
+    cells = cut_cells(surveyed.points, settings, _CELL_SIZE)
+    batches = cut_batches(surveyed.points, surveyed.tree, cells, surveyed.value_scales, 0)
+    return EpsilonFit(surveyed, settings, cells, batches)
 
 
 @compiled
-def fit_cells(batch: Batch, problem: Problem) -> tuple[Terms, int]:
+def fit_cells(batch: Batch, tube: Tube) -> tuple[Terms, int]:
     """The fits of a batch, and how many of them stopped at the iteration cap."""
     cells, variables, done, unconverged = len(batch.own), batch.values.shape[1], 0, 0
     points, weights = np.empty(len(batch.points), np.int64), np.empty((len(batch.points), variables))
     counts, biases = np.zeros(cells, np.int64), np.empty((cells, variables))
     for cell in range(cells):
         first, own = batch.starts[cell], batch.own[cell]
-        gram = patch_gram(problem.kernel, batch.offsets[first : first + own], np.arange(own))
+        gram = patch_gram(tube.kernel, batch.offsets[first : first + own], np.arange(own))
         work, y, dual = aligned_empty(WORK_ROWS, gram.shape[1], gram), np.empty(own), np.empty((variables, own))
         for q in range(variables):
             for i in range(own):
                 y[i] = batch.values[first + i, q]
             biases[cell, q], _, converged = minimise(
-                gram, y, problem.bound, problem.epsilon, _TOLERANCE, problem.max_iterations, dual[q], work
+                gram, y, tube.bound, tube.epsilon, _TOLERANCE, tube.max_iterations, dual[q], work
             )
             unconverged += not converged
         for i in range(own):
             heaviest = 0.0
             for q in range(variables):
                 weights[done, q], heaviest = dual[q, i], max(heaviest, abs(dual[q, i]))
-            if heaviest > problem.prune:
+            if heaviest > tube.prune:
                 points[done], done = batch.points[first + i], done + 1
                 counts[cell] += 1
-    return Terms(counts, points[:done], weights[:done], biases, np.full(cells, problem.kernel[1])), unconverged
+    return Terms(counts, points[:done], weights[:done], biases, np.full(cells, tube.kernel[1])), unconverged

@@ -1,7 +1,5 @@
 """Build the thinned dataset from what a method selected."""
 
-from typing import NamedTuple
-
 import numpy as np
 import xarray as xr
 
@@ -9,7 +7,7 @@ from kernelcore.errors import DataError
 from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, SPIKES, category_names
 from thinning.points import clock as clocks
 from thinning.points.geometry import ROUNDING_KM, wrap_longitude
-from thinning.points.points import Points, numbers
+from thinning.points.points import numbers
 from thinning.result.misfits import root_mean_squares
 from thinning.result.model import Model, model_variables
 from thinning.result.selection import Field, Selection
@@ -17,15 +15,8 @@ from thinning.settings import Settings
 from thinning.tessellation.scale import NEARBY
 
 
-class Source(NamedTuple):
-    observations: xr.Dataset
-    settings: Settings
-    points: Points
-    spikes: np.ndarray  # rows
-
-
-def emit(source: Source, selection: Selection) -> xr.Dataset:
-    observations, settings, points = source[:3]
+def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> xr.Dataset:
+    points = selection.points
     rows = points.rows[selection.kept]
     riders = {*observations.coords, *PLACE_COLUMNS, *category_names(observations)}
     taken = {
@@ -49,62 +40,64 @@ def emit(source: Source, selection: Selection) -> xr.Dataset:
     about = {"long_name": "number of observations that this point stands for", "units": "1"}
     taken["count"] = _column(selection.misfits.counts, about)
     if selection.fitted:
-        model = _model(source, selection, selection.fitted)
+        model = _model(observations, selection, selection.fitted)
         parts = model_variables(model, points.names, taken["lat"].values, taken["lon"].values)
         if clash := parts.keys() & taken.keys():
             raise DataError(f"a variable named {min(clash)} would clash with the output's own; rename it")
         taken |= parts
-    if len(source.spikes):
-        spikes = observations["source_index"].values[source.spikes] if "source_index" in observations else source.spikes
+    if len(selection.spike_rows):
+        spikes = (
+            observations["source_index"].values[selection.spike_rows]
+            if "source_index" in observations
+            else selection.spike_rows
+        )
         about = {"long_name": "source_index of each row that was rejected as a spike"}
         taken[SPIKES] = xr.Variable("model_spike", np.sort(spikes), about)
-    attributes = _attributes(source, selection)
-    if not selection.fitted and (lag := _longest_lag(source, selection, taken)) > points.window:
+    attributes = _attributes(observations, settings, selection)
+    if not selection.fitted and (lag := _longest_lag(observations, selection, taken)) > points.window:
         attributes["max_gap_minutes"] = lag / 60_000
-    # The public constructor aligns and copies every variable, which is a fifth of the time on a 3-minute granule.
-    columns: dict = taken
-    return xr.Dataset._construct_direct(columns, riders & taken.keys(), attrs=attributes)
+    coordinates = xr.Coordinates({name: taken.pop(name) for name in list(taken) if name in riders}, indexes={})
+    return xr.Dataset(taken, coordinates, attributes)
 
 
 def _column(values: np.ndarray, attributes: dict) -> xr.Variable:
-    # The fast path skips checks that would be most of the work on a small granule.
-    return xr.Variable((DIMENSION,), values, attributes, fastpath=True)
+    return xr.Variable((DIMENSION,), values, attributes)
 
 
-def _longest_lag(source: Source, selection: Selection, taken: dict[str, xr.Variable]) -> float:
+def _longest_lag(observations: xr.Dataset, selection: Selection, taken: dict[str, xr.Variable]) -> float:
     """In ms, from a merged row to the kept point that stands for it. Only such a row can be over a window away."""
-    rows, points = source.points.repeats
+    rows, points = selection.points.repeats
     if not len(rows):
         return 0.0
     kept_times = clocks.milliseconds(xr.Dataset(taken), selection.misfits.owners[points])
-    return float(np.abs(clocks.milliseconds(source.observations, rows) - kept_times).max())
+    return float(np.abs(clocks.milliseconds(observations, rows) - kept_times).max())
 
 
-def _model(source: Source, selection: Selection, fitted: Field) -> Model:
-    points, cells = source.points, fitted.cells
+def _model(observations: xr.Dataset, selection: Selection, fitted: Field) -> Model:
+    points, cells = selection.points, fitted.cells
     # Any point of a sheet ties that sheet's clock to real time, and its owner is in the same layer and categories.
     witnesses = points.sheet_starts[cells.sheets]
-    shifts = clocks.milliseconds(source.observations, points.rows[witnesses]) - points.places[3, witnesses]
+    shifts = clocks.milliseconds(observations, points.rows[witnesses]) - points.places[3, witnesses]
     spans = points.sheet_spans[cells.sheets] + shifts[:, None]
     radii = np.sqrt(cells.farthest) + NEARBY * selection.grid_step
     return Model(fitted.kernel, fitted.fits, radii, spans, selection.misfits.owners[witnesses].astype(np.int64))
 
 
-def _attributes(source: Source, selection: Selection) -> dict:
-    attributes, notes, repeats = dict(source.observations.attrs), list(selection.notes), len(source.points.repeats.rows)
-    read = len(source.points) + repeats + len(source.spikes)
-    if missing := source.observations.sizes[DIMENSION] - read:
+def _attributes(observations: xr.Dataset, settings: Settings, selection: Selection) -> dict:
+    attributes, notes, repeats = dict(observations.attrs), list(selection.notes), len(selection.points.repeats.rows)
+    read = len(selection.points) + repeats + len(selection.spike_rows)
+    if missing := observations.sizes[DIMENSION] - read:
         attributes[f"{REJECTED}missing"] = attributes.get(f"{REJECTED}missing", 0) + missing
     if repeats > 0.01 * read:
         notes.append(f"{repeats} rows repeat a position and were merged; the budget counts distinct positions")
-    if len(source.spikes) > max(0.02 * read, 10):
+    if len(selection.spike_rows) > max(0.02 * read, 10):
         notes.append(
-            f"{len(source.spikes) / read:.0%} of the rows were taken for spikes; if they are real, give --no-spikes"
+            f"{len(selection.spike_rows) / read:.0%} of the rows were taken for spikes; if they are real, give --no-spikes"
         )
     return attributes | {
-        "thinning_settings": source.settings.model_dump_json(),
+        "thinning_settings": settings.model_dump_json(),
         "observations_read": read,
-        f"{REJECTED}spike": len(source.spikes),
+        f"{REJECTED}spike": len(selection.spike_rows),
         "grid_step_km": selection.grid_step,
         "min_spacing_km": selection.spacing,
         "max_gap_km": selection.gap + ROUNDING_KM,

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.jit.decorators import compiled
+from thinning.observations import value_names
 from thinning.points.points import Points, fitted_columns
 from thinning.settings import Settings
 
@@ -41,6 +42,18 @@ def root_mean_squares(misfits: Misfits, points: Points, observations: xr.Dataset
             squares[:, q] += np.bincount(misfits.owners[merged], scatter, len(squares))
     squares /= np.maximum(misfits.counts, 1)[:, None]
     return np.sqrt(squares, out=squares)
+
+
+def overall_misfit(*thinned: xr.Dataset) -> dict[str, float]:
+    """The RMS misfit of each variable over all the observations behind some thinned datasets."""
+    counts = np.concatenate([part.variables["count"].values for part in thinned])
+    overall = {}
+    for name in value_names(thinned[0]):
+        misfits = np.concatenate([part.variables[f"{name}_misfit"].values for part in thinned])
+        known = np.isfinite(misfits)
+        if counts[known].sum():
+            overall[name] = float(np.average(misfits[known] ** 2, weights=counts[known])) ** 0.5
+    return overall
 
 
 @compiled

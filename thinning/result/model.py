@@ -64,9 +64,7 @@ def model_variables(model: Model, names: list[str], lat: np.ndarray, lon: np.nda
     arrays, variables = model.fits._asdict() | model._asdict(), {}
     for name, (dimensions, units, description) in _LAYOUT.items():
         attributes = {"long_name": description} | ({"units": units} if units else {})
-        variables[f"model_{name}"] = xr.Variable(
-            [f"model_{d}" for d in dimensions], arrays[name], attributes, fastpath=True
-        )
+        variables[f"model_{name}"] = xr.Variable([f"model_{d}" for d in dimensions], arrays[name], attributes)
     kernel = {"name": model.kernel.name, "degree": model.kernel.degree, "offset": model.kernel.offset}
     about = {"kernel": kernel, "variables": names, "positions_crc32": _fingerprint(lat, lon)}
     variables["model_weight"].attrs["model"] = json.dumps(about)

@@ -36,7 +36,7 @@ def restore(kept: xr.Dataset, at: xr.Dataset) -> xr.Dataset:
     """
     settings, at = settings_of(kept), standardise(at)
     names, model = value_names(kept), None
-    if settings.method in ("lssvr", "svr") and kept.sizes[DIMENSION]:
+    if settings.traits.has_model and kept.sizes[DIMENSION]:
         model, names = read_model(kept)
     field = np.full((len(numbers(at, "lat")), len(names)), np.nan)
     if kept.sizes[DIMENSION] and len(field):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from thinning.points.points import Points, pad
 from thinning.points.spacing import share_out
 from thinning.result.misfits import Misfits, measure_misfits
 from thinning.result.model import Fits, evaluate
-from thinning.tessellation.batches import Batch
+from thinning.tessellation.batches import Batch, Rounds
 from thinning.tessellation.cells import Cells
+from thinning.tessellation.survey import Survey
 
 
 class Field(NamedTuple):
@@ -25,6 +26,9 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
+    """The points that a method keeps, and all that the thinned dataset says about them."""
+
+    points: Points  # those that were chosen from: all but the spikes
     kept: np.ndarray  # points; each lends its row's coordinates and companions to the output
     values: np.ndarray  # (kept, variable): what to emit, in the terms of `Points.values`
     misfits: Misfits
@@ -32,9 +36,16 @@ class Selection:
     spacing: float  # km that no two kept points are within; 0 if none is held
     gap: float  # km within which every point has a kept one
     fitted: Field | None = None  # without it, `restore` gives the nearest kept value
+    spike_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     moved: dict[str, np.ndarray] = field(default_factory=dict)  # coordinates that replace those of the kept rows
     notes: list[str] = field(default_factory=list)
     attributes: dict[str, float] = field(default_factory=dict)
+
+
+class Prepared(Protocol):
+    """A method, ready to run on one granule."""
+
+    def select(self, rounds: Rounds) -> Selection: ...
 
 
 class Terms(NamedTuple):
@@ -48,17 +59,17 @@ class Terms(NamedTuple):
 
 
 def select_with_fits(
-    points: Points,
+    survey: Survey,
     kept: np.ndarray,
     cells: Cells,
     batches: list[Batch],
     terms: list[Terms],
     kernel: Kernel,
-    scales: np.ndarray,
-    grid_step: float,
     spacing: float = 0.0,
 ) -> Selection:
     """Evaluate the fits at every point, and give each point to its nearest kept one."""
+    points = survey.points
+    scales = survey.value_scales
     owners, gap = share_out(points, kept)
     counts, supports, weights, biases, lengths = map(np.concatenate, zip(*terms, strict=True))
     references, ranges = (np.concatenate([getattr(b, part) for b in batches]) for part in ("references", "ranges"))
@@ -75,4 +86,5 @@ def select_with_fits(
             yield some, part
 
     misfits = measure_misfits(points, owners, len(kept), estimates())
-    return Selection(kept, values, misfits, grid_step, spacing, gap, Field(kernel, fits, cells))
+    fitted = Field(kernel, fits, cells)
+    return Selection(points, kept, values, misfits, survey.scale.step, spacing, gap, fitted, survey.spike_rows)

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from kernelcore.jit.decorators import compiled, lean
-from thinning.points.neighbours import ANYWHERE, build_index, nearest
-from thinning.points.points import INDEX, Points, pad
+from thinning.points.neighbours import ANYWHERE
+from thinning.points.points import INDEX, PART, Points
 from thinning.settings import Settings
 
 _SAMPLED_PER_CELL = 16
@@ -24,10 +25,16 @@ class Cells(NamedTuple):
 
 
 def assign(seeds: np.ndarray, seed_sheets: np.ndarray, places: np.ndarray, sheets: np.ndarray) -> Cells:
-    """Give each place to the nearest seed of its sheet, which must have one."""
-    index = build_index(pad(np.vstack([seeds.T, seed_sheets])).copy(order="C"), len(seeds))
-    found = nearest(index, places, pad(sheets.astype(np.float64)), 0.0, ANYWHERE)
-    cell_of, squares = (part[: len(sheets)] for part in found)
+    """Give each place to the nearest seed of its sheet, which must have one.
+
+    The sheet is a fourth axis, on which neighbouring sheets lie farther apart than any two places on Earth.
+    """
+    tree = cKDTree(np.column_stack([seeds, ANYWHERE * seed_sheets]))
+    cell_of, squares = np.empty(len(sheets), INDEX), np.empty(len(sheets))
+    for first in range(0, len(sheets), PART):
+        part = slice(first, min(first + PART, len(sheets)))
+        distances, cell_of[part] = tree.query(np.column_stack([*places[:3, part], ANYWHERE * sheets[part]]))
+        squares[part] = distances**2
     return Cells(seeds, seed_sheets, *_sort_by_cell(cell_of, squares, len(seeds)), cell_of, squares)
 
 

@@ -27,7 +27,7 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
     index = build_index(points.places, len(points))
     sample, scales = draw_sample(points, index), value_scales(points, observations)
     scale = measure_scale(sample, observations, settings)
-    usual = settings.method == "lssvr" and not settings.tolerance and observations.attrs.get("spike_screen", True)
+    usual = settings.traits.forecast_aware and not settings.tolerance and observations.attrs.get("spike_screen", True)
     spikes = np.empty(0, np.int64)
     if settings.spikes or (settings.spikes is None and usual):
         spikes = find_spikes(points, index, sample, scale.step, scales, insist=bool(settings.spikes))

@@ -1,5 +1,1 @@
-"""The thinning methods in common use, behind the same interface as the support-vector ones."""
-
-from thinning.methods.baselines.methods import prepare
-
-__all__ = ["prepare"]
+"""The thinning methods in common use. Each is a few passes over arrays, so none sends work to the executor."""

@@ -11,7 +11,7 @@ _REACH = 1.2
 _SHARPENING = 0.5  # Barnes's gamma: the second pass's squared length over the first's
 
 
-def barnes(
+def analyse(
     index: Index, window: float, centres: np.ndarray, width: float, lines: list[np.ndarray], box_means: np.ndarray
 ) -> np.ndarray:
     """The analysis of each line at the centres, as (line, centre). A centre with nothing in reach keeps its mean."""

@@ -45,8 +45,7 @@ class SparseFit:
         kept, spike_gap = self._cover_spikes(kept, budget)
         points, terms = self.survey.points, self._refit(rounds, kept)
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
-        scales, step = self.survey.value_scales, self.survey.scale.step
-        chosen = select_with_fits(points, kept, cells, self.batches, terms, self.kernel, scales, step, budget.spacing)
+        chosen = select_with_fits(self.survey, kept, cells, self.batches, terms, self.kernel, budget.spacing)
         gap = max(chosen.gap, spike_gap)
         notes = self.budget.concessions(len(kept), budget.spacing, gap)
         return replace(chosen, gap=gap, notes=notes, attributes={"penalty": self.recipe.penalty})

@@ -36,7 +36,7 @@ class ToleranceFit:
         needed = np.sort(np.concatenate([part.points for part in terms]))
         gap = self.max_gap or GAP * scale.spacing(max(len(needed), len(self.cells.seeds)) / len(points))
         kept = settle(index, points.window, needed, None, 0.0, gap)
-        chosen = select_with_fits(points, kept, self.cells, self.batches, terms, kernel, scales, scale.step)
+        chosen = select_with_fits(self.survey, kept, self.cells, self.batches, terms, kernel)
         worst = float(chosen.misfits.worst.max())
         if worst > self.tolerance:
             return replace(chosen, notes=[f"the tolerance is below rounding error; misfits reach {worst:.2g}"])

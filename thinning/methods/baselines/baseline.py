@@ -1,0 +1,94 @@
+"""What the usual methods share: the count, the boxes and the result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from thinning.methods.baselines.grid import box_numbers
+from thinning.methods.baselines.members import Members, split_by_clock
+from thinning.methods.search import Search
+from thinning.observations import DIMENSION
+from thinning.points.neighbours import Index, build_index
+from thinning.points.points import INDEX, Points, numbers
+from thinning.result.misfits import measure_misfits
+from thinning.result.selection import Selection
+from thinning.settings import Settings
+from thinning.tessellation.batches import Rounds
+from thinning.tessellation.count import asked_count, misses_count
+from thinning.tessellation.scale import Scale, draw_sample, measure_scale, stated_step
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A granule, and the function that chooses its points."""
+
+    choose: Callable[["Baseline"], Selection]
+    points: Points
+    observations: xr.Dataset
+    settings: Settings
+
+    @cached_property
+    def index(self) -> Index:
+        return build_index(self.points.places, len(self.points))
+
+    @cached_property
+    def scale(self) -> Scale:
+        """Boxes of a given width on a known product need neither this nor the index."""
+        return measure_scale(draw_sample(self.points, self.index), self.observations, self.settings)
+
+    def select(self, rounds: Rounds) -> Selection:
+        chosen = self.choose(self)
+        kept = len(chosen.kept)
+        if self.settings.resolution is None and misses_count(kept, self.wanted):
+            return replace(chosen, notes=[f"no resolution gives {self.wanted} points; the nearest gives {kept}"])
+        return chosen
+
+    def fill_boxes(self) -> tuple[float, Members]:
+        """The width of the boxes that meet the budget, and which points lie in each."""
+
+        def fill(width: float) -> Members:
+            codes, boxes = pd.factorize(self.box_numbers(self.points.rows, width))
+            return split_by_clock(codes, len(boxes), self.clock, self.points.window)
+
+        width = self.settings.resolution
+        if width is None:
+            width = Search(lambda km: fill(km).boxes, self.wanted, self.mean_spacing).best_length()
+        return width, fill(width)
+
+    def selection(self, kept: np.ndarray, values: np.ndarray, owners: np.ndarray, gap: float, km: float) -> Selection:
+        """The result of a method with no model, in which `owners` says which kept point stands for each point."""
+        estimates = np.arange(len(owners), dtype=INDEX), values.take(owners, axis=0)
+        misfits = measure_misfits(self.points, owners.astype(INDEX, copy=False), len(kept), [estimates])
+        step = stated_step(self.observations, self.settings) or self.scale.step
+        return Selection(self.points, kept, values, misfits, step, 0.0, float(gap), attributes={"resolution_km": km})
+
+    def lots(self) -> np.ndarray:
+        """A random number for each point."""
+        return np.random.default_rng(self.settings.random_seed).random(len(self.points))
+
+    def has_column(self, name: str) -> bool:
+        return name in self.observations.variables and self.observations.variables[name].dims == (DIMENSION,)
+
+    def box_numbers(self, rows: np.ndarray, width: float) -> np.ndarray:
+        return box_numbers(numbers(self.observations, "lat"), numbers(self.observations, "lon"), rows, width)
+
+    @property
+    def clock(self) -> np.ndarray:
+        return self.points.places[3, : len(self.points)]
+
+    @property
+    def wanted(self) -> int:
+        return asked_count(self.settings, self.scale, len(self.points))
+
+    @property
+    def mean_spacing(self) -> float:
+        return self.scale.spacing(self.wanted / len(self.points))
+
+
+def as_method(choose: Callable[[Baseline], Selection]) -> Callable[[Points, xr.Dataset, Settings], Baseline]:
+    """Make a `prepare` for the table of methods from a function that chooses the points."""
+    return partial(Baseline, choose)

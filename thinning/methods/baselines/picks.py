@@ -1,0 +1,64 @@
+"""Box, random and Poisson-disc thinning, which keep observations as they are."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from thinning.methods.baselines.baseline import Baseline, as_method
+from thinning.methods.baselines.grid import box_centres
+from thinning.methods.baselines.members import Members
+from thinning.methods.search import CLOSE_ENOUGH, Search
+from thinning.points.geometry import to_xyz
+from thinning.points.spacing import settle, share_out
+from thinning.result.selection import Selection
+
+_POISSON_PACKING = 0.75  # the least spacing of randomly packed points, in mean spacings
+
+
+def _nearest_the_centre(granule: Baseline) -> Selection:
+    width, members = granule.fill_boxes()
+    witnesses = np.empty(members.boxes, np.int64)
+    witnesses[members.box] = granule.points.rows
+    centres = to_xyz(*box_centres(granule.box_numbers(witnesses, width), width))
+    off_centre = members.squares_to(granule.points.places, centres.T)
+    if (priority := granule.points.priority) is not None:
+        off_centre[priority < priority[members.least(-priority)][members.box]] = np.inf
+    return _pick(granule, members, off_centre, width)
+
+
+def _random_member(granule: Baseline) -> Selection:
+    width, members = granule.fill_boxes()
+    return _pick(granule, members, granule.lots(), width)
+
+
+def _pick(granule: Baseline, members: Members, cost: np.ndarray, width: float) -> Selection:
+    """Keep the point of least cost in each box."""
+    kept, members = members.in_order_of(members.least(cost))
+    gap = np.sqrt(members.squares_to(granule.points.places, granule.points.places[:, kept]).max())
+    return granule.selection(kept, granule.points.values[kept], members.box, gap, width)
+
+
+def _poisson_disc(granule: Baseline) -> Selection:
+    points, lots = granule.points, granule.lots()
+    ranked = np.argsort(lots) if points.priority is None else np.lexsort([lots, -points.priority])
+
+    def keep(km: float, count: int | None = None) -> np.ndarray:
+        return settle(granule.index, points.window, ranked, count, km, np.inf)
+
+    spacing, count = granule.settings.resolution, None
+    if spacing is None:
+        counts = Search(lambda km: len(keep(km)), granule.wanted, _POISSON_PACKING * granule.mean_spacing).try_lengths()
+        spacing = max((km for km in counts if counts[km] >= (1 - CLOSE_ENOUGH) * granule.wanted), default=0.0)
+        # On a regular grid the count moves in big steps: stop early, unless a pass or a layer would be left bare.
+        count = granule.wanted if min(counts.values()) < granule.wanted or not spacing else None
+    kept = keep(spacing, count)
+    owners, gap = share_out(points, kept)
+    if gap == np.inf:
+        kept = keep(spacing)
+        owners, gap = share_out(points, kept)
+    return replace(granule.selection(kept, points.values[kept], owners, gap, spacing), spacing=spacing)
+
+
+nearest_the_centre = as_method(_nearest_the_centre)
+random_member = as_method(_random_member)
+poisson_disc = as_method(_poisson_disc)
