@@ -1,8 +1,8 @@
 """Which observations may meet.
 
 Layers and categories form groups. Each group gets a stretch of one clock to itself, so that a single test, whether
-two clocks differ by more than the window, keeps groups and passes apart. A sheet is a span of that clock no longer
-than the window: all its observations may share a fit. Clocks are whole milliseconds held in floats.
+two clocks differ by more than the time limit, keeps groups and passes apart. A sheet is a span of that clock no longer
+than the time limit: all its observations may share a fit. Clocks are whole milliseconds held in floats.
 """
 
 import math
@@ -17,7 +17,7 @@ from thinning.points.categories import identities
 from thinning.settings import Settings
 
 
-def window_ms(settings: Settings) -> float:
+def max_lag_ms(settings: Settings) -> float:
     return float(round(min(max(settings.max_minutes_apart * 60_000, 1), 1e12)))
 
 
@@ -51,36 +51,36 @@ def number_groups(columns: list[np.ndarray], rows: int) -> np.ndarray:
     return groups
 
 
-def read_clock(times: np.ndarray, groups: np.ndarray, window: float) -> np.ndarray:
+def read_clock(times: np.ndarray, groups: np.ndarray, max_lag: float) -> np.ndarray:
     if not len(times):
         return times
     first, last_group = times.min(), groups.max()
     if not last_group:
         return times - first
-    stretch = times.max() - first + 2 * window + 1
+    stretch = times.max() - first + 2 * max_lag + 1
     if stretch * (last_group + 1) > 2.0**52:
         raise DataError(f"{last_group + 1} layers and categories over {stretch / 86.4e6:.0f} days are too many at once")
     return times - first + groups * stretch
 
 
-def cut_sheets(clock: np.ndarray, window: float) -> np.ndarray:
+def cut_sheets(clock: np.ndarray, max_lag: float) -> np.ndarray:
     """The first and last clock of each sheet, of shape (sheet, 2)."""
     if not len(clock):
         return np.empty((0, 2))
-    if np.ptp(clock) <= window:
+    if np.ptp(clock) <= max_lag:
         return np.array([[clock.min(), clock.max()]])
     ticks = np.sort(clock[np.r_[True, clock[1:] != clock[:-1]]])  # the rows of a scan line need only one
     steps = np.diff(ticks)
-    breaks = np.flatnonzero(steps > window)
+    breaks = np.flatnonzero(steps > max_lag)
     sheets, pending = [], list(zip(np.r_[0, breaks + 1], np.r_[breaks, len(ticks) - 1], strict=True))
     while pending:
         first, last = pending.pop()
-        pieces = math.ceil((ticks[last] - ticks[first]) / window)
+        pieces = math.ceil((ticks[last] - ticks[first]) / max_lag)
         if pieces <= 1:
             sheets.append((ticks[first], ticks[last]))
             continue
         # Cut at the longest pause that does not force an extra sheet; of equal pauses, at the middle one.
-        earliest, latest = ticks[last] - (pieces - pieces // 2) * window, ticks[first] + pieces // 2 * window
+        earliest, latest = ticks[last] - (pieces - pieces // 2) * max_lag, ticks[first] + pieces // 2 * max_lag
         begin = max(first, np.searchsorted(ticks, earliest) - 1)
         pauses = steps[begin : min(last, np.searchsorted(ticks, latest, "right"))]
         longest = np.flatnonzero(pauses == pauses.max())

@@ -98,31 +98,31 @@ def place_of(places: np.ndarray, i: int) -> Corner:
 
 @inlined
 def middle(x: float, y: float, z: float, span: np.ndarray) -> tuple[Corner, float]:
-    """The centre and window of a search that covers just this span of the clock."""
+    """The centre and time limit of a search that covers just this span of the clock."""
     return (x, y, z, (span[0] + span[1]) / 2), (span[1] - span[0]) / 2
 
 
 @inlined
-def _apart(places: np.ndarray, clock: np.ndarray, first: int, to: Corner, window: float) -> Any:
-    """Squared distances, infinite where the clocks differ by more than the window."""
+def _apart(places: np.ndarray, clock: np.ndarray, first: int, to: Corner, max_lag: float) -> Any:
+    """Squared distances, infinite where the clocks differ by more than the time limit."""
     lag = load(clock, first) - to[3]
-    return if_greater(larger(lag, 0.0 - lag), window, np.inf, squared_distances(places, first, to))
+    return if_greater(larger(lag, 0.0 - lag), max_lag, np.inf, squared_distances(places, first, to))
 
 
 @lean
-def _leaves_around(index: Index, centre: Corner, window: float, reach: float, leaves: np.ndarray) -> int:
+def _leaves_around(index: Index, centre: Corner, max_lag: float, reach: float, leaves: np.ndarray) -> int:
     x, y, z, clock = centre
-    return find_leaves(index, (x, y, z, clock - window), (x, y, z, clock + window), reach, leaves)
+    return find_leaves(index, (x, y, z, clock - max_lag), (x, y, z, clock + max_lag), reach, leaves)
 
 
 @lean
 def within(
-    index: Index, centre: Corner, window: float, km: float, leaves: np.ndarray, found: np.ndarray, squares: np.ndarray
+    index: Index, centre: Corner, max_lag: float, km: float, leaves: np.ndarray, found: np.ndarray, squares: np.ndarray
 ) -> int:
     """List the places near a centre, and their squared distances. Both lists need room for every padded place."""
     count = 0
-    for first in leaves[: _leaves_around(index, centre, window, km * km, leaves)]:
-        apart, base = _apart(index.places, index.places[3], first, centre, window), count
+    for first in leaves[: _leaves_around(index, centre, max_lag, km * km, leaves)]:
+        apart, base = _apart(index.places, index.places[3], first, centre, max_lag), count
         store(squares, base, apart)
         mask = at_least(km * km, apart) & ((1 << min(WIDTH, index.size - first)) - 1)
         while mask:
@@ -134,11 +134,13 @@ def within(
 
 
 @lean
-def stamp(index: Index, i: int, window: float, km: float, change: float, tally: np.ndarray, leaves: np.ndarray) -> bool:
+def stamp(
+    index: Index, i: int, max_lag: float, km: float, change: float, tally: np.ndarray, leaves: np.ndarray
+) -> bool:
     """Add `change` to the tally of each place near place i, and say whether any of those is then zero."""
     centre, emptied = place_of(index.places, i), 0
-    for first in leaves[: _leaves_around(index, centre, window, km * km, leaves)]:
-        apart = _apart(index.places, index.places[3], first, centre, window)
+    for first in leaves[: _leaves_around(index, centre, max_lag, km * km, leaves)]:
+        apart = _apart(index.places, index.places[3], first, centre, max_lag)
         updated = load(tally, first) + if_greater(apart, km * km, 0.0, change)
         store(tally, first, updated)
         emptied |= at_least(km * km, apart) & at_least(0.0, updated)
@@ -147,7 +149,7 @@ def stamp(index: Index, i: int, window: float, km: float, change: float, tally: 
 
 @compiled
 def nearest(
-    index: Index, places: np.ndarray, clock: np.ndarray, window: float, km: float
+    index: Index, places: np.ndarray, clock: np.ndarray, max_lag: float, km: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each padded place, the nearest indexed one (the first of equals; -1 if none) and its squared distance.
 
@@ -158,8 +160,8 @@ def nearest(
     leaves, chosen, targets, usual = leaf_list(index), np.empty(WIDTH), index.places, 1.0
     for first in range(0, places.shape[1], WIDTH):
         x, y, z, t = load(places[0], first), load(places[1], first), load(places[2], first), load(clock, first)
-        low = (-largest(0.0 - x), -largest(0.0 - y), -largest(0.0 - z), -largest(0.0 - t) - window)
-        high = (largest(x), largest(y), largest(z), largest(t) + window)
+        low = (-largest(0.0 - x), -largest(0.0 - y), -largest(0.0 - z), -largest(0.0 - t) - max_lag)
+        high = (largest(x), largest(y), largest(z), largest(t) + max_lag)
         # A little more than the last sixteen needed is nearly always enough, even where the curve has jumped.
         limit = min(2.5 * usual + 1e-8, km * km)
         while True:
@@ -168,7 +170,7 @@ def nearest(
                 mask = _boxes_within(targets, targets, leaf, low, high, reach)
                 while mask:
                     target = leaf + first_lane(mask)
-                    apart = _apart(places, clock, first, place_of(targets, target), window)
+                    apart = _apart(places, clock, first, place_of(targets, target), max_lag)
                     best, winners = if_greater(best, apart, apart, best), if_greater(best, apart, target, winners)
                     mask &= mask - 1
                 reach = min(reach, largest(best))
@@ -204,10 +206,10 @@ def k_nearest(
         for j in range(first, min(first + k + 1, end)):
             x, y, z = places[0, j] - places[0, i], places[1, j] - places[1, i], places[2, j] - places[2, i]
             enough = max(enough, np.sqrt(x * x + y * y + z * z) * (1 + 1e-9))
-        centre, window = middle(places[0, i], places[1, i], places[2, i], spans[run])
+        centre, max_lag = middle(places[0, i], places[1, i], places[2, i], spans[run])
         while True:
             km, have = min(km, enough), 0
-            for hit in range(within(index, centre, window, km, leaves, found, squares)):
+            for hit in range(within(index, centre, max_lag, km, leaves, found, squares)):
                 j, square = found[hit], squares[hit]
                 if j != i and square < distances[row, k - 1]:
                     slot, have = min(have, k - 1), have + 1

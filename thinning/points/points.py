@@ -37,7 +37,7 @@ class Points:
     repeats: Repeats
     sheet_starts: np.ndarray  # (sheet + 1,)
     sheet_spans: np.ndarray  # (sheet, 2), on the clock
-    window: float  # the most by which clocks that meet may differ
+    max_lag: float  # the most by which clocks that meet may differ
     priority: np.ndarray | None  # ranks from 0 to 1
 
     def __len__(self) -> int:
@@ -122,16 +122,16 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
     if len(lat) > (most := np.iinfo(INDEX).max // 2):
         raise DataError(f"{len(lat):,} observations are more than the {most:,} that can be thinned at once")
     columns, times = fitted_columns(observations, names, settings), clocks.milliseconds(observations)
-    grouping, window = clocks.group_columns(observations, settings), clocks.window_ms(settings)
+    grouping, max_lag = clocks.group_columns(observations, settings), clocks.max_lag_ms(settings)
     usable = on_earth(lat, lon)
     for column in (times, *columns, *([grouping["pressure"]] if "pressure" in grouping else [])):
         usable &= (column < LARGEST_VALUE) & (column > -LARGEST_VALUE)
     good = slice(None) if usable.all() else np.flatnonzero(usable)
     lat, lon = lat[good], lon[good]
     groups = clocks.number_groups([column[good] for column in grouping.values()], len(lat))
-    clock = clocks.read_clock(times[good], groups, window)
+    clock = clocks.read_clock(times[good], groups, max_lag)
     del times, groups
-    spans = clocks.cut_sheets(clock, window)
+    spans = clocks.cut_sheets(clock, max_lag)
     sheets = np.searchsorted(spans[1:, 0], clock, "right")
     order, again = curve_order(lat, lon, sheets)
     starts = np.concatenate([[0], np.bincount(sheets, minlength=len(spans))]).cumsum()
@@ -152,7 +152,7 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
     if priority is not None:
         priority = np.searchsorted(np.sort(priority[rows]), priority[rows]) / max(len(rows) - 1, 1)
     values = _mean_values(columns, rows, repeats)
-    return Points(names, places(lat, lon, clock, order), values, rows, repeats, starts, spans, window, priority)
+    return Points(names, places(lat, lon, clock, order), values, rows, repeats, starts, spans, max_lag, priority)
 
 
 def _mean_values(columns: list[np.ndarray], rows: np.ndarray, repeats: Repeats) -> np.ndarray:

@@ -18,7 +18,7 @@ _CACHED = 4096  # points; an index of fewer stays in the processor's cache
 
 
 def settle(
-    index: Index, window: float, ranked: np.ndarray, count: int | None, spacing: float, gap: float
+    index: Index, max_lag: float, ranked: np.ndarray, count: int | None, spacing: float, gap: float
 ) -> np.ndarray:
     """Keep `count` points, or any number, the earliest of `ranked` first, and return them in ascending order.
 
@@ -26,39 +26,39 @@ def settle(
     """
     spacing = spacing + ROUNDING_KM if spacing else 0.0
     most = count or index.size
-    added = _take_spaced(index, window, ranked.astype(np.int64, copy=False), most, spacing)
+    added = _take_spaced(index, max_lag, ranked.astype(np.int64, copy=False), most, spacing)
     if count and len(added) < count:
         stride = max(1, round(index.size * 0.618))
         while math.gcd(stride, index.size) > 1:
             stride += 1
-        added = _take_spaced(index, window, np.r_[added, np.arange(index.size) * stride % index.size], most, spacing)
+        added = _take_spaced(index, max_lag, np.r_[added, np.arange(index.size) * stride % index.size], most, spacing)
     taken = np.zeros(index.size, bool)
     taken[added] = True
     if gap < np.inf:
         cover = np.zeros(index.places.shape[1])
-        _cover(index, window, most, spacing, max(gap - ROUNDING_KM, spacing), taken, added, cover)
+        _cover(index, max_lag, most, spacing, max(gap - ROUNDING_KM, spacing), taken, added, cover)
     return np.flatnonzero(taken)
 
 
-def _take_spaced(index: Index, window: float, ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
+def _take_spaced(index: Index, max_lag: float, ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
     """Up to `count` of the ranked points, in their order, passing over any that is too near one already taken."""
     if not spacing or index.size < _CACHED or len(ranked) > index.size / 2:
-        return _take_in_turn(index, window, ranked, count, spacing, np.ones(index.size, bool))
+        return _take_in_turn(index, max_lag, ranked, count, spacing, np.ones(index.size, bool))
     # The ranks jump all over the globe, and a search there waits for memory. So the candidates get a small index of
     # their own, and one pass along the curve clears those that have no rival.
     candidates, ranked = np.unique(ranked, return_inverse=True)
     index = _index_of(index.places, candidates)
-    return candidates[_take_in_turn(index, window, ranked, count, spacing, _have_rivals(index, window, spacing))]
+    return candidates[_take_in_turn(index, max_lag, ranked, count, spacing, _have_rivals(index, max_lag, spacing))]
 
 
 @compiled
-def _have_rivals(index: Index, window: float, spacing: float) -> np.ndarray:
+def _have_rivals(index: Index, max_lag: float, spacing: float) -> np.ndarray:
     """Which places lie within the spacing of another. Those searched from are spaced, which bounds the work."""
     places, leaves, rivalled = index.places, leaf_list(index), np.zeros(index.size, np.bool_)
     found, squares = np.empty(places.shape[1], np.int64), np.empty(places.shape[1])
     for point in range(index.size):
         if not rivalled[point]:
-            hits = within(index, place_of(places, point), window, spacing, leaves, found, squares)
+            hits = within(index, place_of(places, point), max_lag, spacing, leaves, found, squares)
             for hit in found[: hits if hits > 1 else 0]:
                 rivalled[hit] = True
     return rivalled
@@ -66,7 +66,7 @@ def _have_rivals(index: Index, window: float, spacing: float) -> np.ndarray:
 
 @compiled
 def _take_in_turn(
-    index: Index, window: float, ranked: np.ndarray, count: int, spacing: float, rivalled: np.ndarray
+    index: Index, max_lag: float, ranked: np.ndarray, count: int, spacing: float, rivalled: np.ndarray
 ) -> np.ndarray:
     crowding, leaves = np.zeros(index.places.shape[1] if spacing else 0), leaf_list(index)
     taken, added, size = np.zeros(index.size, np.bool_), np.empty(min(count, len(ranked)), np.int64), 0
@@ -77,14 +77,14 @@ def _take_in_turn(
         if not (taken[point] or (contested and crowding[point])):
             taken[point], added[size], size = True, point, size + 1
             if contested:
-                stamp(index, point, window, spacing, 1.0, crowding, leaves)
+                stamp(index, point, max_lag, spacing, 1.0, crowding, leaves)
     return added[:size]
 
 
 @compiled
 def _cover(
     index: Index,
-    window: float,
+    max_lag: float,
     count: int,
     spacing: float,
     gap: float,
@@ -100,14 +100,14 @@ def _cover(
     for point in range(index.size):
         if taken[point] and not (is_dense and shadow[point]):
             guards[point] = True
-            stamp(index, point, window, gap, 1.0, cover, leaves)
+            stamp(index, point, max_lag, gap, 1.0, cover, leaves)
             if is_dense:
-                stamp(index, point, window, gap / 4, 1.0, shadow, leaves)
+                stamp(index, point, max_lag, gap / 4, 1.0, shadow, leaves)
     found, squares, places = np.empty(width, np.int64), np.empty(width), index.places
     for point in range(index.size):
         if cover[point] > 0:
             continue
-        hits = found[: within(index, place_of(places, point), window, gap * (1 - 1e-9), leaves, found, squares)]
+        hits = found[: within(index, place_of(places, point), max_lag, gap * (1 - 1e-9), leaves, found, squares)]
         x = y = z = bare = 0.0
         for hit in hits:
             if cover[hit] == 0:
@@ -119,12 +119,12 @@ def _cover(
             if cover[hit] == 0 and square < least:
                 central, least = hit, square
         taken[central], size = True, size + 1
-        stamp(index, central, window, gap, 1.0, cover, leaves)
+        stamp(index, central, max_lag, gap, 1.0, cover, leaves)
     for point in added[::-1]:
         if size <= count:
             break
-        if guards[point] and stamp(index, point, window, gap, -1.0, cover, leaves):
-            stamp(index, point, window, gap, 1.0, cover, leaves)
+        if guards[point] and stamp(index, point, max_lag, gap, -1.0, cover, leaves):
+            stamp(index, point, max_lag, gap, 1.0, cover, leaves)
         else:
             taken[point], size = False, size - 1
 
@@ -134,10 +134,10 @@ def _index_of(all_places: np.ndarray, chosen: np.ndarray) -> Index:
 
 
 def nearest_kept(
-    all_places: np.ndarray, kept: np.ndarray, window: float, where: np.ndarray
+    all_places: np.ndarray, kept: np.ndarray, max_lag: float, where: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each padded place of `where`, which of `kept` is the nearest that it may meet, and the squared distance."""
-    return nearest(_index_of(all_places, kept), where, where[3], window, ANYWHERE)
+    return nearest(_index_of(all_places, kept), where, where[3], max_lag, ANYWHERE)
 
 
 def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
@@ -146,7 +146,7 @@ def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
     owners, farthest = np.empty(points.places.shape[1], INDEX), 0.0
     for first in range(0, len(owners), PART):
         some = np.ascontiguousarray(points.places[:, first : first + PART])
-        owners[first : first + PART], squares = nearest(index, some, some[3], points.window, ANYWHERE)
+        owners[first : first + PART], squares = nearest(index, some, some[3], points.max_lag, ANYWHERE)
         farthest = max(farthest, squares.max())
     owners[kept] = np.arange(len(kept))  # even where another sheet has one in the same spot
     return owners[: len(points)], math.sqrt(farthest)
@@ -157,13 +157,13 @@ def enforce_spacing(thinned: xr.Dataset, km: float, settings: Settings) -> xr.Da
     rows = thinned.sizes[DIMENSION]
     if not rows or not km:
         return thinned
-    lat, lon, window = numbers(thinned, "lat"), numbers(thinned, "lon"), clocks.window_ms(settings)
+    lat, lon, max_lag = numbers(thinned, "lat"), numbers(thinned, "lon"), clocks.max_lag_ms(settings)
     groups = clocks.number_groups(list(clocks.group_columns(thinned, settings).values()), rows)
-    clock = clocks.read_clock(clocks.milliseconds(thinned), groups, window)
-    order = curve_order(lat, lon, (clock // window).astype(np.int64))[0]
+    clock = clocks.read_clock(clocks.milliseconds(thinned), groups, max_lag)
+    order = curve_order(lat, lon, (clock // max_lag).astype(np.int64))[0]
     index = build_index(places(lat, lon, clock, order), rows)
-    kept = settle(index, window, np.argsort(order), None, km, np.inf)
-    owners = nearest_kept(index.places, kept, window, index.places)[0][:rows]
+    kept = settle(index, max_lag, np.argsort(order), None, km, np.inf)
+    owners = nearest_kept(index.places, kept, max_lag, index.places)[0][:rows]
     counts = np.bincount(owners, thinned["count"].values[order], len(kept)).astype(thinned["count"].dtype)
     back = np.argsort(order[kept])
     result = thinned.isel({DIMENSION: order[kept][back]})

@@ -45,16 +45,12 @@ def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> 
         if clash := parts.keys() & taken.keys():
             raise DataError(f"a variable named {min(clash)} would clash with the output's own; rename it")
         taken |= parts
-    if len(selection.spike_rows):
-        spikes = (
-            observations["source_index"].values[selection.spike_rows]
-            if "source_index" in observations
-            else selection.spike_rows
-        )
+    if len(spikes := selection.spike_rows):
+        spikes = observations["source_index"].values[spikes] if "source_index" in observations else spikes
         about = {"long_name": "source_index of each row that was rejected as a spike"}
         taken[SPIKES] = xr.Variable("model_spike", np.sort(spikes), about)
     attributes = _attributes(observations, settings, selection)
-    if not selection.fitted and (lag := _longest_lag(observations, selection, taken)) > points.window:
+    if not selection.fitted and (lag := _longest_lag(observations, selection, taken)) > points.max_lag:
         attributes["max_gap_minutes"] = lag / 60_000
     coordinates = xr.Coordinates({name: taken.pop(name) for name in list(taken) if name in riders}, indexes={})
     return xr.Dataset(taken, coordinates, attributes)
@@ -65,7 +61,7 @@ def _column(values: np.ndarray, attributes: dict) -> xr.Variable:
 
 
 def _longest_lag(observations: xr.Dataset, selection: Selection, taken: dict[str, xr.Variable]) -> float:
-    """In ms, from a merged row to the kept point that stands for it. Only such a row can be over a window away."""
+    """In ms, from a merged row to the kept point that stands for it. Only such a row can exceed the time limit."""
     rows, points = selection.points.repeats
     if not len(rows):
         return 0.0
@@ -91,9 +87,8 @@ def _attributes(observations: xr.Dataset, settings: Settings, selection: Selecti
     if repeats > 0.01 * read:
         notes.append(f"{repeats} rows repeat a position and were merged; the budget counts distinct positions")
     if len(selection.spike_rows) > max(0.02 * read, 10):
-        notes.append(
-            f"{len(selection.spike_rows) / read:.0%} of the rows were taken for spikes; if they are real, give --no-spikes"
-        )
+        share = len(selection.spike_rows) / read
+        notes.append(f"{share:.0%} of the rows were taken for spikes; if they are real, give --no-spikes")
     return attributes | {
         "thinning_settings": settings.model_dump_json(),
         "observations_read": read,

@@ -23,15 +23,15 @@ class Lookup(NamedTuple):
     values: np.ndarray  # (kept, variable)
     sheets: Sheets | None
     km: float  # how far a kept point reaches
-    window: float
-    # A merged point has one time, so the rows behind it may be farther than a window from the point that covers it.
+    max_lag: float
+    # A merged point has one time, so the rows behind it may exceed the time limit from the point that covers it.
     longest_lag: float
 
     def at(self, where: np.ndarray, size: int) -> np.ndarray:
         """The field at the first `size` of some padded places; NaN away from the data."""
-        owners, found = self._nearest(where, size, self.window)
+        owners, found = self._nearest(where, size, self.max_lag)
         field = self._near(where, size, owners, found)
-        if self.longest_lag > self.window and len(found) < size:
+        if self.longest_lag > self.max_lag and len(found) < size:
             far = np.delete(np.arange(size), found)
             owners, found = self._nearest(where.take(pad(far), axis=1), len(far), self.longest_lag)
             if self.sheets:
@@ -46,9 +46,9 @@ class Lookup(NamedTuple):
         where[3] = kept_clock[owners]
         return self._near(where, size, owners, found)
 
-    def _nearest(self, where: np.ndarray, size: int, window: float) -> tuple[np.ndarray, np.ndarray]:
+    def _nearest(self, where: np.ndarray, size: int, max_lag: float) -> tuple[np.ndarray, np.ndarray]:
         """The nearest kept point of each place, and the places that it reaches."""
-        owners, squares = nearest(self.kept, where, where[3], window, self.km)
+        owners, squares = nearest(self.kept, where, where[3], max_lag, self.km)
         return owners, np.flatnonzero(squares[:size] <= self.km**2)
 
     def _near(self, where: np.ndarray, size: int, owners: np.ndarray, found: np.ndarray) -> np.ndarray:
@@ -56,11 +56,11 @@ class Lookup(NamedTuple):
         field = np.full((size, self.values.shape[1]), np.nan)
         field[found] = self.values.take(owners[found], axis=0)
         if self.sheets:
-            self._fill_from_fits(field, where, found, self.sheets, self.window)
+            self._fill_from_fits(field, where, found, self.sheets, self.max_lag)
         return field
 
     def _fill_from_fits(
-        self, field: np.ndarray, where: np.ndarray, wanted: np.ndarray, sheets: Sheets, window: float
+        self, field: np.ndarray, where: np.ndarray, wanted: np.ndarray, sheets: Sheets, max_lag: float
     ) -> None:
         """Use the sheet nearest in time that reaches each wanted place."""
         (model, spans, of_cell), clock = sheets, where[3, wanted]
@@ -69,7 +69,7 @@ class Lookup(NamedTuple):
         pending = np.ones(len(wanted), bool)
         for rank in np.argsort(lags, axis=0, kind="stable"):
             tried = np.flatnonzero(pending)
-            tried = tried[lags[rank[tried], tried] <= window]
+            tried = tried[lags[rank[tried], tried] <= max_lag]
             if len(tried):
                 some = where.take(pad(wanted[tried]), axis=1)
                 cells = assign(model.fits.seed, of_cell, some, choices[rank[tried], tried])

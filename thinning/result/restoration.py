@@ -55,11 +55,11 @@ def restore(kept: xr.Dataset, at: xr.Dataset) -> xr.Dataset:
 def _fill(
     field: np.ndarray, kept: xr.Dataset, at: xr.Dataset, settings: Settings, model: Model | None, names: list[str]
 ) -> None:
-    lat, lon, window, size = numbers(at, "lat"), numbers(at, "lon"), clocks.window_ms(settings), kept.sizes[DIMENSION]
+    lat, lon, max_lag, size = numbers(at, "lat"), numbers(at, "lon"), clocks.max_lag_ms(settings), kept.sizes[DIMENSION]
     timed = "time" in kept.variables and "time" in at.variables
     kept_times, times = clocks.milliseconds(kept), clocks.milliseconds(at) if timed else np.zeros(len(lat))
     # A time far from all the data has no value, and must not stretch the clock.
-    in_time = (times >= kept_times.min() - 3 * window) & (times <= kept_times.max() + 3 * window) if timed else True
+    in_time = (times >= kept_times.min() - 3 * max_lag) & (times <= kept_times.max() + 3 * max_lag) if timed else True
     rows = np.flatnonzero(on_earth(lat, lon) & in_time)
     if not len(rows):
         return
@@ -71,18 +71,18 @@ def _fill(
     spans, span_groups = (model.time_span.ravel(), groups[model.layer_row].repeat(2)) if model else ([], groups[:0])
     all_times = np.r_[kept_times, times[rows] if timed else np.full(len(rows), kept_times[0]), spans]
     kept_clock, clock, spans = np.split(
-        clocks.read_clock(all_times, np.r_[groups, span_groups], window), [size, size + len(rows)]
+        clocks.read_clock(all_times, np.r_[groups, span_groups], max_lag), [size, size + len(rows)]
     )
     lat, lon = lat[rows], lon[rows]
-    order = curve_order(lat, lon, ((clock - clock.min()) // window).astype(np.int64))[0]
+    order = curve_order(lat, lon, ((clock - clock.min()) // max_lag).astype(np.int64))[0]
     kept_axis, axis = (kept_clock, clock) if timed else np.split(groups.astype(np.float64), [size])
     lookup = Lookup(
         build_index(places(numbers(kept, "lat"), numbers(kept, "lon"), kept_axis, np.arange(size)), size),
         np.stack(fitted_columns(kept, names, settings), axis=1),
         Sheets(model, *_distinct(spans.reshape(-1, 2))) if model else None,
         km=float(kept.attrs["max_gap_km"]) + NEARBY * float(kept.attrs["grid_step_km"]),
-        window=window,
-        longest_lag=min(2 * window, np.inf if model else np.rint(6e4 * float(kept.attrs.get("max_gap_minutes", 0)))),
+        max_lag=max_lag,
+        longest_lag=min(2 * max_lag, np.inf if model else np.rint(6e4 * float(kept.attrs.get("max_gap_minutes", 0)))),
     )
     for some in np.array_split(order, min(1 + len(order) // _LEAST_LOT, _MOST_LOTS)):
         where = places(lat, lon, axis, some)

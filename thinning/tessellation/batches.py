@@ -116,9 +116,9 @@ def _list_patches(
         depth = _HALO_DEPTH * np.sqrt(mean)
         if halo and depth > 0:
             seed = cells.seeds[cell]
-            centre, window = middle(seed[0], seed[1], seed[2], spans[cells.sheets[cell]])
+            centre, max_lag = middle(seed[0], seed[1], seed[2], spans[cells.sheets[cell]])
             km = min(np.sqrt(cells.farthest[cell]), 2 * np.sqrt(mean)) + depth / 2
-            hits = within(index, centre, window, km, leaves, found, squares)
+            hits = within(index, centre, max_lag, km, leaves, found, squares)
             tally[:] = 0
             for hit in range(hits):
                 beyond = np.sqrt(squares[hit]) - np.sqrt(cells.squares[found[hit]])

@@ -30,11 +30,11 @@ def assign(seeds: np.ndarray, seed_sheets: np.ndarray, places: np.ndarray, sheet
     The sheet is a fourth axis, on which neighbouring sheets lie farther apart than any two places on Earth.
     """
     tree = cKDTree(np.column_stack([seeds, ANYWHERE * seed_sheets]))
-    cell_of, squares = np.empty(len(sheets), INDEX), np.empty(len(sheets))
+    cell_of = np.empty(len(sheets), INDEX)
     for first in range(0, len(sheets), PART):
         part = slice(first, min(first + PART, len(sheets)))
-        distances, cell_of[part] = tree.query(np.column_stack([*places[:3, part], ANYWHERE * sheets[part]]))
-        squares[part] = distances**2
+        _, cell_of[part] = tree.query(np.column_stack([*places[:3, part], ANYWHERE * sheets[part]]))
+    squares = _squares_to_seeds(places, seeds, cell_of)
     return Cells(seeds, seed_sheets, *_sort_by_cell(cell_of, squares, len(seeds)), cell_of, squares)
 
 
@@ -76,6 +76,17 @@ def central_members(cells: Cells, squares: np.ndarray) -> np.ndarray:
     ordered = squares[cells.members]
     least = np.flatnonzero(ordered == np.repeat(np.minimum.reduceat(ordered, cells.starts[:-1]), np.diff(cells.starts)))
     return cells.members[least[np.searchsorted(least, cells.starts[:-1])]].astype(np.int64)
+
+
+@compiled
+def _squares_to_seeds(places: np.ndarray, seeds: np.ndarray, cell_of: np.ndarray) -> np.ndarray:
+    squares = np.empty(len(cell_of))
+    for point, cell in enumerate(cell_of):
+        x = places[0, point] - seeds[cell, 0]
+        y = places[1, point] - seeds[cell, 1]
+        z = places[2, point] - seeds[cell, 2]
+        squares[point] = x * x + y * y + z * z
+    return squares
 
 
 @compiled

@@ -1,7 +1,7 @@
 """The comparison as a table."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,14 @@ import xarray as xr
 
 import thinning
 from kernelcore.errors import UsageError
+from thinning import method_table
 from thinning.evaluation.comparison.scores import pooled_unit, score
 from thinning.evaluation.comparison.trial import Outcome, Trial
 from thinning.intake import standardise
 from thinning.observations import value_names
-from thinning.settings import DEFAULT_KEEP, Method, Settings
+from thinning.settings import DEFAULT_KEEP, Settings
 
-METHODS: tuple[str, ...] = get_args(Method)
+METHODS = tuple(method_table.METHODS)
 ASKED = "asked"
 _POOLING: dict[str, Callable] = {
     "kept": np.mean,

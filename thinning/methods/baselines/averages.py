@@ -36,7 +36,7 @@ def _average(granule: Baseline, *, analysed: bool) -> Selection:
     lines = [*points.values.T, *(numbers(granule.observations, name)[points.rows] for name in companions)]
     means = members.mean(lines)
     if analysed:
-        means = analyse(granule.index, points.window, centres, width, lines, means)
+        means = analyse(granule.index, points.max_lag, centres, width, lines, means)
     moved |= dict(zip(companions, means[len(points.names) :], strict=True))
     gap = np.sqrt(members.squares_to(points.places, centres).max())
     return replace(granule.selection(kept, means[: len(points.names)].T, members.box, gap, width), moved=moved)

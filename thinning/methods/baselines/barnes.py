@@ -12,17 +12,17 @@ _SHARPENING = 0.5  # Barnes's gamma: the second pass's squared length over the f
 
 
 def analyse(
-    index: Index, window: float, centres: np.ndarray, width: float, lines: list[np.ndarray], box_means: np.ndarray
+    index: Index, max_lag: float, centres: np.ndarray, width: float, lines: list[np.ndarray], box_means: np.ndarray
 ) -> np.ndarray:
     """The analysis of each line at the centres, as (line, centre). A centre with nothing in reach keeps its mean."""
     analysis = box_means.T.copy()
-    _analyse(index, window / 2, centres, width, np.stack(lines, axis=1), analysis)
+    _analyse(index, max_lag / 2, centres, width, np.stack(lines, axis=1), analysis)
     return analysis.T
 
 
 @compiled
 def _analyse(
-    index: Index, window: float, centres: np.ndarray, width: float, values: np.ndarray, analysis: np.ndarray
+    index: Index, max_lag: float, centres: np.ndarray, width: float, values: np.ndarray, analysis: np.ndarray
 ) -> None:
     room, lines = index.places.shape[1], values.shape[1]
     leaves, found, squares = leaf_list(index), np.empty(room, np.int64), np.empty(room)
@@ -31,7 +31,7 @@ def _analyse(
     for second in (False, True):
         decay = -1 / ((_LENGTH * width) ** 2 * (_SHARPENING if second else 1.0))
         for centre in range(len(analysis)):
-            hits = within(index, place_of(centres, centre), window, _REACH * width, leaves, found, squares)
+            hits = within(index, place_of(centres, centre), max_lag, _REACH * width, leaves, found, squares)
             weights, total = squares, 0.0
             for hit in range(hits):
                 weights[hit] = np.exp(decay * squares[hit])

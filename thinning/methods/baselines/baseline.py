@@ -52,7 +52,7 @@ class Baseline:
 
         def fill(width: float) -> Members:
             codes, boxes = pd.factorize(self.box_numbers(self.points.rows, width))
-            return split_by_clock(codes, len(boxes), self.clock, self.points.window)
+            return split_by_clock(codes, len(boxes), self.clock, self.points.max_lag)
 
         width = self.settings.resolution
         if width is None:

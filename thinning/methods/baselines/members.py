@@ -66,8 +66,8 @@ def _least(box: np.ndarray, boxes: int, cost: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def split_by_clock(place: np.ndarray, places: int, clock: np.ndarray, window: float) -> Members:
-    """Give each place a new box whenever the clocks in its current one would span more than the window.
+def split_by_clock(place: np.ndarray, places: int, clock: np.ndarray, max_lag: float) -> Members:
+    """Give each place a new box whenever the clocks in its current one would span more than the time limit.
 
     The points come sheet by sheet, so this parts passes, layers and categories, but not a pass at a sheet's edge.
     """
@@ -77,7 +77,7 @@ def split_by_clock(place: np.ndarray, places: int, clock: np.ndarray, window: fl
     for point in range(len(place)):
         here, now = place[point], clock[point]
         earliest[here], latest[here] = min(earliest[here], now), max(latest[here], now)
-        if latest[here] - earliest[here] > window:
+        if latest[here] - earliest[here] > max_lag:
             earliest[here], latest[here], current[here], boxes = now, now, boxes, boxes + 1
         box[point] = current[here]
         sizes[current[here]] += 1

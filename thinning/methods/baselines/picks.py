@@ -43,7 +43,7 @@ def _poisson_disc(granule: Baseline) -> Selection:
     ranked = np.argsort(lots) if points.priority is None else np.lexsort([lots, -points.priority])
 
     def keep(km: float, count: int | None = None) -> np.ndarray:
-        return settle(granule.index, points.window, ranked, count, km, np.inf)
+        return settle(granule.index, points.max_lag, ranked, count, km, np.inf)
 
     spacing, count = granule.settings.resolution, None
     if spacing is None:

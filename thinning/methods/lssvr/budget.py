@@ -30,11 +30,11 @@ class Budget:
     least_spacing: float  # how far each may give way
     widest_gap: float
 
-    def allot(self, index: Index, window: float, ranked: np.ndarray) -> tuple[np.ndarray, Self]:
+    def allot(self, index: Index, max_lag: float, ranked: np.ndarray) -> tuple[np.ndarray, Self]:
         """The points to keep, and this budget as it had to be eased to meet the count."""
         budget, easing = self, 1.1
         while True:
-            kept = settle(index, window, ranked, budget.count, budget.spacing, budget.gap)
+            kept = settle(index, max_lag, ranked, budget.count, budget.spacing, budget.gap)
             if len(kept) < budget.count and budget.spacing > budget.least_spacing:
                 spacing = budget.spacing / easing**2
                 budget = replace(budget, spacing=max(spacing if spacing > 1e-3 else 0.0, budget.least_spacing))

@@ -41,7 +41,7 @@ class SparseFit:
     share: float  # of the fitted points that will be kept
 
     def select(self, rounds: Rounds) -> Selection:
-        kept, budget = self.budget.allot(self.survey.tree, self.survey.points.window, self._rank(rounds))
+        kept, budget = self.budget.allot(self.survey.tree, self.survey.points.max_lag, self._rank(rounds))
         kept, spike_gap = self._cover_spikes(kept, budget)
         points, terms = self.survey.points, self._refit(rounds, kept)
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
@@ -102,11 +102,11 @@ class SparseFit:
         points, index, where = self.survey.points, self.survey.tree, self.survey.spike_places
         if not where.size:
             return kept, 0.0
-        squares = nearest_kept(points.places, kept, points.window, where)[1]
+        squares = nearest_kept(points.places, kept, points.max_lag, where)[1]
         if (bare := squares > (budget.gap - ROUNDING_KM) ** 2).any():
-            ranked = np.r_[kept, nearest(index, where, where[3], points.window, ANYWHERE)[0][bare]]
-            kept = settle(index, points.window, ranked, None, budget.spacing, np.inf)
-            squares = nearest_kept(points.places, kept, points.window, where)[1]
+            ranked = np.r_[kept, nearest(index, where, where[3], points.max_lag, ANYWHERE)[0][bare]]
+            kept = settle(index, points.max_lag, ranked, None, budget.spacing, np.inf)
+            squares = nearest_kept(points.places, kept, points.max_lag, where)[1]
         return kept, float(np.sqrt(squares.max()))
 
     def _refit(self, rounds: Rounds, kept: np.ndarray) -> list[Terms]:

@@ -35,7 +35,7 @@ class ToleranceFit:
         terms = rounds.run(fit_within, [(batch, kernel.spec, limits) for batch in self.batches], 1.0)
         needed = np.sort(np.concatenate([part.points for part in terms]))
         gap = self.max_gap or GAP * scale.spacing(max(len(needed), len(self.cells.seeds)) / len(points))
-        kept = settle(index, points.window, needed, None, 0.0, gap)
+        kept = settle(index, points.max_lag, needed, None, 0.0, gap)
         chosen = select_with_fits(self.survey, kept, self.cells, self.batches, terms, kernel)
         worst = float(chosen.misfits.worst.max())
         if worst > self.tolerance:
