@@ -1,9 +1,8 @@
 """Opening a thinned file."""
 
+from collections.abc import Hashable
 from pathlib import Path
-from typing import Any
 
-import netCDF4
 import numpy as np
 import xarray as xr
 
@@ -12,7 +11,8 @@ from stream import netcdf
 from stream.all_rows import kept_rows
 from stream.formats import times
 from stream.formats.files import naming, plain_file
-from stream.writers.cf import FORMAT_VERSION, VERSION_ATTRIBUTE
+from stream.writers.cf import MODEL_GROUP
+from stream.writers.columns import FORMAT_VERSION, VERSION_ATTRIBUTE
 from thinning.observations import PLACE_COLUMNS
 
 _LAYOUT = (
@@ -27,7 +27,15 @@ _LAYOUT = (
 
 
 def open_thinned(source: str | Path) -> xr.Dataset:
-    """The dataset that `write` stored in the CF format, in memory; of a file with all rows, the kept ones."""
+    """The dataset that `write` stored in the CF format, in memory; of a file with all rows, the kept ones.
+
+    >>> import tempfile, stream
+    >>> buoy = xr.Dataset({"sst": ("obs", [288.5])}, {"lat": ("obs", [54.0]), "lon": ("obs", [7.5])})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     stream.write(buoy, f"{folder}/buoy.nc")
+    ...     open_thinned(f"{folder}/buoy.nc").equals(buoy)
+    True
+    """
     with naming(source), plain_file(source) as path, netcdf.reading(path) as file:
         stated = {
             key: value.item() if isinstance(value, np.generic) else value
@@ -38,19 +46,22 @@ def open_thinned(source: str | Path) -> xr.Dataset:
             raise DataError("is not a file that tsvr wrote in the cf format, the only one that holds the model")
         if version > FORMAT_VERSION:
             raise DataError(f"has format version {version}, and this tsvr reads up to {FORMAT_VERSION}; upgrade tsvr")
-        file.set_auto_maskandscale(False)
-        variables = {name: _load(variable) for name, variable in file.variables.items()}
+        variables: dict[Hashable, xr.Variable] = {}
+        # Version 1 has the model beside the rows, under the same names.
+        for group in (None, *file.groups.keys() & {MODEL_GROUP}):
+            stored = xr.open_dataset(xr.backends.NetCDF4DataStore(file, group=group), decode_cf=False).load()
+            variables |= {name: _decoded(variable) for name, variable in stored.variables.items()}
     labels = f"{stated.get('tsvr_categories', '')} {stated.get('tsvr_carry', '')}".split()
     coordinates = {name: variables.pop(name) for name in list(variables) if name in (*PLACE_COLUMNS, *labels)}
     return kept_rows(xr.Dataset(variables, coordinates, {k: v for k, v in stated.items() if k not in _LAYOUT}))
 
 
-def _load(variable: netCDF4.Variable) -> tuple[Any, np.ndarray, dict[str, Any]]:
-    stated = netcdf.attributes(variable)
-    about = {k: v for k, v in stated.items() if k not in ("_FillValue", "coordinates", "ancillary_variables")}
-    values = np.asarray(variable[...])
-    if variable.dtype is str:
+def _decoded(variable: xr.Variable) -> xr.Variable:
+    """As it was before it was written. Times are decoded here, since xarray's would be off by nanoseconds."""
+    about = {k: v for k, v in variable.attrs.items() if k not in ("_FillValue", "coordinates", "ancillary_variables")}
+    values = variable.values
+    if values.dtype.kind == "O":
         values = values.astype(str)
     elif about.get("units") == times.UNIX_UNITS and about.pop("calendar", None):
         values = times.as_datetimes(times.microseconds(values, about.pop("units")))
-    return variable.dimensions, values, about
+    return xr.Variable(variable.dims, values, about)

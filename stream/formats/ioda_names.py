@@ -1,6 +1,16 @@
-"""The names that IODA has for our columns, for the reader and the writer alike."""
+"""What IODA's reader and writer agree on: the names for our columns, and how a dataset holds the rest of a file.
 
+A variable on Location is a column, with its group and name in the attribute `ioda_name` and its type in `ioda_type`.
+One that has further dimensions, such as Channel, is a column for each place along them, given in `ioda_place`. What is
+not on Location is in the dataset's attribute `ioda_header`. So it all passes through thinning and windows as it is.
+"""
+
+import json
 import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 TO_IODA = {
     "eastward_wind": "windEastward",
@@ -17,8 +27,53 @@ TO_IODA = {
     "satellite_derived_wind_computation_method": "windComputationMethod",
 }
 FROM_IODA = {theirs: ours for ours, theirs in TO_IODA.items()}
+SEA_TEMPERATURES = ("seaSurfaceTemperature", "seaSurfaceSkinTemperature")
+LOCATION = "Location"
+CHANNEL = "Channel"
+HEADER = "ioda_header"
 PRE_QC = "pre_qc"
 WORST_USABLE_MARK = 3  # as in NCEP's quality marks, which many IODA files carry as PreQC
+
+
+Place = tuple[tuple[str, int], ...]  # dimensions, each with a number along it: a channel's own, or else from 1
+
+
+class Listed(NamedTuple):
+    """A variable on one dimension other than Location, such as the frequency of each channel."""
+
+    dimension: str
+    numbers: list[int]  # along the dimension
+    values: list[Any]  # None where missing
+    units: str
+    kind: str | None  # the type to store; None for text
+
+    def at(self, numbers: np.ndarray) -> np.ndarray:
+        known = dict(zip(self.numbers, self.values, strict=True))
+        values = [known.get(number) for number in numbers.tolist()]
+        return np.array(values, np.float64) if self.kind else np.array([word or "" for word in values], str)
+
+
+class Header(NamedTuple):
+    """What an IODA file holds that is not on Location."""
+
+    attributes: dict[str, Any]
+    variables: dict[str, Listed]
+
+    @classmethod
+    def of(cls, dataset_attributes: Mapping[str, Any]) -> Self:
+        attributes, variables = json.loads(dataset_attributes.get(HEADER, "[{}, {}]"))
+        return cls(attributes, {path: Listed(*fields) for path, fields in variables.items()})
+
+    def as_attributes(self) -> dict[str, str]:
+        return {HEADER: json.dumps(self)}
+
+
+def spell_place(place: Place) -> str:
+    return ",".join(f"{dimension}={number}" for dimension, number in place)
+
+
+def read_place(text: str) -> Place:
+    return tuple((dimension, int(number)) for dimension, number in re.findall(r"([^,]+)=(-?\d+)", text))
 
 
 def with_channel(name: str, channel: int) -> str:

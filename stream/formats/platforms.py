@@ -32,6 +32,7 @@ _NAMES = {
     524: "FY-3E",
 }
 _OTHER_SPELLINGS = {"HMWR08": 173, "HMWR09": 174, "Suomi-NPP": 224, "S-NPP": 224, "N20": 225, "N21": 226, "S5P": 64}
+_OTHER_SPELLINGS |= {"G16": 270, "G17": 271, "G18": 272, "G19": 273, "MET8": 55, "MET9": 56, "MET10": 57, "MET11": 70}
 _UNLISTED = "satellite-"
 
 

@@ -1,26 +1,62 @@
-"""The [output] table."""
+"""The [output] table, and the formats that it can name."""
 
-from typing import Annotated, Literal
+import importlib
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from thinning.settings import Table
 
-Format = Literal["cf", "ioda", "csv"]
+
+class Format(NamedTuple):
+    """An output format. The module of the same name in `stream.writers` writes it."""
+
+    suffix: str  # of the files that a run names itself
+    file_names: tuple[str, ...]  # patterns; a name that fits several formats implies the first of them
+    library: str | None = None  # one that it needs, which the extra of the format's name installs
+
+
+_NETCDF = ("*.nc", "*.nc4", "*.cdf", "*.netcdf", "*.h5", "*.hdf5")
+FORMATS = {
+    "cf": Format(".nc", _NETCDF),
+    "ioda": Format(".nc", (*_NETCDF, "*.ioda")),
+    "csv": Format(".csv", ("*.csv", "*.txt")),
+    "parquet": Format(".parquet", ("*.parquet", "*.parq", "*.pq"), library="pyarrow"),
+    "dart": Format(".out", ("*obs_seq*", "*.dart", "*.txt")),
+}
+DEFAULT_FORMAT = "cf"
+
 ColumnName = Annotated[str, Field(pattern=r"^([A-Za-z]\w*/)?[A-Za-z]\w*$")]
+Constant = Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str
+DartType = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=31)]
 
 
 class OutputSettings(Table):
-    """How to write. Column names may begin with an IODA group, as in `ObsType/windEastward`."""
+    """How to write. Column names may begin with an IODA group, as in `ObsType/windEastward`.
 
-    format: Format | None = None  # by default csv for a name ending in .csv, otherwise cf
+    >>> OutputSettings(format="ioda", constants={"MetaData/stationElevation": 0}).suffix
+    '.nc'
+    """
+
+    format: str | None = None  # by default what the file's name implies, or else cf
     all_rows: bool = False
-    constants: dict[ColumnName, Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str] = Field(
-        default_factory=dict
-    )
+    constants: dict[ColumnName, Constant] = Field(default_factory=dict)
     ioda_names: dict[str, ColumnName] = Field(default_factory=dict)
-    sst_units: Literal["K", "C"] = "K"  # in IODA files
+    dart_types: dict[str, DartType] = Field(default_factory=dict)
+    sst_units: Literal["K", "C"] | None = None  # by default C in DART; in IODA K, or those of an IODA input
+
+    @field_validator("format")
+    @classmethod
+    def _can_be_written(cls, name: str | None) -> str | None:
+        if name is not None and name not in FORMATS:
+            raise ValueError(f"{name!r} is not one of {', '.join(FORMATS)}")
+        if name and (library := FORMATS[name].library):
+            try:
+                importlib.import_module(library)
+            except ImportError:
+                raise ValueError(f"writing {name} needs {library}: pip install 'tsvr[{name}]'") from None
+        return name
 
     @property
     def suffix(self) -> str:
-        return ".csv" if self.format == "csv" else ".nc"
+        return FORMATS[self.format or DEFAULT_FORMAT].suffix

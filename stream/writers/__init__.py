@@ -1,1 +1,1 @@
-"""From a dataset to a file, one module per format."""
+"""From a dataset to a file. A format is a module here and a row of `stream.settings.output.FORMATS`."""

@@ -1,4 +1,4 @@
-"""The thinned file: CF point data, with the model that `restore` needs beside it."""
+"""The thinned file: CF point data, with the model that `restore` needs in a group of its own."""
 
 import contextlib
 import re
@@ -13,51 +13,68 @@ from kernelcore.errors import DataError
 from stream import netcdf
 from stream.formats import times
 from stream.settings.output import OutputSettings
-from stream.writers.columns import constant_columns, describe, row_columns, storable
-from thinning.observations import DIMENSION, PLACE_COLUMNS, category_names, value_names
+from stream.writers.columns import (
+    WHERE_AND_WHEN,
+    constant_columns,
+    describe,
+    describe_file,
+    row_columns,
+    storable,
+    valid_text,
+)
+from thinning.observations import DIMENSION, value_names
 
-FORMAT_VERSION = 1
-VERSION_ATTRIBUTE = "tsvr_format_version"
+# Beside the rows, the model's dimensions would make a table of the file their product.
+MODEL_GROUP = "thinning_model"
+_MODEL_PREFIX = "model_"  # of its dimensions
 _LONGEST_NAME = 255  # bytes; the library writes one more, and then cannot read it
 _NAMING = f"use up to {_LONGEST_NAME} letters, digits and underscores"
 
 
-def write_cf(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
+def write(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
     values = value_names(dataset)
     arrays = row_columns(dataset)
-    constants = constant_columns(settings.constants, dataset.sizes[DIMENSION], [*dataset.variables, *dataset.sizes])
-    place = " ".join(name for name in ("time", "lat", "lon", "pressure") if name in arrays)
+    taken = [*dataset.variables, *dataset.sizes, MODEL_GROUP]
+    constants = constant_columns(settings.constants, dataset.sizes[DIMENSION], taken)
+    place = [name for name in WHERE_AND_WHEN if name in arrays and name not in values]
     arrays |= constants | {
         str(name): storable(variable.values) for name, variable in dataset.variables.items() if name not in arrays
     }
-    if odd := [name for name in arrays if not _is_legal(name) or " " in name]:
+    if odd := [name for name in arrays if not _is_legal(name)]:
         raise DataError(f"{odd[0][:60]!r} cannot name a variable in a CF file; {_NAMING}")
     arrays = {name: _narrowed(array) for name, array in arrays.items()}
-    # The oldest version that has the file's types. The usual checker cannot finish on a point file of a later one.
-    is_wide = any(map(_is_wide, arrays.values()))
-    attributes = _global_attributes(dataset, values, list(constants)) | {
-        "Conventions": "CF-1.9" if is_wide else "CF-1.8"
+    attributes = describe_file(dataset, constants) | {
+        # The oldest version that has the file's types. The usual checker cannot finish on a point file of a later one.
+        "Conventions": "CF-1.9" if any(map(_is_wide, arrays.values())) else "CF-1.8",
+        # Point data must have a time, so a snapshot does not claim to be that.
+        "featureType": "point" if "time" in dataset.variables else None,
     }
     with netcdf.writing(path) as file:
         file.set_fill_off()
         _set_attributes(file, attributes)
         for dimension, size in dataset.sizes.items():
-            file.createDimension(str(dimension), size)
+            _group_for(file, [dimension]).createDimension(str(dimension), size)
         # Defining everything before writing anything saves the library a pass over its metadata for each variable.
         pending = []
         for name, array in arrays.items():
             dimensions = (DIMENSION,) if name in constants else dataset.variables[name].dims
             about = describe(dataset, name, values)
-            if dimensions == (DIMENSION,) and name not in place.split():
-                about["coordinates"] = place
-            pending.append(_define(file, name, dimensions, array, about))
+            if dimensions == (DIMENSION,) and name not in place:
+                about["coordinates"] = " ".join(place)
+            pending.append(_define(_group_for(file, dimensions), name, dimensions, array, about))
         for variable, stored in pending:
             if stored.size:
                 variable[...] = stored
 
 
+def _group_for(file: netCDF4.Dataset, dimensions: Any) -> netCDF4.Dataset:
+    is_model = any(str(dimension).startswith(_MODEL_PREFIX) for dimension in dimensions)
+    return file.createGroup(MODEL_GROUP) if is_model else file
+
+
 def _is_legal(name: str) -> bool:
-    return name.isprintable() and len(name.encode()) <= _LONGEST_NAME and bool(re.fullmatch(r"\w[^/]*", name))
+    fits = name.isprintable() and len(name.encode()) <= _LONGEST_NAME
+    return fits and name != MODEL_GROUP and bool(re.fullmatch(r"\w[^/ ]*", name))
 
 
 def _is_wide(array: np.ndarray) -> bool:
@@ -68,24 +85,6 @@ def _narrowed(array: np.ndarray) -> np.ndarray:
     # The two lowest 32-bit values are left out, since one is netCDF's default fill.
     fits = _is_wide(array) and array.min(initial=0) > 1 - 2**31 and array.max(initial=0) < 2**31
     return array.astype(np.int32) if fits else array
-
-
-def _global_attributes(dataset: xr.Dataset, values: list[str], constants: list[str]) -> dict[str, Any]:
-    """No clock time is among them, so that the same input gives the same bytes."""
-    labels = [str(name) for name in dataset.coords if name not in (*PLACE_COLUMNS, "kept", "reason")]
-    categories = category_names(dataset)
-    thinned = "thinning_settings" in dataset.attrs
-    attributes = {"title": "Thinned observations" if thinned else "Observations"} | dataset.attrs
-    attributes |= {
-        "history": "thinned by tsvr" if thinned else "written by tsvr",
-        VERSION_ATTRIBUTE: np.int32(FORMAT_VERSION),
-        "tsvr_variables": " ".join(values),
-        "tsvr_categories": " ".join(categories),
-        "tsvr_carry": " ".join(name for name in (*labels, *constants) if name not in categories),
-        # Point data must have a time, so a snapshot does not claim to be that.
-        "featureType": "point" if "time" in dataset.variables else None,
-    }
-    return {key: value for key, value in attributes.items() if not (key.startswith("tsvr_c") and not value)}
 
 
 def _define(
@@ -110,8 +109,7 @@ def _set_attributes(owner: netCDF4.Dataset | netCDF4.Variable, attributes: dict[
         with contextlib.suppress(ValueError):  # from a ragged list
             if (numbers := np.asarray(value)).dtype.kind in "fiub" and numbers.ndim < 2:
                 return numbers.astype(int) if numbers.dtype.kind == "b" else storable(numbers)
-        text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-        return text.encode(errors="replace").decode()  # a file name need not be UTF-8
+        return valid_text(value)
 
     try:
         owner.setncatts({key: convert(value) for key, value in attributes.items() if value is not None})

@@ -1,0 +1,258 @@
+"""Where each column of a dataset goes in an IODA file, and in which units."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from kernelcore.errors import DataError, UsageError
+from stream.formats import times
+from stream.formats.ioda_names import (
+    CHANNEL,
+    LOCATION,
+    PRE_QC,
+    SEA_TEMPERATURES,
+    TO_IODA,
+    WORST_USABLE_MARK,
+    Header,
+    Place,
+    read_place,
+    split_channel,
+)
+from stream.formats.units import same_units
+from stream.readers.dataset.screening import REASONS
+from stream.settings.output import OutputSettings
+from stream.writers import assimilation
+from stream.writers.assimilation import ZERO_IN_KELVIN
+from stream.writers.columns import is_whole_with_gaps, row_columns
+from stream.writers.ioda_implied import implied_columns
+from thinning.observations import COMPANIONS, DIMENSION, category_names, value_names
+from thinning.points.categories import MISSING
+
+_GROUPS = {
+    "": "ObsValue",
+    "_error": "ObsError",
+    "_raw": "RawObsValue",
+    "_background": "ProductBackground",
+    "_misfit": "ThinningMisfit",
+}
+_METADATA_NAMES = TO_IODA | {
+    "time": "dateTime",
+    "lat": "latitude",
+    "lon": "longitude",
+    "count": "thinningCount",
+    "source_index": "sourceIndex",
+    "source_file": "sourceFile",
+    "kept": "thinningKept",
+    "reason": "thinningReason",
+}
+# These give way to a column that the user names so.
+_BUFR_NAMES = {
+    "bearing_or_azimuth": "sensorAzimuthAngle",
+    "solar_zenith_angle": "solarZenithAngle",
+    "solar_azimuth": "solarAzimuthAngle",
+    "qi_without_forecast": "qiWithoutForecast",
+    "qi_with_forecast": "qiWithForecast",
+    "expected_error": "expectedError",
+    "coefficient_of_variation": "coefficientOfVariation",
+    "satellite_channel_centre_frequency": "sensorCentralFrequency",
+}
+# Real numbers, by their units.
+_MEASURES = {
+    "MetaData/latitude": "degrees_north",
+    "MetaData/longitude": "degrees_east",
+    "MetaData/pressure": "Pa",
+    "MetaData/height": "m",
+    "MetaData/depth": "m",
+    "MetaData/stationElevation": "m",
+    "MetaData/qiWithoutForecast": "percent",
+    "MetaData/qiWithForecast": "percent",
+    "MetaData/expectedError": "percent",
+    "MetaData/satelliteZenithAngle": "degree",
+    "MetaData/sensorViewAngle": "degree",
+}
+_CODES = re.compile(r"(PreQC|ObsType)/.*|MetaData/(satelliteIdentifier|sensorScanPosition|windComputationMethod)")
+_REPLACEABLE = ("MetaData/height", "MetaData/satelliteIdentifier")  # by a constant
+_UNITS = {"windEastward": "m s-1", "windNorthward": "m s-1", "windSpeed": "m s-1", "brightnessTemperature": "K"}
+_OF_VALUES = re.compile(r"(?i).*(hofx|obsvalue).*")  # groups that hold a variable itself, and not a difference
+
+
+class Entry(NamedTuple):
+    """A variable of the file, or one column of it. A missing number is NaN."""
+
+    values: np.ndarray
+    units: str = ""
+    kind: str | None = None  # the type to store, such as "i4"; by default the nearest to that of the values
+    dimensions: tuple[str, ...] = (LOCATION,)
+
+
+class Slot(NamedTuple):
+    """Where a column goes: a variable, and a place along the dimensions that it has besides Location."""
+
+    path: str
+    place: Place = ()
+
+
+class _Target(NamedTuple):
+    """How a thinned variable is written."""
+
+    name: str
+    units: str
+    shift: float = 0.0  # what to add to a value to be in those units
+
+
+def lay_out(
+    dataset: xr.Dataset, header: Header, settings: OutputSettings
+) -> tuple[dict[str, np.ndarray], dict[str, Entry]]:
+    """The numbers along each dimension of the file, and its variables by group and name."""
+    rows = dataset.sizes[DIMENSION]
+    known = {*dataset.variables, *(split_channel(name)[0] for name in value_names(dataset))}
+    if rows and (unknown := settings.ioda_names.keys() - known):
+        raise UsageError(f"--ioda-name: there is no column {min(unknown)}; pass a source column through with --carry")
+    targets = {name: _target(dataset, name, settings) for name in value_names(dataset)}
+    columns = _carried(dataset, targets, settings)
+    for name, target in targets.items():
+        _add_observed(columns, dataset, name, target)
+    for name, value in settings.constants.items():
+        path = _in_group(name)
+        if path not in _REPLACEABLE and any(slot.path == path for slot in columns):
+            raise UsageError(f"the constant {name} would replace a column of that name")
+        columns[Slot(path)] = _entry(path, np.full(rows, value))
+    for path, implied in implied_columns(dataset).items():
+        given = columns.get(Slot(path), Entry(implied)).values
+        if given.dtype.kind == "f":
+            columns[Slot(path)] = _entry(path, np.where(np.isnan(given), implied, given))
+
+    scales = {LOCATION: np.arange(rows)} | _scales(list(columns))
+    entries = _stacked(columns, scales)
+    if CHANNEL in scales:
+        entries["MetaData/sensorChannelNumber"] = Entry(scales[CHANNEL], dimensions=(CHANNEL,))
+    for path, listed in header.variables.items():
+        if listed.dimension in scales:
+            values = listed.at(scales[listed.dimension])
+            entries[path] = Entry(values, listed.units, listed.kind, (listed.dimension,))
+    return scales, entries
+
+
+def path_of(dataset: xr.Dataset, name: str, settings: OutputSettings) -> str:
+    """The group and name of a column that is not observed."""
+    usual = dataset.variables[name].attrs.get("ioda_name", _METADATA_NAMES.get(name, name))
+    if usual in _BUFR_NAMES and _in_group(_BUFR_NAMES[usual]) not in map(_in_group, settings.ioda_names.values()):
+        usual = _BUFR_NAMES[usual]
+    return _in_group(settings.ioda_names.get(name, usual))
+
+
+def _in_group(name: str) -> str:
+    return name if "/" in name else f"MetaData/{name}"
+
+
+def _entry(path: str, values: np.ndarray, units: str = "", kind: str | None = None) -> Entry:
+    """A column in the type and units that JEDI expects at `path`, unless an IODA input has said its own type."""
+    if values.dtype.kind == "M":
+        return Entry(assimilation.whole_seconds(values), times.UNIX_UNITS, "i8")
+    if path in _MEASURES:
+        return Entry(values, units if kind and units else _MEASURES[path], kind or "f4")
+    if not kind and units.startswith("seconds since") and values.dtype.kind != "f":
+        kind = "i8"
+    # Integers with gaps are held as floats. Large ones would lose digits in float32.
+    if not kind and (_CODES.fullmatch(path) or (is_whole_with_gaps(values) and (np.abs(values) > 2**24).any())):
+        kind = "i4"
+    return Entry(values, _spelling(units), kind)
+
+
+def _spelling(units: str) -> str:
+    return "degree" if units == "deg" else next((each for each in ("m s-1", "K") if same_units(units, each)), units)
+
+
+def _target(dataset: xr.Dataset, name: str, settings: OutputSettings) -> _Target:
+    usual = assimilation.usual_name(dataset, name)
+    theirs = settings.ioda_names.get(split_channel(name)[0], usual).rpartition("/")[2]
+    if theirs in SEA_TEMPERATURES:
+        own = assimilation.sea_temperature_units(dataset[name])
+        wanted = settings.sst_units or (own if dataset.attrs.get("product") == "ioda" else "K")
+        return _Target(theirs, wanted, ZERO_IN_KELVIN[own] - ZERO_IN_KELVIN[wanted])
+    units = str(dataset.variables[name].attrs.get("units", ""))
+    if theirs not in _UNITS:
+        return _Target(theirs, "C" if same_units(units, "C") else _spelling(units))
+    if units and not same_units(units, _UNITS[theirs]):
+        raise DataError(f"IODA needs {theirs} in {_UNITS[theirs]}, and {name} is in {units}")
+    return _Target(theirs, _UNITS[theirs])
+
+
+def _carried(dataset: xr.Dataset, targets: dict[str, _Target], settings: OutputSettings) -> dict[Slot, Entry]:
+    """The columns that are not observed: place and time, categories, and all that an IODA input brought along."""
+    observed = {PRE_QC, *(name + suffix for name in targets for suffix in ("", *COMPANIONS))}
+    by_old_name = {split_channel(name)[0]: target for name, target in targets.items()}
+    by_old_name |= {TO_IODA[name]: target for name, target in by_old_name.items() if name in TO_IODA}
+    columns = {Slot("MetaData/dateTime"): Entry(assimilation.row_seconds(dataset), times.UNIX_UNITS, "i8")}
+    for name, values in row_columns(dataset).items():
+        if name in observed or name == "time":
+            continue
+        about = dataset.variables[name].attrs
+        path = path_of(dataset, name, settings)
+        if name == "reason":
+            values = np.array(REASONS)[values]
+        elif _CODES.fullmatch(path) and name in category_names(dataset) and values.dtype.kind == "i":
+            values = np.where(values == MISSING, np.nan, values)
+        entry = _entry(path, values, str(about.get("units", "")), about.get("ioda_type"))
+        # What an IODA input says about a thinned variable, such as its HofX, follows it in name and units.
+        group, _, leaf = path.rpartition("/")
+        if group != "MetaData" and (target := by_old_name.get(leaf)):
+            path = f"{group}/{target.name}"
+            if target.shift and _OF_VALUES.fullmatch(group):
+                entry = Entry(values + target.shift, target.units)
+        _add(columns, Slot(path, read_place(about.get("ioda_place", ""))), entry)
+    return columns
+
+
+def _add(columns: dict[Slot, Entry], slot: Slot, entry: Entry) -> None:
+    if slot in columns:
+        raise UsageError(f"two columns would both be {slot.path}; rename one with --ioda-name")
+    columns[slot] = entry
+
+
+def _add_observed(columns: dict[Slot, Entry], dataset: xr.Dataset, name: str, target: _Target) -> None:
+    """Add a thinned variable with its companions and its quality mark."""
+    channel = split_channel(name)[1]
+    place = () if channel is None else ((CHANNEL, channel),)
+    for suffix, group in _GROUPS.items():
+        if name + suffix in dataset.variables or group == "ObsError":
+            is_spread = suffix in ("_error", "_misfit")
+            values = assimilation.numbers_in(dataset, name + suffix) + (0.0 if is_spread else target.shift)
+            _add(columns, Slot(f"{group}/{target.name}", place), Entry(values, target.units))
+    slot = Slot(f"PreQC/{target.name}", place)
+    marks = assimilation.quality_marks(dataset, columns[slot].values if slot in columns else None)
+    if slot not in columns:
+        is_bad = np.isnan(dataset.variables[name].values) & (marks <= WORST_USABLE_MARK)
+        marks = np.where(is_bad, WORST_USABLE_MARK + REASONS.index("missing"), marks)
+    columns[slot] = Entry(marks, kind="i4")
+
+
+def _scales(slots: list[Slot]) -> dict[str, np.ndarray]:
+    """The numbers that are in use along each dimension besides Location, in order."""
+    numbers = defaultdict(set)
+    for slot in slots:
+        for dimension, number in slot.place:
+            numbers[dimension].add(number)
+    return {dimension: np.array(sorted(used), np.int32) for dimension, used in numbers.items()}
+
+
+def _stacked(columns: dict[Slot, Entry], scales: dict[str, np.ndarray]) -> dict[str, Entry]:
+    """The variables, each put together from its columns. A place that no column fills is missing."""
+    entries: dict[str, Entry] = {}
+    for slot, column in columns.items():
+        dimensions = (LOCATION, *(dimension for dimension, _ in slot.place))
+        if slot.path in entries and entries[slot.path].dimensions != dimensions:
+            raise UsageError(f"two columns would both be {slot.path}; rename one with --ioda-name")
+        if not slot.place:
+            entries[slot.path] = column
+            continue
+        if slot.path not in entries:
+            shape = [len(scales[dimension]) for dimension in dimensions]
+            blank = np.full(shape, "", object) if column.values.dtype.kind == "U" else np.full(shape, np.nan)
+            entries[slot.path] = column._replace(values=blank, dimensions=dimensions)
+        index = [int(scales[dimension].searchsorted(number)) for dimension, number in slot.place]
+        entries[slot.path].values.T[tuple(reversed(index))] = column.values
+    return entries
