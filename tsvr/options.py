@@ -59,7 +59,9 @@ THINNING = _table(
     ("--min-spacing", "min_spacing", float, "KM", "No two kept points are closer than this."),
     ("--max-gap", "max_gap", float, "KM", "No observation is farther than this from a kept point."),
     ("--values", "values", str, "fitted|raw", "Which values to write at the kept points."),
-    ("--background", "background", bool, None, "Fit departures from the file's background; write full values."),
+    ("--background/--no-background", "background", bool, None,
+     "Keep what the background gets wrong; on by default wherever there is one."),
+    ("--error-share", "error_share", float, "S", "Share of the error variance that neighbours share; 1 by default."),
     ("--spikes/--no-spikes", "spikes", bool, None, "Screen out isolated wild values. Turn off for fields like rain."),
     ("--grid-step", "grid_step", float, "KM", "Spacing of the input; by default from the product or the data."),
     ("--max-minutes-apart", "max_minutes_apart", float, "N", "Time span that may share a fit; 30 by default."),
@@ -69,6 +71,8 @@ INPUT = _table(
     "input", "Input",
     ("--product", "product", str, "NAME|FILE", "A built-in profile or your own; by default recognised from content."),
     ("--var", "variables", Words, "NAME", "A variable to thin; repeat for several. NAME[3] picks a level."),
+    ("--forecast", "forecast", Words, "PATH", "Your forecast as the background: GRIB, netCDF or Zarr; repeatable."),
+    ("--forecast-var", "forecast_variables", Words, "NAME=FIELD", "The forecast's field for a variable: sst=tos."),
     ("--channel", "channels", Words, "N,N", "Channels to thin; all by default."),
     ("--wind", "wind", str, "SPEED,DIR", "Thin a wind given as speed and direction."),
     ("--wind-convention", "wind_convention", str, "from|towards", "What the direction means."),
@@ -81,12 +85,13 @@ INPUT = _table(
     ("--time-format", "time_format", str, "FORMAT", "Such as '%d/%m/%Y %H:%M'."),
     ("--pressure", "pressure", str, "NAME", "The pressure that sorts rows into layers, or none."),
     ("--pressure-units", "pressure_units", str, "Pa|hPa", "Its units, where the file does not say."),
+    ("--vertical", "vertical", Words, "NAME", "The depth, height or other level that keeps rows apart, or none."),
     ("--category", "categories", Words, "NAME", "A column whose different values never share a fit."),
     ("--priority", "priority", str, "NAME", "A column whose larger values are preferred."),
     ("--reject", "reject", Words, "RULE", "Also reject rows, as in 'flag & 0x8000' or 'qi < 80'."),
     ("--screen/--no-screen", "screen", bool, None, "Apply the product's own quality rules; on by default."),
     ("--allow-missing-flags", "allow_missing_flags", bool, None, "Accept a file that lacks the product's flags."),
-    ("--fill", "fill", Words, "NUMBER", "A stored number that means missing."),
+    ("--fill", "fill", Words, "NUMBER|WORD", "What stands for missing; none takes every value as measured."),
     ("--bounds", "bounds", str, "LOW,HIGH", "Reject values outside this range."),
     ("--bias", "bias", Words, "B|NAME", "Number or column to subtract; 0 turns the product's off."),
     ("--background-var", "background_variables", Words, "NAME", "The background of each variable."),
@@ -113,7 +118,7 @@ ALL = (*THINNING, *INPUT, *OUTPUT, *CLUSTER)
 
 _CONFIG = Flag("--config", "config", Path, "Settings in TOML, which flags override.", "FILE")
 _SET = Flag("--set", "set", Words, "Any other setting, as in thinning.svr.C=50.", "TABLE.KEY=VALUE")
-_PAIRS = ("output.constants", "output.ioda_names")
+_PAIRS = ("input.forecast_variables", "output.constants", "output.ioda_names")
 
 
 def with_settings(*flags: Flag) -> Callable[[Callable[..., None]], Callable[..., None]]:

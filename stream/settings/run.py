@@ -45,7 +45,7 @@ class Settings(Table):
     @field_validator("output")
     @classmethod
     def _means_are_not_rows(cls, writing: OutputSettings, info: ValidationInfo) -> OutputSettings:
-        if writing.all_rows and "thinning" in info.data and info.data["thinning"].method in ("superob", "barnes"):
+        if writing.all_rows and "thinning" in info.data and info.data["thinning"].traits.averages:
             raise ValueError("all_rows marks the input rows that were kept, and superob and barnes keep none of them")
         return writing
 

@@ -1,7 +1,7 @@
 """`tsvr compile`."""
 
 import time
-from typing import Any, get_args
+from typing import Any
 
 
 def command() -> None:
@@ -12,11 +12,11 @@ def command() -> None:
     """
     start = time.perf_counter()
     import thinning
-    from thinning.settings import Method
+    from thinning.method_table import METHODS
     from tsvr.printing.progress import progress_bar
     from tsvr.printing.summary import as_text
 
-    variants: list[dict[str, Any]] = [*({"method": method} for method in get_args(Method)), {"tolerance": 0.1}]
+    variants: list[dict[str, Any]] = [*({"method": method} for method in METHODS), {"tolerance": 0.1}]
     with progress_bar("Compiling") as advance:
         for done, variant in enumerate(variants, 1):
             thinning.warm_up(thinning.Settings.checked(variant))
