@@ -2,6 +2,7 @@ from . import netcdf as netcdf
 from .all_rows import mark_rows as mark_rows
 from .all_rows import read_all_rows as read_all_rows
 from .all_rows import usable_rows as usable_rows
+from .forecast import add_forecast as add_forecast
 from .formats.tables import read_table as read_table
 from .ledger.status import status as status
 from .parallel.executors import open_executor as open_executor
@@ -11,5 +12,7 @@ from .runs.replay import replay as replay
 from .runs.watch import watch as watch
 from .settings import Settings as Settings
 from .simulator import simulate as simulate
+from .simulator import simulate_forecast as simulate_forecast
 from .thinned import open_thinned as open_thinned
+from .together import join as join
 from .writers.formats import write as write

@@ -14,7 +14,7 @@ from thinning.observations import DIMENSION, WIND
 from thinning.points.geometry import wrap_longitude
 
 MAX_OBSERVATIONS = 100_000_000
-_BLOCK = 2048  # observations whose waves fit in the processor's cache
+BLOCK = 2048  # observations whose waves fit in the processor's cache
 
 
 def simulate(
@@ -44,15 +44,18 @@ def simulate(
         Standard deviation of the independent error of each wind component, in m/s.
     seed
         Chooses the weather and the noise.
+
+    Examples
+    --------
+    >>> simulate(duration="1min").sizes["obs"]
+    672
     """
-    if not (0.1 <= grid_step <= 1000 and 0 <= noise < math.inf and 0 <= seed < 2**64):
-        raise UsageError("the grid step must be from 0.1 to 1000 km, and the noise and the seed not negative")
-    first = pd.to_datetime(start, utc=True).tz_localize(None)
-    if not 1900 <= first.year <= 2200:
-        raise UsageError("the start must be in the years 1900 to 2200")
-    begin = (first - EPOCH + orbit * PERIOD).total_seconds()
+    if not (0.1 <= grid_step <= 1000 and 0 <= noise < math.inf):
+        raise UsageError("the grid step must be from 0.1 to 1000 km, and the noise not negative")
+    begin = (checked_start(start, seed) - EPOCH + orbit * PERIOD).total_seconds()
     end = begin + pd.Timedelta(duration).total_seconds()
-    offsets, row_seconds = cell_offsets(grid_step), seconds_per_row(grid_step)
+    offsets = cell_offsets(grid_step)
+    row_seconds = seconds_per_row(grid_step)
     rows = range(math.ceil(begin / row_seconds), math.ceil(end / row_seconds))
     if end < begin or len(rows) * len(offsets) > MAX_OBSERVATIONS:
         raise UsageError(f"the duration must be positive, and give at most {MAX_OBSERVATIONS:,} observations a granule")
@@ -64,15 +67,16 @@ def simulate(
     # Philox can start anywhere in its stream, and takes one step for every four numbers.
     random = np.random.Generator(np.random.Philox(key=seed, counter=rows.start * len(offsets) % 2**256))
     measured, truth, background = np.empty((3, 2, len(lat)))
-    for first in range(0, len(lat), _BLOCK):
-        block = slice(first, first + _BLOCK)
+    for first in range(0, len(lat), BLOCK):
+        block = slice(first, first + BLOCK)
         truth[:, block] = weather.wind(lat[block], lon[block], seconds[block], TRUTH)
         background[:, block] = weather.wind(lat[block], lon[block], seconds[block], FORECAST)
         measured[:, block] = truth[:, block] + noise * _normal_pairs(random, len(lat[block]))
 
     variables: dict[str, tuple] = {}
+    units = {"units": "m s-1"}
     for row, name in enumerate(WIND):
-        label, units = name.replace("_", " "), {"units": "m s-1"}
+        label = name.replace("_", " ")
         variables |= {
             name: (DIMENSION, measured[row], {"standard_name": name, "long_name": f"synthetic {label}", **units}),
             f"{name}_truth": (DIMENSION, truth[row], {"long_name": f"{label} without noise", **units}),
@@ -101,8 +105,21 @@ def simulate(
     return xr.Dataset(variables, coordinates, attributes)
 
 
+def checked_start(start: datetime | np.datetime64 | str, seed: int) -> pd.Timestamp:
+    """The start in UTC. A start or a seed for which there is no weather is a `UsageError`."""
+    if not 0 <= seed < 2**64:
+        raise UsageError("the seed must not be negative, and must fit in 64 bits")
+    first = pd.to_datetime(start, utc=True).tz_localize(None)
+    if not 1900 <= first.year <= 2200:
+        raise UsageError("the start must be in the years 1900 to 2200")
+    return first
+
+
 def _normal_pairs(random: np.random.Generator, count: int) -> np.ndarray:
-    """Box-Muller, because NumPy's own normal draws use a varying amount of the stream."""
+    """Two standard normal numbers for each of `count` rows.
+
+    By Box and Muller's method, because NumPy's own normal draws use a varying amount of the stream.
+    """
     size, angle = random.random((count, 4)).T[:2]
     angle = (2 * np.pi * angle).astype(np.float32)
     return np.sqrt(-2 * np.log1p(-size)) * np.stack([np.cos(angle), np.sin(angle)])

@@ -1,0 +1,230 @@
+"""Giving observations the forecast as their background."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from kernelcore.errors import DataError
+from stream.feeds.sources import Source, normalise
+from stream.forecast import spans
+from stream.forecast.catalogue import NotAForecastError, decoded, entries_of, list_forecast, refuse_changed
+from stream.forecast.choice import Wanted, describe_entries, find_entries, make_timeline, milliseconds, wanted_of
+from stream.forecast.fields import Entry, Field
+from stream.forecast.interpolation import Request, interpolate, place_in_time, weights_of_nodes
+from stream.formats.units import can_convert
+from stream.settings.input import InputSettings
+from thinning.observations import DIMENSION
+
+SOURCE = "forecast"  # how the attribute `background_source` begins
+_FILES_NAMED = 4
+
+
+class Sampled(NamedTuple):
+    """Observations with their background, and what a run must know to repeat or to put off their thinning."""
+
+    observations: xr.Dataset
+    files: tuple[Source, ...] = ()  # those that decided the background
+    is_late: bool = False  # a forecast that has yet to arrive would give more rows a background
+
+
+class _UncoveredError(DataError):
+    """The forecast gives no row a background."""
+
+    def __init__(self, message: str, *, is_late: bool) -> None:
+        super().__init__(message)
+        self.is_late = is_late
+
+    def __reduce__(self) -> tuple:
+        return DataError, self.args
+
+
+class _Rows(NamedTuple):
+    """The places of the rows that can have a background."""
+
+    chosen: np.ndarray | slice
+    lat: np.ndarray
+    lon: np.ndarray
+    times: np.ndarray | None  # in milliseconds since 1970
+    pressure: np.ndarray | None
+
+
+def add_forecast(observations: xr.Dataset, settings: InputSettings, *, like: xr.Dataset | None = None) -> xr.Dataset:
+    """The observations with `settings.forecast` as each `<name>_background`, in place of the product's own.
+
+    Rows outside the forecast's area, times or levels get NaN, and the attribute `background_missing` counts them. A
+    forecast that covers no row is a `DataError`. To get backgrounds at bare positions, give the variables by `like`.
+
+    >>> import pathlib, tempfile, stream
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "forecast.nc")
+    >>> stream.simulate_forecast(duration="1min", grid_step=5).to_netcdf(path)
+    >>> winds = add_forecast(stream.simulate(duration="1min"), InputSettings(forecast=path))
+    >>> winds.attrs["background_source"], winds.attrs["background_missing"]
+    ('forecast forecast.nc', 0)
+    """
+    return _sample(observations, settings, None, False, observations if like is None else like).observations
+
+
+def sample_forecast(
+    observations: xr.Dataset, settings: InputSettings, files: Sequence[Source] | None = None, live: bool = False
+) -> Sampled:
+    """As `add_forecast`, for a run.
+
+    Given the `files` of an earlier answer, it gives the same bits whatever has arrived since. With `live`, a forecast
+    that is absent, half written or covers nothing is no error: the observations come back with a note that says so.
+    """
+    try:
+        return _sample(observations, settings, files, live, observations)
+    except _UncoveredError as error:
+        if not live:
+            raise
+        # The reason is left out, since it changes as files arrive and the output must not.
+        return Sampled(observations, is_late=error.is_late)
+
+
+def _sample(
+    observations: xr.Dataset, settings: InputSettings, files: Sequence[Source] | None, live: bool, like: xr.Dataset
+) -> Sampled:
+    rows = _usable_rows(observations)
+    variables = [wanted for wanted in wanted_of(like, settings.forecast_variables) if not wanted.is_radiance]
+    if not (settings.forecast if files is None else files) or not len(rows.lat) or not variables:
+        return Sampled(observations)
+    entries = _read_entries(settings, files, live)
+    found = _find_fields(variables, entries, like)
+    requests = [_request(wanted, fields, entries, rows, settings) for wanted, fields in found.items()]
+    if any(np.isnan(request.moments).all() for request in requests):
+        raise _UncoveredError(spans.in_time(requests, found, rows.times), is_late=True)
+    backgrounds = interpolate(requests, rows.lat, rows.lon, rows.pressure)
+    is_late = any(np.isnan(request.moments).any() for request in requests)
+    missing = int(np.isnan(backgrounds).any(axis=0).sum())
+    used = _fields_used(requests)
+    if np.isnan(backgrounds).all():
+        message = spans.in_space(decoded(used[0]).grid, used, rows.lat, rows.lon, rows.pressure)
+        raise _UncoveredError(message, is_late=is_late)
+
+    columns = {}
+    for wanted, background in zip(found, backgrounds, strict=True):
+        column = np.full(observations.sizes[DIMENSION], np.nan)
+        column[rows.chosen] = background
+        if wanted.name in observations:
+            _refuse_other_scale(wanted, found[wanted][0].entry, observations[wanted.name].values, column)
+        columns[f"{wanted.name}_background"] = (DIMENSION, column, {"units": wanted.units} if wanted.units else {})
+    sources = tuple(sorted({field.entry.source for field in used}))
+    own = [f"{wanted.name}_background" for wanted in variables]
+    sampled = observations.drop_vars(own, errors="ignore").assign(columns)
+    attributes = {"background_source": _name_of(sources), "background_missing": missing}
+    notes = [*str(observations.attrs.get("notes", "")).splitlines(), *_notes(variables, found, missing, settings)]
+    return Sampled(sampled.assign_attrs(attributes | ({"notes": "\n".join(notes)} if notes else {})), sources, is_late)
+
+
+def _usable_rows(observations: xr.Dataset) -> _Rows:
+    def column(name: str) -> np.ndarray:
+        return observations.variables[name].set_dims({DIMENSION: observations.sizes[DIMENSION]}).values
+
+    lat, lon = (np.asarray(column(name), float) for name in ("lat", "lon"))
+    is_usable = (np.abs(lat) <= 90) & np.isfinite(lon)
+    if "reason" in observations.coords:  # with the rejected rows
+        is_usable &= column("reason") == 0
+    chosen = slice(None) if is_usable.all() else np.flatnonzero(is_usable)
+    times = milliseconds(column("time")[chosen]) if "time" in observations.variables else None
+    pressure = np.asarray(column("pressure"), float)[chosen] if "pressure" in observations.variables else None
+    return _Rows(chosen, lat[chosen], lon[chosen], times, pressure)
+
+
+def _read_entries(settings: InputSettings, files: Sequence[Source] | None, live: bool) -> list[Entry]:
+    """What the files hold. A folder may have other files too, and while a feed is live, ones that are not yet whole."""
+    if files is not None:
+        for source in files:
+            refuse_changed(source)
+        return [entry for source in sorted(files) for entry in entries_of(source, settings.max_unpacked_mb)]
+    named = set(map(normalise, settings.forecast))
+    entries: list[Entry] = []
+    try:
+        sources = list_forecast(settings.forecast, missing_ok=live)
+    except OSError as error:
+        if not live:
+            raise
+        raise _UncoveredError(str(error), is_late=True) from None
+    for source in sources:
+        try:
+            entries += entries_of(source, settings.max_unpacked_mb)
+        except (DataError, OSError) as error:
+            if not live and (source.path in named or not isinstance(error, NotAForecastError)):
+                raise
+    return entries
+
+
+def _find_fields(variables: list[Wanted], entries: list[Entry], like: xr.Dataset) -> dict[Wanted, list[Field]]:
+    """The variables that the forecast has. It must have one at least, both parts of a wind, and all that were named."""
+    found = {wanted: fields for wanted in variables if (fields := find_entries(wanted, entries))}
+    has_wind = any(wanted.is_wind for wanted in found)
+    for wanted in variables:
+        if wanted not in found and (not found or wanted.field or (wanted.is_wind and has_wind)):
+            what = f"{wanted.field} for {wanted.name}" if wanted.field else f"field for {wanted.name}"
+            raise _UncoveredError(
+                f"the forecast has no {what}{' on pressure levels' * wanted.has_pressure}; it holds "
+                f"{describe_entries(entries)}. Name one with --forecast-var {wanted.name}=FIELD, or set forecast = [] "
+                f"in [products.{like.attrs.get('product', 'generic')}.input]",
+                is_late=any(each.is_expected for each in variables) or not entries,
+            )
+    return found
+
+
+def _request(
+    wanted: Wanted, fields: list[Field], entries: list[Entry], rows: _Rows, settings: InputSettings
+) -> Request:
+    if rows.times is None:
+        timeline = make_timeline(wanted, fields, entries, (-np.inf, np.inf))
+        if len(timeline.times) != 1:
+            raise DataError("has no times by which to choose among the forecast's; name them with --time")
+        return Request(wanted, timeline, np.zeros(len(rows.lat)))
+    margin = 1000 * settings.forecast_margin
+    max_step = 1000 * settings.forecast_max_step
+    reach = max(margin, max_step)
+    span = (np.fmin.reduce(rows.times) - reach, np.fmax.reduce(rows.times) + reach)
+    timeline = make_timeline(wanted, fields, entries, span)
+    return Request(wanted, timeline, place_in_time(timeline.times, rows.times, margin, max_step))
+
+
+def _fields_used(requests: list[Request]) -> list[Field]:
+    """Every field of the valid times that some row lies next to."""
+    layers = (
+        layer
+        for request in requests
+        for time, _, _ in weights_of_nodes(np.unique(np.r_[np.floor(request.moments), np.ceil(request.moments)]))
+        for layer in request.timeline.layers[time]
+    )
+    return [field for layer in layers for field in layer if field]
+
+
+def _refuse_other_scale(wanted: Wanted, entry: Entry, measured: np.ndarray, background: np.ndarray) -> None:
+    """Where one side states no units, kelvins against degrees Celsius show in the numbers."""
+    if (wanted.units and entry.units) or not can_convert(wanted.units or entry.units or "K", "K"):
+        return
+    departures = (measured - background)[np.isfinite(measured - background)]
+    if len(departures) and abs(abs(np.median(departures)) - 273.15) < 30:
+        unstated = f"the forecast's {entry.name}" if wanted.units else wanted.name
+        raise DataError(
+            f"{wanted.name} and the forecast's {entry.name} differ as kelvins do from degrees Celsius, and {unstated} "
+            "has no units; state them"
+        )
+
+
+def _name_of(sources: Sequence[Source]) -> str:
+    names = [source.name for source in sources]
+    more = f" and {len(names) - _FILES_NAMED} more" if len(names) > _FILES_NAMED else ""
+    return f"{SOURCE} {', '.join(names[:_FILES_NAMED])}{more}"
+
+
+def _notes(
+    variables: list[Wanted], found: dict[Wanted, list[Field]], missing: int, settings: InputSettings
+) -> list[str]:
+    notes = [f"{missing:,} rows lie outside the forecast, and have no background"] if missing else []
+    if lacking := [wanted.name for wanted in variables if wanted not in found]:
+        notes.append(f"the forecast has no field for {', '.join(lacking)}")
+    if settings.forecast_variables and not any(wanted.field for wanted in variables):
+        notes.append(
+            f"--forecast-var names none of the variables, which are {', '.join(each.name for each in variables)}"
+        )
+    return notes

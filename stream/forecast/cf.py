@@ -1,0 +1,297 @@
+"""Forecasts in netCDF and Zarr, described by the CF conventions."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import mmap
+import warnings
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cachetools
+import netCDF4
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kernelcore.errors import DataError, UsageError
+from stream import netcdf
+from stream.feeds.sources import Source
+from stream.forecast import content
+from stream.forecast.fields import (
+    DEPTH,
+    HEIGHT,
+    PRESSURE,
+    SEA_TEMPERATURE,
+    SURFACE,
+    TIME_TYPE,
+    Decoded,
+    Entry,
+    as_field_values,
+)
+from stream.forecast.grids import Grid, ProjectedGrid, RegularGrid, load_pyproj
+from stream.formats.netcdf3 import SIGNATURES, refuse_truncated
+from stream.formats.units import can_convert, convert
+from thinning.observations import WIND
+
+Reader = Callable[[str, tuple], np.ndarray]  # gives part of a variable, with NaN where it is masked
+
+_ALONG_GRID = {"x_wind": WIND[0], "grid_eastward_wind": WIND[0], "y_wind": WIND[1], "grid_northward_wind": WIND[1]}
+# What converters from GRIB and reanalyses call the fields, often without a standard name.
+_TEN_METRE_WINDS = dict.fromkeys(("u10", "10u", "u10m", "uas", "ugrd10m", "ugrd_10maboveground"), WIND[0])
+_TEN_METRE_WINDS |= dict.fromkeys(("v10", "10v", "v10m", "vas", "vgrd10m", "vgrd_10maboveground"), WIND[1])
+_WINDS_ON_LEVELS = dict.fromkeys(("u", "ua", "ugrd", "ugrdprs", "uwnd"), WIND[0])
+_WINDS_ON_LEVELS |= dict.fromkeys(("v", "va", "vgrd", "vgrdprs", "vwnd"), WIND[1])
+_SEA_TEMPERATURES = dict.fromkeys(("sst", "tos", "analysed_sst", SEA_TEMPERATURE), SEA_TEMPERATURE)
+_RUN_NAMES = ("forecast_reference_time", "reftime", "reference_time", "init_time", "analysis_time")
+_STEP_NAMES = ("forecast_period", "step", "lead_time", "leadtime", "prediction_timedelta")
+
+
+class _Plane(NamedTuple):
+    """The two horizontal dimensions of a variable, and the coordinates along them."""
+
+    dimensions: tuple[Hashable, ...]  # in the variable's own order
+    y: xr.Variable
+    x: xr.Variable
+    mapping: dict[str, Any] | None = None  # the attributes of a map projection, if y and x are on one
+
+
+def list_netcdf_entries(source: Source, max_mb: int) -> list[Entry]:
+    """An entry for each gridded variable of a file. No values are read."""
+
+    def read(name: str, index: tuple) -> np.ndarray:
+        with _open_netcdf(source, max_mb) as file:
+            _refuse_large(file[name].shape, index, max_mb)
+            return np.ma.filled(file[name][index].astype(np.float32, copy=False), np.nan)
+
+    with _open_netcdf(source, max_mb) as file, _decoding():
+        store = xr.backends.NetCDF4DataStore(file)
+        dataset = xr.open_dataset(store, decode_timedelta=False, create_default_indexes=False)  # type: ignore[arg-type]
+        return _entries(dataset, source, read)
+
+
+def list_zarr_entries(source: Source, max_mb: int) -> list[Entry]:
+    """The same for a store. Only the chunks of the fields that are used will be fetched."""
+    try:
+        import zarr  # noqa: F401
+    except ImportError:
+        raise UsageError("reading Zarr needs the package zarr: pip install 'tsvr[zarr]'") from None
+
+    def read(name: str, index: tuple) -> np.ndarray:
+        _refuse_large(dataset[name].shape, index, max_mb)
+        try:
+            return dataset.variables[name][index].values
+        except (ValueError, RuntimeError, EOFError) as error:
+            raise DataError(f"a chunk of {name} is cut short or damaged ({error})") from None
+
+    with _decoding():
+        dataset = xr.open_dataset(source.path, engine="zarr", cache=False, decode_timedelta=False)
+        return _entries(dataset, source, read)
+
+
+@contextlib.contextmanager
+def _open_netcdf(source: Source, max_mb: int) -> Iterator[netCDF4.Dataset]:
+    if not content.is_copied(source):
+        with netcdf.reading(Path(source.path)) as file:
+            yield file
+        return
+    with content.opened(source, max_mb) as copy:
+        if copy.read(4) in SIGNATURES:
+            refuse_truncated(copy)
+        try:
+            with netCDF4.Dataset("copy", memory=mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)) as file:
+                yield file
+        except (OSError, RuntimeError) as error:
+            raise DataError(f"cut short or damaged ({error})") from None
+
+
+@contextlib.contextmanager
+def _decoding() -> Iterator[None]:
+    """xarray's complaints about a file become one error, and its remarks are dropped."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (DataError, UsageError):
+        raise
+    except (ValueError, KeyError, OverflowError) as error:
+        raise DataError(f"its coordinates cannot be decoded: {str(error).partition('. ')[0]}") from None
+
+
+def _refuse_large(shape: tuple[int, ...], index: tuple, max_mb: int) -> None:
+    if np.prod([size for size, part in zip(shape, index, strict=True) if isinstance(part, slice)]) * 8 > max_mb << 20:
+        raise DataError(f"a field unpacks to more than {max_mb:,} MB; the limit is input.max_unpacked_mb")
+
+
+def _entries(dataset: xr.Dataset, source: Source, read: Reader) -> list[Entry]:
+    entries = (_describe(str(name), dataset, source, read) for name in dataset.data_vars)
+    return [entry for entry in entries if entry]
+
+
+def _describe(name: str, dataset: xr.Dataset, source: Source, read: Reader) -> Entry | None:
+    """None for a variable that is not a stack of fields on a grid."""
+    variable = dataset.variables[name]
+    if variable.ndim < 2 or variable.dtype.kind not in "fiu" or not variable.size:
+        return None
+    beside = {
+        str(key): other
+        for key, other in dataset.variables.items()
+        if key != name and set(other.dims) <= set(variable.dims) and (key in dataset.coords or other.ndim < 3)
+    }
+    if (plane := _find_plane(variable, beside, dataset)) is None:
+        return None
+    beside = {key: other for key, other in beside.items() if set(other.dims).isdisjoint(plane.dimensions)}
+    valid, run = _find_times(beside, dataset.attrs)
+    stacked = [dimension for dimension in variable.dims if dimension not in (*plane.dimensions, *valid.dims)]
+    level_kind, levels = _find_levels(variable, stacked, beside)
+
+    def decode(time_index: int, level_index: int) -> Decoded:
+        places = dict(zip(valid.dims, np.unravel_index(time_index, valid.shape), strict=True))
+        places |= zip(stacked, np.unravel_index(level_index, [variable.sizes[each] for each in stacked]), strict=True)
+        index = tuple(int(places[each]) if each in places else slice(None) for each in variable.dims)
+        return Decoded(grid(), as_field_values(read(name, index)))
+
+    grid = functools.cache(lambda: _grid(plane))
+    stated = str(variable.attrs.get("standard_name", "")).replace("unknown", "")
+    aliases = {name, stated, *(str(variable.attrs.get(f"GRIB_{key}", "")) for key in ("shortName", "paramId"))}
+    is_along_grid = stated in _ALONG_GRID or variable.attrs.get("GRIB_uvRelativeToGrid") == 1
+    usual = _SEA_TEMPERATURES | _TEN_METRE_WINDS | (_WINDS_ON_LEVELS if level_kind == PRESSURE else {})
+    standard_name = _ALONG_GRID.get(stated) or stated or usual.get(name.lower(), "")
+    entry = Entry(
+        source=source,
+        name=name,
+        aliases=frozenset(alias.lower() for alias in aliases),
+        standard_name=standard_name,
+        units=str(variable.attrs.get("units", "")),
+        level_kind=level_kind,
+        levels=levels,
+        valid_times=valid.values.ravel(),
+        run_times=run.values.ravel(),
+        decode=decode,
+        follows_grid=is_along_grid and standard_name in WIND and bool(plane.mapping or plane.x.ndim == 2),
+    )
+    if name.lower() in _TEN_METRE_WINDS and len(levels) == 1:
+        return dataclasses.replace(entry, level_kind=HEIGHT, levels=np.array([10.0]))
+    return entry
+
+
+def _named(beside: dict[str, xr.Variable], *names: str) -> xr.Variable | None:
+    """The first variable that has one of the names as its standard name, or else as its own."""
+    by_standard_name = (other for other in beside.values() if other.attrs.get("standard_name") in names)
+    by_name = (other for name in names for key, other in beside.items() if key.lower() == name)
+    return next(by_standard_name, next(by_name, None))
+
+
+def _find_plane(variable: xr.Variable, beside: dict[str, xr.Variable], dataset: xr.Dataset) -> _Plane | None:
+    def plane(y: xr.Variable | None, x: xr.Variable | None, mapping: dict[str, Any] | None = None) -> _Plane | None:
+        if y is None or x is None or x.ndim != y.ndim or len({*y.dims, *x.dims}) != 2:
+            return None
+        return _Plane(tuple(each for each in variable.dims if each in (*y.dims, *x.dims)), y.load(), x.load(), mapping)
+
+    def in_degrees(direction: str, *names: str) -> xr.Variable | None:
+        spellings = [f"degree{plural}_{word}" for plural in ("s", "") for word in (direction, direction[0])]
+        by_units = (other for other in beside.values() if str(other.attrs.get("units")).lower() in spellings)
+        named = _named(beside, *names)
+        return next(by_units, None) if named is None else named
+
+    mapping = dataset.variables.get(str(variable.attrs.get("grid_mapping")))
+    if mapping is not None and mapping.attrs.get("grid_mapping_name") != "latitude_longitude":
+        y = _named(beside, "projection_y_coordinate", "grid_latitude", "y", "rlat")
+        x = _named(beside, "projection_x_coordinate", "grid_longitude", "x", "rlon")
+        if x is not None and x.ndim == 1 and (projected := plane(y, x, mapping.attrs)):
+            return projected
+    return plane(in_degrees("north", "latitude", "lat", "nav_lat"), in_degrees("east", "longitude", "lon", "nav_lon"))
+
+
+def _find_times(beside: dict[str, xr.Variable], attributes: dict[Any, Any]) -> tuple[xr.Variable, xr.Variable]:
+    """The valid times and the starts of their runs, on the same dimensions.
+
+    A file that does not say when its run began is taken to begin with its first valid time.
+    """
+    times = {key: other for key, other in beside.items() if "since" in str(other.encoding.get("units"))}
+    run = _named(times, *_RUN_NAMES)
+    others = {key: other for key, other in times.items() if other is not run}
+    if "valid_time" in others and "time" in others and run is None:
+        run = others["time"]
+    valid = others.get("valid_time", _named(others, "time"))
+    if valid is None:
+        valid = next(iter(others.values()), run)
+    if valid is None:
+        if (undecoded := _named(beside, "time", "valid_time")) is not None and undecoded.size > 1:
+            raise DataError("its times have no units such as 'hours since 2024-01-01'")
+        return (xr.Variable((), np.array("NaT", TIME_TYPE)),) * 2
+    step = _named(beside, *_STEP_NAMES)
+    if step is not None and (valid is run or not set(step.dims) <= set(valid.dims)):
+        run = valid
+        lengths = pd.to_timedelta(step.values.ravel(), step.attrs.get("units", "hours")).to_numpy()
+        valid = _as_times(valid) + xr.Variable(step.dims, lengths.reshape(step.shape))
+    valid = _as_times(valid)
+    if run is None:
+        stated = pd.to_datetime(str(attributes.get(_RUN_NAMES[0])), utc=True, errors="coerce")
+        run = valid.min() if pd.isna(stated) else xr.Variable((), stated.tz_localize(None).to_datetime64())
+    sizes = {**run.sizes, **valid.sizes}
+    return _as_times(valid.set_dims(sizes)), _as_times(run.set_dims(sizes))
+
+
+def _as_times(variable: xr.Variable) -> xr.Variable:
+    """The dates of a model's own calendar are taken as they are written."""
+    values = variable.values
+    if values.dtype == object:
+        values = np.array([time.isoformat() for time in values.ravel()], TIME_TYPE).reshape(values.shape)
+    # To the nearest millisecond, since days in floating point may fall just short of the hour.
+    return xr.Variable(variable.dims, (values + np.timedelta64(500, "us")).astype(TIME_TYPE))
+
+
+def _find_levels(
+    variable: xr.Variable, stacked: list[Hashable], beside: dict[str, xr.Variable]
+) -> tuple[str, np.ndarray]:
+    """The kind of a variable's levels, and one level for each place along its `stacked` dimensions."""
+    long = [dimension for dimension in stacked if variable.sizes[dimension] > 1]
+    listed = str(variable.encoding.get("coordinates", "")).split()
+    for key, other in beside.items():
+        is_own = other.dims == (key,) or key in listed
+        if not is_own or other.dtype.kind not in "fiu" or [each for each in other.dims if each in long] != long:
+            continue
+        units = str(other.attrs.get("units", ""))
+        levels = other.values.astype(float).ravel()
+        if can_convert(units, "Pa"):
+            return PRESSURE, convert(levels, units, "Pa")
+        if can_convert(units, "m"):
+            is_depth = other.attrs.get("positive") == "down" or "depth" in key.lower()
+            return DEPTH if is_depth else HEIGHT, convert(levels, units, "m")
+    if len(long) == 1 and (own := beside.get(str(long[0]))) is not None and own.dtype.kind in "fiu":
+        return str(long[0]), own.values.astype(float)
+    return " and ".join(map(str, long)) or SURFACE, np.arange(
+        np.prod([variable.sizes[each] for each in long], dtype=float)
+    )
+
+
+def _grid_key(plane: _Plane) -> Hashable:
+    """Files on one grid share it, so that positions are located in it once."""
+    digest = hashlib.sha256(plane.y.values.tobytes() + plane.x.values.tobytes()).digest()
+    return digest, plane.dimensions, plane.y.dims, plane.y.shape, str(plane.x.attrs.get("units")), str(plane.mapping)
+
+
+@cachetools.cached(cachetools.LRUCache(8), key=_grid_key, lock=netcdf.LOCK)
+def _grid(plane: _Plane) -> Grid:
+    y, x = (np.asarray(axis.values, float) for axis in (plane.y, plane.x))
+    if x.ndim == 2:
+        from stream.forecast.curvilinear import CurvilinearGrid
+
+        lat, lon = (axis.transpose(*plane.dimensions).values.astype(float) for axis in (plane.y, plane.x))
+        return CurvilinearGrid(lat, lon)
+    strides = (len(x), 1) if plane.y.dims[0] == plane.dimensions[0] else (1, len(y))
+    if plane.mapping is None:
+        return RegularGrid(y, x, strides)
+    pyproj = load_pyproj()
+    try:
+        crs = pyproj.CRS.from_cf(plane.mapping)
+    except (pyproj.exceptions.CRSError, KeyError) as error:
+        raise DataError(f"its grid_mapping is not a map projection that pyproj knows ({error})") from None
+    if not crs.is_geographic:
+        units = str(plane.x.attrs.get("units", "m"))
+        if not can_convert(units, "m"):
+            raise DataError(f"its projected coordinates are in {units}, and not in metres or kilometres")
+        y, x = (convert(axis, units, "m") for axis in (y, x))
+    return ProjectedGrid(crs, y, x, strides)
