@@ -101,11 +101,12 @@ INPUT = _table(
 )
 OUTPUT = _table(
     "output", "Output",
-    ("--format", "format", str, "cf|ioda|csv", "cf by default, or csv for a name ending in .csv."),
+    ("--format", "format", str, "NAME", "cf (the default), ioda, csv, parquet or dart; the suffix may imply it."),
     ("--all-rows", "all_rows", bool, None, "Write every input row, with a kept flag and its reason."),
     ("--constant", "constants", Words, "NAME=VALUE", "Add a column, as in ObsType/windEastward=290."),
     ("--ioda-name", "ioda_names", Words, "NAME=IODA", "Rename a column in IODA output."),
-    ("--sst-units", "sst_units", str, "K|C", "Units of sea surface temperature in IODA output; K by default."),
+    ("--sst-units", "sst_units", str, "K|C", "Units of sea surface temperature; by default K in IODA, C in DART."),
+    ("--dart-type", "dart_types", Words, "NAME=TYPE", "The DART observation type of a variable."),
 )
 CLUSTER = _table(
     "cluster", "Workers",
@@ -118,7 +119,7 @@ ALL = (*THINNING, *INPUT, *OUTPUT, *CLUSTER)
 
 _CONFIG = Flag("--config", "config", Path, "Settings in TOML, which flags override.", "FILE")
 _SET = Flag("--set", "set", Words, "Any other setting, as in thinning.svr.C=50.", "TABLE.KEY=VALUE")
-_PAIRS = ("input.forecast_variables", "output.constants", "output.ioda_names")
+_PAIRS = ("input.forecast_variables", "output.constants", "output.ioda_names", "output.dart_types")
 
 
 def with_settings(*flags: Flag) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -27,17 +27,15 @@ class Sampled(NamedTuple):
     observations: xr.Dataset
     files: tuple[Source, ...] = ()  # those that decided the background
     is_late: bool = False  # a forecast that has yet to arrive would give more rows a background
+    miss: str | None = None  # why no row has a background, where the forecast's area or levels are the cause
 
 
 class _UncoveredError(DataError):
-    """The forecast gives no row a background."""
+    """The forecast lacks the fields or the times of the observations."""
 
-    def __init__(self, message: str, *, is_late: bool) -> None:
+    def __init__(self, message: str, *, is_late: bool = False) -> None:
         super().__init__(message)
         self.is_late = is_late
-
-    def __reduce__(self) -> tuple:
-        return DataError, self.args
 
 
 class _Rows(NamedTuple):
@@ -63,23 +61,25 @@ def add_forecast(observations: xr.Dataset, settings: InputSettings, *, like: xr.
     >>> winds.attrs["background_source"], winds.attrs["background_missing"]
     ('forecast forecast.nc', 0)
     """
-    return _sample(observations, settings, None, False, observations if like is None else like).observations
+    sampled = _sample(observations, settings, None, False, observations if like is None else like)
+    if sampled.miss:
+        raise DataError(sampled.miss)
+    return sampled.observations
 
 
 def sample_forecast(
     observations: xr.Dataset, settings: InputSettings, files: Sequence[Source] | None = None, live: bool = False
 ) -> Sampled:
-    """As `add_forecast`, for a run.
+    """As `add_forecast`, for a granule of a run, which may well lie outside a regional forecast.
 
     Given the `files` of an earlier answer, it gives the same bits whatever has arrived since. With `live`, a forecast
-    that is absent, half written or covers nothing is no error: the observations come back with a note that says so.
+    that is absent, half written or valid at other times is no error: the observations come back as they are.
     """
     try:
         return _sample(observations, settings, files, live, observations)
     except _UncoveredError as error:
         if not live:
             raise
-        # The reason is left out, since it changes as files arrive and the output must not.
         return Sampled(observations, is_late=error.is_late)
 
 
@@ -99,9 +99,9 @@ def _sample(
     is_late = any(np.isnan(request.moments).any() for request in requests)
     missing = int(np.isnan(backgrounds).any(axis=0).sum())
     used = _fields_used(requests)
+    miss = None
     if np.isnan(backgrounds).all():
-        message = spans.in_space(decoded(used[0]).grid, used, rows.lat, rows.lon, rows.pressure)
-        raise _UncoveredError(message, is_late=is_late)
+        miss = spans.in_space(decoded(used[0]).grid, used, rows.lat, rows.lon, rows.pressure)
 
     columns = {}
     for wanted, background in zip(found, backgrounds, strict=True):
@@ -115,7 +115,9 @@ def _sample(
     sampled = observations.drop_vars(own, errors="ignore").assign(columns)
     attributes = {"background_source": _name_of(sources), "background_missing": missing}
     notes = [*str(observations.attrs.get("notes", "")).splitlines(), *_notes(variables, found, missing, settings)]
-    return Sampled(sampled.assign_attrs(attributes | ({"notes": "\n".join(notes)} if notes else {})), sources, is_late)
+    if notes:
+        attributes["notes"] = "\n".join(notes)
+    return Sampled(sampled.assign_attrs(attributes), sources, is_late, miss)
 
 
 def _usable_rows(observations: xr.Dataset) -> _Rows:

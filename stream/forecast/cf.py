@@ -68,7 +68,7 @@ def list_netcdf_entries(source: Source, max_mb: int) -> list[Entry]:
 
     with _open_netcdf(source, max_mb) as file, _decoding():
         store = xr.backends.NetCDF4DataStore(file)
-        dataset = xr.open_dataset(store, decode_timedelta=False, create_default_indexes=False)  # type: ignore[arg-type]
+        dataset = xr.open_dataset(store, decode_timedelta=False, create_default_indexes=False)
         return _entries(dataset, source, read)
 
 

@@ -207,7 +207,7 @@ class ProjectedGrid(Grid):
         return np.arctan2(across, y1 - y0)
 
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
-        x, y = (np.linspace(*axis.coordinates[[0, -1]], 50) for axis in (self._columns, self._rows))
+        x, y = (np.linspace(axis.coordinates[0], axis.coordinates[-1], 50) for axis in (self._columns, self._rows))
         lon, lat = self._transformer.transform(*np.meshgrid(x, y), direction="INVERSE")
         return lat.ravel(), lon.ravel()
 

@@ -2,12 +2,15 @@
 
 import math
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from kernelcore.errors import UsageError
+from stream import netcdf
+from stream.formats.publish import publishing
 from stream.simulator.granule import BLOCK, checked_start
 from stream.simulator.orbit import EPOCH, PERIOD
 from stream.simulator.weather import FORECAST, Weather
@@ -62,3 +65,9 @@ def simulate_forecast(
     return xr.Dataset(
         variables, coordinates, {"title": "Synthetic forecast", "comment": comment, "Conventions": "CF-1.9"}
     )
+
+
+def write_forecast(forecast: xr.Dataset, path: Path) -> None:
+    """As netCDF that appears whole or not at all."""
+    with publishing(path) as temporary, netcdf.writing(temporary) as file:
+        forecast.dump_to_store(xr.backends.NetCDF4DataStore(file))

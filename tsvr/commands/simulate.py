@@ -18,6 +18,10 @@ def command(
     grid_step: Annotated[float, typer.Option(metavar="KM", help="Distance between observations.")] = 25.0,
     noise: Annotated[float, typer.Option(metavar="M/S", help="Error of each wind component.")] = 0.5,
     seed: Annotated[int, typer.Option(metavar="N", help="Chooses the weather and the noise.")] = 0,
+    forecast: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a forecast of the same weather, in netCDF.")
+    ] = None,
+    forecast_step: Annotated[float, typer.Option(metavar="DEGREES", help="The step of the forecast's grid.")] = 0.5,
 ) -> None:
     """Write synthetic scatterometer winds whose truth is known.
 
@@ -25,10 +29,12 @@ def command(
     Examples:
       tsvr simulate -o demo
       tsvr simulate -o feed --granules 20 --duration 3min --start 2025-06-01T12:00
+      tsvr simulate -o demo --forecast forecast.nc
     """
     import stream
     from stream.settings.durations import to_seconds
     from stream.simulator import PERIOD
+    from stream.simulator.forecast import write_forecast
     from tsvr.printing.summary import as_text
 
     try:
@@ -41,13 +47,25 @@ def command(
         ) from None
     if length < timedelta(seconds=1):
         raise UsageError("--duration must be at least a second")
+    paths = [output / f"synthetic_{begin - (begin.utcoffset() or timedelta()):%Y%m%dT%H%M%S}.nc" for begin in starts]
+    if forecast and forecast.resolve() in map(Path.resolve, [output, *paths]):
+        raise UsageError(f"{forecast} is where the observations go; name another file for the forecast")
+    if forecast:
+        fields = stream.simulate_forecast(start=first, duration=granules * length, grid_step=forecast_step, seed=seed)
+        write_forecast(fields, forecast)
     rows = 0
     with progress_bar("Simulating") as advance:
-        for number, begin in enumerate(starts, 1):
+        for number, (begin, path) in enumerate(zip(starts, paths, strict=True), 1):
             granule = stream.simulate(start=begin, duration=length, grid_step=grid_step, noise=noise, seed=seed)
-            path = output / f"synthetic_{begin - (begin.utcoffset() or timedelta()):%Y%m%dT%H%M%S}.nc"
             stream.write(granule, path)
             rows += granule["lat"].size
             advance(number / granules)
     wrote = str(path) if granules == 1 else f"{granules:,} files in {output}"
-    print(as_text([("simulated", f"{rows:,} synthetic observations"), ("wrote", wrote)]))
+    print(
+        as_text(
+            [
+                ("simulated", f"{rows:,} synthetic observations"),
+                ("wrote", wrote + (f", and the forecast {forecast}" if forecast else "")),
+            ]
+        )
+    )
