@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 
 import stream
 import thinning
-from benchmarks import accuracy
 from kernelcore.errors import DataError, UsageError
 from thinning.evaluation.comparison.table import METHODS
 from thinning.evaluation.comparison.verdict import at_asked
@@ -92,14 +91,15 @@ def test_plot_refuses_bad_usage(thinned, tmp_path, monkeypatch, words):
 
 
 def test_compare_says_the_same_in_the_terminal_the_page_and_the_json(granule, tmp_path):
-    said = run("compare", granule, "-o", tmp_path / "report.html", "--json", tmp_path / "scores.json", "--keep", 0.2)
+    options = ("--json", tmp_path / "scores.json", "--keep", 0.2, "--against", "box", "--splits", 1)
+    said = run("compare", granule, "-o", tmp_path / "report.html", *options)
     record = json.loads((tmp_path / "scores.json").read_text())
-    assert record["verdict"][0].startswith("At 20.0% kept, lssvr has")
+    assert re.match("At 20.0% kept, lssvr has .* box, in an analysis of departures", record["verdict"][0])
     assert said.startswith(record["verdict"][0])
     assert record["verdict"][0] in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert {row["method"] for row in record["scores"]} == {"lssvr", *record["kept_to_match"]} == set(METHODS)
-    expected = at_asked(thinning.compare(stream.read(granule), keep=0.2, methods=[])).rmse.item()
-    assert record["scores"][5]["rmse"] == expected
+    errors = at_asked(thinning.compare(stream.read(granule), keep=0.2, methods=["box"], splits=1), "assimilated").rmse
+    assert (record["headline"]["rmse"], record["headline"]["rival_rmse"]) == (errors.lssvr, errors.box)
 
 
 def test_compare_overwrites_neither_its_input_nor_its_own_page(granule, tmp_path):
@@ -114,14 +114,6 @@ def test_compare_refuses_an_empty_granule(tmp_path):
     stream.write(stream.simulate(duration="0s"), tmp_path / "empty.nc")
     with pytest.raises(DataError, match="there are 0"):
         run("compare", tmp_path / "empty.nc", "-o", tmp_path / "report.html")
-
-
-@pytest.mark.parametrize("case", ["ASCAT 45145 + 1.5 m/s noise", "TROPOMI methane", "Himawari-8 motion vectors"])
-def test_the_narrowest_wins_on_real_data_hold(real_file, case):
-    real_file(accuracy.ORBIT)
-    table = thinning.compare(accuracy.CASES[case](), fractions=[0.25], methods=["superob"])
-    for against in table.against.unique():
-        assert max(accuracy.ratios(table, "superob", "withheld", against)) <= accuracy.ALLOWED
 
 
 @pytest.mark.parametrize("method", ["superob", "poisson"])

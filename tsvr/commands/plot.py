@@ -44,9 +44,9 @@ def command(
     import stream
     from stream.formats.publish import check_target
     from stream.readers.positions import read_positions
-    from thinning.evaluation.comparison.scores import describe_accuracy
     from thinning.evaluation.plots.figures import draw
     from thinning.evaluation.plots.scene import Scene
+    from tsvr.printing.scores import describe_accuracy
     from tsvr.printing.summary import as_text
 
     check_target(output, [thinned, source, *settings_files])

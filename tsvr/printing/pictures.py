@@ -12,13 +12,14 @@ _FORMATS = ("png", "pdf", "svg", "jpg", "jpeg", "webp")
 
 
 def check_picture(path: Path) -> str:
-    """The format."""
+    """Return the format that the suffix of `path` names, or refuse the path."""
     if (kind := path.suffix.lower().removeprefix(".")) not in _FORMATS:
         raise UsageError(f"{path} must end in one of .{', .'.join(_FORMATS)}")
     return kind
 
 
 def save_picture(figure: "Figure", path: Path, dpi: int = 110) -> None:
+    """Write the figure so that `path` is never seen half written."""
     from stream.formats.publish import publishing
 
     with publishing(path) as temporary:

@@ -22,7 +22,7 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
 
 
 def announce_compiling() -> None:
-    """Say why the first run is slow."""
+    """Warn that this run will be slow, if the solvers have not been compiled yet."""
     import thinning
 
     if not thinning.is_compiled():

@@ -2,5 +2,5 @@
 
 
 def printable(text: str) -> str:
-    """A file's name may hold line breaks or a terminal's escape codes."""
+    """Spell out line breaks and escape codes, which a file's name or attributes may hold."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

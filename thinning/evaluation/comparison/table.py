@@ -1,6 +1,7 @@
 """The comparison as a table."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,23 +9,19 @@ import pandas as pd
 import xarray as xr
 
 import thinning
-from kernelcore.errors import UsageError
+from kernelcore.errors import DataError, UsageError
 from thinning import method_table
-from thinning.evaluation.comparison.scores import pooled_unit, score
-from thinning.evaluation.comparison.trial import Outcome, Trial
+from thinning.evaluation.comparison.scores import columns, has_companion, pooled_unit, score
+from thinning.evaluation.comparison.sites import point_of_row
+from thinning.evaluation.comparison.trial import FOLDS, Outcome, Trial
 from thinning.intake import standardise
-from thinning.observations import value_names
+from thinning.observations import DIMENSION, value_names
 from thinning.settings import DEFAULT_KEEP, Settings
 
 METHODS = tuple(method_table.METHODS)
-ASKED = "asked"
-_POOLING: dict[str, Callable] = {
-    "kept": np.mean,
-    "count": np.mean,
-    "spacing_km": np.min,
-    "gap_km": np.max,
-    "seconds": np.min,
-}
+ASKED = "asked"  # the budget of the settings themselves
+_FEWEST_OBSERVATIONS = 100
+_ENOUGH_WITHHELD = 1000
 
 
 def compare(
@@ -33,24 +30,27 @@ def compare(
     *,
     methods: Sequence[str] = METHODS,
     fractions: Sequence[float] = (),
-    splits: int = 1,
+    splits: int | None = None,
     executor: Any = None,
     progress: Callable[[float], object] | None = None,
     **changes: Any,
 ) -> pd.DataFrame:
-    """Thin with the method of `settings`, then with the others to the same count, and score them all alike.
+    """Withhold a tenth of the observations, thin the rest with each method to one count, and score them all alike.
+
+    The count is the one that `thin` keeps of all the observations under `settings`.
 
     Parameters
     ----------
     observations, settings, executor, progress, **changes
-        As for `thin`. `random_seed` also chooses the tenth of the observations that is withheld.
+        As for `thin`. `random_seed` also chooses the observations that are withheld.
     methods
         The methods to set against that of `settings`.
     fractions
         Further values of `keep` at which to compare. These run without `min_spacing` and `max_gap`, and
         have no `gap_km`. One that would repeat the settings' own run is skipped.
     splits
-        How many random splits to pool.
+        How many different tenths to withhold in turn, and pool. By default enough to score 1,000 observations,
+        or else all of them.
 
     Returns
     -------
@@ -60,48 +60,116 @@ def compare(
         thinned observations), "withheld" or "noisy" (the kept points kriged to the withheld ones, trusting each fully
         or less), or "assimilated" (their departures from the background, optimally interpolated). It is against the
         "observations" or, where `<name>_truth` is present, the "truth".
+
+    Examples
+    --------
+    >>> import numpy as np, xarray as xr, thinning
+    >>> lat, lon = np.mgrid[0:10:0.25, 0:10:0.25].reshape(2, -1)
+    >>> waves = xr.Dataset({"wave": ("obs", np.sin(lat) * np.cos(lon))}, {"lat": ("obs", lat), "lon": ("obs", lon)})
+    >>> table = thinning.compare(waves, methods=["random"], splits=1)
+    >>> table.query("score == 'withheld' and variable == 'all'").set_index("method").rmse.idxmin()
+    'lssvr'
     """
-    observations, settings = standardise(observations), (settings or Settings()).replacing(**changes)
-    if unknown := sorted(set(methods) - set(METHODS)):
-        raise UsageError(f"unknown method {unknown[0]!r}; choose from {', '.join(METHODS)}")
-    if splits < 1:
+    observations = standardise(observations)
+    settings = (settings or Settings()).replacing(**changes)
+    check_methods(methods)
+    if splits is not None and splits < 1:
         raise UsageError("splits must be at least 1")
-    rivals = [method for method in dict.fromkeys(methods) if method != settings.method]
-    further = {f"{100 * keep:g}%": _plain(settings, settings.method, keep) for keep in fractions}
-    repeat = settings.model_copy(update={"keep": settings.keep or DEFAULT_KEEP})
-    budgets = {ASKED: settings} | {name: budget for name, budget in further.items() if budget != repeat}
-    trials = [Trial(observations, settings, settings.random_seed + split) for split in range(splits)]
-    for each in (settings, *(_plain(settings, rival, 0.1) for rival in rivals)):
-        thinning.warm_up(each)
+    points = point_of_row(observations, settings)
+    distinct = int(points.max(initial=-1)) + 1
+    if distinct < _FEWEST_OBSERVATIONS:
+        raise DataError(f"a comparison needs {_FEWEST_OBSERVATIONS} distinct observations, and there are {distinct}")
+
+    others = [method for method in dict.fromkeys(methods) if method != settings.method]
+    for method in others:
+        thinning.warm_up(with_method(settings, method))
+    whole = thinning.thin(observations, settings, executor=executor)
+    grid_step = float(whole.attrs["grid_step_km"])
+    trials = [
+        Trial(observations, points, settings, grid_step, split) for split in range(splits or default_splits(distinct))
+    ]
+    counts = {ASKED: whole.sizes[DIMENSION]} | {
+        f"{100 * keep:g}%": round(keep * distinct) for keep in fractions if not _repeats(settings, keep)
+    }
 
     rows = []
-    for level, (budget, ours) in enumerate(budgets.items()):
-        first = [trial.run(ours, executor, budget == ASKED) for trial in trials]
-        for turn, method in enumerate([settings.method, *rivals]):
-            outcomes = first
-            if turn:
-                runs = zip(trials, first, strict=True)
-                outcomes = [
-                    trial.run(_plain(settings, method, run.facts["kept"]), executor, budget == ASKED)
-                    for trial, run in runs
-                ]
-            rows += [{"budget": budget, "method": method} | row for row in _pool(outcomes, observations)]
+    for level, (budget, count) in enumerate(counts.items()):
+        runs = _run_at_equal_count(trials, settings, others, count, budget == ASKED, executor)
+        for turn, (method, outcomes) in enumerate(runs, 1):
+            rows += [{"budget": budget, "method": method} | row for row in _pool(outcomes, observations, distinct)]
             if progress:
-                progress((level + (turn + 1) / (len(rivals) + 1)) / len(budgets))
+                progress((level + turn / (len(others) + 1)) / len(counts))
     return pd.DataFrame(rows)
 
 
-def _plain(settings: Settings, method: str, keep: float) -> Settings:
-    """A method at a count, without what only some methods can hold."""
+def check_methods(methods: Sequence[str]) -> None:
+    """Refuse a name that is not a method's."""
+    if unknown := sorted(set(methods) - set(METHODS)):
+        raise UsageError(f"unknown method {unknown[0]!r}; choose from {', '.join(METHODS)}")
+
+
+def default_splits(distinct: int) -> int:
+    """How many splits of so many distinct positions are pooled, unless the caller says."""
+    return min(FOLDS, math.ceil(FOLDS * _ENOUGH_WITHHELD / max(distinct, 1)))
+
+
+def with_method(settings: Settings, method: str, keep: float = DEFAULT_KEEP) -> Settings:
+    """The settings for a method at a fraction kept, without those that only some methods can hold."""
     values = settings.values if method == settings.method else None
     return settings.replacing(method=method, keep=keep, min_spacing=None, max_gap=None, values=values)
 
 
-def _pool(outcomes: list[Outcome], observations: xr.Dataset) -> list[dict[str, object]]:
-    facts = {name: float(pool([outcome.facts[name] for outcome in outcomes])) for name, pool in _POOLING.items()}
-    names, sizes, rows = value_names(observations), pooled_unit(observations)[1], []
-    for key in outcomes[0].pairs:
-        pairs = [outcome.pairs[key] for outcome in outcomes if key in outcome.pairs]
-        estimate, reference = map(np.concatenate, zip(*pairs, strict=True))
-        rows += [{"score": key[0], "against": key[1]} | row | facts for row in score(estimate, reference, names, sizes)]
-    return rows
+def _repeats(settings: Settings, keep: float) -> bool:
+    """Whether a further fraction would be the settings' own run again."""
+    own = settings.model_copy(update={"keep": settings.keep or DEFAULT_KEEP})
+    return with_method(settings, settings.method, keep) == own
+
+
+def _run_at_equal_count(
+    trials: list[Trial], settings: Settings, others: list[str], count: int, as_asked: bool, executor: Any
+) -> Iterator[tuple[str, list[Outcome]]]:
+    """Run the settings' method to `count` points in every trial, and each other method to the count that it reached."""
+
+    def share(points: int, trial: Trial) -> float:
+        return min(max(points, 1) / trial.distinct, 1.0)
+
+    def first_settings(trial: Trial) -> Settings:
+        if not as_asked:
+            return with_method(settings, settings.method, share(count, trial))
+        # A tolerance chooses points in a way of its own, which no count stands in for.
+        return settings if settings.tolerance else settings.replacing(keep=share(count, trial))
+
+    first = [trial.run(first_settings(trial), executor, with_gap=as_asked) for trial in trials]
+    yield settings.method, first
+    for method in others:
+        outcomes = [
+            trial.run(with_method(settings, method, share(outcome.points, trial)), executor, with_gap=as_asked)
+            for trial, outcome in zip(trials, first, strict=True)
+        ]
+        yield method, outcomes
+
+
+def _pool(outcomes: list[Outcome], observations: xr.Dataset, distinct: int) -> Iterator[dict[str, object]]:
+    """The table's rows for one method at one budget, over all trials."""
+    count = float(np.mean([outcome.points for outcome in outcomes]))
+    facts = {
+        "kept": count / distinct,
+        "count": count,
+        "spacing_km": np.min([outcome.spacing_km for outcome in outcomes]),
+        "gap_km": np.max([outcome.gap_km for outcome in outcomes]),
+        "seconds": min(outcome.seconds for outcome in outcomes),
+    }
+    names = value_names(observations)
+    unit = pooled_unit(observations)
+    references = {"observations": ""} | ({"truth": "_truth"} if has_companion(observations, "_truth") else {})
+    for against, suffix in references.items():
+        for kind in dict.fromkeys(kind for outcome in outcomes for kind in outcome.estimates):
+            estimates = [outcome.estimates[kind] for outcome in outcomes if kind in outcome.estimates]
+            estimated = np.concatenate([estimate.values for estimate in estimates])
+            reference = np.concatenate([columns(estimate.at, names, suffix) for estimate in estimates])
+            assumed = {
+                "assumed_error": np.median([estimate.assumed_error for estimate in estimates]),
+                "length_km": np.median([estimate.length_km for estimate in estimates]),
+            }
+            for row in score(estimated, reference, names, unit.sizes):
+                yield {"score": kind, "against": against} | row | facts | assumed

@@ -9,12 +9,6 @@ from thinning.evaluation.comparison.scores import ALL
 from thinning.evaluation.comparison.table import ASKED
 
 _TIE = 0.02  # about the sampling noise of one split of an orbit
-SCORES = {
-    "withheld": "Neutral analysis at withheld observations",
-    "noisy": "The same analysis, trusting each value less",
-    "assimilated": "Optimal interpolation of departures from the background",
-    "own": "Each method's own reconstruction",
-}
 
 
 class Need(NamedTuple):
@@ -33,42 +27,67 @@ def pooled(table: pd.DataFrame, score: str = "withheld", against: str = "observa
 
 
 def at_asked(table: pd.DataFrame, score: str = "withheld", against: str = "observations") -> pd.DataFrame:
+    """The pooled rows of one score at the settings' own budget, by method."""
     return pooled(table[table.budget == ASKED], score, against).set_index("method")
 
 
-def needs(table: pd.DataFrame) -> dict[str, Need]:
-    """How much each rival must keep for its withheld error to fall to the first method's."""
-    asked, curves, result = at_asked(table), pooled(table).sort_values("kept"), {}
+def deciding_score(table: pd.DataFrame) -> str:
+    """The score that the verdict rests on: "assimilated" if most values have a background, and else "withheld"."""
+    scored = table[(table.against == "observations") & (table.variable != ALL)].groupby("score").scored.sum()
+    return "assimilated" if 2 * scored.get("assimilated", 0) >= scored["withheld"] else "withheld"
+
+
+def needs(table: pd.DataFrame, score: str) -> dict[str, Need]:
+    """How much each other method must keep for its error to equal the first method's.
+
+    Its curve is followed from the asked count: towards more points if it is worse there, and fewer if it is better.
+    So a lucky dip elsewhere on the curve never contradicts the scores at that count.
+    """
+    asked = at_asked(table, score)
     target = asked.rmse.iloc[0]
-    for method in asked.index[1:]:
-        kept, errors = curves.loc[curves.method == method, ["kept", "rmse"]].to_numpy().T
-        enough = np.flatnonzero(errors <= target)
-        if not len(enough):
-            result[method] = Need(kept[-1], "over")
-        elif enough[0] == 0:
-            result[method] = Need(kept[0], "under")
+    curves = pooled(table, score).sort_values("kept")
+    result = {}
+    for method, start in asked.iloc[1:].iterrows():
+        curve = curves.loc[curves.method == method, ["kept", "rmse"]]
+        worse = start.rmse > target
+        onward = curve[curve.kept > start.kept] if worse else curve[curve.kept < start.kept][::-1]
+        kept = np.r_[start.kept, onward.kept]
+        errors = np.r_[start.rmse, onward.rmse]
+        crossed = np.flatnonzero((errors > target) != worse)
+        if len(crossed):
+            before, after = crossed[0] - 1, crossed[0]
+            share = (target - errors[before]) / (errors[after] - errors[before])
+            result[method] = Need(float(kept[before] * (kept[after] / kept[before]) ** share))
         else:
-            pair = [enough[0], enough[0] - 1]
-            result[method] = Need(float(np.exp(np.interp(target, errors[pair], np.log(kept[pair])))))
+            result[method] = Need(float(kept[-1]), "over" if worse else "under")
     return result
 
 
-def verdict(table: pd.DataFrame) -> list[str]:
-    """A headline against the best rival, then the same question under each other score."""
-    asked = at_asked(table)
-    ours, rival = asked.index[0], asked.rmse.iloc[1:].idxmin()
-    lines = [f"At {asked.kept.iloc[0]:.1%} kept, {ours} has {_margin(asked)}, at withheld observations."]
-    if not (need := needs(table)[rival]).bound:
+def verdict(table: pd.DataFrame, rival: str) -> list[str]:
+    """A headline on the first method against `rival`, then the same question under each other score."""
+    score = deciding_score(table)
+    asked = at_asked(table, score)
+    ours = asked.index[0]
+    kept = asked.kept.iloc[0]
+    where = "in an analysis of departures from the background" if score == "assimilated" else "at withheld observations"
+    lines = [f"At {kept:.1%} kept, {ours} has {_margin(asked, rival)}, {where}."]
+
+    need = needs(table, score)[rival]
+    if not need.bound and not _is_tie(asked, rival):
         lines.append(f"To match {ours}, {rival} must keep {need}.")
-    elif need.bound == "over" and need.kept > 1.5 * asked.kept.iloc[0]:
-        lines.append(f"At no fraction tried, up to {need.kept:.0%}, does {rival} match it.")
-    for score, against, words in (
-        ("withheld", "truth", "Against the known truth"),
-        ("noisy", "observations", "When the analysis trusts each value less"),
-        ("assimilated", "observations", "Under optimal interpolation against the background"),
-    ):
-        if len(rows := at_asked(table, score, against)) > 1:
-            lines.append(f"{words}, it has {_margin(rows)}.")
+    elif need.bound == "over" and need.kept > 1.5 * kept and not _is_tie(asked, rival):
+        lines.append(f"At no larger fraction tried, up to {need.kept:.0%}, does {rival} match it.")
+    if (best := asked.rmse.iloc[1:].idxmin()) != rival:
+        lines.append(f"It has {_margin(asked, best)}, the best of the others.")
+
+    further = {"Against the known truth": at_asked(table, score, "truth")}
+    if score == "assimilated":
+        further["When full values are kriged without the background"] = at_asked(table, "withheld")
+    else:
+        further["When the analysis trusts each value less"] = at_asked(table, "noisy")
+        further["On the part that has a background"] = at_asked(table, "assimilated")
+    lines += [f"{words}, it has {_margin(rows, rival)}." for words, rows in further.items() if rival in rows.index]
+
     wanted = asked["count"].iloc[0]
     for method, count in asked["count"].items():
         if abs(count - wanted) > max(2, 0.03 * wanted):
@@ -78,12 +97,16 @@ def verdict(table: pd.DataFrame) -> list[str]:
     return lines
 
 
-def _margin(rows: pd.DataFrame) -> str:
-    rival = rows.rmse.iloc[1:].idxmin()
-    ours, theirs = rows.rmse.iloc[0], rows.rmse[rival]
-    name = f"{rival}, the best of the others" if len(rows) > 2 else rival
-    if np.isclose(ours, theirs, rtol=_TIE, atol=1e-12):
-        return f"about the same error as {name}"
+def _is_tie(rows: pd.DataFrame, rival: str) -> bool:
+    return bool(np.isclose(rows.rmse.iloc[0], rows.rmse[rival], rtol=_TIE, atol=1e-12))
+
+
+def _margin(rows: pd.DataFrame, rival: str) -> str:
+    """The first method's error beside the rival's, in words."""
+    ours = rows.rmse.iloc[0]
+    theirs = rows.rmse[rival]
+    if _is_tie(rows, rival):
+        return f"about the same error as {rival}"
     if ours > 2 * theirs:
-        return f"over twice the error of {name}"
-    return f"{abs(ours / theirs - 1):.0%} {'less' if ours < theirs else 'more'} error than {name}"
+        return f"over twice the error of {rival}"
+    return f"{abs(ours / theirs - 1):.0%} {'less' if ours < theirs else 'more'} error than {rival}"

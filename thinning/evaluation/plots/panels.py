@@ -1,8 +1,7 @@
-"""The single panels of which the figures are made."""
+"""The maps of which the figures are made."""
 
-import textwrap
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,167 +10,205 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from scipy.spatial import cKDTree
 
-from thinning.evaluation.comparison.scores import columns, pooled_unit
-from thinning.evaluation.plots.maps import Region
+from thinning.evaluation.comparison.scores import columns, departures
+from thinning.evaluation.plots.arrows import draw_arrows, key_speed
+from thinning.evaluation.plots.raster import Raster
 from thinning.evaluation.plots.scene import Scene
-from thinning.observations import DIMENSION
+from thinning.evaluation.plots.style import ACCENT
+from thinning.observations import DIMENSION, WIND
 
-_PIXELS = 420
 _MOST_DOTS = 150_000
-_FULL, _THINNED = "#222222", "#d6481f"
+_ALWAYS_DRAWN = 1000  # of the last rows, which lie on top
+_INK = "#222222"
 
 
-class Raster:
-    """The pixels of a close-up, and the nearest of some points to each."""
+class Shown(NamedTuple):
+    """What a map shows at each row of a dataset."""
 
-    def __init__(self, region: Region, lat: np.ndarray, lon: np.ndarray, count: int = 1) -> None:
-        self.axis = np.linspace(-region.width / 2, region.width / 2, _PIXELS)
-        points = np.nan_to_num(np.c_[region.project(lat, lon)], posinf=1e6)
-        pixels = np.stack(np.meshgrid(self.axis, self.axis), axis=-1)
-        self.distances, self.near = cKDTree(points).query(pixels, list(range(1, count + 1)))
+    lat: np.ndarray
+    lon: np.ndarray
+    values: np.ndarray  # for the colours
+    winds: np.ndarray | None  # (row, 2), for the arrows
 
-    def nearest(self, values: np.ndarray, reach: float) -> np.ma.MaskedArray:
-        return np.ma.masked_where(self.distances[..., 0] > reach, np.r_[values, 0][self.near[..., 0]])
+    def take(self, rows: np.ndarray) -> "Shown":
+        winds = None if self.winds is None else self.winds[rows]
+        return Shown(self.lat[rows], self.lon[rows], self.values[rows], winds)
 
-    def smooth(self, values: np.ndarray, step: float) -> np.ma.MaskedArray:
-        """Blended over about half a step, so that contours do not follow the edges of the footprints."""
-        weights = np.exp(-2 * (self.distances / step) ** 2) + 1e-300 * np.isfinite(self.distances)
-        with np.errstate(invalid="ignore"):
-            blend = (weights * np.r_[values, 0][self.near]).sum(axis=-1) / weights.sum(axis=-1)
-        return np.ma.masked_invalid(np.where(self.distances[..., 0] > step, np.nan, blend))
+
+class Look(NamedTuple):
+    """The colours and the length of the arrows, which maps of one quantity share."""
+
+    colours: ScalarMappable
+    key_speed: float = 1.0
 
 
 class Panels:
+    """Each public method draws one map of a scene on the axes that it is given."""
+
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
-        self._observed, self._restored = scene.values(scene.observed), scene.values(scene.restored)
-        self._errors = self._restored - self._observed
-        shown = self._observed if len(self._observed) else scene.values(scene.kept)
+        self._observed = self._field(scene.observed)
+        self._kept = self._field(scene.kept)
+        self._restored = self._field(scene.restored)
+        self._errors = self._observed._replace(values=self._restored.values - self._observed.values, winds=None)
+
+        kept_in_view = self._kept.take(scene.kept_in_view)
         # Stray extremes are clipped, but not the storm that the close-up shows.
-        span = np.r_[np.quantile(shown, [0.0005, 0.9995]), scene.values(scene.kept)[scene.kept_in_view]]
-        low, high = span.min(), span.max()
-        self.field_colours = ScalarMappable(Normalize(low, max(high, low + 1e-6 * max(abs(low), 1e-20))), "viridis")
-        bound = np.nanquantile(np.abs(self._errors), 0.998) if len(self._errors) else 0.0
-        self.error_colours = ScalarMappable(Normalize(-(bound or 1), bound or 1), "RdBu_r")
-        self.size_colours = ScalarMappable(Normalize(0, bound or 1), "inferno_r")
+        everywhere = _finite((self._observed if scene.has_observations else self._kept).values)
+        span = _finite(np.r_[np.quantile(everywhere, [0.0005, 0.9995]), kept_in_view.values])
+        high = max(span.max(), span.min() + 1e-6 * max(abs(span.min()), 1e-20))
+        self.field_look = _look(span.min(), high, "viridis", kept_in_view)
+        bound = _bound(self._errors.values)
+        self.error_look = _look(-bound, bound, "RdBu_r")
+        self.error_size_look = _look(0, bound, "inferno_r")
+
+    @cached_property
+    def departure_look(self) -> Look:
+        scene = self.scene
+        bound = _bound(self._departures(scene.observed if scene.has_observations else scene.kept).values)
+        in_view = self._departures(scene.kept).take(scene.kept_in_view)
+        return _look(0, bound, "YlOrRd", in_view) if scene.shows_wind else _look(-bound, bound, "PuOr_r")
 
     def all_observations(self, axes: Axes) -> None:
-        self._overview(axes, self.scene.observed, self._observed, self.field_colours)
-        axes.set_title(f"Before: {len(self._observed):,} observations")
+        self._overview(axes, self._observed, self.field_look)
+        axes.set_title(f"Before: {len(self._observed.values):,} observations")
 
     def all_kept(self, axes: Axes) -> None:
         kept = self.scene.kept
-        self._overview(axes, kept, self.scene.values(kept), self.field_colours)
+        self._overview(axes, self._kept, self.field_look)
         share = kept.sizes[DIMENSION] / max(int(kept["count"].sum()), 1)
         axes.set_title(f"After: {kept.sizes[DIMENSION]:,} kept by {self.scene.settings.method} ({share:.1%})")
 
     def all_errors(self, axes: Axes) -> None:
-        order = np.argsort(np.abs(self._errors))
-        self._overview(
-            axes, self.scene.observed.isel({DIMENSION: order}), np.abs(self._errors)[order], self.size_colours
-        )
+        sizes = self._errors._replace(values=np.abs(self._errors.values))
+        self._overview(axes, sizes.take(np.argsort(sizes.values)), self.error_size_look)
         axes.set_title("Size of the error, the largest on top")
 
+    def all_departures(self, axes: Axes) -> None:
+        self._overview(axes, self._departures(self.scene.observed), self.departure_look)
+        axes.set_title("Departures from the background")
+
     def observations(self, axes: Axes) -> None:
-        self._footprints(axes, self._observed, self.field_colours, "Observed")
+        self._footprints(axes, self._observed, self.field_look)
+        axes.set_title("Observed")
 
     def restored(self, axes: Axes) -> None:
-        self._footprints(axes, self._restored, self.field_colours, "Restored from the kept points")
+        self._footprints(axes, self._restored, self.field_look)
+        axes.set_title("Restored from the kept points")
 
     def errors(self, axes: Axes) -> None:
-        self._footprints(axes, self._errors, self.error_colours, "Restored less observed")
+        self._footprints(axes, self._errors, self.error_look)
+        axes.set_title("Restored less observed")
+
+    def observed_departures(self, axes: Axes) -> None:
+        self._footprints(axes, self._departures(self.scene.observed), self.departure_look)
+        axes.set_title("Observed less background")
 
     def kept_points(self, axes: Axes) -> None:
-        scene, region = self.scene, self.scene.close_up
-        region.draw_frame(axes)
-        lat, lon = (scene.kept[name].values[scene.kept_in_view] for name in ("lat", "lon"))
-        if len(self._observed):
-            outside = self._raster.distances[..., 0] > scene.step
-        else:
-            outside = Raster(region, lat, lon).distances[..., 0] > float(scene.kept.attrs["max_gap_km"])
-        self._image(axes, np.ma.masked_where(outside, self._cell_edges()), cmap="Greys", vmin=-0.2, vmax=1.6)
-        colours = self.field_colours.to_rgba(scene.values(scene.kept)[scene.kept_in_view])
-        axes.scatter(*region.project(lat, lon), np.clip(4000 / (len(lat) + 1), 2, 22), colours, linewidths=0, zorder=3)
-        axes.set_title("Kept points and Voronoi cells" if scene.has_model else "Kept points")
+        self._dots(axes, self._kept, self.field_look)
+        axes.set_title("Kept points and Voronoi cells" if self.scene.has_model else "Kept points")
+
+    def kept_departures(self, axes: Axes) -> None:
+        self._dots(axes, self._departures(self.scene.kept), self.departure_look)
+        axes.set_title("Kept less background")
 
     def contours(self, axes: Axes) -> None:
-        scene, raster = self.scene, self._raster
+        scene = self.scene
         scene.close_up.draw_frame(axes)
-        full, thinned = (raster.smooth(v[scene.observed_in_view], scene.step) for v in (self._observed, self._restored))
+        full = self._raster.smooth(self._observed.values[scene.observed_in_view], scene.step)
+        thinned = self._raster.smooth(self._restored.values[scene.observed_in_view], scene.step)
         if full.count() and full.max() - full.min() > 1e-9 * np.abs(full).max():
+            grid = (self._raster.axis, self._raster.axis)
             levels = MaxNLocator(7).tick_values(full.min(), full.max())
-            lines = axes.contour(raster.axis, raster.axis, full, levels, colors=_FULL, linewidths=0.8, linestyles="-")
-            axes.contour(raster.axis, raster.axis, thinned, levels, colors=_THINNED, linewidths=0.8, linestyles="-")
-            axes.clabel(lines, fontsize=6, inline=False)
-        keys = [Line2D([], [], color=_FULL, label="all observations"), Line2D([], [], color=_THINNED, label="thinned")]
+            style: dict[str, Any] = {"levels": levels, "linewidths": 0.8, "linestyles": "-"}
+            axes.clabel(axes.contour(*grid, full, colors=_INK, **style), fontsize=6, inline=False)
+            axes.contour(*grid, thinned, colors=ACCENT, **style)
+        keys = [Line2D([], [], color=_INK, label="all observations"), Line2D([], [], color=ACCENT, label="thinned")]
         axes.legend(handles=keys, loc="upper right", fontsize=7)
         axes.set_title("Contours")
 
-    def error_histogram(self, axes: Axes) -> None:
-        unit, sizes = pooled_unit(self.scene.observed)
-        errors = columns(self.scene.restored, self.scene.names) - columns(self.scene.observed, self.scene.names)
-        self._histogram(axes, errors / sizes, labelled("restored less observed", unit), "observations")
-        axes.set_title("Errors")
+    def _field(self, dataset: xr.Dataset) -> Shown:
+        winds = columns(dataset, list(WIND)) if self.scene.shows_wind else None
+        return Shown(dataset["lat"].values, dataset["lon"].values, self.scene.values(dataset), winds)
 
-    def weight_histogram(self, axes: Axes) -> None:
-        axes.set_title("Weights of the support vectors")
-        if not self.scene.kept.sizes.get("model_term"):
-            axes.text(0.5, 0.5, "none in this file", ha="center", transform=axes.transAxes)
-            axes.set_axis_off()
-        else:
-            unit, sizes = pooled_unit(self.scene.kept)
-            self._histogram(axes, self.scene.kept["model_weight"].values / sizes, labelled("weight", unit), "terms")
+    def _departures(self, dataset: xr.Dataset) -> Shown:
+        """A wind's departure is a vector, and is coloured by its length."""
+        table = departures(dataset, self.scene.shown_names)
+        place = (dataset["lat"].values, dataset["lon"].values)
+        return Shown(*place, np.hypot(*table.T), table) if self.scene.shows_wind else Shown(*place, table[:, 0], None)
 
-    def _histogram(self, axes: Axes, table: np.ndarray, label: str, counted: str) -> None:
-        bound = np.nanmax(np.abs(table)) or 1.0
-        for name, column in list(zip(self.scene.names, table.T, strict=True))[:8]:
-            axes.stairs(*np.histogram(column, 81, (-bound, bound)), label=labelled(name, ""))
-        axes.set(xlabel=label, ylabel=counted, yscale="log")
-        axes.legend(fontsize=7, loc="upper left", frameon=False)
-
-    def _overview(self, axes: Axes, dataset: xr.Dataset, values: np.ndarray, colours: ScalarMappable) -> None:
-        chart, region = self.scene.overview, self.scene.close_up
+    def _overview(self, axes: Axes, shown: Shown, look: Look) -> None:
+        """Draw a dot for each row on the map of everything, and outline the close-up."""
+        chart = self.scene.overview
         chart.draw_frame(axes)
-        rows = np.arange(len(values))
-        if len(rows) > _MOST_DOTS:
-            # A sample, and all of the last rows, which lie on top.
-            rows = rows[
-                (np.random.default_rng(0).random(len(rows)) < _MOST_DOTS / len(rows)) | (rows >= len(rows) - 1000)
-            ]
+        if (rows := len(shown.values)) > _MOST_DOTS:
+            drawn = np.random.default_rng(0).random(rows) < _MOST_DOTS / rows
+            drawn[-_ALWAYS_DRAWN:] = True
+            shown = shown.take(drawn)
         # About one footprint across, in typographic points, and never too small to see.
-        across = 1.3 * self.scene.step / chart.width * axes.bbox.width * 72 / axes.figure.dpi
-        position = chart.project(dataset["lat"].values[rows], dataset["lon"].values[rows])
-        axes.scatter(
-            *position, np.clip(across, 1, 6) ** 2, colours.to_rgba(values[rows]), linewidths=0, rasterized=True
-        )
-        axes.plot(*chart.project(*region.outline()), ".", color=_THINNED, markersize=0.8, scalex=False, scaley=False)
+        across = np.clip(1.3 * self.scene.step / chart.width * axes.bbox.width * 72 / axes.figure.dpi, 1, 6)
+        colours = look.colours.to_rgba(shown.values)
+        axes.scatter(*chart.project(shown.lat, shown.lon), across**2, colours, linewidths=0, rasterized=True)
+        outline = chart.project(*self.scene.close_up.outline())
+        axes.plot(*outline, ".", color=_INK, markersize=1, scalex=False, scaley=False)
 
-    def _footprints(self, axes: Axes, values: np.ndarray, colours: ScalarMappable, title: str) -> None:
+    def _footprints(self, axes: Axes, shown: Shown, look: Look) -> None:
+        """Fill the close-up with a value for each observation."""
         self.scene.close_up.draw_frame(axes)
-        image = self._raster.nearest(values[self.scene.observed_in_view], self.scene.step)
-        self._image(axes, image, cmap=colours.cmap, norm=colours.norm)
-        axes.set_title(title)
+        shown = shown.take(self.scene.observed_in_view)
+        image = self._raster.nearest(shown.values, self.scene.step)
+        self._image(axes, image, cmap=look.colours.cmap, norm=look.colours.norm)
+        self._arrows(axes, shown, look)
+
+    def _dots(self, axes: Axes, shown: Shown, look: Look) -> None:
+        """Draw the kept points of the close-up, over the cells."""
+        region = self.scene.close_up
+        region.draw_frame(axes)
+        self._image(axes, self._cells, cmap="Greys", vmin=-0.2, vmax=1.6)
+        shown = shown.take(self.scene.kept_in_view)
+        size = np.clip(4000 / (len(shown.values) + 1), 2, 22)
+        colours = look.colours.to_rgba(shown.values)
+        axes.scatter(*region.project(shown.lat, shown.lon), size, colours, linewidths=0, zorder=3)
+        if not self.scene.has_observations:
+            self._arrows(axes, shown, look)
+
+    def _arrows(self, axes: Axes, shown: Shown, look: Look) -> None:
+        if shown.winds is not None:
+            draw_arrows(axes, self.scene.close_up, shown.lat, shown.lon, shown.winds, look.key_speed, self.scene.unit)
 
     def _image(self, axes: Axes, image: np.ndarray, **style: Any) -> None:
         half = self.scene.close_up.width / 2
         axes.imshow(image, origin="lower", extent=(-half, half, -half, half), zorder=1, **style)
 
-    def _cell_edges(self) -> np.ndarray:
-        edges = np.zeros((_PIXELS, _PIXELS))
-        if self.scene.has_model:
-            cells = Raster(self.scene.close_up, *self.scene.seeds()).near[..., 0]
-            edges[1:, 1:] = (cells[1:, 1:] != cells[:-1, 1:]) | (cells[1:, 1:] != cells[1:, :-1])
-        return edges
+    @cached_property
+    def _cells(self) -> np.ma.MaskedArray:
+        """An image of where the close-up has data, with the edges of the Voronoi cells if there are any."""
+        scene = self.scene
+        if scene.has_observations:
+            outside = self._raster.beyond(scene.step)
+        else:
+            kept = self._kept.take(scene.kept_in_view)
+            outside = Raster(scene.close_up, kept.lat, kept.lon).beyond(float(scene.kept.attrs["max_gap_km"]))
+        edges = Raster(scene.close_up, *scene.seeds()).edges() if scene.has_model else np.zeros(outside.shape)
+        return np.ma.masked_where(outside, edges)
 
     @cached_property
     def _raster(self) -> Raster:
-        lat, lon = (self.scene.observed[name].values[self.scene.observed_in_view] for name in ("lat", "lon"))
-        return Raster(self.scene.close_up, lat, lon, count=6)
+        observed = self._observed.take(self.scene.observed_in_view)
+        return Raster(self.scene.close_up, observed.lat, observed.lon, count=6)
 
 
-def labelled(quantity: str, unit: str) -> str:
-    """A label short enough for the side of a panel."""
-    words = textwrap.shorten(quantity.replace("_", " "), 32, placeholder="…")
-    return f"{words} ({unit[:20]})" if unit else words
+def _look(low: float, high: float, colour_map: str, arrows: Shown | None = None) -> Look:
+    colours = ScalarMappable(Normalize(low, high), colour_map)
+    return Look(colours) if arrows is None or arrows.winds is None else Look(colours, key_speed(arrows.winds))
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return values[np.isfinite(values)]
+
+
+def _bound(values: np.ndarray) -> float:
+    """A size that nearly all of the values stay within, for the end of a colour scale."""
+    sizes = np.abs(_finite(values))
+    return (float(np.quantile(sizes, 0.998)) if len(sizes) else 0.0) or 1.0

@@ -7,15 +7,19 @@ import xarray as xr
 
 import thinning
 from kernelcore.errors import DataError, UsageError
-from thinning.evaluation.comparison.scores import unit_of
+from thinning.evaluation.comparison.scores import columns, departures, unit_of
 from thinning.evaluation.comparison.sites import Sites, group_labels, milliseconds, point_of_row
 from thinning.evaluation.plots.maps import Globe, Region, map_of_all
-from thinning.observations import DIMENSION, WIND, value_names
+from thinning.observations import DIMENSION, WIND, category_names, value_names
 from thinning.points.geometry import to_lat_lon, to_xyz
 from thinning.result.restoration import settings_of
 
-_CANDIDATES, _AROUND = 1500, 100  # kept points tried as the centre of the close-up, and how many judge each
-_CLOSE_UP_STEPS, _CLOSE_UP_SPACINGS, _WIDEST_KM = 48, 16, 10_000.0
+_CANDIDATES = 1500  # kept points that are tried as the centre of the close-up
+_AROUND = 100  # kept points by which each candidate is judged
+# A close-up is at least this many grid steps across, and this many spacings of the kept points.
+_CLOSE_UP_STEPS = 48
+_CLOSE_UP_SPACINGS = 16
+_WIDEST_KM = 10_000.0
 
 
 class Scene:
@@ -32,56 +36,55 @@ class Scene:
         centre: tuple[float, float] | None = None,
         width: float | None = None,
     ) -> None:
-        self.kept, self.names, self.settings = kept, value_names(kept), settings_of(kept)
+        self.kept = kept
+        self.settings = settings_of(kept)
+        self.names = value_names(kept)
         if not kept.sizes[DIMENSION]:
             raise DataError("there is nothing to draw: no observation was kept")
-        if variable not in (None, *self.names):
-            raise UsageError(f"there is no variable {variable!r} to show; choose from {', '.join(self.names)}")
-        if (centre and not (abs(centre[0]) <= 90 and abs(centre[1]) <= 360)) or not 0 < (
-            1 if width is None else width
-        ) <= _WIDEST_KM:
-            raise UsageError(f"a close-up needs a centre on the globe and a width of up to {_WIDEST_KM:,.0f} km")
-        self._variable = variable or (None if set(self.names) >= set(WIND) else self.names[0])
-        self.unit = unit_of(kept[self._variable or "eastward_wind"])
-        self.quantity = self._variable or "wind speed"
+        _check_close_up(centre, width)
+        self.shown_names = self._choose_names(variable)
+        self.shows_wind = len(self.shown_names) == len(WIND)
+        self.quantity = "wind speed" if self.shows_wind else self.shown_names[0]
+        self.unit = unit_of(kept[self.shown_names[0]])
         self.step = float(kept.attrs["grid_step_km"])
         self.has_model = "model_weight" in kept
         if self.has_model:
             thinning.restore(kept, at=kept)  # refuses a damaged model
+
+        self.has_observations = observations is not None
         self.observed = self.restored = kept.isel({DIMENSION: slice(0)})
         if observations is not None:
-            if absent := [name for name in self.names if name not in observations]:
-                raise DataError(f"the input has no {absent[0]}, so it is not what was thinned")
-            usable = point_of_row(observations, self.settings) >= 0
-            self.observed = observations.isel({DIMENSION: usable})
-            self.restored = thinning.restore(kept, at=self.observed)
-            if not np.isfinite(self.restored[self.names[0]]).any():
-                raise DataError("the input lies nowhere near the thinned points in space and time")
+            self.observed, self.restored = self._restore_at(observations)
+        with_background = self.observed if self.has_observations else kept
+        self.has_departures = bool(np.isfinite(departures(with_background, self.shown_names)).all(axis=1).any())
+
         self._kept_sites, observed_sites = Sites.of([kept, self.observed], self.settings, self.step)
         self._focus, self.close_up = self._choose_close_up(centre, width)
         self.kept_in_view = self._in_view(kept, self._kept_sites)
         self.observed_in_view = self._in_view(self.observed, observed_sites)
 
     def values(self, dataset: xr.Dataset) -> np.ndarray:
-        """The quantity shown."""
-        if self._variable:
-            return dataset[self._variable].values
-        return np.hypot(dataset["eastward_wind"].values, dataset["northward_wind"].values)
+        """The quantity that the colours show, at each row of a dataset."""
+        table = columns(dataset, self.shown_names)
+        return np.hypot(*table.T) if self.shows_wind else table[:, 0]
 
     @cached_property
     def overview(self) -> Region | Globe:
-        shown = self.observed if self.observed.sizes[DIMENSION] else self.kept
+        """The map that holds everything."""
+        shown = self.observed if self.has_observations else self.kept
         return map_of_all(shown["lat"].values, shown["lon"].values, self.step)
 
     def caption(self) -> str:
-        """Where the close-up is, and of which layer and categories."""
+        """Say where the close-up is, and of which layer and categories."""
         parts = [str(self.close_up)]
-        for name, column in group_labels(self.kept, self.settings).items():
-            if name == "pressure":
-                layer, depth = column[self._focus], self.settings.layer_hpa
-                parts.append(f"{layer * depth:g} to {(layer + 1) * depth:g} hPa")
-            else:
+        for name, labels in group_labels(self.kept, self.settings).items():
+            if name in category_names(self.kept):
                 parts.append(f"{name} {self.kept[name].values[self._focus]}")
+            elif name == "pressure":
+                top = labels[self._focus] * self.settings.layer_hpa
+                parts.append(f"{top:g} to {top + self.settings.layer_hpa:g} hPa")
+            else:
+                parts.append(f"{name} about {self.kept[name].values[self._focus]:.4g} m")
         return ", ".join(parts)
 
     def seeds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -92,22 +95,50 @@ class Scene:
         same_group = groups[self.kept["model_layer_row"].values] == groups[self._focus]
         return to_lat_lon(self.kept["model_seed"].values[same_pass & same_group])
 
+    def _choose_names(self, variable: str | None) -> list[str]:
+        """The variable to show, or both components of the wind."""
+        with_values = [name for name in self.names if np.isfinite(self.kept[name].values).any()]
+        if variable is None and with_values:
+            return list(WIND) if set(with_values) >= set(WIND) else with_values[:1]
+        if variable is None or variable not in with_values:
+            raise UsageError(f"there is no variable {variable!r} to show; choose from {', '.join(with_values)}")
+        return [variable]
+
+    def _restore_at(self, observations: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+        """The usable rows of the observations, and the thinned field at them."""
+        if absent := [name for name in self.names if name not in observations]:
+            raise DataError(f"the input has no {absent[0]}, so it is not what was thinned")
+        observed = observations.isel({DIMENSION: point_of_row(observations, self.settings) >= 0})
+        restored = thinning.restore(self.kept, at=observed)
+        if not np.isfinite(self.values(restored) + self.values(observed)).any():
+            raise DataError("the input lies nowhere near the thinned points in space and time")
+        return observed, restored
+
     def _choose_close_up(self, centre: tuple[float, float] | None, width: float | None) -> tuple[int, Region]:
-        """Unless told where, look where the field varies most."""
+        """The kept row in focus and the region around it. Unless told where, look where the field varies most."""
         sites = self._kept_sites
-        tried = np.arange(0, len(sites), 1 + len(sites) // _CANDIDATES)
-        near, distances = sites[tried].nearest(sites, _AROUND)
+        values = self.values(self.kept)
+        candidates = np.flatnonzero(np.isfinite(values))
+        candidates = candidates[:: 1 + len(candidates) // _CANDIDATES]
+        around = sites[candidates].nearest(sites, _AROUND)
         if width is None:
-            apart = distances[:, 1:2][np.isfinite(distances[:, 1:2])]
-            spacing = float(np.median(apart)) if len(apart) else 0.0
-            width = float(f"{min(max(_CLOSE_UP_STEPS * self.step, _CLOSE_UP_SPACINGS * spacing), _WIDEST_KM):.2g}")
+            to_next = around.km[:, 1:2]
+            spacing = float(np.median(to_next[np.isfinite(to_next)])) if np.isfinite(to_next).any() else 0.0
+            width = min(max(_CLOSE_UP_STEPS * self.step, _CLOSE_UP_SPACINGS * spacing), _WIDEST_KM)
+            width = float(f"{width:.2g}")
         if centre:
             return int(np.linalg.norm(sites.xyz - to_xyz(*centre), axis=1).argmin()), Region(*centre, width)
-        values, inside = self.values(self.kept)[near], distances <= width / 3
-        variation = inside.sum(axis=1) * values.std(axis=1, where=inside)
-        focus = int(tried[variation.argmax()])
+        inside = (around.km <= width / 3) & np.isfinite(values[around.rows])
+        variation = inside.sum(axis=1) * values[around.rows].std(axis=1, where=inside)
+        focus = int(candidates[variation.argmax()])
         return focus, Region(float(self.kept["lat"][focus]), float(self.kept["lon"][focus]), width)
 
     def _in_view(self, dataset: xr.Dataset, sites: Sites) -> np.ndarray:
         framed = self.close_up.holds(dataset["lat"].values, dataset["lon"].values, margin=2 * self.step)
         return np.flatnonzero(framed & sites.meets(self._kept_sites.points[None, [self._focus]])[:, 0])
+
+
+def _check_close_up(centre: tuple[float, float] | None, width: float | None) -> None:
+    on_globe = centre is None or (abs(centre[0]) <= 90 and abs(centre[1]) <= 360)
+    if not on_globe or not (width is None or 0 < width <= _WIDEST_KM):
+        raise UsageError(f"a close-up needs a centre on the globe and a width of up to {_WIDEST_KM:,.0f} km")

@@ -1,1 +1,1 @@
-"""The comparison as one self-contained page."""
+"""All that `tsvr compare` finds out about one file, as a self-contained page and as JSON."""

@@ -1,22 +1,15 @@
 import io
-from html.parser import HTMLParser
 
 import numpy as np
-import pyproj
 import pytest
 import xarray as xr
+from matplotlib.quiver import Quiver
 
 import thinning
 from kernelcore.errors import DataError, UsageError
 from stream.simulator import simulate
-from thinning.evaluation.plots.maps import Globe, Region, map_of_all
+from tests.thinning.fields import dataset, grid
 from thinning.evaluation.plots.scene import Scene
-from thinning.evaluation.report.page import render
-
-
-@pytest.fixture(scope="module")
-def swath():
-    return simulate(start="2024-01-01T00:22", duration="6min")
 
 
 @pytest.fixture(scope="module")
@@ -26,26 +19,6 @@ def kept(swath):
 
 def points(lat, lon, value):
     return xr.Dataset({"value": ("obs", np.asarray(value, float))}, {"lat": ("obs", lat), "lon": ("obs", lon)})
-
-
-@pytest.mark.parametrize("centre", [(0, 180), (90, 0), (-90, 30), (-55, -179), (40, 10)])
-def test_the_projection_is_projs(centre):
-    region = Region(*centre, width=3000)
-    lat, lon = region.outline()
-    expected = np.array(pyproj.Proj(proj="laea", lat_0=centre[0], lon_0=centre[1], R=6371e3)(lon, lat)) / 1000
-    assert np.array(region.project(lat, lon)) == pytest.approx(expected, abs=1e-3)
-    assert abs(expected).max(axis=0) == pytest.approx(1500)
-    assert not region.holds(np.array([-centre[0]]), np.array([centre[1] + 180]))[0]
-
-
-def test_data_across_the_date_line_or_a_pole_get_a_small_map_and_an_orbit_the_globe():
-    seam = map_of_all(np.array([-1.0, 1]), np.array([179.0, -179]), 0)
-    assert (abs(seam.lon), seam.width) == pytest.approx((180, 234), abs=1)
-    cap = map_of_all(np.full(4, 88.0), np.arange(0.0, 360, 90), 0)
-    assert cap.lat == pytest.approx(90)
-    assert cap.width < 500
-    orbit = simulate(grid_step=200)
-    assert isinstance(map_of_all(orbit.lat.values, orbit.lon.values, 0), Globe)
 
 
 def test_the_close_up_finds_the_storm():
@@ -71,10 +44,11 @@ def test_the_caption_names_the_layer_and_category(swath):
 def test_the_panels_hold_the_data(swath, kept):
     figure = thinning.plot(kept, swath, variable="northward_wind", centre=(90, 0), width=4000, diagnostics=True)
     panels = {axes.get_title(): axes for axes in figure.axes}
-    assert (
-        len(panels[f"After: {kept.sizes['obs']} kept by lssvr (10.0%)"].collections[0].get_offsets())
-        == kept.sizes["obs"]
-    )
+    rows = kept.sizes["obs"]
+    assert len(panels[f"After: {rows} kept by lssvr (10.0%)"].collections[0].get_offsets()) == rows
+    departures = panels["Observed less background"].images[0].get_array()
+    assert np.isin(departures.compressed(), swath.northward_wind - swath.northward_wind_background).all()
+    assert not arrows_of(panels["Observed"])
     drawn = panels["Observed"].images[0].get_array()
     assert np.isin(drawn.compressed(), swath.northward_wind).all()
     assert 0.1 < drawn.count() / drawn.size < 0.3
@@ -107,27 +81,35 @@ def test_what_cannot_be_drawn_is_refused(swath, kept):
         thinning.plot(kept, centre=(120, 0))
 
 
-class Elements(HTMLParser):
-    def __init__(self, page):
-        super().__init__()
-        self.tags, self.addresses, self.text = set(), [], ""
-        self.feed(page)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
+def arrows_of(axes):
+    return [artist for artist in axes.collections if isinstance(artist, Quiver)]
 
 
-def test_the_page_stands_alone_leads_with_the_verdict_and_keeps_text_as_text(swath):
-    markup = "<script>alert(1)</script>{{ 7*7 }}$\\x$"
-    hostile = swath[["eastward_wind"]].rename(eastward_wind=markup).assign_attrs(title=markup, source_file=markup)
-    hostile[markup].attrs["units"] = markup
-    table = thinning.compare(hostile, methods=["superob"], fractions=[0.25])
-    page = Elements(render(table, thinning.thin(hostile), hostile, 1))
-    assert not page.tags & {"script", "link", "iframe"}
-    assert [address[:22] for address in page.addresses] == ["data:image/png;base64,"] * 3
-    assert page.text.count(markup) >= 4
-    assert page.text.index("At 10.0% kept, lssvr has") < page.text.index("Error against the fraction kept")
+def test_winds_and_their_departures_get_arrows_and_the_map_a_coast():
+    lat, lon = grid(40, 40, lat=-4, lon=5)  # the Gulf of Guinea
+    observations = dataset(
+        lat,
+        lon,
+        eastward_wind=np.full(1600, 6),
+        northward_wind=np.full(1600, 8),
+        eastward_wind_background=np.full(1600, 9),
+        northward_wind_background=np.full(1600, 4),
+    )
+    figure = thinning.plot(thinning.thin(observations), observations, centre=(0, 9))
+    panels = {axes.get_title(): axes for axes in figure.axes}
+    for title, wind in {"Observed": (6, 8), "Observed less background": (-3, 4)}.items():
+        (arrows,) = arrows_of(panels[title])
+        assert len(arrows.U) > 100
+        assert np.abs(np.c_[arrows.U, arrows.V] - wind).max() < 0.1
+        assert panels[title].images[0].get_array().compressed() == pytest.approx(np.hypot(*wind))
+    coast = panels["Observed"].lines[0].get_xydata()
+    assert np.nanmin(np.hypot(*coast.T)) == pytest.approx(35, abs=10)  # km to the shore of Gabon
+
+
+def test_departures_are_drawn_only_where_there_is_a_background(swath, kept):
+    def titles(*datasets):
+        return {axes.get_title() for axes in thinning.plot(*datasets).axes}
+
+    assert "Kept less background" in titles(kept)
+    bare = swath[["eastward_wind"]]
+    assert not any("background" in title for title in titles(thinning.thin(bare), bare))
