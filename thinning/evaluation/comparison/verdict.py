@@ -78,7 +78,7 @@ def verdict(table: pd.DataFrame, rival: str) -> list[str]:
     elif need.bound == "over" and need.kept > 1.5 * kept and not _is_tie(asked, rival):
         lines.append(f"At no larger fraction tried, up to {need.kept:.0%}, does {rival} match it.")
     if (best := asked.rmse.iloc[1:].idxmin()) != rival:
-        lines.append(f"It has {_margin(asked, best)}, the best of the others.")
+        lines.append(f"The best of the others is {best}, and {ours} has {_margin(asked, best)}.")
 
     further = {"Against the known truth": at_asked(table, score, "truth")}
     if score == "assimilated":
@@ -86,7 +86,7 @@ def verdict(table: pd.DataFrame, rival: str) -> list[str]:
     else:
         further["When the analysis trusts each value less"] = at_asked(table, "noisy")
         further["On the part that has a background"] = at_asked(table, "assimilated")
-    lines += [f"{words}, it has {_margin(rows, rival)}." for words, rows in further.items() if rival in rows.index]
+    lines += [f"{words}, {ours} has {_margin(rows, rival)}." for words, rows in further.items() if rival in rows.index]
 
     wanted = asked["count"].iloc[0]
     for method, count in asked["count"].items():

@@ -42,7 +42,7 @@ def test_the_headline_is_against_the_rival_and_a_better_method_is_not_hidden():
     assert verdict(table, "superob") == [
         "At 10.0% kept, lssvr has 50% less error than superob, at withheld observations.",
         "To match lssvr, superob must keep 40.0%.",
-        "It has 25% more error than barnes, the best of the others.",
+        "The best of the others is barnes, and lssvr has 25% more error than barnes.",
     ]
     assert "25% more error than barnes" in verdict(table, "barnes")[0]
 
