@@ -1,23 +1,26 @@
 """The categories, and the columns that pass through."""
 
 import functools
+import re
 from typing import Any
 
 import numpy as np
 
-from stream.formats.ioda_names import PRE_QC
+from stream.formats.ioda_names import CHANNEL, PRE_QC, spell_place
 from stream.readers.columns.columns import Columns
 from stream.readers.columns.names import column_name
 from stream.readers.columns.unpacking import Column
+from stream.readers.dataset.ioda_extras import other_columns
 from stream.readers.dataset.values import Variables
 from stream.settings.profile import Profile
 from thinning.points.categories import MISSING
 
 _IODA_GROUPS = ("MetaData/", "ObsType/", "ObsBias/", "QualityMarker/")
+_IODA_ATTRIBUTES = ("ioda_name", "ioda_place", "ioda_type")
 
 
 def read_labels(columns: Columns, recipe: Profile, rows: np.ndarray, taken: list[str]) -> tuple[Variables, list[str]]:
-    """The columns, and the names of those that are categories."""
+    """Read the columns that ride along with the values, and give the names of those that are categories."""
     labels: Variables = {}
     categories = []
     for source in dict.fromkeys((*recipe.categories, *recipe.carry)):
@@ -29,11 +32,31 @@ def read_labels(columns: Columns, recipe: Profile, rows: np.ndarray, taken: list
     if marks := [columns[each.pre_qc].stored for each in recipe.variables.values() if each.pre_qc]:
         labels[PRE_QC] = (functools.reduce(np.fmax, marks).take(rows).astype(np.int64), {"long_name": "IODA PreQC"})
         categories.append(PRE_QC)
+    if recipe.name == "ioda" and recipe.variables:
+        labels |= _rest_of_ioda(columns, recipe, rows, {*taken, *labels})
     return labels, categories
 
 
+def _rest_of_ioda(columns: Columns, recipe: Profile, rows: np.ndarray, taken: set[str]) -> Variables:
+    """The other columns of an IODA file. `MetaData/name` is `name`, and channel 5 of `HofX/name` is `HofX_name_ch5`."""
+    labels: Variables = {}
+    for column, place, kind in other_columns(columns, recipe):
+        if column.name.startswith(("MetaData/", "ObsType/")) and not place:
+            name = column_name(column.name, {*taken, "depth", "height"}, columns.container.kind)
+        else:
+            numbers = "".join(f"_{'ch' * (dimension == CHANNEL)}{number}" for dimension, number in place)
+            name = re.sub(r"\W+", "_", column.name) + numbers
+            while name in taken:
+                name += "_value"
+        taken.add(name)
+        about = {"ioda_name": column.name, "ioda_place": spell_place(place), "ioda_type": kind}
+        about = _attributes(column) | {key: text for key, text in about.items() if text}
+        labels[name] = (_values(column, rows, is_category=False), about)
+    return labels
+
+
 def _values(column: Column, rows: np.ndarray, is_category: bool) -> np.ndarray:
-    """Whole numbers stay whole unless one is missing."""
+    """A column at some rows. Whole numbers stay whole unless one is missing."""
     if column.is_text:
         return column.text(rows)
     if column.is_whole:
@@ -51,9 +74,7 @@ def _values(column: Column, rows: np.ndarray, is_category: bool) -> np.ndarray:
 
 
 def _attributes(column: Column) -> dict[str, Any]:
-    about = {
-        "long_name": column.attributes.get("long_name"),
-        "units": column.units,
-        "ioda_name": column.name if column.name.startswith(_IODA_GROUPS) else column.attributes.get("ioda_name"),
-    }
+    about = {key: column.attributes.get(key) for key in ("long_name", *_IODA_ATTRIBUTES)} | {"units": column.units}
+    if column.name.startswith(_IODA_GROUPS):
+        about["ioda_name"] = column.name
     return {key: str(value) for key, value in about.items() if value}

@@ -1,77 +1,128 @@
 """An IODA file lists its own variables, so its profile is completed from its groups."""
 
 import math
+import re
 
 import numpy as np
 
-from stream.formats.ioda_names import FROM_IODA, WORST_USABLE_MARK, with_channel
+from stream.formats.ioda_names import CHANNEL, FROM_IODA, SEA_TEMPERATURES, WORST_USABLE_MARK, with_channel
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.container import Container, refuse_too_many
-from stream.settings.profile import Profile, Quantity
+from stream.settings.profile import Packing, Profile, Quantity
+
+_BACKGROUNDS = ("HofX", "hofx0", "ProductBackground")  # a variational run numbers its outer loops from 0
+_VERDICT = re.compile(r"EffectiveQC\d*")  # of JEDI's filters; 0 has passed
+_SURFACE_WIND_HEIGHT = 10.0
 
 
 def complete(profile: Profile, container: Container, max_observations: int) -> Profile:
+    """The profile with the variables of this file, and with what places them in the vertical."""
     if positions := container.get(str(profile.lat)):
         refuse_too_many(math.prod(positions.sizes.values()), max_observations)
     names = [name.removeprefix("ObsValue/") for name in container.names() if name.startswith("ObsValue/")]
     # The converters for soundings count the vertical coordinate among the values.
     pressures = (str(profile.pressure), "ObsValue/pressure") if len(names) > 1 else (str(profile.pressure),)
-    pressure = next((name for name in pressures if _is_filled(container, profile, name)), "none")
-    names = [name for name in names if f"ObsValue/{name}" != pressure]
-    variables = {}
-    if {"windSpeed", "windDirection"} <= set(names) and "windEastward" not in names:
-        sources = {"source": None, "speed": "ObsValue/windSpeed", "direction": "ObsValue/windDirection"}
-        wind = _quantity(container, profile, "windSpeed", "")
-        variables["wind"] = wind.model_copy(update=sources | {"convention": "from", "background": ()})
-    for name in names:
-        variable, numbers = container.get(f"ObsValue/{name}"), container.get("Channel")
-        assert variable is not None
-        ours = "pressure_value" if name == "pressure" else FROM_IODA.get(name, name)
-        if "Channel" in variable.sizes and numbers:
-            for index, channel in enumerate(numbers.load(())):
-                variables[with_channel(ours, int(channel))] = _quantity(container, profile, name, f"[{index}]")
-        elif not variable.is_text:
-            variables[ours] = _quantity(container, profile, name, "")
+    pressure = next((name for name in pressures if _is_filled(container, name)), "none")
+    variables = _quantities(container, [name for name in names if f"ObsValue/{name}" != pressure])
     radiances = any(name.startswith("brightness_temperature") for name in variables)
     found = {
         "variables": variables,
         "values": "raw" if radiances else "fitted",
         "pressure": pressure,
         "categories": (*profile.categories, *str(container.attributes.get("tsvr_categories", "")).split()),
-        "carry": _descriptive_columns(container, profile),
     }
+    if radiances:  # whose height, if any, is the satellite's or the ground's
+        found["vertical"] = ()
+    elif "windEastward" in names and _is_surface_wind(container, pressure):
+        found |= {"pressure": "none", "vertical": (), "height": _SURFACE_WIND_HEIGHT}
     return profile.model_copy(update=found)
 
 
-def _descriptive_columns(container: Container, profile: Profile) -> tuple[str, ...]:
-    """JEDI's operators and filters need these, so they pass through. Those of an earlier thinning do not."""
-    used = (profile.lat, profile.lon, *profile.time, profile.pressure, profile.priority, "MetaData/sourceIndex")
-    return tuple(
-        name
-        for name in container.names()
-        if name.startswith(("MetaData/", "ObsType/")) and not name.startswith("MetaData/thinning") and name not in used
-        if (variable := container.get(name)) and list(variable.sizes) == ["Location"]
-    )
+def numbers_along(container: Container, dimension: str, size: int) -> list[int]:
+    """The channels' own numbers, where the file gives each a different one. Any other places count from 1."""
+    for name in (CHANNEL, "MetaData/sensorChannelNumber") if dimension == CHANNEL else ():
+        numbers = _known_numbers(container, name)
+        if len(numbers) == size == len(set(numbers.astype(int))) and (numbers >= 0).all():
+            return numbers.astype(int).tolist()
+    return list(range(1, size + 1))
 
 
-def _is_filled(container: Container, profile: Profile, name: str) -> bool:
+def _quantities(container: Container, names: list[str]) -> dict[str, Quantity]:
+    quantities = {}
+    if {"windSpeed", "windDirection"} <= set(names) and "windEastward" not in names:
+        sources = {"source": None, "speed": "ObsValue/windSpeed", "direction": "ObsValue/windDirection"}
+        (wind,) = _at_levels(container, "windSpeed", [""])
+        quantities["wind"] = wind.model_copy(update=sources | {"convention": "from", "background": ()})
+    for name in names:
+        variable = container.get(f"ObsValue/{name}")
+        assert variable is not None
+        ours = "pressure_value" if name == "pressure" else FROM_IODA.get(name, name)
+        if CHANNEL in variable.sizes:
+            channels = numbers_along(container, CHANNEL, variable.sizes[CHANNEL])
+            found = _at_levels(container, name, [f"[{index}]" for index in range(len(channels))])
+            quantities |= {with_channel(ours, channel): each for channel, each in zip(channels, found, strict=True)}
+        elif not variable.is_text:
+            (quantities[ours],) = _at_levels(container, name, [""])
+    return quantities
+
+
+def _at_levels(container: Container, name: str, levels: list[str]) -> list[Quantity]:
+    """A quantity for each of `levels`, which are the indices of the channels, or one that is empty."""
+    limits = _worst_usable_marks(container, name)
+    backgrounds = [group for group in _BACKGROUNDS if container.has(f"{group}/{name}")][:1]
+
+    def source(group: str, level: str) -> str | None:
+        if (variable := container.get(f"{group}/{name}")) is None:
+            return None
+        return f"{group}/{name}{level if CHANNEL in variable.sizes else ''}"
+
+    return [
+        Quantity(
+            source=source("ObsValue", level),
+            error=source("ObsError", level),
+            background=tuple(str(source(group, level)) for group in backgrounds),
+            # The marks of channels pass through, and do not divide the rows.
+            pre_qc=source("PreQC", level) if "PreQC" in limits and not level else None,
+            reject=tuple(f"{source(group, level)} > {limit}" for group, limit in limits.items()),
+        )
+        for level in levels
+    ]
+
+
+def _worst_usable_marks(container: Container, name: str) -> dict[str, int]:
+    """For each group that judges a variable, the largest mark that passes."""
+    is_in_situ = container.has(f"ObsType/{name}") or container.has("MetaData/stationIdentification")
+    # For satellite SST, PreQC is 5 less GHRSST's quality level, and only the best level is fit to assimilate.
+    limits = {"PreQC": 0 if name in SEA_TEMPERATURES and not is_in_situ else WORST_USABLE_MARK}
+    limits["QualityMarker"] = WORST_USABLE_MARK
+    groups = dict.fromkeys(path.partition("/")[0] for path in container.names())
+    limits |= {group: 0 for group in groups if _VERDICT.fullmatch(group)}
+    return {
+        group: limit
+        for group, limit in limits.items()
+        if (container.has(f"PreQC/{name}") if group == "PreQC" else _is_filled(container, f"{group}/{name}"))
+    }
+
+
+def _is_surface_wind(container: Container, pressure: str) -> bool:
+    """Scatterometer winds are all at 10 m, and their one pressure is nominal."""
+    if not container.has("MetaData/height"):
+        return False
+    heights = _known_numbers(container, "MetaData/height")
+    if not len(heights):  # an empty file of motion vectors has a height too, but says how they were tracked
+        return _is_filled(container, "MetaData/height") and not container.has("MetaData/windComputationMethod")
+    return (heights == _SURFACE_WIND_HEIGHT).all() and len(np.unique(_known_numbers(container, pressure))) <= 1
+
+
+def _is_filled(container: Container, name: str) -> bool:
     """Converters write a variable even when they have nothing to put in it. A file without rows keeps its shape."""
     if (variable := container.get(name)) is None:
         return False
-    absent = Column(variable, np.ravel(variable.load(())), profile.packing).absent()
-    return not len(absent) or not absent.all()
+    return 0 in variable.sizes.values() or bool(len(_known_numbers(container, name)))
 
 
-def _quantity(container: Container, profile: Profile, name: str, level: str) -> Quantity:
-    def beside(group: str) -> str | None:
-        return f"{group}/{name}{level}" if container.has(f"{group}/{name}") else None
-
-    marked = beside("QualityMarker") and (level or _is_filled(container, profile, f"QualityMarker/{name}"))
-    groups = ["PreQC"] * bool(beside("PreQC")) + ["QualityMarker"] * bool(marked)
-    return Quantity(
-        source=beside("ObsValue"),
-        error=beside("ObsError"),
-        background=tuple(filter(None, [beside("HofX")])),
-        pre_qc=beside("PreQC"),
-        reject=tuple(f"{beside(group)} > {WORST_USABLE_MARK}" for group in groups),
-    )
+def _known_numbers(container: Container, name: str) -> np.ndarray:
+    if (variable := container.get(name)) is None or variable.is_text:
+        return np.empty(0)
+    numbers = Column(variable, np.ravel(variable.load(())), Packing()).numbers()
+    return numbers[~np.isnan(numbers)]
