@@ -43,7 +43,7 @@ class Listed(NamedTuple):
 
     dimension: str
     numbers: list[int]  # along the dimension
-    values: list[Any]  # None where missing
+    values: list[Any]  # NaN or "" where missing
     units: str
     kind: str | None  # the type to store; None for text
 

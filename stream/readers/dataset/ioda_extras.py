@@ -102,6 +102,6 @@ def _stored_kind(column: Column) -> str | None:
 def _listed(container: Container, variable: Variable) -> Listed:
     ((dimension, size),) = variable.sizes.items()
     column = Column(variable, variable.load(()), Packing())
-    values = column.text(slice(None)) if column.is_text else np.where(column.absent(), None, column.numbers())
+    values = column.text(slice(None)) if column.is_text else column.numbers()
     numbers = numbers_along(container, dimension, size)
     return Listed(dimension, numbers, values.tolist(), column.units, _stored_kind(column))

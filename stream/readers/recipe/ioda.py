@@ -25,7 +25,7 @@ def complete(profile: Profile, container: Container, max_observations: int) -> P
     pressure = next((name for name in pressures if _is_filled(container, name)), "none")
     variables = _quantities(container, [name for name in names if f"ObsValue/{name}" != pressure])
     radiances = any(name.startswith("brightness_temperature") for name in variables)
-    found = {
+    found: dict[str, object] = {
         "variables": variables,
         "values": "raw" if radiances else "fitted",
         "pressure": pressure,

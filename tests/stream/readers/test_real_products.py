@@ -42,7 +42,7 @@ PRODUCTS = [
     ("other/FY3E_WRAD-*", {"group": "Dual_band"}, 40378, 32826, [-0.5995, -1.7254]),
     ("other/FY3E_WRADC*", {}, 47857, 46374, [0.6206, -0.4625]),
     ("other/satwinds*", {}, 34024, 34024, [2.0013, 0.6503]),
-    ("other/JA1*", {"variables": "swh_ku"}, 1890, 1846, [2.6284]),
+    ("other/JA1*", {"variables": "swh_ku"}, 1890, 1824, [2.6332]),
     ("other/S5P*subset*", UNSCREENED, 52210, 52210, [1845.3971]),
     ("other/S5P*SUB*", {}, 3, 0, []),
 ]
