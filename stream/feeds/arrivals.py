@@ -11,16 +11,21 @@ class Arrivals:
 
     def __init__(self, settle: float, next_attempt: Callable[[Source], float | None]) -> None:
         """`next_attempt` gives the time from which a file is to be thinned, or None if it is finished."""
-        self._settle, self._next_attempt = settle, next_attempt
+        self._settle = settle
+        self._next_attempt = next_attempt
+        self._listed: set[int] = set()
         self._finished: set[int] = set()
         self._first_seen: dict[Source, float] = {}
         self.settling = 0
 
     def ready(self, listing: Iterable[Source]) -> list[Source]:
         """Only what is in this listing is remembered, so that memory follows the folder and not its history."""
-        finished, first_seen, ready = set(), {}, []
+        listed = set()
+        finished = set()
+        first_seen = {}
+        ready = []
         for source in listing:
-            key = hash(source)
+            listed.add(key := hash(source))
             if key in self._finished or (due := self._next_attempt(source)) is None:
                 finished.add(key)
             elif due <= time.time():
@@ -28,9 +33,15 @@ class Arrivals:
                 first_seen[source] = self._first_seen.get(source, now)
                 if now - first_seen[source] >= self._settle:
                     ready.append(source)
-        self._finished, self._first_seen = finished, first_seen
+        self._listed = listed
+        self._finished = finished
+        self._first_seen = first_seen
         self.settling = len(first_seen) - len(ready)
         return sorted(ready)
+
+    def is_listed(self, source: Source) -> bool:
+        """Whether this version of a file was in the latest listing."""
+        return hash(source) in self._listed
 
     def look_again(self) -> None:
         """Ask about every file anew."""

@@ -15,7 +15,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 
 class Threads:
-    """Dask's threaded scheduler. It opens no socket, and the compiled fits release the GIL."""
+    """Dask's threaded scheduler, which opens no socket. The compiled fits release the GIL."""
 
     def __init__(self, pool: ThreadPoolExecutor, workers: int) -> None:
         self._pool = pool
@@ -24,11 +24,10 @@ class Threads:
     def map(self, function: Callable[[Any], Any], items: Iterable[Any], /) -> Iterable[Any]:
         import dask.local
 
-        items = list(items)
-        if self.workers == 1 or len(items) <= 1:
-            return map(function, items)
         # Bound in a partial, an item is opaque to Dask, which would otherwise search its tuples and lists for keys.
         graph = {("fit", number): (functools.partial(function, item),) for number, item in enumerate(items)}
+        if self.workers == 1 or len(graph) == 1:
+            return dask.local.get_sync(graph, list(graph))
         # Twice as many tasks as threads are handed out, so that no thread waits for the scheduler between two.
         return dask.local.get_async(self._pool.submit, 2 * self.workers, graph, list(graph))
 

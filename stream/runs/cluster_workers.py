@@ -8,12 +8,15 @@ import threading
 import time
 from typing import Any
 
-from stream.feeds.sources import is_url, look_at
+import thinning
+from stream.feeds.sources import look_at
+from stream.formats.urls import is_url
 from stream.ledger.folder import RECORD
 from stream.ledger.tasks import GranuleTask, LargeError, UnseenError, WindowTask
+from stream.parallel.children import Child, Children
 from stream.parallel.cluster.bundles import Bundler
 from stream.parallel.cluster.connection import Connection
-from stream.parallel.isolation.pool import Pool
+from stream.runs.local_workers import WORK, perform, warm_children
 from thinning.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -21,18 +24,22 @@ log = logging.getLogger(__name__)
 _IN_FLIGHT_PER_CORE = 3  # tasks: one running, one queued on the worker, and one on its way there or back
 _MAX_IN_FLIGHT = 2048
 _LOOK_AGAIN = 300.0  # seconds; a network file system may be slow to show a new file
-_pool_lock = threading.Lock()
+_worker_lock = threading.Lock()
 
 
 class ClusterWorkers:
     """A task runs whole on a worker that sees the files. Otherwise the driver reads and writes, and arrays travel."""
 
-    def __init__(self, connection: Connection, pool: Pool, children: int, shared_files: bool | None) -> None:
-        self._connection, self._pool, self._shared = connection, pool, shared_files
+    def __init__(self, connection: Connection, children: Children, cores: int, shared_files: bool | None) -> None:
+        """`cores` are the driver's own."""
+        self._connection = connection
+        self._children = children
+        self._shared = shared_files
         # A child that waits for the cluster uses memory and no core.
-        self._children = threading.Semaphore(4 * children)
+        self._in_children = threading.Semaphore(2 * cores + 2)
         self._unseen_until = math.inf if shared_files is False else 0.0
-        self._bundler, self._backlog = Bundler(connection.call), 0
+        self._bundler = Bundler(connection.call)
+        self._backlog = 0
         self.hurry = connection.hurry
 
     def expect(self, backlog: int) -> None:
@@ -54,20 +61,30 @@ class ClusterWorkers:
 
     def run(self, task: GranuleTask | WindowTask) -> Any:
         self._connection.wait()
-        cores, unseen = self._connection.workers, False
+        cores = self._connection.workers
+        unseen = False
         if time.monotonic() >= self._unseen_until:
             try:
                 with contextlib.suppress(LargeError):
                     return self._bundler.call(_run_on_worker, task.sharing(cores, "worker"), self._bundle_size)
             except UnseenError:
                 unseen = True
-        with self._children:
-            result = self._pool.run(task.sharing(cores, "driver"), task.settings.feed.timeout, self._connection)
+        with self._in_children:
+            result = perform(task.sharing(cores, "driver"), self._children, self._fit_on_cluster)
         if unseen and self._shared is None:
             if not self._unseen_until:
                 log.warning("the workers do not see the files, so the driver reads and writes them")
             self._unseen_until = time.monotonic() + _LOOK_AGAIN
         return result
+
+    def _fit_on_cluster(self, child: Child, timeout: float) -> Any:
+        """A small granule travels once, whole. The cells of a large one go to all the workers, round by round."""
+        plans, spread = child.call(f"{WORK}:plans", timeout=timeout)
+        if spread:
+            thinned = [thinning.fit(plan, executor=self._connection) for plan in plans]
+        else:
+            thinned = self._connection.map(thinning.fit, plans)
+        return child.call(f"{WORK}:write_fitted", thinned, timeout=timeout)
 
 
 def _run_on_worker(task: GranuleTask | WindowTask) -> Any:
@@ -76,10 +93,10 @@ def _run_on_worker(task: GranuleTask | WindowTask) -> Any:
         raise UnseenError
     if isinstance(task, GranuleTask) and not is_url(task.source.path) and look_at(task.source.path) != task.source:
         raise UnseenError
-    with _pool_lock:
-        pool = _worker_pool(task.settings.thinning)
+    with _worker_lock:
+        children = _children_of_worker(task.settings.thinning)
     try:
-        return pool.run(task, task.settings.feed.timeout)
+        return perform(task, children)
     except ChildProcessError:
         raise
     except OSError as error:
@@ -88,5 +105,6 @@ def _run_on_worker(task: GranuleTask | WindowTask) -> Any:
 
 
 @functools.lru_cache(maxsize=1)
-def _worker_pool(settings: Settings) -> Pool:
-    return Pool(settings, turns=_MAX_IN_FLIGHT)  # the worker's threads are the limit
+def _children_of_worker(settings: Settings) -> Children:
+    """They stay with the worker for the next run, and end when one with other settings has taken their place."""
+    return warm_children(settings)

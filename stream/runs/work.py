@@ -1,28 +1,48 @@
-"""What a child does with a task. It writes temporary files only, so a task can be run twice or not to its end."""
+"""What a child does with a task. It writes temporary files only, so a task can be run twice or not to its end.
+
+A granule takes two calls. `stage_one` reads and plans it, and it then waits in the child for `stage_two`, or for its
+plans to be fitted elsewhere and handed to `write_fitted`.
+"""
 
 import contextlib
+import gc
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import xarray as xr
 
 import thinning
 from stream import pipeline
 from stream.feeds.fetching import digest_of, fetched
-from stream.feeds.sources import Source, is_url, look_at
-from stream.ledger.tasks import LARGE, Assembled, ChangedError, GranuleTask, LargeError, Thinned, WindowTask
-from stream.loading import load
+from stream.feeds.sources import Source, look_at
+from stream.formats.urls import is_url
+from stream.ledger.tasks import LARGE, ChangedError, GranuleTask, LargeError, Thinned
+from stream.loading import Loaded, load
 from stream.parallel.executors import open_executor
-from stream.parallel.isolation.child import Parent
-from stream.runs.results import write_granule, write_window
+from stream.runs.results import write_granule
 from stream.settings.cluster import ClusterSettings
 from thinning.observations import DIMENSION
 
 
-def perform(task: GranuleTask | WindowTask, parent: Parent) -> Thinned | Assembled:
-    return write_window(task) if isinstance(task, WindowTask) else _thin_granule(task, parent)
+class _Planned(NamedTuple):
+    task: GranuleTask
+    digest: str
+    granule: Loaded
+    chunks: list[pipeline.Chunk]
 
 
-def _thin_granule(task: GranuleTask, parent: Parent) -> Thinned:
+_between_stages: list[_Planned] = []  # at most one
+
+
+def warm_up(settings: thinning.Settings) -> None:
+    """Load or compile the solvers, so that no deadline has to allow for that."""
+    thinning.warm_up(settings)
+    gc.freeze()  # the collector need not look at the libraries again
+
+
+def stage_one(task: GranuleTask) -> Thinned | None:
+    """Fetch, read and plan a granule. Gives a result only if the granule is known, and so needs no stage two."""
+    _between_stages.clear()
     settings = task.settings
     with _unchanged(task.source), fetched(task.source, settings.input.max_unpacked_mb) as path:
         digest = digest_of(path)
@@ -31,22 +51,34 @@ def _thin_granule(task: GranuleTask, parent: Parent) -> Thinned:
         granule = load(path, settings)
     if settings.windows.length:
         pipeline.times_of(granule.observations)
-    spread = task.cores > 1 and granule.observations.sizes[DIMENSION] >= LARGE
-    if spread and task.place == "worker":
+    if task.place == "worker" and _is_worth_spreading(task, granule):
         raise LargeError
-    chunks = list(pipeline.plan(granule, settings.feed.chunk))
-    return write_granule(task, digest, granule, chunks, _fit(chunks, task, parent, spread))
+    _between_stages.append(_Planned(task, digest, granule, list(pipeline.plan(granule, settings.feed.chunk))))
+    return None
 
 
-def _fit(chunks: list[pipeline.Chunk], task: GranuleTask, parent: Parent, spread: bool) -> list[xr.Dataset]:
-    if task.place == "driver":
-        # A small granule travels once, whole. The cells of a large one go to all the workers, round by round.
-        if spread and len(chunks) < task.cores:
-            return [pipeline.fit(chunk, parent) for chunk in chunks]
-        return list(parent.map(thinning.fit, [chunk.plan for chunk in chunks]))
-    parent.take_turn()
-    with open_executor(ClusterSettings(workers=task.cores if task.place == "local" else 1)) as threads:
-        return [pipeline.fit(chunk, threads) for chunk in chunks]
+def stage_two() -> Thinned:
+    """Fit the planned granule on Dask's threads, as many as it has cores to itself, and write it."""
+    (planned,) = _between_stages
+    cores = planned.task.cores if planned.task.place == "local" else 1
+    with open_executor(ClusterSettings(workers=cores)) as threads:
+        return write_fitted([pipeline.fit(chunk, threads) for chunk in planned.chunks])
+
+
+def plans() -> tuple[list[thinning.Plan], bool]:
+    """The plan of each chunk, and whether their cells should be spread over the workers of a cluster."""
+    (planned,) = _between_stages
+    spread = _is_worth_spreading(planned.task, planned.granule) and len(planned.chunks) < planned.task.cores
+    return [chunk.plan for chunk in planned.chunks], spread
+
+
+def write_fitted(thinned: list[xr.Dataset]) -> Thinned:
+    """Write the planned granule, given the kept rows of each chunk."""
+    return write_granule(*_between_stages.pop(), thinned)
+
+
+def _is_worth_spreading(task: GranuleTask, granule: Loaded) -> bool:
+    return task.cores > 1 and granule.observations.sizes[DIMENSION] >= LARGE
 
 
 @contextlib.contextmanager

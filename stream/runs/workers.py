@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from stream.ledger.tasks import GranuleTask, WindowTask
 from stream.parallel.executors import local_workers
-from stream.parallel.isolation.pool import Pool
+from stream.runs.local_workers import LocalWorkers, warm_children
 from stream.settings import Settings
 
 
@@ -25,35 +25,19 @@ class Workers(Protocol):
         """The run is ending, so wait for no worker that is not there."""
 
 
-class LocalWorkers:
-    """One child more than there are cores, so that the next granule is planned by the time that a core is free."""
-
-    def __init__(self, pool: Pool, cores: int) -> None:
-        self._pool = pool
-        self._cores, self.capacity = cores, cores + 1
-
-    def run(self, task: GranuleTask | WindowTask) -> Any:
-        return self._pool.run(task.sharing(self._cores, "local"), task.settings.feed.timeout)
-
-    def expect(self, backlog: int) -> None:
-        pass
-
-    def hurry(self) -> None:
-        pass
-
-
 @contextlib.contextmanager
 def open_workers(settings: Settings, *, eagerly: bool = False) -> Iterator[Workers]:
-    """`eagerly` gets ready for the first granule now and not when it comes."""
+    """The workers that the [cluster] table asks for. `eagerly` gets ready for the first granule before it comes."""
     cores = local_workers(settings.cluster)
-    with contextlib.closing(Pool(settings.thinning, cores)) as pool:
+    with contextlib.closing(warm_children(settings.thinning)) as children:
         if settings.cluster.is_distributed:
             from stream.parallel.cluster.connection import Connection
             from stream.runs.cluster_workers import ClusterWorkers
 
             with Connection(settings.cluster) as connection:
-                yield ClusterWorkers(connection, pool, cores + 1, settings.cluster.shared_files)
+                yield ClusterWorkers(connection, children, cores, settings.cluster.shared_files)
         else:
             if eagerly:
-                pool.start()
-            yield LocalWorkers(pool, cores)
+                with children.borrow():
+                    pass
+            yield LocalWorkers(children, cores)

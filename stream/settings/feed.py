@@ -21,6 +21,7 @@ class FeedSettings(Table):
     settle: Seconds = Field(default=5.0, ge=0)
     poll: Seconds | None = Field(default=None, ge=0.01)  # by default 0.5 s for a folder and 10 s for a URL
     retry_delay: Seconds = Field(default=30.0, ge=0)
+    forecast_wait: Seconds = Field(default=1800.0, ge=0)  # for a late forecast; then a granule is thinned without it
     retain: Seconds | None = Field(default=None, gt=0)
     metrics_port: int | None = Field(default=None, ge=0, le=65_535)
     metrics_host: str = "127.0.0.1"

@@ -3,10 +3,12 @@ import threading
 
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 
 import stream
 import thinning
-from stream.pipeline import cut
+from stream.loading import Loaded
+from stream.pipeline import cut, thin_file
 from tests.support.rig import wait_until
 
 
@@ -18,6 +20,23 @@ def test_results_are_those_of_thin_in_order():
     granules = [granule(number) for number in range(3)]
     for kept, observations in zip(stream.thin_stream(granules, keep=0.2), granules, strict=True):
         xr.testing.assert_identical(kept, thinning.thin(observations, keep=0.2))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_cells_of_a_file_are_fitted_by_dask_on_threads_if_there_are_several_workers(tmp_path, workers):
+    settings = stream.Settings.load(overrides={"cluster.workers": workers})
+    threads = []
+    with Callback(posttask=lambda *_: threads.append(sum(one.name.startswith("fit") for one in threading.enumerate()))):
+        thin_file(Loaded(stream.simulate(duration="30min"), settings), tmp_path / "out.nc")
+    assert len(threads) >= 2
+    assert bool(max(threads)) == (workers > 1)
+
+
+def test_the_cells_of_a_stream_are_fitted_by_dask():
+    tasks = []
+    with Callback(pretask=lambda key, *_: tasks.append(key)):
+        list(stream.thin_stream([granule()]))
+    assert tasks
 
 
 def test_chunks_are_the_granules_that_a_feed_would_send():

@@ -14,6 +14,7 @@ _DAEMON = runs.flags(
     ("--settle", "feed.settle", str, "SECONDS", "Take a file once it has not changed for this long; 5 by default."),
     ("--poll", "feed.poll", str, "SECONDS", "Between listings; 0.5 for a folder and 10 for a URL by default."),
     ("--cutoff", "windows.cutoff", str, "LENGTH", "Take late data this long after a window's end; 24h by default."),
+    ("--forecast-wait", "feed.forecast_wait", str, "LENGTH", "Then thin without a late forecast; 30min by default."),
     ("--retain", "feed.retain", str, "LENGTH", "Delete output this long after publishing it; never by default."),
     ("--metrics-port", "feed.metrics_port", int, "N", "Serve /metrics and /health on this port of loopback."),
 )

@@ -20,6 +20,7 @@ from stream.parallel.cluster.errors import ClusterError
 from stream.parallel.cluster.jobs import driver_script, submit
 from stream.settings.cluster import ClusterSettings, JobSettings
 from tests.stream.runs.conftest import configured, deliver
+from tests.support.faults import with_faults
 from tests.support.rig import DaskProcesses, are_gone, contents, free_port, published, wait_until, write_granules
 
 WINDOWS = {"windows_length": "12min", "windows_step": "6min"}
@@ -154,14 +155,12 @@ def test_losing_a_worker_all_workers_and_the_scheduler_loses_and_doubles_nothing
     assert contents(output) == contents(tmp_path / "undisturbed")
 
 
-def test_granules_that_crash_or_kill_their_worker_fail_alone(
-    cluster, granules, feed, output, faulty_environment, monkeypatch
-):
+def test_granules_that_crash_or_kill_their_worker_fail_alone(cluster, granules, feed, output, tmp_path, monkeypatch):
     for name, source in zip(("a.nc", "crash.nc", "killer.nc", "z.nc"), granules, strict=False):
         deliver(source, feed / name)
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")  # every death blames the bystanders
     cluster.start_scheduler()
-    cluster.start_worker(nanny=True, env=faulty_environment)
+    cluster.start_worker(nanny=True, env=with_faults(tmp_path))
     done = replay_on(cluster, feed, output)
     assert published(output) == ["a.nc", "z.nc"]
     assert {Path(path).name: reason.split()[1] for path, reason in done.failed.items()} == {

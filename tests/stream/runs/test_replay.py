@@ -17,8 +17,6 @@ import thinning
 from kernelcore.errors import DataError, UsageError
 from stream.formats.publish import temporary_path
 from stream.ledger.ledger import Ledger
-from stream.parallel.cluster.errors import ClusterError
-from stream.parallel.isolation.pool import SERVER
 from tests.stream.runs.conftest import configured, deliver, watching
 from tests.support.rig import contents, free_port, published, running, wait_until
 
@@ -208,23 +206,6 @@ def test_other_formats_and_all_rows(granules, tmp_path):
         assert marked["kept"].sum() == thinning.thin(stream.read(granules[0])).sizes["obs"]
 
 
-def test_the_command_does_all_others_when_files_are_bad_crash_or_hang(granules, feed, output, tsvr, faulty_environment):
-    for name, source in zip(("a.nc", "crash.nc", "hang.nc", "z.nc"), granules, strict=False):
-        deliver(source, feed / name)
-    (feed / "cut\x1b[2J.nc").write_bytes(granules[0].read_bytes()[:-1])
-    before = contents(feed, ".")
-    result = tsvr("replay", feed, "-o", output, "--timeout", "3", env=faulty_environment)
-    assert result.returncode == 1
-    assert "2 thinned, 3 failed" in result.stdout
-    assert published(output) == ["a.nc", "z.nc"]
-    assert contents(feed, ".") == before
-    told = tsvr("status", output).stdout
-    for reason in ("crash.nc: its process crashed", "hang.nc: hung", "cut\\x1b[2J.nc: cut short"):
-        assert reason in result.stderr
-        assert reason in told
-    assert json.loads(tsvr("status", output, "--json").stdout)["granules"]["failed"] == 3
-
-
 def test_a_web_folder_is_replayed(granules, tmp_path):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=granules[0].parent)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -272,14 +253,6 @@ def test_s3_is_replayed_and_watched(granules, tmp_path, monkeypatch):
             stream.replay("s3://misspelt/day", tmp_path / "replayed")
     stream.replay(granules[0], tmp_path / "local")
     assert contents(tmp_path / "watched") == contents(tmp_path / "replayed") == contents(tmp_path / "local")
-
-
-def test_no_granule_is_blamed_when_no_process_can_be_started(granules, tmp_path, monkeypatch):
-    monkeypatch.setattr(SERVER, "fork", lambda descriptor: None)
-    with pytest.raises(ClusterError, match="could not start"):
-        stream.replay(granules[:2], tmp_path / "out", configured())
-    monkeypatch.undo()
-    assert not stream.status(tmp_path / "out")["failures"]
 
 
 def test_two_sensors_of_one_platform_get_windows_of_their_own(granules, tmp_path):

@@ -14,11 +14,10 @@ import xarray as xr
 from prometheus_client.parser import text_string_to_metric_families
 
 import stream
-from benchmarks.soak import kill_repeatedly
 from stream.feeds.arrivals import Arrivals
 from stream.feeds.sources import Source
 from tests.stream.runs.conftest import configured, deliver, watching
-from tests.support.rig import TSVR, are_gone, contents, free_port, published, running, wait_until
+from tests.support.rig import TSVR, contents, free_port, published, running, wait_until
 
 HOUR = pd.Timestamp.now("UTC").floor("h")
 
@@ -170,15 +169,6 @@ def test_sigterm_finishes_what_is_in_flight_and_logs_are_json(granules, output):
     assert events.count("thinned") == len(contents(output)) == stream.status(output)["granules"]["thinned"] >= 1
 
 
-def test_a_hung_child_does_not_outlive_a_killed_parent(granules, feed, output, faulty_environment):
-    deliver(granules[0], feed / "hang.nc")
-    with running(*TSVR, "watch", feed, "-o", output, "--settle", "0", env=faulty_environment) as daemon:
-        wait_until(Path(faulty_environment["HANGING"]).exists)
-        children = psutil.Process(daemon.pid).children(recursive=True)
-    assert len(children) == 2
-    wait_until(lambda: are_gone(children), 20)
-
-
 def test_a_full_disk_pauses_the_work_and_loses_nothing(granules, feed, output, tmp_path, with_tmpfs):
     port, keys = free_port(), ("--window", "6min", "--cutoff", "30000d", "--settle", "0", "--set", "feed.attempts=1")
     output.mkdir()
@@ -204,8 +194,3 @@ def _visible(output):
         return contents(output)
     except FileNotFoundError:  # a temporary file, renamed meanwhile
         return {}
-
-
-def test_kills_at_random_moments_change_nothing(tmp_path):
-    claims = kill_repeatedly(tmp_path, granules=18, kills=3)
-    assert all(claims.values()), claims

@@ -1,1 +1,0 @@
-"""Child processes, so that a file that crashes or hangs a C library costs one granule."""

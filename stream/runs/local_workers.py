@@ -1,0 +1,73 @@
+"""Doing the tasks of a run in children on this machine, with the two stages of different granules overlapping."""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from stream.formats.urls import is_url
+from stream.ledger.tasks import GranuleTask, WindowTask
+from stream.parallel.children import Child, Children
+from thinning.settings import Settings
+
+log = logging.getLogger(__name__)
+
+WORK = "stream.runs.work"  # only the children import it, and with it the numerical libraries
+_compiling = threading.Lock()
+
+
+class LocalWorkers:
+    """No more granules are in stage two than there are cores, and meanwhile another can be in stage one."""
+
+    def __init__(self, children: Children, cores: int) -> None:
+        self._children = children
+        self._cores = cores
+        self.capacity = cores + 1
+        self._fitting = threading.Semaphore(cores)
+        # Local files keep a child busy, so a child more than there are cores would only cost its imports.
+        self._reading_locally = threading.Semaphore(max(cores, 2))
+
+    def run(self, task: GranuleTask | WindowTask) -> Any:
+        is_download = isinstance(task, GranuleTask) and is_url(task.source.path)
+        with contextlib.nullcontext() if is_download else self._reading_locally:
+            return perform(task.sharing(self._cores, "local"), self._children, self._fit_in_turn)
+
+    def expect(self, backlog: int) -> None:
+        pass
+
+    def hurry(self) -> None:
+        pass
+
+    def _fit_in_turn(self, child: Child, timeout: float) -> Any:
+        with self._fitting:
+            return fit_in_child(child, timeout)
+
+
+def fit_in_child(child: Child, timeout: float) -> Any:
+    return child.call(f"{WORK}:stage_two", timeout=timeout)
+
+
+def perform(
+    task: GranuleTask | WindowTask, children: Children, stage_two: Callable[[Child, float], Any] = fit_in_child
+) -> Any:
+    """Take a task through a child. Each stage has the deadline `feed.timeout`."""
+    timeout = task.settings.feed.timeout
+    with children.borrow() as child:
+        if isinstance(task, WindowTask):
+            return child.call("stream.runs.results:write_window", task, timeout=timeout)
+        return child.call(f"{WORK}:stage_one", task, timeout=timeout) or stage_two(child, timeout)
+
+
+def warm_children(settings: Settings) -> Children:
+    """Children that load the solvers before their first task. If these are not compiled, only one child does that."""
+
+    def warm_up(child: Child) -> None:
+        if not child.call("thinning:is_compiled"):
+            with _compiling:
+                if not child.call("thinning:is_compiled"):
+                    log.warning("compiling the solvers, which is done once")
+                    child.call(f"{WORK}:warm_up", settings)
+        child.call(f"{WORK}:warm_up", settings)
+
+    return Children(warm_up)

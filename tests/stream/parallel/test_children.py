@@ -1,0 +1,65 @@
+import contextlib
+import os
+import signal
+
+import psutil
+import pytest
+
+from kernelcore.errors import DataError
+from stream.parallel.children import Children
+from tests.support.rig import are_gone, wait_until
+
+
+@pytest.fixture
+def children(monkeypatch):
+    """Without the spares of other tests, whose libraries are loaded and worth keeping."""
+    monkeypatch.setattr("stream.parallel.children._spares", [])
+    with contextlib.closing(Children(lambda child: None)) as lender:
+        yield lender
+
+
+def call(children, function, *arguments, **options):
+    with children.borrow() as child:
+        return child.call(function, *arguments, **options)
+
+
+def test_a_child_is_replaced_after_a_crash_a_hang_or_a_leak_and_not_after_a_plain_error(children):
+    leak = f"import os; os.open({__file__!r}, os.O_RDONLY); 1 / 0"
+    for mishap, error, words, is_replaced in [
+        ("1 / 0", DataError, "ZeroDivisionError", False),
+        (leak, DataError, "ZeroDivisionError", True),
+        ("import os; os.kill(os.getpid(), 9)", ChildProcessError, "crashed", True),
+        ("import ctypes; ctypes.PyDLL(None).sleep(1000)", DataError, "hung", True),
+    ]:
+        before = psutil.Process(call(children, "os:getpid"))
+        with pytest.raises(error, match=words):
+            call(children, "builtins:exec", mishap, timeout=0.1 if words == "hung" else None)
+        assert (call(children, "os:getpid") != before.pid) == is_replaced == are_gone([before])
+
+
+def test_a_child_ignores_stop_signals_and_one_that_died_while_idle_costs_no_task(children):
+    child = psutil.Process(call(children, "os:getpid"))
+    child.send_signal(signal.SIGINT)
+    child.terminate()
+    assert call(children, "os:getpid") == child.pid
+    child.kill()
+    wait_until(lambda: not child.is_running())
+    assert call(children, "os:getpid") != child.pid
+
+
+def test_a_child_keeps_what_it_holds_however_large(children):
+    with children.borrow() as child:
+        before = child.call("os:getpid")
+        child.call("builtins:exec", "import sys, time; sys.held = b'x' * 350_000_000; time.sleep(1.1)")
+        assert child.call("os:getpid") == before
+
+
+def test_the_next_run_takes_over_a_child_with_the_present_environment_and_folder(children, tmp_path, monkeypatch):
+    before = call(children, "os:getpid")
+    children.close()
+    monkeypatch.setenv("CHANGED", "since")
+    monkeypatch.chdir(tmp_path)
+    later = Children(lambda child: None)
+    assert call(later, "os:getpid") == before
+    assert call(later, "os:getenv", "CHANGED") == "since"
+    assert call(later, "os:getcwd") == os.path.realpath(tmp_path)
