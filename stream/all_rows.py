@@ -1,14 +1,15 @@
 """Every row of an input, marked with what became of it."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from kernelcore.errors import UsageError
+from stream.readers.containers.opening import Readable
 from stream.readers.dataset.screening import REASONS
-from stream.readers.granule import open_granule
+from stream.readers.granule import read_rows
+from stream.settings import Settings
 from stream.settings.input import InputSettings
 from thinning.observations import DIMENSION, SPIKES, value_names
 
@@ -25,14 +26,27 @@ _REASON = {
 }
 
 
-def read_all_rows(source: str | Path, settings: InputSettings | None = None) -> xr.Dataset:
-    """As `read`, but with the rejected rows too. The coordinate `reason` is 0 for the rows that `read` gives."""
-    with open_granule(source, settings or InputSettings()) as granule:
-        return granule.dataset(every_row=True)
+def read_all_rows(source: Readable, settings: InputSettings | Settings | None = None) -> xr.Dataset:
+    """Read as `read` does, but with the rejected rows too. The coordinate `reason` is 0 for the rows that pass.
+
+    >>> import pathlib, tempfile, stream
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "buoys.csv")
+    ...     _ = path.write_text("lat,lon,sst\\n10,20,26.5\\n11,20,\\n")
+    ...     rows = stream.read_all_rows(path)
+    >>> [REASONS[reason] for reason in rows["reason"].values]
+    ['kept', 'missing']
+    """
+    return read_rows(source, settings or InputSettings(), every_row=True)
 
 
 def usable_rows(rows: xr.Dataset) -> xr.Dataset:
-    """What `read` gives, from what `read_all_rows` gave."""
+    """Select the rows that `read` gives from those that `read_all_rows` gave.
+
+    >>> rows = xr.Dataset({"sst": ("obs", [26.5, -5.0])}, {"reason": ("obs", [0, 8])})
+    >>> usable_rows(rows)["sst"].values
+    array([26.5])
+    """
     return rows.isel({DIMENSION: rows["reason"].values == 0}).drop_vars("reason")
 
 
@@ -40,6 +54,10 @@ def mark_rows(kept: xr.Dataset, rows: xr.Dataset) -> xr.Dataset:
     """Lay a thinned dataset over the rows of its input, from `read_all_rows`.
 
     A row that was not kept has its measured value, a count of 0 and the reason.
+
+    >>> rows = xr.Dataset({"sst": ("obs", [26.5, 27.0])}, {"source_index": ("obs", [0, 1]), "reason": ("obs", [0, 0])})
+    >>> mark_rows(usable_rows(rows).isel(obs=[1]), rows)["kept"].values.tolist()
+    [0, 1]
     """
     index = rows["source_index"].values
     if "source_index" not in kept.variables or not np.isin(kept["source_index"].values, index).all():
@@ -73,7 +91,7 @@ def mark_rows(kept: xr.Dataset, rows: xr.Dataset) -> xr.Dataset:
 
 
 def kept_rows(dataset: xr.Dataset) -> xr.Dataset:
-    """The thinned dataset that `mark_rows` was given."""
+    """Recover the thinned dataset that `mark_rows` was given."""
     if KEPT_ROWS not in dataset.variables:
         return dataset
     return dataset.isel({DIMENSION: dataset[KEPT_ROWS].values}).drop_vars([KEPT_ROWS, "kept", "reason"])

@@ -11,135 +11,162 @@ import xarray as xr
 from stream.formats.files import naming
 from stream.readers.columns.columns import Columns
 from stream.readers.containers.container import Container
-from stream.readers.containers.opening import open_container
+from stream.readers.containers.opening import Readable, open_container, source_label
 from stream.readers.dataset.labels import read_labels
-from stream.readers.dataset.metadata import describe_granule
-from stream.readers.dataset.places import read_position, read_pressure
-from stream.readers.dataset.row_times import read_time
+from stream.readers.dataset.metadata import describe_granule, describe_reading
+from stream.readers.dataset.places import choose_vertical, read_places
+from stream.readers.dataset.quality import Quality
 from stream.readers.dataset.screening import Screen
-from stream.readers.dataset.unstated import refuse_unstated
-from stream.readers.dataset.values import Variables, read_quantity
-from stream.readers.recipe.products import choose_profile
+from stream.readers.dataset.values import Variables, read_quantity, refuse_foreign_packing
+from stream.readers.recipe.products import choose_product, product_name
 from stream.readers.recipe.recipe import make_recipe, sources_of
+from stream.settings import Settings
 from stream.settings.input import InputSettings
-from stream.settings.profile import Profile, Rule
+from stream.settings.profile import Packing
 from stream.windows.coverage import coverage_attributes
 from thinning.observations import DIMENSION, REJECTED
 
+NOTES = "input_notes"  # the attribute that holds what a user should hear of the reading, one note a line
+_VERTICAL = ("depth", "height")
 
-def read(source: str | Path, settings: InputSettings | None = None, **overrides: Any) -> xr.Dataset:
-    """The observations of a file: its valid rows that pass the product's flags, in the file's order.
+
+def read(source: Readable, settings: InputSettings | Settings | None = None, **overrides: Any) -> xr.Dataset:
+    """Read the observations of a file: its valid rows that pass the product's flags, in the file's order.
 
     Parameters
     ----------
     source
-        A path or fsspec URL of netCDF, HDF5, BUFR or a text table, plain or gzipped.
-    settings, **overrides
-        The [input] table, and changes to it such as `variables=["swh_ku"]` or `group="C_band"`.
+        A path or fsspec URL of netCDF, HDF5, HDF4, Zarr, Parquet, BUFR or a text table; or an xarray Dataset, DataArray
+        or DataTree, or a pandas DataFrame, which is read by the same rules.
+    settings
+        The [input] table, or all the settings of a run, whose table for the product then applies too.
+    **overrides
+        Changes to the [input] table, such as `variables=["swh_ku"]` or `forecast="gfs.grib2"`.
 
     Returns
     -------
     A dataset in memory, laid out as `thinning.observations` describes. Its attributes count the rows left out.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, stream
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "buoys.csv")
+    ...     _ = path.write_text("lat,lon,sst,qc\\n10,20,26.5,0\\n11,20,31.0,4\\n")
+    ...     observations = stream.read(path, variables="sst", reject="qc > 0")
+    >>> observations["sst"].values.tolist(), observations.attrs["rejected_flagged"]
+    ([26.5], 1)
     """
-    if overrides:
-        settings = InputSettings.checked(dict(settings or ()) | overrides)
-    with open_granule(source, settings or InputSettings()) as granule:
-        return granule.dataset()
+    settings = settings or InputSettings()
+    if isinstance(settings, Settings):
+        settings = settings.model_copy(update={"input": settings.input.replacing(**overrides)})
+    else:
+        settings = settings.replacing(**overrides)
+    return read_rows(source, settings, every_row=False)
+
+
+def read_rows(source: Readable, settings: InputSettings | Settings, *, every_row: bool) -> xr.Dataset:
+    """Read a granule, close it, and then give it the forecast that the settings name as its background."""
+    with open_granule(source, settings) as granule:
+        dataset = granule.dataset(every_row=every_row)
+    if not granule.settings.forecast:
+        return dataset
+    from stream.forecast import add_forecast
+
+    return add_forecast(dataset, granule.settings)
 
 
 @contextlib.contextmanager
-def open_granule(source: str | Path, settings: InputSettings, *, values: bool = True) -> Iterator["Granule"]:
-    with naming(source), open_container(source, settings) as container:
-        yield Granule(container, choose_profile(container, settings), settings, Path(source).name, values=values)
+def open_granule(source: Readable, settings: InputSettings | Settings, *, values: bool = True) -> Iterator["Granule"]:
+    """Open a source and settle how to read it. With `values` false, only its places are read."""
+    label = source_label(source)
+    general = settings.input if isinstance(settings, Settings) else settings
+    with naming(label), open_container(source, general) as container:
+        yield Granule(container, settings, Path(label).name, values=values)
 
 
 class Granule:
-    """An open file, and the recipe for it."""
+    """An open file, with its product, the [input] table that applies to it, and the recipe for it."""
 
     def __init__(
-        self, container: Container, profile: Profile, settings: InputSettings, name: str, *, values: bool = True
+        self, container: Container, settings: InputSettings | Settings, name: str, *, values: bool = True
     ) -> None:
-        self._settings, self._name = settings, name
-        is_described = profile.variables or "tsvr_variables" in container.attributes
-        self._may_leave_unstated = container.kind == "text" or (container.kind == "netcdf" and not is_described)
-        self.recipe = make_recipe(container, profile, settings, values=values)
-        container.expect(sources_of(self.recipe))
-        first = next((each.speed or each.source for each in self.recipe.variables.values()), None)
-        self.columns = Columns(container, self.recipe, first, settings.max_observations)
+        self._name = name
+        self._profile, self.settings = choose_product(container, settings)
+        self.product = product_name(container, self._profile)
+        recipe = make_recipe(container, self._profile, self.settings, values=values)
+        self.columns = Columns(container, recipe, sources_of(recipe), recipe.derived, self.settings.max_observations)
+        self.recipe = choose_vertical(self.columns, recipe)
 
     def dataset(self, *, every_row: bool = False) -> xr.Dataset:
-        """With `every_row`, the rejected rows are there too, and the coordinate `reason` says why."""
-        screen = self.screen_unflagged()
-        for rule in map(Rule.parse, self.recipe.reject):
-            screen.reject("flagged", self.columns[rule.source].fails(rule))
+        """Read the rows that pass. With `every_row` the others are there too, and the coordinate `reason` says why."""
+        quality = Quality(self.columns, self.recipe)
+        quality.apply_rules()
+        if "none" not in self.recipe.fill and "tsvr_variables" not in self.columns.container.attributes:
+            quality.drop_marks()
+        screen = quality.screen
         rows = np.arange(self.columns.rows) if every_row else screen.passing()
-        coordinates = self._places(screen, rows, checked=not every_row)
-        variables = self._values(screen, rows, checked=not every_row)
-        labels, categories = read_labels(self.columns, self.recipe, rows, [*coordinates, *variables])
+        coordinates = read_places(self.columns, self.recipe, screen, rows, checked=not every_row)
+        variables = self._values(quality, rows, checked=not every_row)
+        labels, categories = read_labels(self.columns, self.recipe, rows, [*coordinates, *variables, *_VERTICAL])
         coordinates |= labels
         if every_row:
             coordinates["reason"] = (screen.reason, {})
-        elif len(rows) + sum(screen.counts.values()) > self.columns.rows:
+        elif len(screen.passing()) < len(rows):
             passed = np.flatnonzero(screen.reason[rows] == 0)
-            coordinates, variables = (
-                {name: (values[passed], about) for name, (values, about) in part.items()}
-                for part in (coordinates, variables)
-            )
-        attributes = describe_granule(self.columns, self.recipe)
-        attributes |= {
-            "source_file": self._name,
-            "input_settings": self._settings.model_dump_json(exclude_defaults=True),
+            coordinates = _selected(coordinates, passed)
+            variables = _selected(variables, passed)
+
+        attributes = describe_granule(self.columns, self.recipe, screen.passing())
+        attributes |= {"source_file": self._name} | describe_reading(self.settings, self._profile)
+        attributes |= _counts_and_coverage(screen, coordinates, every_row)
+        sources = zip(self.recipe.categories, categories, strict=False)
+        instruments = [name for source, name in sources if source in self.recipe.instruments]
+        levels = [name for name in _VERTICAL if name in coordinates and self.recipe.has_exact_levels]
+        lists = {
+            "categories": " ".join([*categories, *levels]),
+            "instrument_categories": " ".join(instruments),
+            "channel_variables": " ".join(self.recipe.channel_variables),
+            NOTES: "\n".join(quality.notes()),
         }
-        attributes |= {REJECTED + reason: count for reason, count in screen.counts.items()}
-        if "time" in coordinates:
-            time = coordinates["time"][0][screen.reason == 0 if every_row else slice(None)]
-            changes = np.flatnonzero(time[1:].view(np.int64) != time[:-1].view(np.int64))  # a scan shares one time
-            attributes |= coverage_attributes(np.concatenate([time.take(changes), time[-1:]]))
-        if categories:
-            attributes["categories"] = " ".join(categories)
+        attributes |= {key: text for key, text in lists.items() if text}
         return xr.Dataset(_on_rows(variables), xr.Coordinates(_on_rows(coordinates), indexes={}), attributes)
 
-    def screen_unflagged(self) -> Screen:
-        """Reject the rows that lack a value or a position."""
-        screen = Screen(self.columns.rows)
-        for quantity in self.recipe.variables.values():
-            for source in (quantity.source, quantity.speed, quantity.direction, quantity.bias):
-                if isinstance(source, str):
-                    screen.reject("missing", self.columns[source].absent())
-        for source in (self.recipe.lat, self.recipe.lon):
-            screen.reject("position", self.columns[str(source)].absent())
-        return screen
-
-    def _places(self, screen: Screen, rows: np.ndarray, checked: bool) -> Variables:
-        lat, lon = read_position(self.columns, self.recipe, rows, checked)
-        screen.reject("position", np.isnan(lat) | np.isnan(lon), rows)
-        places = {"lat": lat, "lon": lon}
-        if self.recipe.time:
-            places["time"] = read_time(self.columns, self.recipe, rows)
-            screen.reject("time", np.isnat(places["time"]), rows)
-        if self.recipe.pressure:
-            places["pressure"] = read_pressure(self.columns[self.recipe.pressure], self.recipe.pressure_units, rows)
-            screen.reject("pressure", np.isnan(places["pressure"]), rows)
-        if self.recipe.priority:
-            priority = self.columns[self.recipe.priority].numbers()
-            places["priority"] = np.where(np.isnan(priority), np.fmin.reduce(priority, initial=0), priority)[rows]
-        return {name: (values, {}) for name, values in (places | {"source_index": rows}).items()}
-
-    def _values(self, screen: Screen, rows: np.ndarray, checked: bool) -> Variables:
+    def _values(self, quality: Quality, rows: np.ndarray, checked: bool) -> Variables:
         variables: Variables = {}
+        outside = {}
         for name, quantity in self.recipe.variables.items():
-            if self._may_leave_unstated:
-                refuse_unstated(quantity, self.columns, self.recipe, screen.passing())
-            found, outside = read_quantity(name, quantity, self.columns, rows, checked, self._settings.inflate_error)
-            screen.reject("bounds", outside, rows)
+            if not self._profile.variables and self._profile.packing == Packing():
+                refuse_foreign_packing(quantity, self.columns)
+            is_checked = checked and name not in quality.bad
+            found, outside[name] = read_quantity(
+                name, quantity, self.columns, rows, is_checked, self.settings.inflate_error
+            )
             variables |= found
-        for name, (values, _) in variables.items():
-            if self._settings.require_background and name.endswith("_background"):
-                screen.reject("background", np.isnan(values), rows)
+        quality.apply_bounds(outside, rows)
+        if self.settings.require_background:
+            for name in (name for name in variables if name.endswith("_background")):
+                quality.screen.reject("background", "no background", np.isnan(variables[name][0]), rows)
+        if quality.bad:
+            is_usable = quality.screen.reason[rows] == 0  # a rejected row shows what was measured
+            for name, bad in quality.bad.items():
+                values, about = variables[name]
+                variables[name] = (np.where(bad[rows] & is_usable, np.nan, values), about)
         return variables
 
 
+def _counts_and_coverage(screen: Screen, coordinates: Variables, every_row: bool) -> dict[str, Any]:
+    attributes: dict[str, Any] = {REJECTED + reason: count for reason, count in screen.counts.items()}
+    if "time" in coordinates:
+        time = coordinates["time"][0][screen.reason == 0 if every_row else slice(None)]
+        changes = np.flatnonzero(time[1:].view(np.int64) != time[:-1].view(np.int64))  # a scan shares one time
+        attributes |= coverage_attributes(np.concatenate([time.take(changes), time[-1:]]))
+    return attributes
+
+
+def _selected(variables: Variables, rows: np.ndarray) -> Variables:
+    return {name: (values[rows], about) for name, (values, about) in variables.items()}
+
+
 def _on_rows(variables: Variables) -> dict[str, xr.Variable]:
-    return {
-        name: xr.Variable((DIMENSION,), values, about, fastpath=True) for name, (values, about) in variables.items()
-    }
+    return {name: xr.Variable((DIMENSION,), values, about) for name, (values, about) in variables.items()}

@@ -1,9 +1,9 @@
 """The [input] table: which product a file is, and changes to its profile."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from kernelcore.errors import UsageError
 from stream.formats.files import MAX_UNPACKED_MB
@@ -15,10 +15,12 @@ from thinning.settings import Positive
 
 
 def is_profile_file(product: object) -> bool:
+    """Whether a value of `product` is a path, and not the name of a profile."""
     return isinstance(product, Path) or (isinstance(product, str) and ("/" in product or "." in product))
 
 
 def load_profile(path: Path) -> Profile:
+    """Read a profile, whose name is by default the file's."""
     values = read_toml(path)
     try:
         return Profile.checked({"name": path.stem} | values)
@@ -26,11 +28,30 @@ def load_profile(path: Path) -> Profile:
         raise UsageError(f"{path}: {error}") from None
 
 
-class InputSettings(Layout):
-    """How to read. `reject` and `carry` add to the profile; the other keys replace what it says."""
+def load_profiles(folder: Path) -> list[Profile]:
+    """Read the profiles of a folder, each of which must say how its files are recognised."""
+    if not folder.is_dir():
+        raise UsageError(f"{folder}: no such folder of profiles")
+    paths = sorted(path for path in folder.glob("*.toml") if not path.name.startswith("."))
+    if not paths:
+        raise UsageError(f"{folder}: holds no profile; their names end in .toml")
+    profiles = list(map(load_profile, paths))
+    for path, profile in zip(paths, profiles, strict=True):
+        if not (profile.match.attributes or profile.match.variables or profile.match.any_of):
+            raise UsageError(f"{path}: would match every file; give its [match] table attributes or variables")
+    return profiles
 
-    # A file is loaded at once, so that the settings say all that decides the result and can travel to a worker.
+
+class InputSettings(Layout):
+    """How to read. `reject`, `carry` and `fill` add to the profile; the other keys replace what it says.
+
+    >>> InputSettings(variables="sst", reject="qc > 2").replacing(error=0.5).error
+    (0.5,)
+    """
+
+    # Files are loaded at once, so that the settings say all that decides the result and can travel to a worker.
     product: str | Profile | None = None
+    profiles: tuple[Profile, ...] = ()  # given as folders; recognised by content, ahead of the built-in ones
     variables: Names = ()
     channels: Annotated[tuple[int, ...], Commas] = ()
     wind: Annotated[tuple[str, str], Commas] | None = None
@@ -49,6 +70,33 @@ class InputSettings(Layout):
     allow_missing_flags: bool = False
     max_observations: int = Field(default=100_000_000, ge=1)
     max_unpacked_mb: int = Field(default=MAX_UNPACKED_MB, ge=1)
+
+    def replacing(self, **changes: Any) -> Self:
+        """A copy with some keys changed."""
+        return self.checked(dict(self) | changes) if changes else self
+
+    @field_validator("profiles", mode="before")
+    @classmethod
+    def _load_folders(cls, given: Any) -> Any:
+        profiles: list[Any] = []
+        for each in given if isinstance(given, list | tuple) else [given]:
+            profiles += load_profiles(Path(each)) if isinstance(each, str | Path) else [each]
+        return profiles
+
+    @field_validator("profiles")
+    @classmethod
+    def _refuse_a_name_twice(cls, profiles: tuple[Profile, ...]) -> tuple[Profile, ...]:
+        by_name: dict[str, Profile] = {}
+        for profile in profiles:
+            if by_name.setdefault(profile.name.lower(), profile) != profile:
+                raise ValueError(f"two profiles are named {profile.name}")
+        return tuple(by_name.values())
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        if self.forecast and self.require_background:
+            raise ValueError("require_background is about the input's own background, which a forecast replaces")
+        return self
 
     @field_validator("product", mode="before")
     @classmethod

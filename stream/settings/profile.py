@@ -1,6 +1,7 @@
 """A product profile: where a file keeps its observations, and what they mean."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -17,6 +18,7 @@ class Rule(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read a rule from its text, or raise a `ValueError` that says how to write one."""
         parts = re.fullmatch(r"\s*((?:->|[^<>=!&])+?)\s*(&|[<>=!]=|<|(?<!-)>)\s*([^<>=!&]+?)\s*", text)
         if not parts:
             raise ValueError(f"{text!r} is not a rule; write NAME & MASK, or compare NAME by <, <=, >, >=, == or !=")
@@ -29,6 +31,11 @@ class Rule(NamedTuple):
         if operator not in ("==", "!="):
             raise ValueError(f"{text!r} needs a {'whole ' * (operator == '&')}number after {operator}")
         return cls(source, operator, operand.strip("'\""))
+
+
+def is_off(names: Sequence[str]) -> bool:
+    """Whether a key that names variables says "none" instead."""
+    return [name.lower() for name in names] == ["none"]
 
 
 def _checked_rule(text: str) -> str:
@@ -72,9 +79,10 @@ Convention = Literal["from", "towards"]
 class Match(Table):
     """What a file must hold to be this product. Attributes are searched with regular expressions."""
 
-    container: Literal["netcdf", "bufr", "text"] | None = None
+    container: Literal["netcdf", "hdf4", "zarr", "bufr", "text", "parquet"] | None = None
     attributes: dict[str, Annotated[str, AfterValidator(_checked_pattern)]] = Field(default_factory=dict)
     variables: Names = ()
+    any_of: Names = ()  # variables, or `:attributes`, of which one is enough
 
 
 class Packing(Table):
@@ -97,6 +105,7 @@ class Quantity(Table):
     background: Names = ()  # for a wind: its speed and direction
     error: NumberOrName | None = None
     bias: NumberOrName | None = None  # subtracted
+    uncorrected: str | None = None  # the same as the source, without the producer's bias correction
     bounds: Bounds | None = None
     reject: Rules = ()
     pre_qc: str | None = None  # a quality mark that is kept apart in the fit and written back to IODA
@@ -134,6 +143,13 @@ class Layout(Table):
 
 
 class Profile(Layout):
+    """A product: how its files are recognised, and which of their variables mean what.
+
+    >>> profile = Profile(name="buoys", reject="qc > 2", variables={"sst": {"source": "WTMP", "units": "degC"}})
+    >>> profile.variables["sst"].source
+    'WTMP'
+    """
+
     name: str = "custom"
     description: str = ""
     match: Match = Match()

@@ -3,6 +3,7 @@
 import eccodes
 import netCDF4
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 LAT = {"standard_name": "latitude", "units": "degrees_north"}
@@ -36,6 +37,25 @@ def write_points(path, rows=4, format="NETCDF4", unlimited=None, **columns):
         name: each if isinstance(each, tuple) else (each, {}) for name, each in columns.items() if each is not None
     }
     return write_netcdf(path, {name: ("obs", *pair) for name, pair in pairs.items()}, (), format, unlimited)
+
+
+def write_ioda(path, rows, **columns):
+    """An IODA file along a meridian. `MetaData_depth=(values, attributes)` is the variable `MetaData/depth`."""
+    steps = np.arange(float(rows))
+    places = {
+        "MetaData_latitude": (steps / 10, LAT),
+        "MetaData_longitude": (steps * 0, LON),
+        "MetaData_dateTime": (steps, TIME),
+    }
+    pairs = {name: each if isinstance(each, tuple) else (each, {}) for name, each in (places | columns).items()}
+    return write_netcdf(path, {name.replace("_", "/", 1): ("Location", *pair) for name, pair in pairs.items()})
+
+
+def write_table(path, **columns):
+    """A CSV file along a meridian, unless the columns give positions."""
+    rows = len(next(iter(columns.values())))
+    pd.DataFrame({"lat": np.arange(rows) / 10, "lon": 0.0} | columns).to_csv(path, index=False)
+    return path
 
 
 def write_bufr(path, descriptors, subsets, values, compressed=True, replications=None):

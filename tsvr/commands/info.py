@@ -25,5 +25,5 @@ def command(
     from tsvr.printing.inspection import inspect
     from tsvr.printing.summary import as_text
 
-    for line in inspect(source, settings.input):
+    for line in inspect(source, settings):
         print(as_text([line]))

@@ -10,31 +10,34 @@ from stream.formats.files import naming
 from stream.formats.tables import listing
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.opening import open_container
+from stream.readers.dataset.quality import Quality
 from stream.readers.granule import Granule
-from stream.readers.recipe.products import choose_profile
-from stream.settings.input import InputSettings
+from stream.readers.recipe.products import choose_product
+from stream.settings import Settings
 from stream.settings.profile import Profile, Quantity, Rule
 from stream.thinned import open_thinned
 from thinning.observations import DIMENSION, category_names, value_names
-from tsvr.printing.summary import rejected, summarise, with_units
+from tsvr.printing.summary import notes, rejected, summarise, with_units
 
 Line = tuple[str, str]
+_MOST_VARIABLES = 30
 
 
-def inspect(source: str | Path, settings: InputSettings) -> Iterator[Line]:
-    """Labelled lines. Those on the product come before any error that stops the reading."""
-    with naming(source), open_container(source, settings) as container:
-        profile = choose_profile(container, settings)
+def inspect(source: str | Path, settings: Settings) -> Iterator[Line]:
+    """Describe a file in labelled lines. Those on the product come before any error that stops the reading."""
+    with naming(source), open_container(source, settings.input) as container:
+        profile, _ = choose_product(container, settings)
         yield "container", container.kind
         if not (settings_text := container.attributes.get("thinning_settings")) or profile.name == "ioda":
             yield "product", ": ".join(filter(None, (profile.name, profile.description)))
-            granule = Granule(container, profile, settings, Path(source).name)
+            granule = Granule(container, settings, Path(source).name)
             observations = granule.dataset()
             yield from _recipe(granule.recipe)
             yield from _screen(granule)
             yield "rows", f"{granule.columns.rows:,}"
             yield from rejected(observations)
             yield from _contents(observations)
+            yield from notes(observations)
             return
     kept = open_thinned(source)
     yield "thinned", str(settings_text)
@@ -49,11 +52,14 @@ def _recipe(recipe: Profile) -> Iterator[Line]:
         "time",
         " + ".join(recipe.time) + (f" ({spelling})" if spelling else "") if recipe.time else "none: a snapshot",
     )
-    for label, sources in {"layers": recipe.pressure, "priority": recipe.priority, "carried": recipe.carry}.items():
+    layers = tuple(filter(None, (recipe.pressure, *recipe.vertical)))
+    for label, sources in {"layers": layers, "priority": recipe.priority, "carried": recipe.carry}.items():
         if sources:
             yield label, sources if isinstance(sources, str) else ", ".join(sources)
-    for name, quantity in recipe.variables.items():
+    for name, quantity in list(recipe.variables.items())[:_MOST_VARIABLES]:
         yield "variable", f"{name} = {_formula(quantity)}"
+    if len(recipe.variables) > _MOST_VARIABLES:
+        yield "variable", f"and {len(recipe.variables) - _MOST_VARIABLES} more"
 
 
 def _formula(quantity: Quantity) -> str:
@@ -67,14 +73,17 @@ def _formula(quantity: Quantity) -> str:
 
 
 def _screen(granule: Granule) -> Iterator[Line]:
-    valid = granule.screen_unflagged().passing()
-    for text in granule.recipe.reject:
+    valid = Quality(granule.columns, granule.recipe).screen.passing()
+    channels = list(granule.recipe.variables.items())[:_MOST_VARIABLES]
+    rules = [("", text) for text in granule.recipe.reject]
+    rules += [(f"{name} in ", text) for name, channel in channels for text in channel.reject]
+    for whose, text in rules:
         rule = Rule.parse(text)
         column = granule.columns[rule.source]
-        yield "screen", f"{text} rejects {column.fails(rule)[valid].sum():,} of {len(valid):,} valid rows"
+        yield "screen", f"{text} rejects {whose}{column.fails(rule)[valid].sum():,} of {len(valid):,} valid rows"
         for mask, meaning in _bits(column, int(rule.operand)) if rule.operator == "&" else ():
             yield "", f"  {meaning}: {column.fails(rule._replace(operand=mask))[valid].sum():,}"
-    if not granule.recipe.reject:
+    if not rules:
         yield "screen", "none"
 
 
@@ -100,10 +109,9 @@ def _contents(dataset: xr.Dataset) -> Iterator[Line]:
     for name in category_names(dataset):
         found = zip(*np.unique(dataset[name].values, return_counts=True), strict=True)
         yield "category", f"{name}: " + listing([f"{label} ({rows:,})" for label, rows in found])
-    for name in (*(name for name in ("lat", "lon", "pressure") if name in dataset.variables), *value_names(dataset)):
-        values = dataset[name].values
-        yield (
-            "range",
-            f"{name} {values.min():.5g} to {values.max():.5g}, mean "
-            + with_units(f"{values.mean():.7g}", dataset[name]),
-        )
+    places = [name for name in ("lat", "lon", "pressure", "depth", "height") if name in dataset.coords]
+    for name in (*places, *value_names(dataset)[:_MOST_VARIABLES]):
+        values = dataset[name].values[dataset[name].notnull().values]
+        if len(values):
+            mean = with_units(f"{values.mean():.7g}", dataset[name])
+            yield "range", f"{name} {values.min():.5g} to {values.max():.5g}, mean {mean}"

@@ -1,9 +1,10 @@
 """A few lines on what was read and what was kept."""
 
-import numpy as np
+import math
+
 import xarray as xr
 
-from thinning.observations import DIMENSION, rejections, value_names
+from thinning.observations import DIMENSION, rejections
 from tsvr.printing.terminal import printable
 
 Lines = list[tuple[str, str]]
@@ -11,37 +12,43 @@ _MOST_VARIABLES = 4
 
 
 def summarise(kept: xr.Dataset) -> Lines:
-    """Read, rejected by reason, kept and misfit, of a thinned dataset."""
+    """Say what was read, rejected and kept to make a thinned dataset, with the background and the misfit."""
+    from thinning.result.misfits import overall_misfit  # it brings Numba, which `tsvr info` can do without
+
     rows = kept.sizes[DIMENSION]
     read = int(kept.attrs.get("observations_read") or kept["count"].sum())
     origin = ", ".join(str(kept.attrs[key]) for key in ("product", "platform") if key in kept.attrs)
     lines = [("read", f"{read:,} observations" + (f" ({origin})" if origin else "")), *rejected(kept)]
     lines.append(("kept", f"{rows:,}" + (f" ({rows / read:.1%})" if read else "")))
-    misfits = [_misfit(kept, name) for name in value_names(kept) if rows and f"{name}_misfit" in kept]
+    if used := kept.attrs.get("background_used"):
+        without = int(kept.attrs.get("background_missing", 0)) if used != "none" else 0
+        lines.append(("background", f"{used}" + f"; {without:,} observations have none" * bool(without)))
+    overall = overall_misfit(kept) if rows else {}
+    misfits = [f"{name} " + with_units(f"{rms:.3g}", kept[name]) for name, rms in overall.items() if math.isfinite(rms)]
     if misfits:
-        lines.append(
-            ("misfit", "RMS " + ", ".join(misfits[:_MOST_VARIABLES]) + ", ..." * (len(misfits) > _MOST_VARIABLES))
-        )
-    return lines + [("note", note) for note in str(kept.attrs.get("notes", "")).splitlines()]
+        more = ", ..." if len(misfits) > _MOST_VARIABLES else ""
+        lines.append(("misfit", "RMS " + ", ".join(misfits[:_MOST_VARIABLES]) + more))
+    return lines + notes(kept)
+
+
+def notes(dataset: xr.Dataset) -> Lines:
+    """What the reading and the thinning have to tell."""
+    return [("note", note) for key in ("input_notes", "notes") for note in str(dataset.attrs.get(key, "")).splitlines()]
 
 
 def rejected(dataset: xr.Dataset) -> Lines:
+    """Count the rows that were left out, by reason."""
     counts = [f"{rows:,} {reason}" for reason, rows in rejections(dataset).items() if rows]
     return [("rejected", ", ".join(counts) or "none")]
 
 
 def as_text(lines: Lines) -> str:
-    """In two columns. What a file says cannot steer the terminal."""
+    """Set labelled lines in two columns. What a file says cannot steer the terminal."""
     rows = (f"{label:<10} {text}" for label, text in lines)
     return "\n".join(map(printable, rows))
 
 
 def with_units(number: str, variable: xr.DataArray) -> str:
+    """Follow a number by the units of a variable, if it has any."""
     units = variable.attrs.get("units", "1")
     return number if units == "1" else f"{number} {units}"
-
-
-def _misfit(kept: xr.Dataset, name: str) -> str:
-    counts = kept["count"].values
-    mean_square = np.nansum(counts * kept[f"{name}_misfit"].values ** 2) / max(counts.sum(), 1)
-    return f"{name} " + with_units(f"{np.sqrt(mean_square):.3g}", kept[name])

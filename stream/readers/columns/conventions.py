@@ -4,22 +4,41 @@ import itertools
 import re
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from kernelcore.errors import DataError
 from stream.formats.tables import listing
 from stream.readers.columns.calendar_parts import CALENDAR_PARTS, find_calendar_parts
 from stream.readers.columns.columns import split_level
+from stream.readers.columns.vertical import is_plain_level, is_vertical
 from stream.readers.containers.container import Container, Variable
 from stream.settings.profile import Convention
 from thinning.observations import COMPANIONS, PLACE_COLUMNS
 
-# role: (standard name, units, names in order of preference)
+
+class _Signs(NamedTuple):
+    """How the variable that plays a role is known. The first two are regular expressions."""
+
+    standard_name: str
+    units: str
+    names: tuple[str, ...]  # in order of preference
+
+
+_NO_UNITS = r"(?!)"
 _SIGNS = {
-    "lat": ("latitude", r"degrees?_?n(orth)?", ("lat", "latitude")),
-    "lon": ("longitude", r"degrees?_?(e(ast)?|w(est)?)", ("lon", "longitude", "long", "lng")),
-    "time": ("time", r"\w+ since .*", ("time", "datetime", "date_time", "timestamp", "time_utc", "date")),
-    "pressure": ("air_pressure", r"(?!)", ("pressure", "air_pressure", "pressure_hpa", "pressure_pa", "pressure_mb")),
+    "lat": _Signs("latitude", r"degrees?_?n(orth)?", ("lat", "latitude")),
+    "lon": _Signs("longitude", r"degrees?_?(e(ast)?|w(est)?)", ("lon", "longitude", "long", "lng")),
+    "time": _Signs("time", r"\w+ since .*", ("time", "datetime", "date_time", "timestamp", "time_utc", "date")),
+    "pressure": _Signs(
+        "air_pressure", _NO_UNITS, ("pressure", "air_pressure", "pressure_hpa", "pressure_pa", "pressure_mb")
+    ),
+    "x": _Signs(r"projection_x_(angular_)?coordinate|grid_longitude", _NO_UNITS, ("x", "xc", "easting", "rlon")),
+    "y": _Signs(r"projection_y_(angular_)?coordinate|grid_latitude", _NO_UNITS, ("y", "yc", "northing", "rlat")),
 }
+_GRID_AXIS = re.compile(f"{_SIGNS['x'].standard_name}|{_SIGNS['y'].standard_name}")
+Dimensions = frozenset[tuple[str, int]]  # each with its size
 _TIME_NAME = re.compile(r"(?i:(^|[_ ])(time|date|utc))|[a-z](Time|Date)")
 _DIRECTION_NAME = re.compile(
     r"(?i:(^|[^a-z])((w|wind)?dir(ection)?|m?wd|heading|bearing)($|[^a-z]))|[a-z]Dir(ection)?($|[^a-z])"
@@ -31,59 +50,95 @@ class Conventions:
     """A view of one group of a container."""
 
     def __init__(self, container: Container, group: str) -> None:
-        self.container, self._prefix = container, f"{group.strip('/')}/" if group else ""
+        self.container = container
+        self.is_own = "tsvr_variables" in container.attributes  # whether we wrote it
+        self.derived: dict[str, Variable] = {}  # what is read as a variable, though the file stores none of that name
+        self._prefix = f"{group.strip('/')}/" if group else ""
         self._variables: dict[str, Variable] = {}
+        self._resolved: dict[str, str | None] = {}
 
     def resolve(self, source: str) -> str | None:
-        """The full name of a variable of this group, or of the root, if there is one."""
-        if self._prefix and self.container.has(self._prefix + split_level(source)[0]):
-            return self._prefix + source
-        return source if self.container.has(split_level(source)[0]) else None
+        """The full name of a variable of this group, or of the root, if there is one. `:name` is a global attribute."""
+        name = split_level(source)[0]
+        if name not in self._resolved:
+            self._resolved[name] = self._full_name(name)
+        return (found := self._resolved[name]) and found + source.removeprefix(name)
+
+    def _full_name(self, name: str) -> str | None:
+        if name.startswith(":") and np.size(stated := self.container.attributes.get(name[1:], ())) == 1:
+            value = np.asarray(np.ravel(stated)[0])
+            is_text = value.dtype.kind not in "fiu"
+            self.derived[name] = Variable(name, {}, {}, lambda _: value.astype(object) if is_text else value, is_text)
+        if name in self.derived:
+            return name
+        return next((each for each in (self._prefix + name, name) if self.container.has(each)), None)
 
     def require(self, source: str, option: str) -> str:
+        """As `resolve`, for a variable that was asked for with an option."""
         if (found := self.resolve(source)) is None:
             raise DataError(f"has no variable {source!r} ({option}); it has {listing(self.container.names())}")
         return found
 
     def variable(self, source: str) -> Variable:
-        if source not in self._variables:
-            found = self.container.get(split_level(source)[0])
+        """The variable behind a source that has been resolved."""
+        name = split_level(source)[0]
+        if name not in self._variables:
+            found = self.derived.get(name) or self.container.get(name)
             assert found is not None
-            self._variables[source] = found
-        return self._variables[source]
+            self._variables[name] = found
+        return self._variables[name]
 
     def attribute(self, source: str, name: str) -> str:
+        """An attribute of a variable as text, which is empty if there is none."""
         return str(self.variable(source).attributes.get(name, ""))
 
-    def find(self, role: str, beside: str | None) -> str | None:
-        """The latitude, longitude, time or pressure that belongs to the variable `beside`."""
-        if "tsvr_variables" in self.container.attributes:  # we wrote it
+    def spread(self, source: str) -> Dimensions:
+        """The dimensions along which a variable has more than one value."""
+        return frozenset((dimension, size) for dimension, size in self.variable(source).sizes.items() if size > 1)
+
+    def fits(self, source: str, beside: str) -> bool:
+        """Whether a variable has one value for each of the values of another."""
+        return source != beside and self.spread(source) <= self.spread(beside)
+
+    def find(self, role: str, beside: str | None, *, varying: bool = False) -> str | None:
+        """The lat, lon, time, pressure, x or y that belongs to the variable `beside`. `varying` rules out a scalar."""
+        if self.is_own:
             return self.resolve(role)
-        standard_name, units, names = _SIGNS[role]
+        signs = _SIGNS[role]
         tests: list[Callable[..., object]] = [
-            lambda name: self.attribute(name, "standard_name") == standard_name,
-            lambda name: re.fullmatch(units, self.attribute(name, "units"), re.IGNORECASE),
-            *(lambda name, usual=usual: leaf(name).lower().replace(" ", "_") == usual for usual in names),
+            lambda name: re.fullmatch(signs.standard_name, self.attribute(name, "standard_name")),
+            lambda name: re.fullmatch(signs.units, self.attribute(name, "units"), re.IGNORECASE),
+            *(lambda name, usual=usual: leaf(name).lower().replace(" ", "_") == usual for usual in signs.names),
         ]
         if role == "time":  # better asked about than passed over, which would let separate passes share a fit
             tests.append(lambda name: _TIME_NAME.search(leaf(name)))
+
+        def may_play(name: str) -> bool:
+            if role in ("lat", "lon") and _GRID_AXIS.fullmatch(self.attribute(name, "standard_name")):
+                return False
+            return (not beside or self.fits(name, beside)) and (not varying or bool(self.spread(name)))
+
         named = set(map(leaf, self.attribute(beside, "coordinates").split() if beside else []))
         home = beside.rpartition("/")[0] if beside else ""
         own = [name for name in self.names if leaf(name) in named]
         for pool, test in itertools.product((own, self.names), tests):
-            found = [name for name in pool if test(name) and (not beside or self._fits(name, beside))]
+            found = [name for name in pool if test(name) and may_play(name)]
             found = [name for name in found if f"{home}/".startswith(name.removesuffix(leaf(name)))] or found
-            found = [name for name in found if leaf(name).lower() in names] or found
+            found = [name for name in found if leaf(name).lower() in signs.names] or found
+            if len(found) > 1 and role in ("x", "y"):
+                raise DataError(f"the {role} axis of its grid could be any of {listing(found)}")
             if len(found) > 1:
-                raise DataError(f"the {standard_name} could be any of {listing(found)}; choose with --{role}")
+                raise DataError(f"the {signs.standard_name} could be any of {listing(found)}; choose with --{role}")
             if found:
                 return found[0]
         return None
 
     def candidates(self, taken: set[str]) -> list[str]:
         """The variables that may be measurements."""
-        place = {size for role in ("lat", "lon") for name in self._coordinates(role) for size in self._spread(name)}
-        taken = {name.lower() for name in taken} | {name.lower() for name in self._coordinates("lat", "lon", "time")}
+        is_projected = any(self.attribute(name, "grid_mapping") for name in self.names)
+        axes = self._coordinates("x", "y") if is_projected else []
+        place = {size for name in (*self._coordinates("lat", "lon"), *axes) for size in self.spread(name)}
+        taken = {name.lower() for name in (*taken, *axes, *self._coordinates("lat", "lon", "time"))}
         taken |= {(name + suffix).lower() for name in self.names for suffix in COMPANIONS}
         taken |= {*PLACE_COLUMNS, *map(str.lower, self.calendar_parts), "count", "kept", "reason"}
         taken |= {name for name in CALENDAR_PARTS if len(name) > 3} | {"day"}  # the short ones may be measurements
@@ -91,11 +146,21 @@ class Conventions:
         def is_measured(name: str) -> bool:
             variable = self.variable(name)
             flag = any(key.startswith("flag_") for key in variable.attributes)
-            return not (variable.is_text or flag) and (not place or bool(place & self._spread(name)))
+            is_placed = not place or bool(place & self.spread(name))
+            return is_placed and not (variable.is_text or variable.is_coordinate or flag or is_level_axis(name))
 
-        return [name for name in self.names if name.lower() not in taken and is_measured(name)]
+        def is_level_axis(name: str) -> bool:
+            return is_level(name) and leaf(name) in self.variable(name).sizes
+
+        def is_level(name: str) -> bool:
+            return is_vertical(leaf(name), self.variable(name).attributes)
+
+        names = [name for name in self.names if name.lower() not in taken and is_measured(name)]
+        # A height is what was measured only if nothing else was.
+        return [name for name in names if not is_level(name) or is_plain_level(leaf(name))] or names
 
     def is_direction(self, source: str) -> bool:
+        """Whether a variable holds compass directions, by any sign."""
         units = self.attribute(source, "units").lower()
         if re.search(r"_direction($|[_ ])", self.attribute(source, "standard_name")) or re.search(r"deg.*true", units):
             return True
@@ -104,6 +169,7 @@ class Conventions:
         return units in ("", "1", "none") and bool(_DIRECTION_NAME.search(leaf(source)))
 
     def wind_convention(self, direction: str) -> Convention | None:
+        """Whether the wind blows from or towards a direction, if the file says."""
         if self.container.kind == "bufr":
             return "from"  # by WMO rule
         return _CONVENTIONS.get(self.attribute(direction, "standard_name")) or _CONVENTIONS.get(leaf(direction))
@@ -115,6 +181,7 @@ class Conventions:
 
     @cached_property
     def names(self) -> list[str]:
+        """The variables of this group and of the root."""
         names = self.container.names()
         return [name for name in names if name.lower().startswith(self._prefix.lower()) or "/" not in name]
 
@@ -122,17 +189,11 @@ class Conventions:
         return [
             name
             for name in self.names
-            for standard_name, units, names in map(_SIGNS.__getitem__, roles)
-            if leaf(name).lower() in names
-            or self.attribute(name, "standard_name") == standard_name
-            or re.fullmatch(units, self.attribute(name, "units"), re.IGNORECASE)
+            for signs in map(_SIGNS.__getitem__, roles)
+            if leaf(name).lower() in signs.names
+            or re.fullmatch(signs.standard_name, self.attribute(name, "standard_name"))
+            or re.fullmatch(signs.units, self.attribute(name, "units"), re.IGNORECASE)
         ]
-
-    def _spread(self, name: str) -> set[tuple[str, int]]:
-        return {(dimension, size) for dimension, size in self.variable(name).sizes.items() if size > 1}
-
-    def _fits(self, name: str, beside: str) -> bool:
-        return name != beside and self._spread(name) <= self._spread(beside)
 
 
 def leaf(source: str) -> str:

@@ -33,30 +33,42 @@ _COMPARISONS = {
 }
 
 
+def stated_fills(attributes: dict[str, Any]) -> list[float]:
+    """The fill values among the attributes of a variable or a file, other than NaN, which says nothing."""
+    stated = (value for name, value in attributes.items() if _MISSING_VALUE.fullmatch(name))
+    return [number for value in stated for number in _as_numbers(value) if math.isfinite(number)]
+
+
 class Column:
     """One stored value for each row."""
 
     def __init__(self, variable: Variable, stored: np.ndarray, packing: Packing, fills: Sequence[float] = ()) -> None:
-        self.name, self.attributes, self.is_text = variable.name, variable.attributes, variable.is_text
-        self._names, self._fills = packing, fills
+        self.name = variable.name
+        self.attributes = variable.attributes
+        self.is_text = variable.is_text
+        self._names = packing
+        self._fills = list(fills)
         self._declared = stored.dtype
         if stored.dtype.kind == "i" and _is_meant_unsigned(stored.dtype, self.attributes):
             stored = stored.view(stored.dtype.str.replace("i", "u"))
-        self.words, self.may_be_whole = variable.words, variable.may_be_whole
+        self.words = variable.words
+        self.may_be_whole = variable.may_be_whole
         if self.is_text and self.words is None:
             stored, self.words = pd.factorize(stored, use_na_sentinel=False)
         self.stored = stored
+        self._is_absent: np.ndarray | None = None
         self.units = str(self.attributes.get(packing.units, "")).strip()
         self._scale = self._packing(packing.scale, 1.0)
         self._offset = self._packing(packing.offset, 0.0)
 
     @property
     def is_whole(self) -> bool:
+        """Whether it holds integers that are not packed."""
         return self.stored.dtype.kind in "iu" and (self._scale, self._offset) == (1, 0)
 
     @property
     def declares_fill(self) -> bool:
-        """Whether it says what is missing. xarray gives every float a fill value of NaN, which says nothing."""
+        """Whether it says what is missing, by a fill value or a valid range."""
         names = (self._names.fill, *self._missing_value_names, self._names.valid_range, "valid_min", "valid_max")
         return any(math.isfinite(number) for name in names for number in self._stored_numbers(name))
 
@@ -66,13 +78,23 @@ class Column:
 
     def absent(self) -> np.ndarray:
         """Where the value is a fill value, not finite or outside the valid range."""
-        return self._absent(self.stored)
+        if self._is_absent is None:
+            self._is_absent = self._absent(self.stored)
+            self._is_absent.flags.writeable = False
+        return self._is_absent
+
+    def add_fills(self, fills: Sequence[float]) -> None:
+        """From now on, take these stored numbers for missing too."""
+        self._fills += fills
+        self._is_absent = None
+        vars(self).pop("_limits", None)
 
     def numbers(self, rows: Rows = slice(None), *, checked: bool = False) -> np.ndarray:
         """Unpacked, with NaN where absent. `checked` promises that none is. This may be the stored array itself."""
-        return self._unpack(self._at(rows), checked)
+        return self._unpack(self.stored_at(rows), checked)
 
     def text(self, rows: Rows) -> np.ndarray:
+        """The words of a column of text."""
         assert self.words is not None
         if max(map(len, self.words), default=0) > _LONGEST_LABEL:
             raise DataError(f"{self.name} holds text of more than {_LONGEST_LABEL} characters, too long for a label")
@@ -80,7 +102,7 @@ class Column:
 
     def apply(self, function: Callable[[np.ndarray], tuple[np.ndarray, ...]], rows: Rows) -> tuple[np.ndarray, ...]:
         """`function(self.numbers(rows))`, worked out only once for each value of a tightly packed variable."""
-        stored = self._at(rows)
+        stored = self.stored_at(rows)
         if self.words is None and stored.dtype.kind in "iu" and len(stored):
             low, high = max(int(stored.min()), self._limits[0]), min(int(stored.max()), self._limits[1])
             if 0 <= high - low < len(stored) // 2:
@@ -90,9 +112,15 @@ class Column:
                 return tuple(table.take(places, mode="clip") for table in function(self._unpack(levels, False)))
         return function(self._unpack(stored, False))
 
-    def _at(self, rows: Rows) -> np.ndarray:
-        """Rows are in order and distinct, so as many as there are must be all."""
-        return self.stored if isinstance(rows, slice) or len(rows) == len(self.stored) else self.stored.take(rows)
+    def stored_at(self, rows: Rows) -> np.ndarray:
+        """The stored numbers of some rows. These are in order and distinct, so as many as there are must be all."""
+        if isinstance(rows, slice) or len(rows) == len(self.stored):
+            return self.stored
+        return self.stored.take(rows) if self.stored.flags.c_contiguous else self.stored[rows]
+
+    def unpack(self, stored: np.ndarray) -> np.ndarray:
+        """What some stored numbers stand for, whether or not they are valid."""
+        return self._unpack(stored, checked=True)
 
     def _unpack(self, stored: np.ndarray, checked: bool) -> np.ndarray:
         if self.words is not None:
@@ -153,28 +181,41 @@ class Column:
             marks = (np.ravel(self.attributes[name]) for name in self._missing_value_names)
             fills += [float(str(mark)) for values in marks if values.dtype.char == "f" for mark in values]
         fills += map(self._as_stored, self._fills)
-        low, high = -math.inf, math.inf
-        if len(both := self._range(self._names.valid_range)) == 2:
-            low, high = both
-        return [*self._range("valid_min"), low][0], [*self._range("valid_max"), high][0], set(fills)
+        both = self._limit(self._names.valid_range)
+        low, high = both if len(both) == 2 else (-math.inf, math.inf)
+        low = next(iter(self._limit("valid_min")), low)
+        high = next(iter(self._limit("valid_max")), high)
+        return *self._range_as_stored(low, high, fills), set(fills)
 
-    def _range(self, attribute: str) -> list[float]:
-        """CF gives the range in packed units; one that is a float on packed integers was left unpacked."""
-        limits = [limit for limit in self._stored_numbers(attribute) if not math.isnan(limit)]
-        if self.stored.dtype.kind in "iu" and any(isinstance(limit, float) for limit in limits) and self._scale > 0:
-            return [round((limit - self._offset) / self._scale, 2) for limit in limits]
-        return limits
+    def _limit(self, attribute: str) -> list[float]:
+        return [limit for limit in self._stored_numbers(attribute) if not math.isnan(limit)]
+
+    def _range_as_stored(self, low: float, high: float, fills: list[float]) -> tuple[float, float]:
+        """CF gives the valid range of packed integers as packed integers. Floats may be packed or unpacked."""
+        floats = [limit for limit in (low, high) if isinstance(limit, float) and math.isfinite(limit)]
+        if self.stored.dtype.kind not in "iu" or not floats or self._scale <= 0:
+            return low, high
+        unpacked_low, unpacked_high = (
+            round((limit - self._offset) / self._scale, 2) if isinstance(limit, float) else limit
+            for limit in (low, high)
+        )
+        if_unpacked = (unpacked_low, unpacked_high)
+        held = np.iinfo(self.stored.dtype)
+        if if_unpacked == (low, high) or not all(
+            limit.is_integer() and held.min <= limit <= held.max for limit in floats
+        ):
+            return if_unpacked
+        values = self.stored[~np.isin(self.stored, fills)]
+        as_packed, as_unpacked = (
+            np.count_nonzero((values >= first) & (values <= last)) for first, last in ((low, high), if_unpacked)
+        )
+        is_beyond_the_type = any(10 * held.max < abs(limit) < math.inf for limit in if_unpacked)
+        is_packed = as_packed > as_unpacked or (is_beyond_the_type and as_packed > len(values) / 2)
+        return (low, high) if is_packed else if_unpacked
 
     def _stored_numbers(self, attribute: str) -> list[Any]:
-        if attribute not in self.attributes:
-            return []
-        values = np.ravel(self.attributes[attribute])
-        if values.dtype.kind not in "fiu":
-            try:
-                values = values.astype(float)
-            except ValueError:
-                return []
-        return values.tolist() if self.stored.dtype == self._declared else list(map(self._as_stored, values.tolist()))
+        numbers = _as_numbers(self.attributes[attribute]) if attribute in self.attributes else []
+        return numbers if self.stored.dtype == self._declared else list(map(self._as_stored, numbers))
 
     def _as_stored(self, number: Any) -> Any:
         """Where signed integers stand for unsigned ones, so do those in their attributes."""
@@ -193,6 +234,15 @@ class Column:
         if not math.isfinite(number) or (default and not number):
             raise DataError(f"{self.name} cannot be unpacked: its {attribute} is {self.attributes[attribute]!r}")
         return number
+
+
+def _as_numbers(attribute: Any) -> list[Any]:
+    """The numbers in an attribute, which may spell them as text."""
+    values = np.ravel(attribute)
+    try:
+        return (values if values.dtype.kind in "fiu" else values.astype(float)).tolist()
+    except (ValueError, TypeError):
+        return []
 
 
 def _meaning(word: str, truths: dict[str, float]) -> Decimal | float | str:

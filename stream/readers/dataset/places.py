@@ -1,4 +1,4 @@
-"""Where each row was observed."""
+"""Where and when each row was observed."""
 
 import re
 
@@ -6,16 +6,68 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream.readers.columns.columns import Columns
+from stream.readers.columns.conventions import leaf
+from stream.readers.columns.marks import find_marks
 from stream.readers.columns.unpacking import Column
+from stream.readers.columns.vertical import is_water_pressure, metres_in, vertical_kind
+from stream.readers.dataset.row_times import read_time
+from stream.readers.dataset.screening import Screen
+from stream.readers.dataset.values import Variables
+from stream.readers.recipe.recipe import Recipe
 from stream.settings.profile import Profile
 from thinning.observations import PASCALS_IN
 
+_IN_ORBIT = 200_000  # metres; a greater height is the satellite's own
 _STEPS = 1e10  # in a degree of longitude
 _WESTWARD, _SOUTHWARD = (re.compile(rf"(?i)(° ?|deg(rees?)?[_ .]+)?{way}") for way in ("w(est)?", "s(outh)?"))
 
 
+def choose_vertical(columns: Columns, recipe: Recipe) -> Recipe:
+    """Keep the first vertical coordinate that has values. A level that is no length becomes a category."""
+    source = next((source for source in recipe.vertical if _has_levels(columns[source])), None)
+    if source is None:
+        return recipe.model_copy(update={"vertical": ()})
+    about = columns[source].attributes
+    if columns[source].is_text or vertical_kind(leaf(source), about) == "level":
+        return recipe.model_copy(
+            update={"vertical": (), "categories": tuple(dict.fromkeys([*recipe.categories, source]))}
+        )
+    carry = [name for name in recipe.carry if name != source]
+    if is_water_pressure(about):  # which gives the depth only roughly
+        carry.append(source)
+    categories = tuple(name for name in recipe.categories if name != source)
+    found = {"vertical": (source,), "carry": tuple(carry), "categories": categories}
+    return recipe.model_copy(update=found | {"has_exact_levels": source in recipe.categories})
+
+
+def read_places(columns: Columns, recipe: Recipe, screen: Screen, rows: np.ndarray, checked: bool) -> Variables:
+    """Read the coordinates of some rows, and reject those that lack one. `checked` promises that none is a fill."""
+    lat, lon = read_position(columns, recipe, rows, checked)
+    screen.reject("position", "no position", np.isnan(lat) | np.isnan(lon), rows)
+    places = {"lat": lat, "lon": lon}
+    if recipe.time:
+        places["time"] = _times(columns, recipe, screen, rows)
+        screen.reject("time", "no time", np.isnat(places["time"]), rows)
+    if recipe.pressure:
+        places["pressure"] = read_pressure(columns[recipe.pressure], recipe.pressure_units, rows)
+        screen.reject("pressure", f"no {recipe.pressure}", np.isnan(places["pressure"]), rows)
+    if recipe.priority:
+        priority = columns[recipe.priority].numbers()
+        places["priority"] = np.where(np.isnan(priority), np.fmin.reduce(priority, initial=0), priority)[rows]
+    coordinates: Variables = {name: (values, {}) for name, values in (places | {"source_index": rows}).items()}
+    for source in recipe.vertical:
+        column = columns[source]
+        metres = column.numbers(rows) * (metres_in(leaf(source), column.units) or 1)
+        screen.reject("vertical", f"no {source}", np.isnan(metres), rows)
+        is_renamed = source.startswith("MetaData/") and not is_water_pressure(column.attributes)
+        ioda_name = column.name if is_renamed else column.attributes.get("ioda_name")
+        about = {"units": "m"} | ({"ioda_name": ioda_name} if ioda_name else {})
+        coordinates[vertical_kind(leaf(source), column.attributes)] = (metres, about)
+    return coordinates
+
+
 def read_position(columns: Columns, recipe: Profile, rows: np.ndarray, checked: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Degrees, with longitude in [-180, 180); NaN for what is not on the globe."""
+    """Read latitude and longitude in degrees, with longitude in [-180, 180); NaN off the globe."""
     lat, lon = (_degrees(columns[str(name)], rows, checked) for name in (recipe.lat, recipe.lon))
     if recipe.west_positive or _WESTWARD.fullmatch(columns[str(recipe.lon)].units):
         lon = 0.0 - lon
@@ -34,7 +86,7 @@ def read_position(columns: Columns, recipe: Profile, rows: np.ndarray, checked: 
 
 
 def read_pressure(column: Column, units: str | None, rows: np.ndarray) -> np.ndarray:
-    """Pascals; NaN where there is none."""
+    """Read a pressure in pascals; NaN where there is none."""
     pressure = column.numbers(rows)
     factor = PASCALS_IN.get((units or column.units).lower())
     # No air is at 2,000 hPa, while small numbers could be either.
@@ -43,6 +95,22 @@ def read_pressure(column: Column, units: str | None, rows: np.ndarray) -> np.nda
     if factor is None:
         raise DataError(f"{column.name} may be in Pa or hPa; give --pressure-units, or --pressure none for no layers")
     return np.where(pressure > 0, pressure * factor, np.nan)
+
+
+def _has_levels(column: Column) -> bool:
+    """Converters write a variable even when they have nothing to put in it. A file without rows keeps its shape."""
+    if column.is_text or not len(column.stored):
+        return True
+    rows = np.flatnonzero(~column.absent())
+    rows = rows[~np.isin(column.stored[rows], find_marks(column, rows, only_codes=True))]
+    metres = metres_in(leaf(column.name), column.units) or 0
+    return bool(len(rows)) and column.numbers(rows).min() * metres < _IN_ORBIT
+
+
+def _times(columns: Columns, recipe: Profile, screen: Screen, rows: np.ndarray) -> np.ndarray:
+    if len(rows) and all(map(columns.is_scalar, recipe.time)):  # as in an image of millions of pixels
+        return read_time(columns, recipe, rows[:1]).repeat(len(rows))
+    return read_time(columns, recipe, rows)
 
 
 def _degrees(column: Column, rows: np.ndarray, checked: bool) -> np.ndarray:

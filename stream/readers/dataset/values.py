@@ -1,21 +1,24 @@
 """The measured values, with their errors and backgrounds."""
 
+import re
 from typing import Any
 
 import numpy as np
 
+from kernelcore.errors import DataError
 from stream.readers.columns.columns import Columns
 from stream.readers.columns.unpacking import Column
 from stream.settings.profile import Quantity
 from thinning.observations import WIND
 
-Variables = dict[str, tuple[np.ndarray, dict[str, Any]]]
+Variables = dict[str, tuple[np.ndarray, dict[str, Any]]]  # the values and the attributes, by name
+_PACKING = re.compile(r"(?i)slope|intercept|scale|scal(e|ing)[_ ]?factor|offset|add[_ ]?offset")
 
 
 def read_quantity(
     name: str, quantity: Quantity, columns: Columns, rows: np.ndarray, checked: bool, inflation: float
 ) -> tuple[Variables, np.ndarray]:
-    """The variables that a quantity becomes, and which rows are out of its bounds."""
+    """Read the variables that a quantity becomes, and say which rows are out of its bounds."""
     column = columns[quantity.speed or str(quantity.source)]
     measured = column.numbers(rows, checked=checked)
     units = quantity.units or column.units
@@ -34,7 +37,8 @@ def read_quantity(
     else:
         if quantity.bias:
             measured = measured - _number_or_column(quantity.bias, columns, rows)
-        names, fields = (name,), (measured,)
+        names = (name,)
+        fields = (measured,)
         outside = (measured < low) | (measured > high) if quantity.bounds else np.zeros(len(rows), bool)
         backgrounds = tuple(columns[source].numbers(rows) for source in quantity.background)
         stated = {key: str(value) for key in ("standard_name", "long_name") if (value := column.attributes.get(key))}
@@ -49,9 +53,19 @@ def read_quantity(
         copies = (error, *(error.copy() for _ in names[1:]))
         variables |= {f"{n}_error": (copy, with_units) for n, copy in zip(names, copies, strict=True)}
     variables |= {f"{n}_background": (field, with_units) for n, field in zip(names, backgrounds, strict=False)}
-    if quantity.source and columns.container.kind == "netcdf" and columns.has(truth := f"{quantity.source}_truth"):
+    if quantity.source and columns.container.family == "netcdf" and columns.has(truth := f"{quantity.source}_truth"):
         variables[f"{name}_truth"] = (columns[truth].numbers(rows), with_units)
     return variables, outside
+
+
+def refuse_foreign_packing(quantity: Quantity, columns: Columns) -> None:
+    """Refuse integers whose attributes speak of a packing that is not CF's, in a file that no profile describes."""
+    sources = (quantity.source, quantity.speed, quantity.direction, quantity.bias, *quantity.background)
+    for column in (columns[source] for source in sources if isinstance(source, str)):
+        for name, value in column.attributes.items() if column.is_whole else ():
+            neutral = 0 if name.lower().endswith(("offset", "intercept")) else 1
+            if _PACKING.fullmatch(name) and np.asarray(value).dtype.kind in "fiu" and np.any(value != neutral):
+                raise DataError(f"{column.name} is packed by {name}, which is not CF; name it in a profile's [packing]")
 
 
 def _number_or_column(source: float | str, columns: Columns, rows: np.ndarray) -> np.ndarray:

@@ -4,19 +4,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from kernelcore.errors import DataError, UsageError
-from stream.formats.ioda_names import split_channel, with_channel
+from stream.formats.ioda_names import split_channel
 from stream.formats.tables import listing
+from stream.formats.units import same_units
 from stream.readers.columns.columns import split_level
 from stream.readers.columns.conventions import Conventions
 from stream.readers.columns.names import column_name
+from stream.readers.recipe.channels import expand_channels, keep_channels, stored_channels
 from stream.settings.input import InputSettings
 from stream.settings.profile import Profile, Quantity
 from thinning.observations import WIND
 
 
 def choose_quantities(file: Conventions, profile: Profile, settings: InputSettings) -> dict[str, Quantity]:
-    """The quantities by their names in the dataset, each with sources that the file has."""
-    offered = {name: each for name, each in _by_channel(profile) if file.resolve(each.speed or each.source or "")}
+    """The quantities by their names in the dataset, as the settings change them."""
+    offered = {
+        name: _corrected_or_not(each, file, settings)
+        for name, each in _by_channel(profile).items()
+        if any(map(file.resolve, filter(None, (each.speed, each.source, each.uncorrected))))
+    }
     chosen: dict[str, Quantity] = {}
     if settings.wind:
         speed, direction = (file.require(name, "--wind") for name in settings.wind)
@@ -28,36 +34,41 @@ def choose_quantities(file: Conventions, profile: Profile, settings: InputSettin
         if not found and not any(each.source == file.resolve(name) for each in chosen.values() if each.source):
             source = file.require(name, "--var")
             spelt = source.replace(split_level(source)[0], file.variable(source).name)
-            found = {column_name(spelt, chosen, file.container.kind): _with_companions(source, file, offered)}
-        chosen |= found
+            found = {column_name(spelt, chosen, file.container.kind): _unlisted(source, file, offered)}
+        for own_name, each in found.items():
+            chosen |= _with_stored_channels(own_name, each, file)
     if settings.channels:
-        chosen = _keep_channels(chosen, settings.channels)
+        chosen = keep_channels(chosen, settings.channels)
     if sum(bool(each.speed) for each in chosen.values()) + bool(chosen.keys() & set(WIND)) > 1:
         raise UsageError("only one wind can be thinned at a time; choose with --var or --wind")
+    _refuse_one_error_for_unlike_units(chosen, file, profile, settings)
     changes = _changes(chosen, settings)
-    return {
-        name: _resolve(name, each.model_copy(update=changes[name]), file, settings) for name, each in chosen.items()
-    }
+    return {name: each.model_copy(update=changes[name]) for name, each in chosen.items()}
 
 
-def _by_channel(profile: Profile) -> list[tuple[str, Quantity]]:
-    def fill(value: Any, channel: int) -> Any:
-        if isinstance(value, tuple):
-            return tuple(fill(item, channel) for item in value)
-        if not isinstance(value, str):
-            return value
-        return value.replace("{channel}", str(channel)).replace("{index}", str(quantity.channels.index(channel)))
-
-    quantities = []
+def _by_channel(profile: Profile) -> dict[str, Quantity]:
+    quantities: dict[str, Quantity] = {}
     for name, quantity in profile.variables.items():
-        if not quantity.speed and not quantity.source:
-            quantity = quantity.model_copy(update={"source": name})
-        for channel in quantity.channels:
-            filled = {key: fill(value, channel) for key, value in quantity if key != "channels"}
-            quantities.append((with_channel(name, channel), quantity.model_copy(update=filled | {"channels": ()})))
-        if not quantity.channels:
-            quantities.append((name, quantity))
+        has_source = quantity.speed or quantity.source
+        quantities |= expand_channels(name, quantity if has_source else quantity.model_copy(update={"source": name}))
     return quantities
+
+
+def _corrected_or_not(quantity: Quantity, file: Conventions, settings: InputSettings) -> Quantity:
+    """`--bias` takes the place of the producer's correction."""
+    if quantity.uncorrected and file.resolve(quantity.uncorrected):
+        is_excused = settings.allow_missing_flags and not file.resolve(str(quantity.source))
+        if settings.bias or is_excused:
+            return quantity.model_copy(update={"source": quantity.uncorrected})
+    return quantity
+
+
+def _with_stored_channels(name: str, quantity: Quantity, file: Conventions) -> dict[str, Quantity]:
+    """A variable with a dimension of channels stands for all of them."""
+    source = file.resolve(quantity.source) if quantity.source and file.container.family == "netcdf" else None
+    if source is None or not (channels := stored_channels(file, source)):
+        return {name: quantity}
+    return expand_channels(name, quantity.model_copy(update={"source": f"{source}[{{index}}]", "channels": channels}))
 
 
 def _default_names(file: Conventions, profile: Profile, offered: dict[str, Quantity]) -> Sequence[str]:
@@ -67,7 +78,15 @@ def _default_names(file: Conventions, profile: Profile, offered: dict[str, Quant
         raise DataError(f"has none of the variables of {profile.name} ({listing(wanted)}); choose with --var")
     if not offered and (own := str(file.container.attributes.get("tsvr_variables", "")).split()):
         return own
-    roles = (*profile.time, *profile.categories, *profile.carry, profile.lat, profile.lon, profile.pressure)
+    roles = (
+        *profile.time,
+        *profile.vertical,
+        *profile.categories,
+        *profile.carry,
+        profile.lat,
+        profile.lon,
+        profile.pressure,
+    )
     names = list(offered) or file.candidates({name for name in (*roles, profile.priority) if name})
     parts_of_winds = {source for each in offered.values() if each.speed for source in (each.speed, each.direction)}
     names = [name for name in names if not offered or offered[name].source not in parts_of_winds]
@@ -95,26 +114,37 @@ def _look_up(name: str, offered: dict[str, Quantity], file: Conventions) -> dict
     }
 
 
-def _with_companions(source: str, file: Conventions, offered: dict[str, Quantity]) -> Quantity:
+def _unlisted(source: str, file: Conventions, offered: dict[str, Quantity]) -> Quantity:
     """A variable that the profile does not list. The speed of a listed wind keeps the wind's screen."""
     winds = (each for each in offered.values() if each.speed and file.resolve(each.speed) == source)
-    return Quantity(
-        source=source,
-        error=file.resolve(f"{source}_error"),
-        background=tuple(filter(None, [file.resolve(f"{source}_background")])),
-        reject=next(winds, Quantity()).reject,
-    )
+    return Quantity(source=source, error=_companion(file, source, "_error"), reject=next(winds, Quantity()).reject)
 
 
-def _keep_channels(chosen: dict[str, Quantity], channels: tuple[int, ...]) -> dict[str, Quantity]:
-    known = sorted({channel for name in chosen if (channel := split_channel(name)[1]) is not None})
-    if absent := set(channels) - set(known):
-        has = f"its channels are {listing(list(map(str, known)), 30)}" if known else "pick a level with --var 'NAME[0]'"
-        raise DataError(f"has no channel {min(absent)}; {has}")
-    # In the order asked for, which is the order of --error.
-    rank = {channel: place for place, channel in enumerate((None, *channels))}
-    kept = [name for name in chosen if split_channel(name)[1] in rank]
-    return {name: chosen[name] for name in sorted(kept, key=lambda name: rank[split_channel(name)[1]])}
+def _companion(file: Conventions, source: str, suffix: str) -> str | None:
+    """The variable that is named after a source, such as `sst_background`, at the source's level."""
+    name = split_level(source)[0]
+    found = file.resolve(name + suffix)
+    has_levels = found and file.spread(found) == file.spread(source)
+    return f"{found}{source.removeprefix(name)}" if has_levels else found
+
+
+def _refuse_one_error_for_unlike_units(
+    chosen: dict[str, Quantity], file: Conventions, profile: Profile, settings: InputSettings
+) -> None:
+    if len(settings.error) != 1:
+        return
+
+    def units_of(quantity: Quantity) -> str:
+        source = file.resolve(str(quantity.speed or quantity.source))
+        return quantity.units or (file.attribute(source, profile.packing.units) if source else "")
+
+    units = {name: stated for name, each in chosen.items() if (stated := units_of(each))}
+    first = next(iter(units), "")
+    if other := next((name for name in units if not same_units(units[name], units[first])), None):
+        raise UsageError(
+            f"one error (--error) cannot serve both {first} in {units[first]} and {other} in {units[other]}; give one "
+            f"for each of {listing(list(chosen))}, by --error or as a list in [products.{profile.name}.input]"
+        )
 
 
 def _changes(chosen: dict[str, Quantity], settings: InputSettings) -> dict[str, dict[str, Any]]:
@@ -141,9 +171,10 @@ def _changes(chosen: dict[str, Quantity], settings: InputSettings) -> dict[str, 
     return changes
 
 
-def _resolve(name: str, quantity: Quantity, file: Conventions, settings: InputSettings) -> Quantity:
+def resolve_quantity(name: str, quantity: Quantity, file: Conventions, settings: InputSettings) -> Quantity:
+    """Give each source of a quantity its full name in the file, and drop an error or a background that is not there."""
     found: dict[str, Any] = {
-        key: file.require(source, "--bias; 0 for none" if key == "bias" else "--var")
+        key: file.require(source, "--bias" if key == "bias" else "--var")
         for key in ("source", "speed", "direction", "bias", "pre_qc")
         if isinstance(source := getattr(quantity, key), str)
     }
@@ -152,7 +183,10 @@ def _resolve(name: str, quantity: Quantity, file: Conventions, settings: InputSe
     if settings.background_variables:
         found["background"] = tuple(file.require(source, "--background-var") for source in quantity.background)
     else:
-        sources = tuple(map(file.resolve, quantity.background))
+        measured = (found[key] for key in ("source", "speed", "direction") if key in found)
+        sources = tuple(map(file.resolve, quantity.background)) or tuple(
+            _companion(file, source, "_background") for source in measured
+        )
         found["background"] = sources if all(sources) else ()
     if quantity.speed:
         found["convention"] = quantity.convention or file.wind_convention(found["direction"])

@@ -1,83 +1,73 @@
-"""Settling how one file will be read, or saying which option is needed.
+"""Settling how one file will be read, or saying which option is needed."""
 
-A recipe is a profile with nothing left open.
-"""
-
+import re
 from typing import Any
 
 from kernelcore.errors import DataError
 from stream.formats.tables import listing
-from stream.readers.columns.columns import split_level
-from stream.readers.columns.conventions import Conventions
+from stream.readers.columns.conventions import Conventions, leaf
 from stream.readers.containers.container import Container
-from stream.readers.recipe.quantities import choose_quantities
+from stream.readers.recipe.channels import channel_names, follow_channels
+from stream.readers.recipe.grids import find_position
+from stream.readers.recipe.lacks import refuse_incomplete
+from stream.readers.recipe.levels import find_levels
+from stream.readers.recipe.quantities import choose_quantities, resolve_quantity
 from stream.readers.recipe.time_columns import find_time
 from stream.settings.input import InputSettings
-from stream.settings.profile import Layout, Profile, Quantity, Rule
+from stream.settings.profile import Layout, Profile, Quantity, Rule, is_off
 
 _ADDED_TO = ("reject", "carry", "fill")
+_SATELLITE_NAMES = ("satellite", "satellite_id", "satellite_identifier", "satelliteIdentifier", "sat_id")
+_INSTRUMENT = re.compile(
+    r"(?i)(sat|satellite|instrument|sensor|platform|satellite_?instrument)s?[_ ]?(id(entifier)?|name)?"
+)
 
 
-def make_recipe(container: Container, profile: Profile, settings: InputSettings, *, values: bool = True) -> Profile:
-    """With `values` false, the recipe reads only places."""
+class Recipe(Profile):
+    """A profile with nothing left open: each source in it is one that the file has.
+
+    Its `reject` judges whole rows. Only channels keep rules of their own.
+    """
+
+    channel_variables: tuple[str, ...] = ()
+    instruments: tuple[str, ...] = ()  # the categories that tell one satellite or instrument from another
+    has_exact_levels: bool = False  # the depth or height was asked for as a category
+    derived: dict[str, Any]  # the `Variable`s that are not stored as such: attributes and projected positions
+
+
+def make_recipe(container: Container, profile: Profile, settings: InputSettings, *, values: bool = True) -> Recipe:
+    """Lay the settings over a profile, and find what both leave open. With `values` false, read only places."""
     given = {key: value for key in Layout.model_fields if (value := getattr(settings, key)) not in (None, ())}
     given |= {key: getattr(profile, key) + given.get(key, ()) for key in _ADDED_TO}
     merged = profile.model_copy(update=given)
+    container.declare_missing(merged.fill)
     file = Conventions(container, _choose_group(container, merged))
-    variables = choose_quantities(file, merged, settings) if values else {}
-    first = next((each.speed or each.source for each in variables.values()), None)
-    found: dict[str, Any] = {role: _find_position(file, role, getattr(merged, role), first) for role in ("lat", "lon")}
-    beside = first or found["lat"]
+    if not profile.variables and not file.is_own and not is_off(merged.categories):
+        merged = merged.model_copy(update={"categories": (*merged.categories, *_satellites(file, settings))})
 
-    def optional(key: str, option: str, default: Any = ()) -> tuple[str, ...]:
-        """What was asked for must exist; what only the profile names may be absent."""
-        names = _listed(getattr(merged, key) or default)
-        asked = _listed(getattr(settings, key))
-        sources = (file.require(name, option) if name in asked else file.resolve(name) for name in names)
-        return () if _is_off(names) else tuple(dict.fromkeys(filter(None, sources)))
-
-    own = {key: str(container.attributes.get(f"tsvr_{key}", "")).split() for key in ("categories", "carry")}
-    is_own = "tsvr_variables" in container.attributes
-    pressure = () if merged.pressure or profile.variables else file.find("pressure", beside)
-    found |= {
-        "time": find_time(file, merged, beside),
-        "pressure": next(iter(optional("pressure", "--pressure", pressure)), None),
-        "priority": next(iter(optional("priority", "--priority", "priority" if is_own else None)), None),
-        "categories": optional("categories", "--category", own["categories"]),
-        "carry": optional("carry", "--carry", own["carry"]),
-        "platform": (file.resolve(merged.platform) or merged.platform) if merged.platform else None,
-    }
-    if found["pressure"] in (each.source for each in variables.values()):
-        found["pressure"] = None
-    # A granule with no rows needs neither flags nor a background.
-    empty = 0 in file.variable(found["lat"]).sizes.values()
-    if settings.require_background and not empty and not all(each.background for each in variables.values()):
+    chosen = choose_quantities(file, merged, settings) if values else {}
+    refuse_incomplete(file, profile, settings, chosen)
+    variables = {name: resolve_quantity(name, each, file, settings) for name, each in chosen.items()}
+    places = _places(file, merged, settings, variables)
+    is_empty = 0 in file.variable(places["lat"]).sizes.values()
+    if settings.require_background and not is_empty and not all(each.background for each in variables.values()):
         raise DataError("has no background to fit departures from; name it with --background-var")
-    rules = [*profile.reject, *(rule for each in variables.values() for rule in each.reject)] * settings.screen
-    rules += ["kept == 0"] * (is_own and container.has("kept"))  # written with all its rows
-    found["reject"] = _resolve_rules(file, rules, settings.reject, empty or settings.allow_missing_flags)
-    found["variables"] = {name: each.model_copy(update={"reject": ()}) for name, each in variables.items()}
-    return merged.model_copy(update=found)
+    found = places | _labels(file, merged, settings) | _quality(file, profile, settings, variables, places)
+    return Recipe.model_construct(**dict(merged) | found, derived=file.derived)
 
 
 def sources_of(recipe: Profile) -> list[str]:
-    """Every name in a recipe that may be a variable of the file."""
+    """Every name in a recipe that may be a variable of the file, with its level if it has one."""
 
     def of_quantity(each: Quantity) -> tuple[Any, ...]:
-        return (each.source, each.speed, each.direction, each.error, each.bias, each.pre_qc, *each.background)
+        flags = (Rule.parse(rule).source for rule in each.reject)
+        return (each.source, each.speed, each.direction, each.error, each.bias, each.pre_qc, *each.background, *flags)
 
     names = [recipe.lat, recipe.lon, recipe.pressure, recipe.priority, recipe.platform, recipe.grid_step]
-    names += [*recipe.time, *recipe.categories, *recipe.carry, *(Rule.parse(rule).source for rule in recipe.reject)]
+    names += [*recipe.time, *recipe.vertical, *recipe.categories, *recipe.carry]
+    names += [Rule.parse(rule).source for rule in recipe.reject]
     names += [name for each in recipe.variables.values() for name in of_quantity(each)]
-    return list(dict.fromkeys(split_level(name)[0] for name in names if isinstance(name, str)))
-
-
-def _listed(names: Any) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names or ())
-
-
-def _is_off(names: tuple[str, ...]) -> bool:
-    return [name.lower() for name in names] == ["none"]
+    return list(dict.fromkeys(name for name in names if isinstance(name, str)))
 
 
 def _choose_group(container: Container, profile: Profile) -> str:
@@ -90,21 +80,74 @@ def _choose_group(container: Container, profile: Profile) -> str:
     return present[0] if present else ""
 
 
-def _find_position(file: Conventions, role: str, stated: str | None, beside: str | None) -> str:
-    found = file.require(stated, f"--{role}") if stated else file.find(role, beside)
-    if found is None:
-        what = f"{'latitude' if role == 'lat' else 'longitude'}{f' for {beside}' if beside else ''}"
-        raise DataError(f"has no {what}; name it with --{role}, from {listing(file.container.names())}")
-    return found
+def _satellites(file: Conventions, settings: InputSettings) -> list[str]:
+    """The columns that say which satellite a row is from, in a file that no profile describes."""
+    asked = {name.lower() for name in (*settings.variables, *settings.categories)}
+    found = (name for name in _SATELLITE_NAMES if name.lower() not in asked and file.resolve(name))
+    return [name for name in found if file.container.family != "netcdf" or file.spread(str(file.resolve(name)))]
 
 
-def _resolve_rules(file: Conventions, products: list[str], users: tuple[str, ...], lenient: bool) -> tuple[str, ...]:
-    resolved = []
-    for text in dict.fromkeys([*products, *users]):
-        name = Rule.parse(text).source
-        source = file.require(name, "--reject") if text in users else file.resolve(name)
-        if source:
-            resolved.append(text.replace(name, source, 1).strip())
-        elif not lenient:
-            raise DataError(f"lacks the quality flag {name}; give --allow-missing-flags to use its values unscreened")
-    return tuple(resolved)
+def _places(
+    file: Conventions, profile: Profile, settings: InputSettings, variables: dict[str, Quantity]
+) -> dict[str, Any]:
+    """The keys of the recipe that say where and when."""
+    measured = [str(each.speed or each.source) for each in variables.values()]
+    lat, lon = find_position(file, profile, next(iter(measured), None))
+    beside = next(iter(measured), lat)
+    levels = find_levels(file, profile, settings, beside, set(measured))
+    return {"lat": lat, "lon": lon, "time": find_time(file, profile, beside)} | levels._asdict()
+
+
+def _labels(file: Conventions, profile: Profile, settings: InputSettings) -> dict[str, Any]:
+    """The keys of the recipe that describe rows. What was asked for must exist; what a profile names need not."""
+
+    def sources(key: str, option: str, own: str) -> tuple[str, ...]:
+        names = _listed(getattr(profile, key)) or tuple(own.split())
+        asked = _listed(getattr(settings, key))
+        found = (file.require(name, option) if name in asked else file.resolve(name) for name in names)
+        return () if is_off(names) else tuple(dict.fromkeys(filter(None, found)))
+
+    stated = file.container.attributes
+    categories = sources("categories", "--category", str(stated.get("tsvr_categories", "")))
+    platform = (file.resolve(profile.platform) or profile.platform) if profile.platform else None
+    instruments = {platform, *str(stated.get("instrument_categories", "")).split()}
+    return {
+        "priority": next(iter(sources("priority", "--priority", "priority" if file.is_own else "")), None),
+        "categories": categories,
+        "carry": sources("carry", "--carry", str(stated.get("tsvr_carry", ""))),
+        "platform": platform,
+        "instruments": tuple(name for name in categories if name in instruments or _INSTRUMENT.fullmatch(leaf(name))),
+    }
+
+
+def _quality(
+    file: Conventions, profile: Profile, settings: InputSettings, variables: dict[str, Quantity], places: dict[str, Any]
+) -> dict[str, Any]:
+    """The keys of the recipe that hold rules, sorted into those for whole rows and those for one channel."""
+
+    def resolved(rules: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of the product's rules that apply, and whose flags the file has."""
+        return tuple(filter(None, (_resolve_rule(file, rule) for rule in rules))) if settings.screen else ()
+
+    names = channel_names(file, variables)
+    channels = {name: variables[name].model_copy(update={"reject": resolved(variables[name].reject)}) for name in names}
+    others = {name: each for name, each in variables.items() if name not in channels}
+    rules = list(resolved((*profile.reject, *(rule for each in others.values() for rule in each.reject))))
+    if file.is_own and file.container.has("kept"):  # written with all its rows
+        rules.append("kept == 0")
+    for rule in settings.reject:
+        file.require(Rule.parse(rule).source, "--reject")
+        rules.append(str(_resolve_rule(file, rule)))
+    place = [source for source in (places["lat"], places["lon"], *places["time"]) if file.resolve(source)]
+    channels, row_rules = follow_channels(file, channels, rules, place)
+    without_rules = {name: each.model_copy(update={"reject": ()}) for name, each in others.items()}
+    return {"variables": variables | without_rules | channels, "reject": row_rules, "channel_variables": names}
+
+
+def _resolve_rule(file: Conventions, rule: str) -> str | None:
+    name = Rule.parse(rule).source
+    return rule.replace(name, source, 1).strip() if (source := file.resolve(name)) else None
+
+
+def _listed(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names or ()

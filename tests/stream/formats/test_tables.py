@@ -138,8 +138,7 @@ def test_a_date_that_reads_both_ways_needs_its_format(saved):
 
 def test_a_usual_fill_value_is_not_taken_for_a_measurement(saved):
     path = saved("lat,lon,x\n1,2,3\n2,3,-9999\n")
-    with pytest.raises(DataError, match="--fill -9999"):
-        stream.read(path)
+    assert "-9999" in stream.read(path).attrs["input_notes"]
     assert [stream.read(path, fill=fill).sizes["obs"] for fill in (-9999, "none")] == [1, 2]
 
 

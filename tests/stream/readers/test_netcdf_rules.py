@@ -41,12 +41,12 @@ def path(tmp_path):
     ],
 )
 def test_which_stored_numbers_are_valid(path, stored, about, expected):
-    assert stream.read(write_points(path, 3, x=(stored, about)))["x"].values.tolist() == expected
+    assert stream.read(write_points(path, 3, x=(stored, about)), fill="none")["x"].values.tolist() == expected
 
 
 def test_a_given_fill_holds_for_unsigned_numbers(path):
     write_points(path, 3, x=(np.int16([-999, 5, -2]), {"_Unsigned": "true"}))
-    assert stream.read(path, fill=[-999])["x"].values.tolist() == [5, 65534]
+    assert stream.read(path, fill=[-999, "none"])["x"].values.tolist() == [5, 65534]
 
 
 def test_the_fill_of_unsigned_numbers_in_the_other_byte_order(path):

@@ -226,13 +226,15 @@ def test_columns_for_assimilation(path):
         }
     )
     read = stream.read(path, settings.input)
-    assert (value_names(read), read.attrs["categories"], rejections(read)) == (["x"], "kind", {"background": 1})
-    assert read.isel(obs=1).drop_vars(["lat", "lon", "time"]).to_pandas().to_dict() == {
+    assert (value_names(read), read.attrs["categories"], rejections(read)) == (["x"], "kind", {})
+    assert read.attrs["background_source"] == "the input's fg"
+    assert rejections(stream.read(path, settings, require_background=True)) == {"background": 1}
+    assert read.isel(obs=2).drop_vars(["lat", "lon", "time"]).to_pandas().to_dict() == {
         "x": 1,
         "x_error": 6,
         "x_background": 1,
     }
-    assert [read[name].values[1] for name in ("pressure", "priority", "kind", "sigma")] == [50200, 2, 2, 3]
+    assert [read[name].values[2] for name in ("pressure", "priority", "kind", "sigma")] == [50200, 2, 2, 3]
 
 
 def test_a_source_name_cannot_take_the_place_of_another_column(path):

@@ -122,26 +122,6 @@ def test_a_row_of_units_is_no_header_and_its_units_count(table, units):
     assert read["speed"].attrs["units"] == "knots"
 
 
-@pytest.mark.parametrize("fill", [-99, 999, 999.9, -9999, -32768, 1e20])
-def test_an_undeclared_fill_value_is_asked_about(table, points, fill):
-    lines = ("lat,lon,sst", "1,2,3", f"1,3,{fill}")
-    column = (np.array([1, 2, 3, fill], "f4"), {"_FillValue": np.nan})
-    for read in (lambda **given: table(*lines, **given), lambda **given: points(given, sst=column)):
-        with pytest.raises(DataError, match="--fill"):
-            read()
-        assert read(fill=fill).attrs["rejected_missing"] == 1
-
-
-@pytest.mark.parametrize("options", [{"bias": "other"}, {"background_variables": "other"}])
-def test_also_in_a_bias_or_a_background(table, options):
-    with pytest.raises(DataError, match="other holds -999"):
-        table("lat,lon,sst,other", "1,2,3,1", "1,3,4,-999", variables="sst", **options)
-
-
-def test_large_measurements_are_not_fill_values(points):
-    assert points(column=FOUR * 1e21).sizes["obs"] == points(height=FOUR * 333).sizes["obs"] == 4
-
-
 def test_packing_and_fill_values_that_are_not_cf(points):
     stored = np.array([1, 2, 3, 7], "i2")
     assert points(sst=(stored, {"FillValue": 7, "Slope": 1.0}))["sst"].values.tolist() == [1, 2, 3]

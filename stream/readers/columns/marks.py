@@ -1,0 +1,102 @@
+"""Finding marks: numbers that stand for "missing" though the file does not say so.
+
+A mark is an exactly repeated value that lies far from all the others. What its form says lowers or raises the bar:
+-999 is a mark even where it occurs once, while no rain and full ice cover are measurements however they stand out.
+"""
+
+import itertools
+import re
+
+import numpy as np
+
+from stream.formats.units import same_units
+from stream.readers.columns.unpacking import Column
+
+_MOST_AT_ONE_END = 3  # products have several, such as -999 for no data and -888 for no retrieval
+_FEWEST_LEVELS = 5  # fewer distinct values have no spread by which to judge a distance
+_FEWEST_ROWS = 20
+_SAMPLE = 512
+_CODE = re.compile(r"-?(99+|99+\.9+|3276[78]|6553[45]|214748\d{4})|-9\.99+|.*e\+[23]\d")
+
+
+def find_marks(column: Column, rows: np.ndarray, *, only_codes: bool = False) -> list[float]:
+    """The stored numbers that are marks among some rows of a column.
+
+    A code is a run of nines, the end of an integer type or a number above 1e20. `only_codes` is for coordinates, in
+    which any value may be repeated and far from the next.
+    """
+    if column.is_text:
+        return []
+    stored = column.stored_at(rows[~absent[rows]] if (absent := column.absent()).any() else rows)
+    if not len(stored) or not _may_hold_marks(column, stored):
+        return []
+    levels, counts = np.unique(stored, return_counts=True)
+    numbers = column.unpack(levels)
+
+    def is_mark(level: int, others: slice) -> bool:
+        if counts[level] == 1 and column.declares_fill:
+            return False
+        if any(_is_outlying_code(float(values[level]), values[others]) for values in (levels, numbers)):
+            return True
+        if only_codes or not numbers[others].any():
+            return False
+        if len(numbers[others]) >= _FEWEST_LEVELS and counts[level] > 1:
+            return _is_far(numbers[level], numbers[others], column.units)
+        return counts[others].sum() >= _FEWEST_ROWS and _is_of_another_order(
+            numbers[level], numbers[others], counts[level]
+        )
+
+    # The marks at one end are judged without those at the other, so try each way of trimming, the widest first.
+    trims = itertools.product(range(_MOST_AT_ONE_END + 1), repeat=2)
+    for low, high in sorted(trims, key=lambda trim: (sum(trim) >= len(levels), -sum(trim))):
+        ends = [*range(low), *range(len(levels) - high, len(levels))]
+        if 0 < low + high <= len(levels) and all(is_mark(end, slice(low, len(levels) - high)) for end in ends):
+            return levels[ends].tolist()
+    return []
+
+
+def _may_hold_marks(column: Column, stored: np.ndarray) -> bool:
+    """A quick test that most columns fail: a code at either end, or a wide gap in a sample that has both ends."""
+    ends = np.array([stored.min(), stored.max()])
+    if any(_is_code(number) for number in (*ends.tolist(), *column.unpack(ends))):
+        return True
+    sample = np.sort(np.concatenate([ends, stored[:: len(stored) // _SAMPLE + 1]]).astype(float))
+    return bool(np.diff(sample).max() > (sample[-1] - sample[0]) / 4)
+
+
+def _is_code(number: float) -> bool:
+    return _CODE.fullmatch(f"{number:.0f}" if 1e7 <= abs(number) < 1e10 else f"{number:.7g}") is not None
+
+
+def _is_outlying_code(number: float, others: np.ndarray) -> bool:
+    if not _is_code(number):
+        return False
+    if not len(others):  # 99 % or 999 hPa may be all that was measured
+        return number <= -99 or 9999 <= number < 1e20
+    largest = max(abs(float(others[0])), abs(float(others[-1])))
+    if abs(number) >= 1e20:  # as are counts of molecules
+        is_round = abs(number) > 1e36 or f"{abs(number):.7g}".startswith("1e")
+        return largest < abs(number) / 1e6 and (largest > 0 or is_round)
+    if -10 < number < 0:  # -9.99 may be a frost
+        return others[0] >= 0
+    return _gap(number, others) > abs(number) * (0.5 if abs(number) < 1000 else 0.1)
+
+
+def _is_far(number: float, others: np.ndarray, units: str) -> bool:
+    """Whether the gap to the other values is several times their whole range, and no small part of their size."""
+    lowest, highest = sorted((others[0], others[-1]))
+    if number in (1, 100) and 0 <= lowest <= highest < number:  # full cover
+        return False
+    is_natural_zero = number == 0 and not same_units(units, "K")
+    ranges = 25 if is_natural_zero else 3
+    gap = _gap(number, others)
+    return gap > ranges * (highest - lowest) and gap > max(abs(number), abs(lowest), abs(highest)) / 4
+
+
+def _is_of_another_order(number: float, others: np.ndarray, count: int) -> bool:
+    """For a value that is not repeated, or others that hardly vary: whether it is hundreds of times their size."""
+    return _gap(number, others) > (100 if count > 1 else 1000) * max(abs(others[0]), abs(others[-1]), 1)
+
+
+def _gap(number: float, others: np.ndarray) -> float:
+    return min(abs(number - float(others[0])), abs(number - float(others[-1])))

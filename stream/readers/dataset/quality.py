@@ -1,0 +1,134 @@
+"""Judging the measurements: which rows, and which channels of a row, are missing, flagged or marked."""
+
+import functools
+import operator
+from collections.abc import Iterable
+
+import numpy as np
+
+from stream.formats.ioda_names import split_channel
+from stream.formats.tables import listing
+from stream.readers.columns.columns import Columns, split_level
+from stream.readers.columns.conventions import leaf
+from stream.readers.columns.marks import find_marks
+from stream.readers.dataset.screening import Screen
+from stream.readers.recipe.recipe import Recipe
+from stream.settings.profile import Quantity, Rule
+
+
+class Quality:
+    """A row is rejected if any ordinary variable is bad there, or if every channel is.
+
+    It is made with the rows that lack a value or a position already rejected.
+    """
+
+    def __init__(self, columns: Columns, recipe: Recipe) -> None:
+        self._columns = columns
+        self._recipe = recipe
+        self._marks: dict[str, set[str]] = {}  # as they are spelt, by variable of the file
+        self._why_bad: dict[str, list[str]] = {name: [] for name in recipe.channel_variables}
+        self.screen = Screen(columns.rows)
+        self.bad = {name: np.zeros(columns.rows, bool) for name in recipe.channel_variables}
+        self._reject_absent()
+        for source in (recipe.lat, recipe.lon):
+            self.screen.reject("position", "no position", columns[str(source)].absent())
+
+    def apply_rules(self) -> None:
+        for rule in self._recipe.reject:
+            self.screen.reject("flagged", rule, self._fails(rule))
+        for name in self.bad:
+            for rule in self._recipe.variables[name].reject:
+                self._spoil(name, rule, self._fails(rule))
+        self._reject_without_a_channel("flagged")
+
+    def drop_marks(self) -> None:
+        """Take undeclared fill values for missing. Flagged rows have no say in which values those are."""
+        passing = self.screen.passing()
+        for name, quantity in self._recipe.variables.items():
+            rows = passing[~self.bad[name][passing]] if name in self.bad else passing
+            for source in (*_needed(quantity), *quantity.background):
+                if quantity.direction and source in (quantity.direction, *quantity.background[1:]):
+                    # Any angle may be repeated and far from the rest, and one above 360 is rejected anyway.
+                    codes = find_marks(self._columns[source], rows, only_codes=True)
+                    self._drop(source, [code for code in codes if code < 0])
+                else:
+                    self._drop(source, find_marks(self._columns[source], rows))
+        for source in self._recipe.vertical:
+            self._drop(source, find_marks(self._columns[source], passing, only_codes=True))
+        if self._marks:
+            self._reject_absent()
+
+    def apply_bounds(self, outside: dict[str, np.ndarray], rows: np.ndarray) -> None:
+        """`outside` says, for each variable, which of `rows` are out of its bounds."""
+        for name, failed in outside.items():
+            if name not in self.bad:
+                self.screen.reject("bounds", f"{name} out of bounds", failed, rows)
+            elif failed.any():
+                everywhere = np.zeros(self._columns.rows, bool)
+                everywhere[rows] = failed
+                self._spoil(name, "a value out of bounds", everywhere)
+        self._reject_without_a_channel("bounds")
+
+    def notes(self) -> list[str]:
+        """What a user should hear of, because it may mean that something is wrong with the file."""
+        notes = [
+            f"took {listing(sorted(marks))} in {source} for missing; --fill none keeps such values"
+            for source, marks in self._marks.items()
+        ]
+        notes += [
+            f"{name} is without its producer's bias correction"
+            for name, each in self._recipe.variables.items()
+            if each.uncorrected and leaf(str(each.source)) == leaf(each.uncorrected) and not each.bias
+        ]
+        usable = self.screen.passing()
+        if self._columns.rows and not len(usable):
+            causes = [f"{rows:,} with {cause}" for cause, rows in self.screen.causes.most_common()]
+            return [*notes, f"every row was rejected: {listing(causes)}"]
+        if dead := [name for name, bad in self.bad.items() if len(usable) and bad[usable].all()]:
+            why = _either(self._why_bad[name] for name in dead)
+            notes.append(f"dead channel{'s' * (len(dead) > 1)} {_channel_list(dead)}: every row has {why}")
+        return notes
+
+    def _fails(self, text: str) -> np.ndarray:
+        rule = Rule.parse(text)
+        return self._columns[rule.source].fails(rule)
+
+    def _drop(self, source: str, marks: list[float]) -> None:
+        if marks:
+            self._columns[source].add_fills(marks)
+            self._marks.setdefault(split_level(source)[0], set()).update(f"{mark:.7g}" for mark in marks)
+
+    def _reject_absent(self) -> None:
+        for name, quantity in self._recipe.variables.items():
+            for source in _needed(quantity):
+                if name in self.bad:
+                    self._spoil(name, "no value", self._columns[source].absent())
+                else:
+                    self.screen.reject("missing", f"no {source}", self._columns[source].absent())
+        self._reject_without_a_channel("missing")
+
+    def _spoil(self, channel: str, cause: str, failed: np.ndarray) -> None:
+        if (failed & ~self.bad[channel]).any():
+            self.bad[channel] |= failed
+            self._why_bad[channel].append(cause)
+
+    def _reject_without_a_channel(self, reason: str) -> None:
+        if self.bad and (failed := functools.reduce(operator.and_, self.bad.values())).any():
+            self.screen.reject(reason, f"{_either(self._why_bad.values())} in every channel", failed)
+
+
+def _needed(quantity: Quantity) -> list[str]:
+    """The sources without which a quantity has no value."""
+    sources = (quantity.source, quantity.speed, quantity.direction, quantity.bias)
+    return [source for source in sources if isinstance(source, str)]
+
+
+def _channel_list(names: list[str]) -> str:
+    numbers = [split_channel(name)[1] for name in names]
+    labels = [name if number is None else f"{number} ({name})" for name, number in zip(names, numbers, strict=True)]
+    return listing(labels, 20)
+
+
+def _either(causes: Iterable[list[str]]) -> str:
+    distinct = list(dict.fromkeys(cause for some in causes for cause in some))
+    return " or ".join(distinct[:3]) + " or the like" * (len(distinct) > 3)

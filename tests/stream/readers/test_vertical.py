@@ -1,0 +1,78 @@
+"""Any vertical coordinate reaches the thinning, which keeps its levels apart."""
+
+import numpy as np
+import pytest
+
+import stream
+from tests.stream.granules import LAT, LON, write_ioda, write_netcdf, write_points, write_table
+from thinning.observations import rejections, value_names
+
+LEVELS = np.array([5.0, 100, 500, 1500])
+WATER = np.array([26.0, 20, 8, 4])
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "granule"
+
+
+@pytest.mark.parametrize(
+    ("name", "about", "coordinate", "factor"),
+    [
+        ("depth", {}, "depth", 1),
+        ("DEPTH_m", {}, "depth", 1),
+        ("alt_km", {}, "height", 100),
+        ("altitude", {"units": "ft"}, "height", 0.3048),
+        ("zz", {"standard_name": "depth", "units": "cm"}, "depth", 0.01),
+        ("zz", {"positive": "down", "units": "m"}, "depth", 1),
+        ("zz", {"axis": "Z", "units": "m"}, "height", 1),
+        ("pressure", {"units": "dbar"}, "depth", 1),
+        ("plev", {"units": "hPa"}, "pressure", 100),
+    ],
+)
+def test_a_vertical_coordinate_is_known_by_any_sign(path, name, about, coordinate, factor):
+    stored = LEVELS / 10 if name == "alt_km" else LEVELS
+    read = stream.read(write_points(path, t=WATER, **{name: (stored, about)}), variables="t")
+    assert read.coords[coordinate].values == pytest.approx(LEVELS * factor)
+
+
+def test_a_level_that_is_no_length_is_a_category(path):
+    write_points(
+        path, t=WATER, eta=([0.1, 0.1, 0.9, 0.9], {"standard_name": "atmosphere_sigma_coordinate", "positive": "down"})
+    )
+    assert stream.read(path).attrs["categories"] == "eta"
+
+
+def test_profiles_on_a_dimension_of_levels_are_read_whole_or_by_level(path):
+    variables = {
+        "lat": ("station", [1.0, 2], LAT),
+        "lon": ("station", [1.0, 2], LON),
+        "depth": ("depth", LEVELS, {"units": "m"}),
+        "t": ("station depth", [WATER, WATER + 1], {}),
+    }
+    whole = stream.read(write_netcdf(path, variables))
+    assert (whole["depth"].values.tolist(), whole["t"].values.tolist()) == ([*LEVELS] * 2, [*WATER, *WATER + 1])
+    assert stream.read(path, variables="t[2]")["depth"].values.tolist() == [500, 500]
+
+
+def test_ioda_uses_the_first_vertical_coordinate_that_has_values(path):
+    write_ioda(path, 4, ObsValue_t=WATER, MetaData_depth=np.full(4, np.nan), MetaData_height=[1, -999, 2, 3.0])
+    read = stream.read(path)
+    assert (read["height"].values.tolist(), rejections(read)) == ([1, 2, 3], {"vertical": 1})
+    assert "depth" not in read.coords
+
+
+def test_what_is_not_the_level_of_a_row(path):
+    assert "height" not in stream.read(write_table(path, t=WATER, altitude=LEVELS + 824e3)).coords
+    assert (
+        "height"
+        not in stream.read(write_table(path, t=WATER, height=LEVELS, pressure=[9e4] * 4), carry="height").coords
+    )
+    assert "depth" not in stream.read(write_table(path, t=WATER, depth=LEVELS), vertical="none").coords
+    assert value_names(stream.read(write_table(path, height=WATER))) == ["height"]
+
+
+def test_a_named_level_and_one_that_is_also_a_category(path):
+    write_table(path, t=WATER, below=LEVELS, depth=LEVELS + 1)
+    assert stream.read(path, variables="t", vertical="below").attrs["categories"] == "below"
+    assert stream.read(path, variables="t", categories="depth").attrs["categories"] == "depth"
