@@ -17,7 +17,7 @@ def command(
     thinned: Annotated[str, typer.Argument(metavar="THINNED", help="A file from tsvr thin, in the cf format.")],
     at: Annotated[str, typer.Option(metavar="INPUT", help="Observations, or a table of positions.")],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUT", help="CF netCDF, or CSV if it ends in .csv.")
+        Path, typer.Option("--output", "-o", metavar="OUT", help="CF netCDF, or as its suffix says: .csv or .parquet.")
     ],
     settings: "Settings",
     settings_files: list[Path],
@@ -32,17 +32,22 @@ def command(
     import stream
     import thinning
     from stream.formats.publish import check_target
-    from stream.readers.positions import read_positions
-    from thinning.observations import DIMENSION
+    from stream.restoring import positions_for
+    from stream.settings.output import OutputSettings
+    from stream.writers.formats import settle_format
+    from thinning.observations import DIMENSION, value_names
     from tsvr.printing.summary import as_text, rejected
 
+    writing = settle_format(output, OutputSettings())
     check_target(output, [thinned, at, *settings_files])
     kept = stream.open_thinned(thinned)
-    positions = read_positions(at, kept, settings.input)
+    reading = settings.for_product(kept.attrs.get("product")).input
+    check_target(output, reading.forecast)
+    positions = positions_for(kept, at, reading)
     announce_compiling()
     field = thinning.restore(kept, at=positions)
-    stream.write(field.assign_attrs(title="Field restored from thinned observations"), output)
-    blank = max(int(column.isnull().sum()) for column in field.data_vars.values())
+    stream.write(field.assign_attrs(title="Field restored from thinned observations"), output, writing)
+    blank = int(field[value_names(field)].to_dataarray().isnull().all("variable").sum())
     rows = f"{field.sizes[DIMENSION]:,} rows" + (
         f", {blank:,} of them too far from the data for a value" if blank else ""
     )
