@@ -21,6 +21,7 @@ from thinning.observations import DIMENSION, WIND
 _MOST_DOTS = 150_000
 _ALWAYS_DRAWN = 1000  # of the last rows, which lie on top
 _INK = "#222222"
+_OUTLINE = "#e6007e"  # in none of the colour maps
 
 
 class Shown(NamedTuple):
@@ -151,7 +152,7 @@ class Panels:
         colours = look.colours.to_rgba(shown.values)
         axes.scatter(*chart.project(shown.lat, shown.lon), across**2, colours, linewidths=0, rasterized=True)
         outline = chart.project(*self.scene.close_up.outline())
-        axes.plot(*outline, ".", color=_INK, markersize=1, scalex=False, scaley=False)
+        axes.plot(*outline, ".", color=_OUTLINE, markersize=1, scalex=False, scaley=False)
 
     def _footprints(self, axes: Axes, shown: Shown, look: Look) -> None:
         """Fill the close-up with a value for each observation."""
@@ -169,7 +170,7 @@ class Panels:
         shown = shown.take(self.scene.kept_in_view)
         size = np.clip(4000 / (len(shown.values) + 1), 2, 22)
         colours = look.colours.to_rgba(shown.values)
-        axes.scatter(*region.project(shown.lat, shown.lon), size, colours, linewidths=0, zorder=3)
+        axes.scatter(*region.project(shown.lat, shown.lon), size, colours, edgecolors="0.4", linewidths=0.2, zorder=3)
         if not self.scene.has_observations:
             self._arrows(axes, shown, look)
 

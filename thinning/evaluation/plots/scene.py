@@ -1,5 +1,6 @@
 """What there is to draw of one thinning, and which part of it to enlarge."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -121,21 +122,34 @@ class Scene:
         candidates = np.flatnonzero(np.isfinite(values))
         candidates = candidates[:: 1 + len(candidates) // _CANDIDATES]
         around = sites[candidates].nearest(sites, _AROUND)
-        if width is None:
-            to_next = around.km[:, 1:2]
-            spacing = float(np.median(to_next[np.isfinite(to_next)])) if np.isfinite(to_next).any() else 0.0
-            width = min(max(_CLOSE_UP_STEPS * self.step, _CLOSE_UP_SPACINGS * spacing), _WIDEST_KM)
-            width = float(f"{width:.2g}")
+        tried_width = width or self._usual_width(around.km[:, 1:2])
         if centre:
-            return int(np.linalg.norm(sites.xyz - to_xyz(*centre), axis=1).argmin()), Region(*centre, width)
-        inside = (around.km <= width / 3) & np.isfinite(values[around.rows])
+            return int(np.linalg.norm(sites.xyz - to_xyz(*centre), axis=1).argmin()), Region(*centre, tried_width)
+        inside = (around.km <= tried_width / 3) & np.isfinite(values[around.rows])
         variation = inside.sum(axis=1) * values[around.rows].std(axis=1, where=inside)
         focus = int(candidates[variation.argmax()])
-        return focus, Region(float(self.kept["lat"][focus]), float(self.kept["lon"][focus]), width)
+        region = Region(float(self.kept["lat"][focus]), float(self.kept["lon"][focus]), tried_width)
+        if width is None:
+            # A layer of sparse data may be smaller than the usual close-up.
+            alike = self.kept.isel({DIMENSION: self._meet_focus(sites, focus)})
+            whole = map_of_all(alike["lat"].values, alike["lon"].values, 2 * self.step)
+            if isinstance(whole, Region) and whole.width < region.width:
+                region = replace(whole, width=float(f"{whole.width:.2g}"))
+        return focus, region
+
+    def _usual_width(self, km_to_next: np.ndarray) -> float:
+        """A round number of km that shows both the observations' footprints and enough kept points."""
+        known = km_to_next[np.isfinite(km_to_next)]
+        spacing = float(np.median(known)) if len(known) else 0.0
+        return float(f"{min(max(_CLOSE_UP_STEPS * self.step, _CLOSE_UP_SPACINGS * spacing), _WIDEST_KM):.2g}")
+
+    def _meet_focus(self, sites: Sites, focus: int) -> np.ndarray:
+        """Which sites are of the same pass, layer and category as a kept row."""
+        return sites.meets(self._kept_sites.points[None, [focus]])[:, 0]
 
     def _in_view(self, dataset: xr.Dataset, sites: Sites) -> np.ndarray:
         framed = self.close_up.holds(dataset["lat"].values, dataset["lon"].values, margin=2 * self.step)
-        return np.flatnonzero(framed & sites.meets(self._kept_sites.points[None, [self._focus]])[:, 0])
+        return np.flatnonzero(framed & self._meet_focus(sites, self._focus))
 
 
 def _check_close_up(centre: tuple[float, float] | None, width: float | None) -> None:
