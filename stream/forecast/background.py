@@ -13,12 +13,12 @@ from stream.forecast.catalogue import NotAForecastError, decoded, entries_of, li
 from stream.forecast.choice import Wanted, describe_entries, find_entries, make_timeline, milliseconds, wanted_of
 from stream.forecast.fields import Entry, Field
 from stream.forecast.interpolation import Request, interpolate, place_in_time, weights_of_nodes
-from stream.formats.units import can_convert
 from stream.settings.input import InputSettings
 from thinning.observations import DIMENSION
 
 SOURCE = "forecast"  # how the attribute `background_source` begins
 _FILES_NAMED = 4
+_ZERO_CELSIUS = 273.15
 
 
 class Sampled(NamedTuple):
@@ -107,8 +107,9 @@ def _sample(
     for wanted, background in zip(found, backgrounds, strict=True):
         column = np.full(observations.sizes[DIMENSION], np.nan)
         column[rows.chosen] = background
-        if wanted.name in observations:
-            _refuse_other_scale(wanted, found[wanted][0].entry, observations[wanted.name].values, column)
+        has_units = wanted.units and all(field.entry.units for field in found[wanted])
+        if wanted.is_sea_temperature and not has_units:
+            column += _change_of_scale(like[wanted.name].values, column)
         columns[f"{wanted.name}_background"] = (DIMENSION, column, {"units": wanted.units} if wanted.units else {})
     sources = tuple(sorted({field.entry.source for field in used}))
     own = [f"{wanted.name}_background" for wanted in variables]
@@ -200,17 +201,12 @@ def _fields_used(requests: list[Request]) -> list[Field]:
     return [field for layer in layers for field in layer if field]
 
 
-def _refuse_other_scale(wanted: Wanted, entry: Entry, measured: np.ndarray, background: np.ndarray) -> None:
-    """Where one side states no units, kelvins against degrees Celsius show in the numbers."""
-    if (wanted.units and entry.units) or not can_convert(wanted.units or entry.units or "K", "K"):
-        return
-    departures = (measured - background)[np.isfinite(measured - background)]
-    if len(departures) and abs(abs(np.median(departures)) - 273.15) < 30:
-        unstated = f"the forecast's {entry.name}" if wanted.units else wanted.name
-        raise DataError(
-            f"{wanted.name} and the forecast's {entry.name} differ as kelvins do from degrees Celsius, and {unstated} "
-            "has no units; state them"
-        )
+def _change_of_scale(measured: np.ndarray, background: np.ndarray) -> float:
+    """What to add to a sea temperature whose units are not stated. The numbers tell kelvins from degrees Celsius."""
+    measured, background = (values[np.isfinite(values)] for values in (measured, background))
+    if not len(measured) or not len(background):
+        return 0.0
+    return _ZERO_CELSIUS * np.clip(np.rint((np.median(measured) - np.median(background)) / _ZERO_CELSIUS), -1, 1)
 
 
 def _name_of(sources: Sequence[Source]) -> str:

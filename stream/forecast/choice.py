@@ -38,6 +38,10 @@ class Wanted(NamedTuple):
         return self.standard_name in WIND
 
     @property
+    def is_sea_temperature(self) -> bool:
+        return self.standard_name in _SEA_TEMPERATURES
+
+    @property
     def is_radiance(self) -> bool:
         """Only an observation operator can simulate one from a forecast."""
         is_named_so = any(word in self.standard_name for word in ("brightness_temperature", "radiance"))
@@ -46,7 +50,7 @@ class Wanted(NamedTuple):
     @property
     def is_expected(self) -> bool:
         """Whether a forecast that lacks it so far may be one that is still arriving."""
-        return bool(self.field) or self.standard_name in (*WIND, *_SEA_TEMPERATURES)
+        return bool(self.field) or self.is_wind or self.is_sea_temperature
 
 
 class Layer(NamedTuple):
@@ -165,7 +169,7 @@ def _at_the_surface(wanted: Wanted, fields: list[Field]) -> list[Field]:
         return []
     if at_surface := [field for field in fields if field.entry.level_kind in (SURFACE, "meanSea")]:
         return at_surface
-    if wanted.standard_name in _SEA_TEMPERATURES:
+    if wanted.is_sea_temperature:
         shallowest = min((field.level for field in fields if field.entry.level_kind == DEPTH), default=None)
         return [field for field in fields if _level_of(field) == (DEPTH, shallowest)]
     return [] if is_wind else [field for field in fields if field.entry.level_kind == HEIGHT]
