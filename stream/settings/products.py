@@ -50,7 +50,8 @@ def refuse_other_units(first: ErrorUse | None, later: ErrorUse | None) -> None:
     from stream.formats.units import same_units
 
     if first and later and not same_units(first.units, later.units):
+        tables = " or ".join(dict.fromkeys(f"[products.{use.product}.input]" for use in (first, later)))
         raise UsageError(
             f"one general error (--error) cannot serve both {first.product} in {first.units} and {later.product} in "
-            f"{later.units}; set error in [products.{first.product}.input] or [products.{later.product}.input] instead"
+            f"{later.units}; set error in {tables} instead"
         )

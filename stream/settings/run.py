@@ -1,5 +1,6 @@
 """All the tables together."""
 
+import glob
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -112,14 +113,21 @@ class Settings(Table):
 
 
 def files_behind(path: Path | None, overrides: Mapping[str, Any]) -> list[Path]:
-    """The settings file and the profile files that `Settings.load` is pointed to."""
+    """The settings file, and the profiles and forecasts that `Settings.load` is pointed to."""
     files = [path] if path else []
     for values in (_read(path) if path else {}, override({}, overrides)):
         for reading in _input_tables(values):
             files += [Path(reading["product"])] if is_profile_file(reading.get("product")) else []
-            folders = [Path(folder) for folder in _as_list(reading.get("profiles", ())) if isinstance(folder, str)]
-            files += [file for folder in folders for file in (folder, *folder.glob("*.toml"))]
+            for place in (*_as_list(reading.get("profiles", ())), *_as_list(reading.get("forecast", ()))):
+                files += _local_files(os.path.expanduser(place)) if isinstance(place, str | Path) else []  # noqa: PTH111
     return files
+
+
+def _local_files(place: str) -> list[Path]:
+    """The files that a file, a folder or a glob stands for."""
+    place = place.removeprefix("file://")
+    named = [Path(path) for path in (place, *glob.glob(place, recursive=True))]  # noqa: PTH207 - may be absolute
+    return [file for path in dict.fromkeys(named) for file in (path, *(path.rglob("*") if os.path.isdir(path) else ()))]  # noqa: PTH112
 
 
 def _product_names(reading: InputSettings) -> list[str]:

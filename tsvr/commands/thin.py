@@ -15,32 +15,31 @@ if TYPE_CHECKING:
 
 @options.with_settings(*options.ALL)
 def command(
-    source: Annotated[str, typer.Argument(metavar="INPUT", help="A file or URL: netCDF, HDF5, BUFR, IODA or text.")],
+    sources: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="Files or URLs: netCDF, HDF, BUFR, Zarr, Parquet or text.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The file to write.")],
     settings: "Settings",
     settings_files: list[Path],
 ) -> None:
-    """Thin one file of observations.
+    """Thin observations into one file. Several inputs share its budget and its spacing.
 
     \b
     Examples:
       tsvr thin orbit.nc -o thinned.nc
       tsvr thin orbit.nc -o winds.nc --resolution 100 --format ioda --error 1.5
+      tsvr thin metop-b.nc metop-c.nc -o winds.nc --forecast gfs/ --min-spacing 75
       tsvr thin buoys.csv -o thinned.csv --var sst --keep 0.25
     """
     start = time.perf_counter()
-    import stream
-    import thinning
     from stream.formats.publish import check_target
-    from stream.writers.formats import check_writable
+    from stream.loading import load_for_file
+    from stream.pipeline import thin_file
     from tsvr.printing.summary import as_text, summarise
 
-    check_target(output, [source, settings.cluster.scheduler_file, *settings_files])
-    rows = stream.read_all_rows(source, settings.input) if settings.output.all_rows else None
-    observations = stream.read(source, settings.input) if rows is None else stream.usable_rows(rows)
-    check_writable(observations, settings.output)
+    check_target(output, [*sources, settings.cluster.scheduler_file, *settings_files])
+    granule = load_for_file(sources, settings, output)
     announce_compiling()
-    with stream.open_executor(settings.cluster) as executor, progress_bar("Thinning") as advance:
-        kept = thinning.thin(observations, settings.thinning, executor=executor, progress=advance)
-    stream.write(kept if rows is None else stream.mark_rows(kept, rows), output, settings.output)
+    with progress_bar("Thinning") as advance:
+        kept = thin_file(granule, output, advance)
     print(as_text([*summarise(kept), ("wrote", f"{output} in {time.perf_counter() - start:.1f} s")]))

@@ -30,14 +30,14 @@ def test_it_replaces_the_products_own_and_counts_the_rows_outside(folder):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (sea(10, 20, [48, 49]), "valid from 2024-01-01T00:00:00 to 2024-01-01T06:00:00, and they were made from 2024-01-03"),
-        (sea([-30, -20], [170, -175]), r"latitudes 0.00 to 60.00 and all .* -30.00 to -20.00 and longitudes 170.00 to -175"),
+        (sea(10, 20, [48, 49]), "from 2024-01-01T00:00:00 to 2024-01-01T06:00:00, and they .* 2024-01-03T00"),
+        (sea([-30, -20], [170, -175]), r" 0.00 to 60.00 and all .* -30.00 to -20.00 and .* 170.00 to -175"),
         (sea(10, 20).drop_vars("time"), "has no times"),
         (observed(10, 20, pressure=5e4), "no field for eastward_wind on pressure levels; it holds field0@surface"),
         (observed(10, 20, height=[500.0, 3000.0]), "no field for eastward_wind"),
-        (observed(10, 20, names=["ozone"]), r"--forecast-var ozone=FIELD, or set forecast = \[\] in \[products.generic"),
+        (observed(10, 20, names=["ozone"]), r"--forecast-var ozone=FIELD, or .* in \[products.generic"),
     ],
-)  # fmt: skip
+)
 def test_a_forecast_that_serves_no_row_is_an_error(folder, rows, message):
     with pytest.raises(DataError, match=message):
         backgrounds(rows, folder)

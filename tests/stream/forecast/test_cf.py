@@ -145,10 +145,25 @@ def test_an_ocean_model_gives_its_shallowest_level(tmp_path):
 @pytest.mark.parametrize(
     ("mapping", "step"),
     [
-        ({"grid_mapping_name": "rotated_latitude_longitude", "grid_north_pole_latitude": 5, "grid_north_pole_longitude": -170}, 0.5),
-        ({"grid_mapping_name": "lambert_conformal_conic", "standard_parallel": 60, "longitude_of_central_meridian": 179, "latitude_of_projection_origin": 60}, 50e3),
+        (
+            {
+                "grid_mapping_name": "rotated_latitude_longitude",
+                "grid_north_pole_latitude": 5,
+                "grid_north_pole_longitude": -170,
+            },
+            0.5,
+        ),
+        (
+            {
+                "grid_mapping_name": "lambert_conformal_conic",
+                "standard_parallel": 60,
+                "longitude_of_central_meridian": 179,
+                "latitude_of_projection_origin": 60,
+            },
+            50e3,
+        ),
     ],
-)  # fmt: skip
+)
 def test_winds_along_a_projected_grid_are_turned(tmp_path, mapping, step, described):
     crs = pyproj.CRS.from_cf(mapping)
     to_globe = pyproj.Transformer.from_crs(crs, crs.source_crs, always_xy=True).transform
