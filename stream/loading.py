@@ -66,8 +66,8 @@ def load_for_file(sources: Sequence[str | Path], settings: Settings, target: Pat
 
 
 def _read(source: str | Path, settings: Settings) -> xr.Dataset:
-    with open_granule(source, settings.input) as granule:
-        return granule.dataset(every_row=settings.output.all_rows)
+    with open_granule(source, settings) as granule:
+        return granule.dataset(every_row=settings.for_product(granule.product).output.all_rows)
 
 
 def _checked(rows: xr.Dataset, settings: Settings) -> Loaded:

@@ -70,6 +70,7 @@ THINNING = _table(
 INPUT = _table(
     "input", "Input",
     ("--product", "product", str, "NAME|FILE", "A built-in profile or your own; by default recognised from content."),
+    ("--profiles", "profiles", Words, "DIR", "A folder of your own profiles, which are recognised by content."),
     ("--var", "variables", Words, "NAME", "A variable to thin; repeat for several. NAME[3] picks a level."),
     ("--forecast", "forecast", Words, "PATH", "Your forecast as the background: GRIB, netCDF or Zarr; repeatable."),
     ("--forecast-var", "forecast_variables", Words, "NAME=FIELD", "The forecast's field for a variable: sst=tos."),

@@ -132,7 +132,7 @@ def _local_files(place: str) -> list[Path]:
 
 def _product_names(reading: InputSettings) -> list[str]:
     """The names under which a file can be read with these settings."""
-    own = [each.name for each in (reading.product, *getattr(reading, "profiles", ())) if isinstance(each, Profile)]
+    own = [each.name for each in (reading.product, *reading.profiles) if isinstance(each, Profile)]
     built_in = [path.stem for path in _BUILT_IN_PROFILES.glob("*.toml")]
     return sorted({name.lower() for name in (*own, *built_in, *_PRODUCTS_WITHOUT_PROFILE)})
 
