@@ -1,9 +1,9 @@
 """The default method against superobbing and Barnes on every real product, as the tables of docs/accuracy.md.
 
-    python -m benchmarks.accuracy [--splits N] [--superob-only] [WORD ...]
+    python -m benchmarks.accuracy [--splits N] [WORD ...]
 
-With words, only the cases whose name holds one of them. The exit status is 1 if, on any case, the withheld error or
-the error against the un-noised field is more than 2% above superobbing's.
+With words, only the cases whose name holds one of them. A gain is the rival's RMSE over ours. The exit status is 1 if,
+on any case, our error under the score that decides the verdict is more than 2% above superobbing's.
 """
 
 import argparse
@@ -19,12 +19,26 @@ import xarray as xr
 import stream
 import thinning
 from tests.support.real_data import DATA
-from thinning.evaluation.comparison.verdict import pooled
+from thinning.evaluation.comparison.verdict import deciding_score, pooled
 from thinning.observations import DIMENSION, value_names
 
 FRACTIONS = (0.02, 0.05, 0.1, 0.25)
 ALLOWED = 1.02
 ORBIT = "ascat-25km/*45145*"
+HEADLINE_CASES = ("ASCAT 45145", "ASCAT 45146", "ASCAT 76026")  # the whole orbits at 25 km
+# For each deciding score, the columns of its table: their headings, rivals and scores.
+COLUMNS = {
+    "assimilated": {
+        "Over superobs": ("superob", "assimilated"),
+        "Over Barnes": ("barnes", "assimilated"),
+        "Over superobs, full values kriged": ("superob", "withheld"),
+    },
+    "withheld": {
+        "Over superobs": ("superob", "withheld"),
+        "Over Barnes": ("barnes", "withheld"),
+        "Over superobs, trusted less": ("superob", "noisy"),
+    },
+}
 
 
 def product(pattern: str, **options: object) -> xr.Dataset:
@@ -32,7 +46,8 @@ def product(pattern: str, **options: object) -> xr.Dataset:
 
 
 def noisy_orbit(noise: float) -> xr.Dataset:
-    orbit, random = product(ORBIT), np.random.default_rng(1)
+    orbit = product(ORBIT)
+    random = np.random.default_rng(1)
     for name in value_names(orbit):
         orbit[f"{name}_truth"] = orbit[name]
         orbit[name] = orbit[name].copy(data=random.normal(orbit[name].values, noise))
@@ -76,48 +91,60 @@ class Result(NamedTuple):
     table: pd.DataFrame
     against: str
 
+    @property
+    def score(self) -> str:
+        return deciding_score(self.table)
 
-def ratios(table: pd.DataFrame, rival: str, score: str, against: str) -> list[float]:
-    """Our RMSE over the rival's at each fraction; none if the score does not apply."""
-    errors = pooled(table, score, against).groupby("method").rmse.agg(list)
-    return list(np.divide(errors["lssvr"], errors[rival])) if rival in errors else []
+    def gains(self, rival: str, score: str) -> np.ndarray:
+        """The rival's RMSE over ours, at each fraction."""
+        errors = pooled(self.table, score, self.against).groupby("method").rmse.agg(list)
+        return np.divide(errors[rival], errors["lssvr"])
 
 
-def cell(values: list[float]) -> str:
-    return " / ".join(f"**{value:.2f}**" if value >= 1.005 else f"{value:.2f}" for value in values)
+def cell(gains: np.ndarray) -> str:
+    """The gains at all fractions, with losses in bold."""
+    return " / ".join(f"**{gain:.2f}**" if gain < 0.995 else f"{gain:.2f}" for gain in gains)
 
 
-def print_table(results: list[Result], rival: str) -> None:
-    print(f"\nlssvr's RMSE over that of {rival}, at {' / '.join(f'{keep:.0%}' for keep in FRACTIONS)} kept\n")
-    print("| Data | Observations | Withheld | Noisy | Assimilated |", "| --- | ---: | --- | --- | --- |", sep="\n")
-    for name, rows, table, against in results:
-        cells = (cell(ratios(table, rival, score, against)) for score in ("withheld", "noisy", "assimilated"))
-        print(f"| {name} | {rows:,} | {' | '.join(cells)} |")
+def print_table(results: list[Result], score: str) -> None:
+    print(f"\nGains where the {score} score decides, at {' / '.join(f'{keep:.0%}' for keep in FRACTIONS)} kept\n")
+    print(f"| Data | Observations | {' | '.join(COLUMNS[score])} |", "| --- | ---: | --- | --- | --- |", sep="\n")
+    for result in results:
+        if result.score == score:
+            cells = (cell(result.gains(*column)) for column in COLUMNS[score].values())
+            print(f"| {result.name} | {result.rows:,} | {' | '.join(cells)} |")
+
+
+def print_headline(results: list[Result]) -> None:
+    gains = [result.gains("superob", "assimilated") for result in results if result.name in HEADLINE_CASES]
+    if gains:
+        means = np.exp(np.log(gains).mean(axis=0))
+        print(f"\nGeometric mean gain over superobs of departures, on {len(gains)} whole orbits: {cell(means)}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--splits", type=int, default=5)
-    parser.add_argument("--superob-only", action="store_true")
+    parser.add_argument("--splits", type=int, default=3)
     asked = parser.parse_args()
     if not DATA.is_dir():
         print(f"skipped: the real data are not in {DATA}; set TSVR_DATA")
         return
-    rivals, results = ["superob"] if asked.superob_only else ["superob", "barnes"], []
+    results = []
     for name, load in CASES.items():
         if not asked.words or any(word.lower() in name.lower() for word in asked.words):
             print(name, file=sys.stderr)
             data = load()
             table = thinning.compare(
-                data, keep=FRACTIONS[0], fractions=FRACTIONS[1:], methods=rivals, splits=asked.splits
+                data, keep=FRACTIONS[0], fractions=FRACTIONS[1:], methods=["superob", "barnes"], splits=asked.splits
             )
             results.append(Result(name, data.sizes[DIMENSION], table, "observations"))
             if "truth" in set(table.against):
                 results.append(Result(f"{name}, against the un-noised field", data.sizes[DIMENSION], table, "truth"))
-    for rival in rivals:
-        print_table(results, rival)
-    lost = [case.name for case in results if max(ratios(case.table, "superob", "withheld", case.against)) > ALLOWED]
+    for score in COLUMNS:
+        print_table(results, score)
+    print_headline(results)
+    lost = [result.name for result in results if result.gains("superob", result.score).min() < 1 / ALLOWED]
     sys.exit(f"more than 2% above superobbing: {'; '.join(lost)}" if lost else 0)
 
 

@@ -30,7 +30,8 @@ def main() -> None:
     tsvr = partial(python, "-m", "tsvr")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        thinned, picture = folder / "thinned.nc", folder / "picture.png"
+        thinned = folder / "thinned.nc"
+        picture = folder / "picture.png"
         print(f"tsvr simulate, one orbit: {race({'': partial(tsvr, 'simulate', '-o', folder)}, 1)['']:.2f} s")
         for orbit in (
             *DATA.glob("ascat-25km/*45145*"),

@@ -81,7 +81,7 @@ def draw(results: Results) -> Figure:
     axes.set(xscale="log", xlabel="Winds kept in each cycle", ylabel="RMS error of the analysis (m/s)")
     axes.set_xticks(fractions, [f"{keep * WINDS_PER_CYCLE:,.0f}\n{keep:.0%}" for keep in fractions])
     axes.minorticks_off()
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(bottom=0.8 * results.unthinned)
     axes.set_title("Thinning in an idealised cycling forecast system")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="0.92")
