@@ -1,5 +1,6 @@
 """A product profile: where a file keeps its observations, and what they mean."""
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -17,6 +18,7 @@ class Rule(NamedTuple):
     operand: float | str
 
     @classmethod
+    @functools.lru_cache(1 << 14)
     def parse(cls, text: str) -> Self:
         """Read a rule from its text, or raise a `ValueError` that says how to write one."""
         parts = re.fullmatch(r"\s*((?:->|[^<>=!&])+?)\s*(&|[<>=!]=|<|(?<!-)>)\s*([^<>=!&]+?)\s*", text)

@@ -19,6 +19,7 @@ _MOST_READ_WHOLE = 1 << 28  # elements
 _BLOCK = 256  # rows that are turned at once, so that they stay in the processor's cache
 
 
+@functools.lru_cache(1 << 14)  # a sounder asks about each of its channels many times
 def split_level(source: str) -> tuple[str, tuple[int, ...]]:
     """Split a source such as `name[3]` into its variable and its indices along the extra dimensions."""
     parts = _LEVEL.fullmatch(source)

@@ -25,11 +25,9 @@ def find_marks(column: Column, rows: np.ndarray, *, only_codes: bool = False) ->
     A code is a run of nines, the end of an integer type or a number above 1e20. `only_codes` is for coordinates, in
     which any value may be repeated and far from the next.
     """
-    if column.is_text:
+    if column.is_text or not len(rows) or not _may_hold_marks(column, stored := column.stored_at(rows)):
         return []
-    stored = column.stored_at(rows[~absent[rows]] if (absent := column.absent()).any() else rows)
-    if not len(stored) or not _may_hold_marks(column, stored):
-        return []
+    stored = stored[~column.absent()[rows]]
     levels, counts = np.unique(stored, return_counts=True)
     numbers = column.unpack(levels)
 
@@ -58,6 +56,9 @@ def find_marks(column: Column, rows: np.ndarray, *, only_codes: bool = False) ->
 def _may_hold_marks(column: Column, stored: np.ndarray) -> bool:
     """A quick test that most columns fail: a code at either end, or a wide gap in a sample that has both ends."""
     ends = np.array([stored.min(), stored.max()])
+    if column.is_absent(ends).any():
+        stored = stored[~column.is_absent(stored)]
+        return len(stored) > 0 and _may_hold_marks(column, stored)
     if any(_is_code(number) for number in (*ends.tolist(), *column.unpack(ends))):
         return True
     sample = np.sort(np.concatenate([ends, stored[:: len(stored) // _SAMPLE + 1]]).astype(float))
@@ -65,7 +66,7 @@ def _may_hold_marks(column: Column, stored: np.ndarray) -> bool:
 
 
 def _is_code(number: float) -> bool:
-    return _CODE.fullmatch(f"{number:.0f}" if 1e7 <= abs(number) < 1e10 else f"{number:.7g}") is not None
+    return abs(number) > 9 and _CODE.fullmatch(f"{number:.0f}" if 1e7 <= abs(number) < 1e10 else f"{number:.7g}") is not None
 
 
 def _is_outlying_code(number: float, others: np.ndarray) -> bool:

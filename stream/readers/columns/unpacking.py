@@ -56,7 +56,7 @@ class Column:
         if self.is_text and self.words is None:
             stored, self.words = pd.factorize(stored, use_na_sentinel=False)
         self.stored = stored
-        self._is_absent: np.ndarray | None = None
+        self._absent: np.ndarray | None = None
         self.units = str(self.attributes.get(packing.units, "")).strip()
         self._scale = self._packing(packing.scale, 1.0)
         self._offset = self._packing(packing.offset, 0.0)
@@ -77,16 +77,16 @@ class Column:
         return list(filter(_MISSING_VALUE.fullmatch, self.attributes))
 
     def absent(self) -> np.ndarray:
-        """Where the value is a fill value, not finite or outside the valid range."""
-        if self._is_absent is None:
-            self._is_absent = self._absent(self.stored)
-            self._is_absent.flags.writeable = False
-        return self._is_absent
+        """The rows that have no valid value."""
+        if self._absent is None:
+            self._absent = self.is_absent(self.stored)
+            self._absent.flags.writeable = False
+        return self._absent
 
     def add_fills(self, fills: Sequence[float]) -> None:
         """From now on, take these stored numbers for missing too."""
         self._fills += fills
-        self._is_absent = None
+        self._absent = None
         vars(self).pop("_limits", None)
 
     def numbers(self, rows: Rows = slice(None), *, checked: bool = False) -> np.ndarray:
@@ -134,7 +134,7 @@ class Column:
             numbers *= self._scale
         if self._offset:
             numbers += self._offset
-        if not checked and (absent := self._absent(stored)).any():
+        if not checked and (absent := self.is_absent(stored)).any():
             return np.where(absent, np.nan, numbers)
         return numbers
 
@@ -158,7 +158,8 @@ class Column:
         sides = (self.stored, threshold) if self._scale > 0 else (threshold, self.stored)
         return absent | _COMPARISONS[rule.operator](*sides)
 
-    def _absent(self, stored: np.ndarray) -> np.ndarray:
+    def is_absent(self, stored: np.ndarray) -> np.ndarray:
+        """Which of some stored numbers are fill values, not finite or outside the valid range."""
         if self.words is not None:
             return (self.words == "")[stored]
         low, high, fills = self._limits
