@@ -9,13 +9,14 @@ import re
 
 import numpy as np
 
-from stream.formats.units import same_units
+from stream.formats.units import can_convert, same_units
 from stream.readers.columns.unpacking import Column
 
 _MOST_AT_ONE_END = 3  # products have several, such as -999 for no data and -888 for no retrieval
 _FEWEST_LEVELS = 5  # fewer distinct values have no spread by which to judge a distance
 _FEWEST_ROWS = 20
 _SAMPLE = 512
+_AMOUNT = re.compile(r"(?i)rain|precip|snow|(^|[^a-z]|sea)ice|cloud|cover|frac|conc|count|flash")
 _CODE = re.compile(r"-?(99+|99+\.9+|3276[78]|6553[45]|214748\d{4})|-9\.99+|.*e\+[23]\d")
 
 
@@ -39,7 +40,7 @@ def find_marks(column: Column, rows: np.ndarray, *, only_codes: bool = False) ->
         if only_codes or not numbers[others].any():
             return False
         if len(numbers[others]) >= _FEWEST_LEVELS and counts[level] > 1:
-            return _is_far(numbers[level], numbers[others], column.units)
+            return _is_far(numbers[level], numbers[others], column)
         return counts[others].sum() >= _FEWEST_ROWS and _is_of_another_order(
             numbers[level], numbers[others], counts[level]
         )
@@ -66,7 +67,10 @@ def _may_hold_marks(column: Column, stored: np.ndarray) -> bool:
 
 
 def _is_code(number: float) -> bool:
-    return abs(number) > 9 and _CODE.fullmatch(f"{number:.0f}" if 1e7 <= abs(number) < 1e10 else f"{number:.7g}") is not None
+    return (
+        abs(number) > 9
+        and _CODE.fullmatch(f"{number:.0f}" if 1e7 <= abs(number) < 1e10 else f"{number:.7g}") is not None
+    )
 
 
 def _is_outlying_code(number: float, others: np.ndarray) -> bool:
@@ -83,13 +87,17 @@ def _is_outlying_code(number: float, others: np.ndarray) -> bool:
     return _gap(number, others) > abs(number) * (0.5 if abs(number) < 1000 else 0.1)
 
 
-def _is_far(number: float, others: np.ndarray, units: str) -> bool:
+def _is_far(number: float, others: np.ndarray, column: Column) -> bool:
     """Whether the gap to the other values is several times their whole range, and no small part of their size."""
     lowest, highest = sorted((others[0], others[-1]))
-    if number in (1, 100) and 0 <= lowest <= highest < number:  # full cover
+    is_amount = _AMOUNT.search(f"{column.name} {column.attributes.get('standard_name', '')}")
+    if (number in (0, 1, 100) and is_amount) or (number in (1, 100) and 0 <= lowest <= highest < number):
         return False
-    is_natural_zero = number == 0 and not same_units(units, "K")
-    ranges = 25 if is_natural_zero else 3
+    ranges = 3
+    if number == 0 and not same_units(column.units, "K") and not can_convert(column.units, "Pa"):
+        if column.units:
+            return False
+        ranges = 25
     gap = _gap(number, others)
     return gap > ranges * (highest - lowest) and gap > max(abs(number), abs(lowest), abs(highest)) / 4
 

@@ -79,6 +79,12 @@ def test_measurements_that_stand_out_are_kept(path, values):
     assert "input_notes" not in read.attrs
 
 
+@pytest.mark.parametrize(("name", "about"), [("rain_rate", {}), ("x", {"units": "mm h-1"})])
+def test_no_rain_is_kept_beside_the_most_even_downpour(path, name, about):
+    write_points(path, ROWS, **{name: (np.where(PATCH, 50 + WAVE / 10, 0), about)})
+    assert stream.read(path).sizes["obs"] == ROWS
+
+
 @given(st.integers(0, 2**32), st.sampled_from(["normal", "exponential", "lognormal"]), st.sampled_from([0, 1, 2]))
 def test_rounded_measurements_lose_only_the_marks_that_were_put_in(tmp_path_factory, seed, law, decimals):
     random = np.random.default_rng(seed)
