@@ -1,5 +1,7 @@
-"""Every `sh` and `python` example in the manual runs, and every link leads somewhere."""
+"""Every example in the manual and in the docstrings runs, and every link leads somewhere."""
 
+import doctest
+import importlib
 import os
 import re
 import subprocess
@@ -11,6 +13,13 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PACKAGES = ("kernelcore", "thinning", "identification", "stream", "tsvr")
+MODULES_WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for package in PACKAGES
+    for path in sorted((ROOT / package).rglob("*.py"))
+    if ">>> " in path.read_text()
+]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=lambda page: page.name)
@@ -24,6 +33,14 @@ def test_the_examples_run_in_order(page, tmp_path):
     command = [sys.executable, "-c", "\n".join(script)]
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("module", MODULES_WITH_EXAMPLES)
+def test_the_examples_in_docstrings_give_what_they_show(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    results = doctest.testmod(importlib.import_module(module), optionflags=doctest.ELLIPSIS)
+    assert results.attempted
+    assert not results.failed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

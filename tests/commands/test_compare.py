@@ -102,6 +102,13 @@ def test_compare_says_the_same_in_the_terminal_the_page_and_the_json(granule, tm
     assert (record["headline"]["rmse"], record["headline"]["rival_rmse"]) == (errors.lssvr, errors.box)
 
 
+def test_compare_follows_the_settings_of_the_product(real_file, tmp_path):
+    (tmp_path / "run.toml").write_text("[products.amv-bufr.thinning]\nkeep = 0.4\n")
+    options = ("--config", tmp_path / "run.toml", "--splits", 1)
+    said = run("compare", real_file("bufr/amv2_87.bufr"), "-o", tmp_path / "report.html", *options)
+    assert re.match("At 40.0% kept, lssvr has .* superob, at withheld observations", said)
+
+
 def test_compare_overwrites_neither_its_input_nor_its_own_page(granule, tmp_path):
     page = tmp_path / "report.html"
     for words in (["-o", granule], ["-o", page, "--json", granule], ["-o", page, "--json", page]):

@@ -47,11 +47,15 @@ def command(
     from tsvr.printing.scores import comparison_table
     from tsvr.printing.summary import as_text
 
-    for target in filter(None, (output, json)):
+    targets = [output, json] if json else [output]
+    for target in targets:
         check_target(target, [source, settings.cluster.scheduler_file, *settings_files])
     if json and json.resolve() == output.resolve():
         raise UsageError("--json and --output name the same file")
-    observations = stream.read(source, settings.input)
+    observations = stream.read(source, settings)
+    settings = settings.for_product(observations.attrs.get("product"))
+    for target in targets:
+        check_target(target, settings.input.forecast)
     announce_compiling()
     with stream.open_executor(settings.cluster) as executor, progress_bar("Comparing") as advance:
         findings = examine(

@@ -43,7 +43,7 @@ def command(
 
     import stream
     from stream.formats.publish import check_target
-    from stream.readers.positions import read_positions
+    from stream.restoring import positions_for
     from thinning.evaluation.plots.figures import draw
     from thinning.evaluation.plots.scene import Scene
     from tsvr.printing.scores import describe_accuracy
@@ -51,7 +51,9 @@ def command(
 
     check_target(output, [thinned, source, *settings_files])
     kept = stream.open_thinned(thinned)
-    observations = read_positions(source, kept, settings.input) if source else None
+    reading = settings.for_product(kept.attrs.get("product")).input
+    check_target(output, reading.forecast)
+    observations = positions_for(kept, source, reading) if source else None
     announce_compiling()
     scene = Scene(kept, observations, show, middle, width)
     save_picture(draw(scene, diagnostics), output, dpi)
