@@ -35,15 +35,14 @@ def find_marks(column: Column, rows: np.ndarray, *, only_codes: bool = False) ->
     def is_mark(level: int, others: slice) -> bool:
         if counts[level] == 1 and column.declares_fill:
             return False
-        if any(_is_outlying_code(float(values[level]), values[others]) for values in (levels, numbers)):
+        number, rest = numbers[level], numbers[others]
+        if _is_outlying_code(number, rest) or _is_packed_code(float(levels[level]), levels[others]):
             return True
-        if only_codes or not numbers[others].any():
+        if only_codes or not rest.any():
             return False
-        if len(numbers[others]) >= _FEWEST_LEVELS and counts[level] > 1:
-            return _is_far(numbers[level], numbers[others], column)
-        return counts[others].sum() >= _FEWEST_ROWS and _is_of_another_order(
-            numbers[level], numbers[others], counts[level]
-        )
+        if len(rest) >= _FEWEST_LEVELS and counts[level] > 1:
+            return _is_far(number, rest, column)
+        return counts[others].sum() >= _FEWEST_ROWS and _is_of_another_order(number, rest, counts[level])
 
     # The marks at one end are judged without those at the other, so try each way of trimming, the widest first.
     trims = itertools.product(range(_MOST_AT_ONE_END + 1), repeat=2)
@@ -79,12 +78,20 @@ def _is_outlying_code(number: float, others: np.ndarray) -> bool:
     if not len(others):  # 99 % or 999 hPa may be all that was measured
         return number <= -99 or 9999 <= number < 1e20
     largest = max(abs(float(others[0])), abs(float(others[-1])))
+    if len(others) == 1 and _is_code(float(others[0])) and largest > abs(number):  # as 99 % is, beside -999
+        return False
     if abs(number) >= 1e20:  # as are counts of molecules
         is_round = abs(number) > 1e36 or f"{abs(number):.7g}".startswith("1e")
         return largest < abs(number) / 1e6 and (largest > 0 or is_round)
     if -10 < number < 0:  # -9.99 may be a frost
-        return others[0] >= 0
+        return min(others[0], others[-1]) >= 0
     return _gap(number, others) > abs(number) * (0.5 if abs(number) < 1000 else 0.1)
+
+
+def _is_packed_code(stored: float, others: np.ndarray) -> bool:
+    """Packing may put a measurement on a code, so here the gap must also be wide for the range of the others."""
+    is_apart = not len(others) or _gap(stored, others) > (float(others[-1]) - float(others[0])) / 4
+    return is_apart and _is_outlying_code(stored, others)
 
 
 def _is_far(number: float, others: np.ndarray, column: Column) -> bool:

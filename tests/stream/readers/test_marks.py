@@ -34,6 +34,7 @@ def path(tmp_path):
         (10 * WAVE, 1e10),
         (0 * WAVE + 20, -7777),
         (0 * WAVE, 1e20),
+        (0 * WAVE + 99, -999),
     ],
 )
 def test_a_mark_is_missing_in_every_reader(path, truth, mark):
@@ -82,6 +83,12 @@ def test_measurements_that_stand_out_are_kept(path, values):
 @pytest.mark.parametrize(("name", "about"), [("rain_rate", {}), ("x", {"units": "mm h-1"})])
 def test_no_rain_is_kept_beside_the_most_even_downpour(path, name, about):
     write_points(path, ROWS, **{name: (np.where(PATCH, 50 + WAVE / 10, 0), about)})
+    assert stream.read(path).sizes["obs"] == ROWS
+
+
+def test_a_measurement_that_is_packed_as_a_code_is_kept(path):
+    stored = np.where(PATCH, -99, 1500 + 1500 * WAVE).astype("i2")
+    write_points(path, ROWS, x=(stored, {"scale_factor": 0.01, "add_offset": 273.15}))
     assert stream.read(path).sizes["obs"] == ROWS
 
 
