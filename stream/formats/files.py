@@ -14,7 +14,7 @@ from kernelcore.errors import DataError, UsageError
 from stream.formats.urls import local_copy
 
 MAX_UNPACKED_MB = 2048
-_TOO_LARGE = "unpacks to more than {:,} MB; the limit is input.max_unpacked_mb"
+TOO_LARGE = "unpacks to more than {:,} MB; the limit is input.max_unpacked_mb"
 _MEGABYTE = 1 << 20
 
 
@@ -48,12 +48,12 @@ def _blocks(stream: Any, max_mb: int) -> Iterator[bytes]:
     size = 0
     while block := stream.read(_MEGABYTE):
         if (size := size + len(block)) > max_mb * _MEGABYTE:
-            raise DataError(_TOO_LARGE.format(max_mb))
+            raise DataError(TOO_LARGE.format(max_mb))
         yield block
 
 
 def _gunzip(path: Path, max_mb: int) -> Iterator[bytes]:
-    """A file that swells like no real product is measured first, so that refusing it costs no disk."""
+    """Unpack in blocks. A file that swells like no real product is measured first, so refusing it costs no disk."""
     try:
         with path.open("rb") as packed, gzip.open(packed) as stream:
             for number, block in enumerate(_blocks(stream, max_mb)):
@@ -61,7 +61,7 @@ def _gunzip(path: Path, max_mb: int) -> Iterator[bytes]:
                     # The last four bytes give the last member's size modulo 4 GiB: never more than the whole.
                     trailer = os.pread(packed.fileno(), 4, path.stat().st_size - 4)
                     if int.from_bytes(trailer, "little") > max_mb * _MEGABYTE:
-                        raise DataError(f"is cut short, or {_TOO_LARGE.format(max_mb)}")
+                        raise DataError(f"is cut short, or {TOO_LARGE.format(max_mb)}")
                     with gzip.open(path) as again:
                         collections.deque(_blocks(again, max_mb), maxlen=0)
                 yield block
@@ -71,7 +71,7 @@ def _gunzip(path: Path, max_mb: int) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def _saved(blocks: Iterator[bytes]) -> Iterator[Path]:
-    """On disk, so that a large file costs no memory."""
+    """Write blocks to a temporary file, so that a large input costs no memory."""
     with tempfile.NamedTemporaryFile(prefix="tsvr-") as copy:
         copy.writelines(blocks)
         copy.flush()

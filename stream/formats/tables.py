@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import shlex
+import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,29 +14,31 @@ import pandas as pd
 
 from kernelcore.errors import DataError
 from stream.formats.files import naming, plain_file
-from stream.formats.table_layout import (
-    MISSING,
-    NOT_A_COMMENT,
-    SPACES,
-    TRUTHS,
-    TableLayout,
-    find_layout,
-    mostly_numbers,
-    mostly_truths,
-    split,
-)
+from stream.formats.table_layout import SPACES, TRUTHS, TableLayout, find_layout, mostly_truths, split
+from stream.formats.text.headings import SPREADSHEET_ERROR, name_and_units
+from stream.formats.text.numbers import MISSING, mostly_numbers, to_numbers
 
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 200
 _CODE = re.compile(r"[-+]?(0\d+|\d{16,})")  # a float is sure of only 15 digits
-_COMMENT = re.compile(rf"#(?<![^\r\n]#)(?!{NOT_A_COMMENT})[^\r\n]*".encode())  # a line that begins with #
+_COMMENT = re.compile(rf"#(?<![^\r\n]#)(?!{SPREADSHEET_ERROR})[^\r\n]*".encode())  # a line that begins with #
+# What may follow the data: a spreadsheet's totals, or the end of a code fence.
+_FOOTER = re.compile(
+    rb'(?i)(?<=[\r\n])[ \t,;|"]*((grand )?totals?|sum|average|mean):?"?[ \t,;|][^\r\n]*[\s,;|]*\Z|```\s*\Z'
+)
+_FOOTER_BYTES = 1 << 14
 
 
 class TextTable:
-    """Named columns. A name is matched exactly, or else ignoring case; rows are reported by their line in the file."""
+    """Named columns, whose rows are reported by their line in the file.
+
+    A name is matched exactly, or else ignoring letter case, or else ignoring the units in the heading too.
+    """
 
     def __init__(self, frame: pd.DataFrame, layout: TableLayout, content: bytes, source: str = "") -> None:
-        self._frame, self._layout, self._content = frame, layout, content
+        self._frame = frame
+        self._layout = layout
+        self._content = content
         self._prefix = f"{source}: " if source else ""
         self._columns = [column for _, column in frame.items()]
         self.names: list[str] = layout.names[: frame.shape[1]]
@@ -47,8 +51,9 @@ class TextTable:
         return self.names[self._position(name)]
 
     def units(self, name: str) -> str:
-        """What a row of units below the header says of a column."""
-        return "".join(self._layout.units[self._position(name) :][:1])
+        """What the column's heading, or else a row below the header, gives as its units."""
+        position = self._position(name)
+        return name_and_units(self.names[position])[1] or "".join(self._layout.units[position : position + 1])
 
     def line(self, row: int) -> int:
         """The line of the file, counted from 1, that holds a row."""
@@ -60,7 +65,7 @@ class TextTable:
         if cells.dtype.kind in "fiu":
             return True
         sample = _sample(cells)
-        return MISSING.issuperset(sample) or mostly_numbers(sample)
+        return self._layout.missing.issuperset(sample) or mostly_numbers(sample, self._layout.missing)
 
     def is_switch(self, name: str) -> bool:
         """Whether the column says only true and false, yes and no, or on and off, which `numbers` gives as 1 and 0."""
@@ -75,8 +80,11 @@ class TextTable:
         is_whole = (numbers == np.rint(numbers))[~np.isnan(numbers)].all()
         return bool(is_whole) and any(map(_CODE.fullmatch, self.coded_text(name)[1]))
 
-    def numbers(self, name: str, *, allow_missing: bool = True) -> np.ndarray:
-        """A column in float64, NaN where a cell is empty or says NA. Any other cell is a `DataError`."""
+    def numbers(self, name: str, *, allow_missing: bool = True, advice: str = "") -> np.ndarray:
+        """A column in float64, NaN where a cell is empty or says NA.
+
+        Any other cell is a `DataError`. If it has no digits, the message ends with `advice`, with the cell for {}.
+        """
         cells = self._cells(name)
         numbers, bad = self._parse(cells)
         if not allow_missing:
@@ -85,6 +93,8 @@ class TextTable:
             row = int(bad.argmax())
             cell = cells.iloc[row]
             fault = "the value is missing" if pd.isna(cell) else f"{str(cell)[:40]!r} is not a number"
+            if not pd.isna(cell) and not re.search(r"\d", str(cell)):
+                fault += advice.format(shlex.quote(str(cell).strip()[:40]))
             raise DataError(f"{self.locate(row, name)}: {fault}")
         return numbers
 
@@ -101,7 +111,7 @@ class TextTable:
             position = self._position(name)
             cells = _read_cells(self._content, self._layout, as_text=position)[position].loc[cells.index]
         codes, words = cells.array.factorize()
-        return codes, np.array([*(str(word).strip() for word in words.tolist()), ""], dtype=object)
+        return codes, np.array([*(_composed(str(word).strip()) for word in words.tolist()), ""], dtype=object)
 
     def locate(self, row: int, name: str) -> str:
         """Where a cell is, to begin a message with."""
@@ -112,7 +122,9 @@ class TextTable:
 
     def _position(self, name: str) -> int:
         found = [number for number, known in enumerate(self.names) if known == name]
-        found = found or [number for number, known in enumerate(self.names) if known.lower() == name.strip().lower()]
+        wanted = name.strip().lower()
+        found = found or [number for number, known in enumerate(self.names) if known.lower() == wanted]
+        found = found or [n for n, known in enumerate(self.names) if name_and_units(known)[0].lower() == wanted]
         if len(found) > 1:
             raise DataError(f"{self._prefix}{len(found)} columns are named {name!r}; rename all but one")
         if not found:
@@ -122,28 +134,33 @@ class TextTable:
     def _parse(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         if cells.dtype.kind in "fiu":
             return cells.to_numpy(np.float64, copy=True), np.zeros(len(cells), bool)
-        words = cells.astype("string").fillna("").str.strip().str.replace("\u2212", "-")
-        missing = words.isin(MISSING).to_numpy()
+        words = cells.astype("string").fillna("").str.strip()
+        missing = words.isin(self._layout.missing).to_numpy()
         if mostly_truths(_sample(cells)):
             words = words.str.lower().replace({word: str(number) for word, number in TRUTHS.items()})
-        if self._layout.decimal == ",":
-            # Beside decimal commas, 1.234 may be a thousand and more.
-            words = words.mask(words.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}")).str.replace(",", ".")
-        numbers = pd.to_numeric(words, errors="coerce").to_numpy(np.float64, na_value=np.nan, copy=True)
+        numbers = to_numbers(words.mask(missing, ""), self._layout.decimal)
         return numbers, np.isnan(numbers) & ~missing
 
 
-def read_table(source: str | Path) -> TextTable:
+def read_table(source: str | Path, missing: Iterable[str] = ()) -> TextTable:
     """Read UTF-8 text, plain or gzipped, whose cells are set apart by commas, semicolons, tabs, bars or spaces.
 
     Titles above the header, comments that begin with #, and empty rows are passed over. In a table of one column, an
-    empty row among the data is a missing value.
+    empty row among the data is a missing value. So is a cell that says NA or the like, or one of the words `missing`.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "buoy.csv")
+    ...     _ = path.write_text("hour;speed (m/s)\\n1;7,5\\n2;MM\\n")
+    ...     table = read_table(path, missing=["MM"])
+    >>> table.numbers("speed").tolist(), table.units("speed")
+    ([7.5, nan], 'm/s')
     """
     with naming(source), plain_file(source) as path:
-        return parse_table(path.read_bytes(), str(source))
+        return parse_table(path.read_bytes(), str(source), missing)
 
 
-def parse_table(content: bytes, source: str = "") -> TextTable:
+def parse_table(content: bytes, source: str = "", missing: Iterable[str] = ()) -> TextTable:
     """As `read_table`, for content that is already in memory. `source` begins the messages about cells."""
     if content.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise DataError("UTF-16 text is not read; save it as CSV UTF-8")
@@ -151,10 +168,12 @@ def parse_table(content: bytes, source: str = "") -> TextTable:
         raise DataError("not a text table; save a spreadsheet as CSV UTF-8")
     if not content.isascii():
         content = content.removeprefix(b"\xef\xbb\xbf").replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    if footer := _FOOTER.search(content, max(0, len(content) - _FOOTER_BYTES)):
+        content = _without_footer(content, footer)
     lines = re.split(rb"\r\n|\r|\n", content[:_SAMPLE_BYTES], maxsplit=_SAMPLE_LINES)
     whole = lines if len(content) <= _SAMPLE_BYTES and len(lines) <= _SAMPLE_LINES else lines[:-1]
     try:
-        layout = find_layout(list(map(_decode, whole)))
+        layout = find_layout(list(map(_decode, whole)), MISSING.union(missing))
     except csv.Error as error:
         raise DataError(f"not a text table: {error}") from None
     uncommented = _COMMENT.sub(b" ", content) if b"#" in content else content
@@ -170,6 +189,13 @@ def listing(names: Sequence[str], most: int = 15) -> str:
     return ", ".join(name[:60] for name in names[:most]) + (f" and {len(names) - most} more" * (len(names) > most))
 
 
+def _without_footer(content: bytes, footer: re.Match[bytes]) -> bytes:
+    """A last row that begins with a word such as Total is a footer, unless other rows begin with that word too."""
+    above = content[: footer.start()]
+    is_label = footer[1] and re.search(rb'(?i)[\r\n][ \t,;|"]*' + footer[1], above)
+    return content if is_label or len(above.split(maxsplit=2)) < 2 else above
+
+
 def _sample(cells: pd.Series) -> list[str]:
     if cells.iloc[:_SAMPLE_LINES].hasnans:
         cells = cells.dropna()
@@ -177,11 +203,16 @@ def _sample(cells: pd.Series) -> list[str]:
 
 
 def _decode(content: bytes) -> str:
-    return content.decode(errors="replace")
+    return _composed(content.decode(errors="replace"))
+
+
+def _composed(text: str) -> str:
+    """With each accent and its letter as one character, as they are typed; macOS may store them apart."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _read_cells(content: bytes, layout: TableLayout, as_text: int | None = None) -> pd.DataFrame:
-    """Every column in the type that fits it, or one alone as text."""
+    """Read every column in the type that fits it, or one alone as text."""
     above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|$)){%d}" % layout.first_line, content)
     stream = io.BytesIO(content)
     stream.seek(above.end() if above else 0)
@@ -192,13 +223,13 @@ def _read_cells(content: bytes, layout: TableLayout, as_text: int | None = None)
             return pd.read_csv(
                 stream,
                 sep=r"\s+" if layout.separator == SPACES else layout.separator,
-                decimal=layout.decimal,
+                decimal=layout.decimal or ".",
                 names=range(len(layout.names)),
                 usecols=None if as_text is None else [as_text],
                 dtype=dict.fromkeys(layout.labels, "category") if as_text is None else str,
                 low_memory=as_text is None,  # in chunks, pandas refuses `usecols` where a chunk's rows are all short
                 index_col=False,
-                na_values=MISSING,
+                na_values=layout.missing,
                 keep_default_na=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
@@ -213,7 +244,10 @@ def _read_cells(content: bytes, layout: TableLayout, as_text: int | None = None)
 
 
 def _drop_empty_rows(frame: pd.DataFrame, content: bytes, layout: TableLayout, *, keep_gaps: bool) -> pd.DataFrame:
-    """Rows that say NA stay. A short row is refused where its cells may have shifted, or the file was cut."""
+    """Drop the rows that are blank. Those that say NA stay.
+
+    A short row is refused where its cells may have shifted, or the file was cut.
+    """
     unfinished = np.flatnonzero(frame.iloc[:, -1].isna())
     if not len(unfinished):
         return frame
@@ -232,7 +266,7 @@ def _drop_empty_rows(frame: pd.DataFrame, content: bytes, layout: TableLayout, *
 
 
 def _gaps(rows: int, blank: set[int], comments: set[int]) -> set[int]:
-    """In a table of one column, a blank row among the data is an empty cell, unless all rows are spaced out."""
+    """The blank rows of a lone column that are empty cells: those among the data, unless all rows are spaced out."""
     filled = np.setdiff1d(np.arange(rows), list(blank))
     empty = sorted(blank - comments)
     between = np.diff(np.searchsorted(empty, filled))

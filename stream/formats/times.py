@@ -2,17 +2,16 @@
 
 import contextlib
 import functools
+import itertools
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
 import cftime
 import numpy as np
-import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from kernelcore.errors import DataError
+from stream.formats.text import time_spellings
 
 UNIX_UNITS = "seconds since 1970-01-01T00:00:00Z"
 LEAP_SECOND_CALENDARS = ("utc", "tai")
@@ -29,6 +28,7 @@ _MICROSECONDS_IN = {
     }.items()
     for name in names.split()
 }
+_EXAMPLES = 200  # words that a format is guessed from
 _LATEST = 9.2e15  # microseconds either side of 1970 that datetime64[ns] can hold
 # cftime reads as much of an epoch as it can and ignores the rest, so all of it is checked first.
 _EPOCH = re.compile(
@@ -37,11 +37,15 @@ _EPOCH = re.compile(
     r" *(?:Z|UTC?|GMT|0+:00)? *(?P<zone>(?:[-+]|(?(rest)(?<= )|(?!)))(?:[01]?\d|2[0-3])(?::[0-5]?\d|[0-5]\d)?)?",
     re.IGNORECASE,
 )
-_DIGITS = {"Y": 4, "m": 2, "d": 2, "j": 3, "H": 2, "M": 2, "S": 2}
+
+
+def microseconds_in(unit: str) -> float | None:
+    """The length of a unit such as `hours` or `ms`, if it is a unit of time."""
+    return _MICROSECONDS_IN.get(unit.lower()) or _MICROSECONDS_IN.get(unit.lower().removesuffix("s"))
 
 
 def microseconds(numbers: np.ndarray, units: str, calendar: str = "standard") -> np.ndarray:
-    """Since 1970 for units such as `days since 2000-01-01`, and a plain duration for `days`."""
+    """Convert to microseconds: since 1970 for units such as `days since 2000-01-01`, or a duration for `days`."""
     size, epoch = _parse_units(units, calendar.strip().lower() or "standard")
     # The epoch is taken off in the file's units, so that a far one costs no precision.
     whole, rest = divmod(epoch, size) if size >= 1 else (0, epoch)
@@ -50,7 +54,7 @@ def microseconds(numbers: np.ndarray, units: str, calendar: str = "standard") ->
 
 
 def as_datetimes(since_1970: np.ndarray) -> np.ndarray:
-    """From microseconds; NaT for NaN and for what is centuries away."""
+    """Convert microseconds since 1970 to datetime64, with NaT for NaN and for what is centuries away."""
     if since_1970.size and since_1970.min() > -_LATEST and since_1970.max() < _LATEST:
         whole = np.rint(since_1970, out=np.empty(since_1970.shape, np.int64), casting="unsafe")
         return np.multiply(whole, 1000, out=whole).view("M8[ns]")
@@ -62,79 +66,91 @@ def as_datetimes(since_1970: np.ndarray) -> np.ndarray:
 
 
 def unix_seconds(times: np.ndarray) -> np.ndarray:
-    """In float64, which holds a microsecond; NaN for NaT."""
+    """Convert datetime64 to seconds since 1970 in float64, which holds a microsecond. NaT becomes NaN."""
     return (times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
 
-def is_digits_format(time_format: str) -> bool:
-    return re.fullmatch(r"(%[YmdjHMS]| )+", time_format) is not None
-
-
 def from_digits(columns: Sequence[np.ndarray], time_format: str) -> np.ndarray:
-    """Microseconds since 1970 from numbers such as 20210801 and 300, one for each word of `%Y%m%d %H%M`."""
-    if len(time_format.split()) != len(columns) or "%Y" not in time_format:
+    """Convert numbers such as 20210801 and 300, one for each word of `%Y%m%d %H%M`, to microseconds since 1970."""
+    if len(time_format.split()) != len(columns) or "%y" not in time_format.lower():
         raise DataError(f"the time format {time_format!r} needs %Y, and one word for each of {len(columns)} columns")
     zeros = np.zeros(len(columns[0]))
     parts = dict.fromkeys("HMS", zeros) | dict.fromkeys("mdj", zeros + 1)
     for numbers, word in zip(columns, time_format.split(), strict=True):
-        first, *others = list(word[1::2])
-        for code in reversed(others):
-            higher = np.floor(numbers / 10 ** _DIGITS[code])
-            numbers, parts[code] = higher, numbers - higher * 10 ** _DIGITS[code]
-        parts[first] = numbers
-    limits = {"Y": (1678, 2262), "m": (1, 13), "j": (1, 367), "H": (0, 24), "M": (0, 60), "S": (0, 61)}
+        parts |= _split_digits(numbers, word)
+    year = parts.get("Y", parts.get("y", zeros))
+    if "y" in parts or "%Y" in time_format.split():  # two digits stand for 1969 to 2068, as in strptime
+        year = np.where((year >= 0) & (year < 100), (year + 31) % 100 + 1969, year)
+    seconds = parts["H"] * 3600 + parts["M"] * 60 + parts["S"]
+    # Without minutes, the seconds count from midnight.
+    limits = {"m": (1, 13), "j": (1, 367), "M": (0, 60), "S": (0, 61 if "%M" in time_format else 86401)}
     valid = np.logical_and.reduce([(low <= parts[code]) & (parts[code] < high) for code, (low, high) in limits.items()])
-    month = np.where(valid, (parts["Y"] - 1970) * 12 + parts["m"] - 1, 0).astype(np.int64)
+    valid &= (year >= 1678) & (year < 2262) & (parts["H"] >= 0) & ((parts["H"] < 24) | (seconds == 86400))
+    month = np.where(valid, (year - 1970) * 12 + parts["m"] - 1, 0).astype(np.int64)
     # A granule has few months, and NumPy is slow to convert them.
     earliest = month.min(initial=2**31)
     starts = np.arange(earliest, month.max(initial=-(2**31)) + 2).view("M8[M]").astype("M8[D]").view(np.int64)
-    start, end = starts[month - earliest], starts[month - earliest + 1]
-    valid &= (parts["d"] >= 1) & (parts["d"] < end - start + 1)
+    start = starts[month - earliest]
+    valid &= (parts["d"] >= 1) & (parts["d"] < starts[month - earliest + 1] - start + 1)
     days = start + parts["d"] + parts["j"] - 2
-    return np.where(valid, (days * 86400 + parts["H"] * 3600 + parts["M"] * 60 + parts["S"]) * 1e6, np.nan)
+    return np.where(valid, (days * 86400 + seconds) * 1e6, np.nan)
 
 
-def from_text(words: np.ndarray, time_format: str | None, locate: Callable[[int], str]) -> np.ndarray:
-    """Microseconds since 1970; NaN for an empty word. A time without a zone is in UTC."""
-    distinct = np.array([word.removesuffix("UTC").removesuffix("GMT").strip() for word in words], object)
-    filled = distinct != ""
+def from_text(
+    words: np.ndarray, time_format: str | None, locate: Callable[[int], str], needed: np.ndarray | None = None
+) -> np.ndarray:
+    """Convert words to microseconds since 1970. A time without a zone is in UTC.
 
-    def parse(spelling: str) -> np.ndarray:
-        try:
-            times = pd.to_datetime(distinct, format=spelling, utc=True, errors="coerce")
-        except (ValueError, re.error) as error:
-            raise DataError(f"the time format {spelling!r} is not valid: {error}") from None
-        return np.rint(unix_seconds(times.tz_localize(None).to_numpy()) * 1e6)
-
-    readings = [parse(time_format or "ISO8601")]
-    if not time_format and filled.any() and np.isnan(readings[0][filled][0]):
-        readings += map(parse, _possible_formats(distinct[filled][0]))
-    best, *others = sorted(readings, key=lambda reading: np.isnan(reading).sum())
-    doubtful, fault = np.isnan(best) & filled, "is not a time"
-    if not doubtful.any() and others and not np.isnan(others[0][filled]).any():
-        doubtful, fault = (best != others[0]) & filled, "can be read with the day or the month first"
-    if doubtful.any():
-        row = int(doubtful.argmax())
-        raise DataError(f"{locate(row)}: {words[row][:40]!r} {fault}; give --time-format, such as '%d/%m/%Y %H:%M'")
+    An empty word, or padding such as 0000-00-00, gives NaN. Any other word that is no time is a `DataError` that
+    begins with `locate(index)`. Where `needed` is false it gives NaN instead, and has no say in the choice of format.
+    """
+    plain = np.array(list(map(time_spellings.without_utc, words)), object)
+    needed = (plain != "") if needed is None else needed & (plain != "")
+    formats = {time_spellings.without_utc(time_format)} if time_format else _formats_of(plain, needed)
+    readings = [time_spellings.parse(plain, spelling) for spelling in sorted(formats)]
+    best, *others = sorted(readings, key=lambda reading: np.isnan(reading[needed]).sum())
+    for index in np.flatnonzero(np.isnan(best) & needed):
+        if not time_spellings.is_padding(plain[index]):
+            raise _unread(locate(index), words[index], "is not a time")
+    known = needed & ~np.isnan(best)
+    for other in others:
+        if not np.isnan(other[known]).any() and (differs := known & (other != best)).any():
+            index = int(differs.argmax())
+            raise _unread(locate(index), words[index], "can be read with the day or the month first")
     return best
 
 
-def _possible_formats(example: str) -> set[str]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # that the day did not come where it was looked for
-        formats = {guess_datetime_format(example, dayfirst=first) for first in (False, True)}
-        if not any(formats) and (clock := re.search(r" \d\d?:\d\d(:\d\d)? [AP]M$", example, re.IGNORECASE)):
-            # pandas guesses a 12-hour clock only for some hours of the day.
-            hours = " %I:%M:%S %p" if clock[1] else " %I:%M %p"
-            formats = {day + hours for day in _possible_formats(example[: clock.start()])}
-    # Nobody writes the day between the year and the month.
-    return {spelling for spelling in formats if spelling and not re.match(r"%Y.?%d", spelling)}
+def _split_digits(numbers: np.ndarray, word: str) -> dict[str, np.ndarray]:
+    """By `%H%M`, 130 is an H of 1 and an M of 30."""
+    first, *others = list(word[1::2])
+    parts = {}
+    for code in reversed(others):
+        size = 10 ** time_spellings.DIGITS[code]
+        higher = np.floor(numbers / size)
+        parts[code] = numbers - higher * size
+        numbers = higher
+    return parts | {first: numbers}
+
+
+def _formats_of(words: np.ndarray, needed: np.ndarray) -> set[str]:
+    """Those of the first word, and of the longest, since a spreadsheet writes no clock at midnight."""
+    candidates = (
+        word for word in words[needed if needed.any() else words != ""] if not time_spellings.is_padding(word)
+    )
+    if not (examples := list(itertools.islice(candidates, _EXAMPLES))):
+        return {time_spellings.ISO}
+    formats = map(time_spellings.possible_formats, {examples[0], max(examples, key=len)})
+    return set().union(*formats) or {time_spellings.ISO}
+
+
+def _unread(where: str, word: str, fault: str) -> DataError:
+    return DataError(f"{where}: {word[:40]!r} {fault}; give --time-format, such as '%d/%m/%Y %H:%M'")
 
 
 @functools.lru_cache(maxsize=64)
 def _parse_units(units: str, calendar: str) -> tuple[float, int]:
     unit, since, start = (word.strip() for word in re.sub("(?i)since", "since", units).partition("since"))
-    size = _MICROSECONDS_IN.get(unit.lower()) or _MICROSECONDS_IN.get(unit.lower().removesuffix("s"))
+    size = microseconds_in(unit)
     if calendar in LEAP_SECOND_CALENDARS:
         raise DataError(
             f"the calendar {calendar!r} depends on leap seconds; to ignore them, give --time-units {units!r}"

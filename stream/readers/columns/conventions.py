@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream.formats.tables import listing
-from stream.readers.columns.calendar_parts import CALENDAR_PARTS, find_calendar_parts
+from stream.readers.columns.calendar_parts import calendar_names
 from stream.readers.columns.columns import split_level
 from stream.readers.columns.vertical import is_plain_level, is_vertical
 from stream.readers.containers.container import Container, Variable
@@ -140,8 +140,7 @@ class Conventions:
         place = {size for name in (*self._coordinates("lat", "lon"), *axes) for size in self.spread(name)}
         taken = {name.lower() for name in (*taken, *axes, *self._coordinates("lat", "lon", "time"))}
         taken |= {(name + suffix).lower() for name in self.names for suffix in COMPANIONS}
-        taken |= {*PLACE_COLUMNS, *map(str.lower, self.calendar_parts), "count", "kept", "reason"}
-        taken |= {name for name in CALENDAR_PARTS if len(name) > 3} | {"day"}  # the short ones may be measurements
+        taken |= {*PLACE_COLUMNS, *map(str.lower, calendar_names(self.names)), "count", "kept", "reason"}
 
         def is_measured(name: str) -> bool:
             variable = self.variable(name)
@@ -173,11 +172,6 @@ class Conventions:
         if self.container.kind == "bufr":
             return "from"  # by WMO rule
         return _CONVENTIONS.get(self.attribute(direction, "standard_name")) or _CONVENTIONS.get(leaf(direction))
-
-    @cached_property
-    def calendar_parts(self) -> tuple[str, ...]:
-        """The year and the day, and as many finer parts of the time as the file has."""
-        return find_calendar_parts(self.resolve)
 
     @cached_property
     def names(self) -> list[str]:

@@ -1,14 +1,17 @@
 """What every kind of file looks like to the rest of the reader."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kernelcore.errors import DataError
+from stream.formats.files import TOO_LARGE
 
+# The attribute of a variable whose times came decoded, so that no setting says how to read them.
+IS_DATETIME = "_is_datetime"
 _FAMILIES = {"hdf4": "netcdf", "zarr": "netcdf", "xarray": "netcdf", "parquet": "text", "pandas": "text"}
 
 
@@ -34,7 +37,7 @@ class Container(ABC):
     """
 
     kind: str
-    attributes: dict[str, Any]
+    attributes: Mapping[str, Any]
 
     @property
     def family(self) -> str:
@@ -68,6 +71,24 @@ class Container(ABC):
         return f"{name}[{row}]"
 
 
+class UnpackedSize:
+    """Adds up what a container is about to unpack, and refuses to pass the limit."""
+
+    def __init__(self, max_mb: int) -> None:
+        self._max_mb = max_mb
+        self._bytes = 0
+
+    def add(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > self._max_mb << 20:
+            raise DataError(TOO_LARGE.format(self._max_mb))
+
+
 def refuse_too_many(count: int, limit: int) -> None:
     if count > limit:
         raise DataError(f"holds more than {limit:,} observations; the limit is input.max_observations")
+
+
+def fill_words(fills: Iterable[float | str]) -> frozenset[str]:
+    """The words of the `fill` setting. "none" is no word for missing: it turns the search for fill values off."""
+    return frozenset(fill for fill in fills if isinstance(fill, str) and fill != "none")

@@ -108,9 +108,10 @@ def _has_levels(column: Column) -> bool:
 
 
 def _times(columns: Columns, recipe: Profile, screen: Screen, rows: np.ndarray) -> np.ndarray:
+    usable = screen.reason.take(rows) == 0
     if len(rows) and all(map(columns.is_scalar, recipe.time)):  # as in an image of millions of pixels
-        return read_time(columns, recipe, rows[:1]).repeat(len(rows))
-    return read_time(columns, recipe, rows)
+        return read_time(columns, recipe, rows[:1], usable.any(keepdims=True)).repeat(len(rows))
+    return read_time(columns, recipe, rows, usable)
 
 
 def _degrees(column: Column, rows: np.ndarray, checked: bool) -> np.ndarray:

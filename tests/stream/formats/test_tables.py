@@ -291,3 +291,92 @@ def test_a_spreadsheet_error_in_the_first_cell_is_named(saved, text):
 
 def test_a_comment_may_be_in_capitals(saved):
     assert stream.read_table(saved("#LAT LON\n1 2\n#PAUSE\n3 4\n5 6\n")).numbers("lat").tolist() == [1, 3, 5]
+
+
+@pytest.mark.parametrize(
+    "heading", ['sst[unit="degC"]', '"sst[unit=""degC""]"', "sst[units='degC']", "sst [degC]", "sst (degC)"]
+)
+def test_units_in_a_heading(saved, heading):
+    path = saved(f'latitude[unit="degrees_north"],longitude[unit="degrees_west"],{heading}\n1,2,20.5\n')
+    read = stream.read(path)
+    assert (read["sst"].attrs["units"], read["lon"].item()) == ("degC", -2)
+    assert stream.read_table(path).numbers("sst").tolist() == [20.5]
+
+
+@pytest.mark.parametrize("padding", ["", ",,,,"], ids=["as logged", "through a spreadsheet"])
+@pytest.mark.parametrize(
+    "station", ['"TOA5","4711","CR1000","4711","Std.32","CPU:rig.CR1","1","Table1"', "Rig,north,mast,CR300,,,,"]
+)
+@pytest.mark.parametrize("units", ["V,Deg C", "Volts,W/m^2", "kPa,furlongs"])
+@pytest.mark.parametrize("processing", [",,Smp,Avg", ",,,"])
+def test_a_logger_file_with_four_header_rows(saved, station, units, processing, padding):
+    rows = ["TIMESTAMP,RECORD,u,y", f"TS,RN,{units}", processing, '"2024-01-13 00:00",0,1.5,"NAN"', "2024-01-14,1,2,3"]
+    table = stream.read_table(saved(station + "\n" + "".join(row + padding + "\n" for row in rows)))
+    assert (table.names, [table.units("u"), table.units("y")]) == (["TIMESTAMP", "RECORD", "u", "y"], units.split(","))
+    np.testing.assert_equal([table.numbers("u"), table.numbers("y")], [[1.5, 2], [np.nan, 3]])
+
+
+def test_names_that_look_like_units_stay_names_below_a_title(saved):
+    assert stream.read_table(saved("Test of the rig on Monday\nt V A\ns V A\n1 2 3\n")).names == ["t", "V", "A"]
+
+
+BUOYS = "#LAT LON YYYY MM DD hh mm WSPD\n#deg deg yr mo day hr mn m/s\n"
+
+
+@pytest.mark.parametrize("speeds", [["7.5", "MM", "8"], ["MM", "MM", "MM", "7.5", "8"]])
+def test_a_word_for_missing_though_it_also_heads_the_month(saved, tmp_path, speeds):
+    path = saved(BUOYS + "".join(f"1 {n} 2024 01 13 03 10 {speed}\n" for n, speed in enumerate(speeds)))
+    (tmp_path / "buoys.toml").write_text('fill = "MM"')
+    for options in ({"fill": "MM"}, {"product": tmp_path / "buoys.toml"}):
+        read = stream.read(path, **options)
+        assert (read["WSPD"].values.tolist(), read["WSPD"].attrs["units"]) == ([7.5, 8], "m/s")
+        assert (read["time"].values[0], rejections(read)) == (
+            np.datetime64("2024-01-13T03:10"),
+            {"missing": speeds.count("MM")},
+        )
+
+
+def test_a_word_among_numbers_names_the_option(saved):
+    with pytest.raises(DataError, match="row 3, column 'x': 'MM' is not a number; give --fill MM"):
+        stream.read(saved("lat,lon,x\n1,1,7\n2,2,MM\n3,3,8\n"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        ("1.5|101,000.5 2.5|998.25", [101000.5, 998.25]),
+        ("1|1,013 2|1,013.5", [1013, 1013.5]),
+        ("1|1,013 2|-1,234,567", [1013, -1234567]),
+        ("1.5|1,013 2.5|998", [1013, 998]),
+        ("1,5|1.013 2,5|998", [1013, 998]),
+        ("1|1.013,5 2|1.013", [1013.5, 1013]),
+        ("1|1.234.567 2|1.013", [1234567, 1013]),
+        ("1|1\N{NO-BREAK SPACE}013,5 2|1\N{NARROW NO-BREAK SPACE}013", [1013.5, 1013]),
+        ("1|1'013.5 2|1,01,300.5", [1013.5, 101300.5]),
+        ("1.5|1.013 2.5|998", [1.013, 998]),
+        ("1,5|1,013 2,5|998", [1.013, 998]),
+    ],
+)
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_thousands_that_can_be_read_in_one_way(saved, cells, numbers, separator):
+    rows = [separator.join(f'"{cell}"' for cell in row.split("|")) for row in ["u|y", *cells.split(" ")]]
+    assert stream.read_table(saved("\n".join(rows))).numbers("y").tolist() == numbers
+
+
+@pytest.mark.parametrize("cells", [["1.5", "1,013"], ["1,013.5", "1,01.5"]])
+def test_thousands_that_may_be_a_slip(saved, cells):
+    with pytest.raises(DataError, match=f"row 3, column 'y': '{cells[1]}' is not a number"):
+        stream.read_table(saved("u,y\n" + "".join(f'0.5,"{cell}"\n' for cell in cells))).numbers("y")
+
+
+@pytest.mark.parametrize("text", [CLEAN + "Total,298,\n,,\n", CLEAN + '"Average:",149,\n', f"```csv\n{CLEAN}```\n"])
+def test_what_follows_the_data_is_no_row(saved, text):
+    assert stream.read_table(saved(text)).numbers("y").tolist() == [-2, 300]
+
+
+def test_a_label_that_says_mean_is_no_footer(saved):
+    assert len(stream.read_table(saved("kind,y\nmean,1\npeak,2\nmean,3\n"))) == 3
+
+
+def test_accents_are_alike_however_they_are_stored(saved):
+    assert stream.read_table(saved("y,re\u0301gion\n1,I\u0302le\n")).text("r\u00e9gion").tolist() == ["\u00cele"]

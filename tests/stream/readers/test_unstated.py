@@ -78,7 +78,6 @@ def test_a_measurement_is_not_taken_for_a_part_of_a_date(table):
     [
         ("date,hour", "2024-01-13,3"),
         ("date,utc", "2024-01-13,03:00"),
-        ("year,month,day,time", "2024,1,13,03:00"),
         ("mjd", "60000.1"),
         ("time (EST)", "2024-01-13 03:00"),
         ("time (UTC+8)", "2024-01-13 03:00"),

@@ -1,7 +1,6 @@
 """netCDF-3, netCDF-4 and HDF5."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import netCDF4
@@ -9,7 +8,9 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream import netcdf
+from stream.readers.containers.arrays.catalogue import dimension_sizes, member
 from stream.readers.containers.container import Container, Variable
+from stream.readers.containers.typed import join_characters
 
 
 class NetcdfContainer(Container):
@@ -39,21 +40,14 @@ class NetcdfContainer(Container):
     def _find(self, name: str) -> netCDF4.Variable | None:
         path, _, leaf = name.rpartition("/")
         group = self._group(path)
-        return None if group is None else _member(group.variables, leaf)
+        return None if group is None else member(group.variables, leaf)
 
     def _group(self, path: str) -> netCDF4.Dataset | None:
         group = self._file
         for name in filter(None, path.split("/")):
-            if (group := _member(group.groups, name)) is None:
+            if (group := member(group.groups, name)) is None:
                 break
         return group
-
-
-def _member(members: Mapping[str, Any], name: str) -> Any:
-    if name in members:
-        return members[name]
-    alike = [member for known, member in members.items() if known.lower() == name.lower()]
-    return alike[0] if len(alike) == 1 else None
 
 
 def _walk(group: netCDF4.Dataset, prefix: str = "") -> Iterator[str]:
@@ -65,7 +59,9 @@ def _walk(group: netCDF4.Dataset, prefix: str = "") -> Iterator[str]:
 def _describe(variable: netCDF4.Variable, name: str) -> Variable:
     variable.set_auto_maskandscale(False)
     variable.set_auto_chartostring(False)
-    sizes = _sizes(variable)
+    # Plain HDF5 does not name its dimensions.
+    names = (None if each.startswith("phony_dim_") else each for each in variable.dimensions)
+    sizes = dimension_sizes(names, variable.shape)
     characters = variable.dtype == "S1"
     spelt_out = characters and len(sizes) > 1
     if spelt_out:
@@ -80,31 +76,10 @@ def _describe(variable: netCDF4.Variable, name: str) -> Variable:
         try:
             stored = load(index)
             if characters:
-                return _words(stored if spelt_out else stored[..., None], about.get("_FillValue"), encoding)
+                return join_characters(stored if spelt_out else stored[..., None], about.get("_FillValue"), encoding)
         except LookupError:
             raise DataError(f"{name} has the _Encoding {encoding!r}, which is not known") from None
         return np.where(stored == about.get("_FillValue", ""), "", stored)
 
     is_text = characters or variable.dtype is str
     return Variable(name, sizes, {"_default_fill": True} | about, load_text if is_text else load, is_text)
-
-
-def _words(characters: np.ndarray, fill: bytes | None, encoding: str) -> np.ndarray:
-    """Along the last axis. A word ends at its first null, and may be padded with spaces or the fill character."""
-    if not characters.size:
-        return np.full(characters.shape[:-1], "", object)
-    ended = np.logical_or.accumulate(characters == b"", axis=-1)
-    joined = np.where(ended, b"", characters).view(f"S{characters.shape[-1]}")[..., 0]
-    unpadded = np.strings.rstrip(joined, b" " + fill if isinstance(fill, bytes) else b" ")
-    return np.strings.decode(unpadded, encoding, "replace").astype(object)
-
-
-def _sizes(variable: netCDF4.Variable) -> dict[str, int]:
-    """Plain HDF5 does not name its dimensions, so those are told apart by their size, as are repeated names."""
-    sizes: dict[str, int] = {}
-    seen: Counter[str] = Counter()
-    for name, size in zip(variable.dimensions, variable.shape, strict=True):
-        name = f"of size {size}" if name.startswith("phony_dim_") else name
-        sizes[name + "'" * seen[name]] = size
-        seen[name] += 1
-    return sizes

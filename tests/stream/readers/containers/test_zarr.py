@@ -1,0 +1,121 @@
+import json
+import os
+import pickle
+import shutil
+import sys
+
+import fsspec
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+
+import stream
+from kernelcore.errors import DataError, UsageError
+from stream.formats.stores import group_by_store, store_digest, store_stamp
+
+pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:saving variable")
+
+
+@pytest.fixture(scope="module", params=[2, 3])
+def original(request, swath_file, tmp_path_factory):
+    path = tmp_path_factory.mktemp("zarr") / "swath"
+    xr.load_dataset(swath_file, decode_cf=False).to_zarr(path, zarr_format=request.param)
+    return path
+
+
+@pytest.fixture
+def store(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "swath")
+
+
+def plain_store(path, **options):
+    """As zarr itself writes one: no names of dimensions, and a fill value of 0."""
+    group = zarr.create_group(path, zarr_format=2)
+    for name in ("lat", "lon"):
+        group.create_array(name, data=np.arange(3.0))
+    group.create_array("rain", data=np.arange(3.0), **options)
+    return path
+
+
+def test_a_store_reads_as_its_netcdf_file(original, swath_file, swath_options, assert_same_observations):
+    assert_same_observations(stream.read(original, **swath_options), stream.read(swath_file, **swath_options))
+
+
+def test_a_store_at_a_url(original, swath_options, assert_same_observations):
+    fsspec.filesystem("memory").put(str(original), f"/{original.parent.name}/swath", recursive=True)
+    remote = stream.read(f"memory://{original.parent.name}/swath", **swath_options)
+    assert_same_observations(remote, stream.read(original, **swath_options))
+
+
+def test_a_profile_for_netcdf_knows_its_product_in_zarr(real_file, tmp_path, assert_same_observations):
+    path = real_file("ascat-edge-cases/SS_ascat*")
+    xr.load_dataset(path).to_zarr(tmp_path / "ascat.zarr")
+    assert_same_observations(stream.read(tmp_path / "ascat.zarr"), stream.read(path))
+
+
+def test_zero_is_a_value_though_it_is_zarrs_fill(tmp_path):
+    assert stream.read(plain_store(tmp_path / "a"))["rain"].values.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("filters", [["pickle"], ["vlen-utf8", "pickle"]], ids=str)
+def test_a_pickled_array_is_refused_unopened(tmp_path, filters):
+    class LeavesATrace:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "trace"),)
+
+    path = plain_store(tmp_path / "a")
+    pickled = {"dtype": "|O", "compressor": None, "filters": [{"id": name} for name in filters]}
+    (path / "rain/.zarray").write_text(json.dumps(json.loads((path / "rain/.zarray").read_text()) | pickled))
+    (path / "rain/0").write_bytes(pickle.dumps(LeavesATrace()))
+    with pytest.raises(DataError, match="pickle"):
+        stream.read(path, variables="rain")
+    assert not (tmp_path / "trace").exists()
+
+
+@pytest.mark.parametrize("end", [0, 8, -1])
+def test_a_chunk_that_is_cut_short(store, end):
+    chunk = next(path for path in (store / "sst").rglob("0*") if path.is_file())
+    chunk.write_bytes(chunk.read_bytes()[:end])
+    with pytest.raises(DataError, match=r"swath: cut short.* sst"):
+        stream.read(store, variables="sst")
+
+
+def test_a_store_that_lacks_a_part(store, tmp_path):
+    shutil.rmtree(store / "sst")
+    with pytest.raises(DataError, match="cut short: the Zarr store lists sst"):
+        stream.read(store, variables="sst")
+    for description in filter(lambda path: path.is_file(), store.iterdir()):
+        description.write_bytes(description.read_bytes()[:9])
+    with pytest.raises(DataError, match="cut short or damaged: the description"):
+        stream.read(store)
+    (tmp_path / "new.zarr").mkdir()
+    with pytest.raises(DataError, match=r"cut short: the Zarr store has no zarr\.json"):
+        stream.read(tmp_path / "new.zarr")
+
+
+def test_the_limits_count_rows_and_whole_chunks(tmp_path):
+    path = plain_store(tmp_path / "a", chunks=(200_000,))
+    for limit in ("max_observations", "max_unpacked_mb"):
+        with pytest.raises(DataError, match=limit):
+            stream.read(path, **{limit: 1})
+
+
+def test_a_copy_has_the_digest_of_its_store_until_a_chunk_changes(original, store):
+    assert store_digest(store) == store_digest(original)
+    stamp = store_stamp(store)
+    next(path for path in (store / "sst").rglob("0*") if path.is_file()).write_bytes(b"other")
+    assert store_digest(store) != store_digest(original)
+    assert store_stamp(store) != stamp
+
+
+def test_a_flat_listing_is_grouped_by_the_outermost_store():
+    keys = ["b/a.nc", "b/s/zarr.json", "b/s/x/zarr.json", "b/s/x/c/0", "b/new.zarr/x/0"]
+    assert group_by_store(keys) == {"b/a.nc": keys[:1], "b/s": keys[1:4], "b/new.zarr": keys[4:]}
+
+
+def test_the_missing_extra_is_named(original, monkeypatch):
+    monkeypatch.delitem(sys.modules, "stream.readers.containers.arrays.zarr", raising=False)
+    monkeypatch.setitem(sys.modules, "zarr", None)
+    with pytest.raises(UsageError, match=r"tsvr\[zarr\]"):
+        stream.read(original)
