@@ -133,8 +133,8 @@ def _merged_attributes(filled: list[dict], every: list[dict]) -> dict[str, Any]:
     merged |= {key: sum(attributes.get(key, 0) for attributes in every) for key in counts}
     if times := sorted(stated("time_coverage_start") + stated("time_coverage_end")):
         merged |= {"time_coverage_start": times[0], "time_coverage_end": times[-1]}
-    if notes := stated("notes"):
-        merged["notes"] = "\n".join(dict.fromkeys("\n".join(notes).splitlines()))
+    for key in filter(stated, ("input_notes", "notes")):
+        merged[key] = "\n".join(dict.fromkeys("\n".join(stated(key)).splitlines()))
     # Where the products' advice differs, the one that changes the measurements least is taken.
     if "raw" in stated("default_values"):
         merged["default_values"] = "raw"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from kernelcore.errors import DataError
@@ -115,9 +116,9 @@ def _sample(
     own = [f"{wanted.name}_background" for wanted in variables]
     sampled = observations.drop_vars(own, errors="ignore").assign(columns)
     attributes = {"background_source": _name_of(sources), "background_missing": missing}
-    notes = [*str(observations.attrs.get("notes", "")).splitlines(), *_notes(variables, found, missing, settings)]
+    notes = [*str(observations.attrs.get("input_notes", "")).splitlines(), *_notes(variables, found, settings)]
     if notes:
-        attributes["notes"] = "\n".join(notes)
+        attributes["input_notes"] = "\n".join(notes)
     return Sampled(sampled.assign_attrs(attributes), sources, is_late, miss)
 
 
@@ -195,7 +196,7 @@ def _fields_used(requests: list[Request]) -> list[Field]:
     layers = (
         layer
         for request in requests
-        for time, _, _ in weights_of_nodes(np.unique(np.r_[np.floor(request.moments), np.ceil(request.moments)]))
+        for time, _, _ in weights_of_nodes(np.r_[pd.unique(np.floor(request.moments)), pd.unique(np.ceil(request.moments))])
         for layer in request.timeline.layers[time]
     )
     return [field for layer in layers for field in layer if field]
@@ -215,10 +216,8 @@ def _name_of(sources: Sequence[Source]) -> str:
     return f"{SOURCE} {', '.join(names[:_FILES_NAMED])}{more}"
 
 
-def _notes(
-    variables: list[Wanted], found: dict[Wanted, list[Field]], missing: int, settings: InputSettings
-) -> list[str]:
-    notes = [f"{missing:,} rows lie outside the forecast, and have no background"] if missing else []
+def _notes(variables: list[Wanted], found: dict[Wanted, list[Field]], settings: InputSettings) -> list[str]:
+    notes = []
     if lacking := [wanted.name for wanted in variables if wanted not in found]:
         notes.append(f"the forecast has no field for {', '.join(lacking)}")
     if settings.forecast_variables and not any(wanted.field for wanted in variables):

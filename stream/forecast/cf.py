@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import math
 import mmap
 import warnings
 from collections.abc import Callable, Hashable, Iterator
@@ -46,6 +47,7 @@ _WINDS_ON_LEVELS = dict.fromkeys(("u", "ua", "ugrd", "ugrdprs", "uwnd"), WIND[0]
 _WINDS_ON_LEVELS |= dict.fromkeys(("v", "va", "vgrd", "vgrdprs", "vwnd"), WIND[1])
 _SEA_TEMPERATURES = dict.fromkeys(("sst", "tos", "analysed_sst", SEA_TEMPERATURE), SEA_TEMPERATURE)
 _RUN_NAMES = ("forecast_reference_time", "reftime", "reference_time", "init_time", "analysis_time")
+_SLABS_BYTES = 256 << 20
 _STEP_NAMES = ("forecast_period", "step", "lead_time", "leadtime", "prediction_timedelta")
 
 
@@ -57,19 +59,22 @@ class _Plane(NamedTuple):
     x: xr.Variable
     mapping: dict[str, Any] | None = None  # the attributes of a map projection, if y and x are on one
 
+    @property
+    def size(self) -> int:
+        return math.prod({**self.y.sizes, **self.x.sizes}.values())
+
 
 def list_netcdf_entries(source: Source, max_mb: int) -> list[Entry]:
     """An entry for each gridded variable of a file. No values are read."""
 
     def read(name: str, index: tuple) -> np.ndarray:
         with _open_netcdf(source, max_mb) as file:
-            _refuse_large(file[name].shape, index, max_mb)
             return np.ma.filled(file[name][index].astype(np.float32, copy=False), np.nan)
 
     with _open_netcdf(source, max_mb) as file, _decoding():
         store = xr.backends.NetCDF4DataStore(file)
         dataset = xr.open_dataset(store, decode_timedelta=False, create_default_indexes=False)
-        return _entries(dataset, source, read)
+        return _entries(dataset, source, read, max_mb)
 
 
 def list_zarr_entries(source: Source, max_mb: int) -> list[Entry]:
@@ -80,7 +85,6 @@ def list_zarr_entries(source: Source, max_mb: int) -> list[Entry]:
         raise UsageError("reading Zarr needs the package zarr: pip install 'tsvr[zarr]'") from None
 
     def read(name: str, index: tuple) -> np.ndarray:
-        _refuse_large(dataset[name].shape, index, max_mb)
         try:
             return dataset.variables[name][index].values
         except (ValueError, RuntimeError, EOFError) as error:
@@ -88,7 +92,7 @@ def list_zarr_entries(source: Source, max_mb: int) -> list[Entry]:
 
     with _decoding():
         dataset = xr.open_dataset(source.path, engine="zarr", cache=False, decode_timedelta=False)
-        return _entries(dataset, source, read)
+        return _entries(dataset, source, read, max_mb)
 
 
 @contextlib.contextmanager
@@ -119,17 +123,31 @@ def _decoding() -> Iterator[None]:
         raise DataError(f"its coordinates cannot be decoded: {str(error).partition('. ')[0]}") from None
 
 
-def _refuse_large(shape: tuple[int, ...], index: tuple, max_mb: int) -> None:
-    if np.prod([size for size, part in zip(shape, index, strict=True) if isinstance(part, slice)]) * 8 > max_mb << 20:
-        raise DataError(f"a field unpacks to more than {max_mb:,} MB; the limit is input.max_unpacked_mb")
+def _read_field(read: Reader, name: str, variable: xr.Variable, places: dict[Any, Any], size: int) -> np.ndarray:
+    """One field, at some places along the other dimensions.
+
+    A chunk is unpacked whole, so the other fields in the same chunks are read with it, as a slab that is kept.
+    """
+    depths = {each: variable.encoding.get("preferred_chunks", {}).get(each, 1) for each in places}
+    if not 1 < math.prod(depths.values()) <= _SLABS_BYTES // (16 * size):
+        return read(name, tuple(int(places[each]) if each in places else slice(None) for each in variable.dims))
+    starts = {each: place - place % depths[each] for each, place in places.items()}
+    bounds = tuple((starts[each], starts[each] + depths[each]) if each in places else (None,) for each in variable.dims)
+    within = tuple(places[each] - starts[each] if each in places else slice(None) for each in variable.dims)
+    return _read_slab(read, name, bounds)[within].copy()
 
 
-def _entries(dataset: xr.Dataset, source: Source, read: Reader) -> list[Entry]:
-    entries = (_describe(str(name), dataset, source, read) for name in dataset.data_vars)
+@cachetools.cached(cachetools.LRUCache(_SLABS_BYTES, getsizeof=lambda slab: slab.nbytes), lock=netcdf.LOCK)
+def _read_slab(read: Reader, name: str, bounds: tuple) -> np.ndarray:
+    return read(name, tuple(slice(*each) for each in bounds))
+
+
+def _entries(dataset: xr.Dataset, source: Source, read: Reader, max_mb: int) -> list[Entry]:
+    entries = (_describe(str(name), dataset, source, read, max_mb) for name in dataset.data_vars)
     return [entry for entry in entries if entry]
 
 
-def _describe(name: str, dataset: xr.Dataset, source: Source, read: Reader) -> Entry | None:
+def _describe(name: str, dataset: xr.Dataset, source: Source, read: Reader, max_mb: int) -> Entry | None:
     """None for a variable that is not a stack of fields on a grid."""
     variable = dataset.variables[name]
     if variable.ndim < 2 or variable.dtype.kind not in "fiu" or not variable.size:
@@ -149,8 +167,9 @@ def _describe(name: str, dataset: xr.Dataset, source: Source, read: Reader) -> E
     def decode(time_index: int, level_index: int) -> Decoded:
         places = dict(zip(valid.dims, np.unravel_index(time_index, valid.shape), strict=True))
         places |= zip(stacked, np.unravel_index(level_index, [variable.sizes[each] for each in stacked]), strict=True)
-        index = tuple(int(places[each]) if each in places else slice(None) for each in variable.dims)
-        return Decoded(grid(), as_field_values(read(name, index)))
+        if 8 * plane.size > max_mb << 20:
+            raise DataError(f"a field unpacks to more than {max_mb:,} MB; the limit is input.max_unpacked_mb")
+        return Decoded(grid(), as_field_values(_read_field(read, name, variable, places, plane.size)))
 
     grid = functools.cache(lambda: _grid(plane))
     stated = str(variable.attrs.get("standard_name", "")).replace("unknown", "")

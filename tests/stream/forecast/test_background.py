@@ -24,7 +24,6 @@ def test_it_replaces_the_products_own_and_counts_the_rows_outside(folder):
     expected = true_wind(10, 20)[0] + np.array([0, 3, np.nan, np.nan])
     np.testing.assert_allclose(found["eastward_wind_background"], expected, rtol=1e-6)
     assert (found.attrs["background_source"], found.attrs["background_missing"]) == ("forecast f000.nc, f006.nc", 2)
-    assert "2 rows" in found.attrs["notes"]
 
 
 @pytest.mark.parametrize(
