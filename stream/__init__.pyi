@@ -13,6 +13,7 @@ from .runs.watch import watch as watch
 from .settings import Settings as Settings
 from .simulator import simulate as simulate
 from .simulator import simulate_forecast as simulate_forecast
+from .simulator import simulate_product as simulate_product
 from .thinned import open_thinned as open_thinned
 from .together import join as join
 from .writers.formats import write as write

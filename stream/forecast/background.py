@@ -196,7 +196,9 @@ def _fields_used(requests: list[Request]) -> list[Field]:
     layers = (
         layer
         for request in requests
-        for time, _, _ in weights_of_nodes(np.r_[pd.unique(np.floor(request.moments)), pd.unique(np.ceil(request.moments))])
+        for time, _, _ in weights_of_nodes(
+            np.r_[pd.unique(np.floor(request.moments)), pd.unique(np.ceil(request.moments))]
+        )
         for layer in request.timeline.layers[time]
     )
     return [field for layer in layers for field in layer if field]

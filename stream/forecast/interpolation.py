@@ -13,7 +13,6 @@ from stream.formats.units import convert
 from thinning.observations import WIND
 
 Rows = np.ndarray | slice
-_ALL = slice(None)
 _BLOCK = 1 << 14  # rows whose stencils fit in the processor's cache
 
 
@@ -68,10 +67,10 @@ def weights_of_nodes(places: np.ndarray) -> Iterator[tuple[int, Rows, np.ndarray
         return
     for node in range(int(first), int(np.ceil(np.fmax.reduce(places))) + 1):
         weights = 1 - np.abs(places - node)
-        if (is_near := weights > 0).all():
-            yield node, _ALL, weights
-        elif len(near := np.flatnonzero(is_near)):
-            yield node, near, weights[near]
+        if len(near := np.flatnonzero(weights > 0)):
+            # Rows in order of time give an unbroken run, which as a slice copies nothing.
+            rows = slice(near[0], near[-1] + 1) if near[-1] - near[0] < len(near) else near
+            yield node, rows, weights[rows]
 
 
 class _Block:

@@ -1,8 +1,9 @@
 """`tsvr simulate`."""
 
+import functools
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,6 +19,7 @@ def command(
     grid_step: Annotated[float, typer.Option(metavar="KM", help="Distance between observations.")] = 25.0,
     noise: Annotated[float, typer.Option(metavar="M/S", help="Error of each wind component.")] = 0.5,
     seed: Annotated[int, typer.Option(metavar="N", help="Chooses the weather and the noise.")] = 0,
+    mixed: Annotated[bool, typer.Option("--mixed", help="Stand-ins for ASCAT, motion vectors, ATMS and SST.")] = False,
     forecast: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a forecast of the same weather, in netCDF.")
     ] = None,
@@ -29,12 +31,13 @@ def command(
     Examples:
       tsvr simulate -o demo
       tsvr simulate -o feed --granules 20 --duration 3min --start 2025-06-01T12:00
-      tsvr simulate -o demo --forecast forecast.nc
+      tsvr simulate -o demo --mixed --forecast forecast.nc
     """
     import stream
     from stream.settings.durations import to_seconds
     from stream.simulator import PERIOD
     from stream.simulator.forecast import write_forecast
+    from stream.simulator.products import PRODUCTS
     from tsvr.printing.summary import as_text
 
     try:
@@ -47,25 +50,31 @@ def command(
         ) from None
     if length < timedelta(seconds=1):
         raise UsageError("--duration must be at least a second")
-    paths = [output / f"synthetic_{begin - (begin.utcoffset() or timedelta()):%Y%m%dT%H%M%S}.nc" for begin in starts]
-    if forecast and forecast.resolve() in map(Path.resolve, [output, *paths]):
-        raise UsageError(f"{forecast} is where the observations go; name another file for the forecast")
+    contents = {
+        output / _file_name(begin, product): (begin, product)
+        for begin in starts
+        for product in (PRODUCTS if mixed else [""])
+    }
     if forecast:
-        fields = stream.simulate_forecast(start=first, duration=granules * length, grid_step=forecast_step, seed=seed)
+        if forecast.resolve() in map(Path.resolve, [output, *contents]):
+            raise UsageError(f"{forecast} is where the observations go; name another file for the forecast")
+        whole = granules * length
+        fields = stream.simulate_forecast(start=first, duration=whole, grid_step=forecast_step, seed=seed, mixed=mixed)
         write_forecast(fields, forecast)
     rows = 0
+    options: dict[str, Any] = {"duration": length, "grid_step": grid_step, "noise": noise, "seed": seed}
     with progress_bar("Simulating") as advance:
-        for number, (begin, path) in enumerate(zip(starts, paths, strict=True), 1):
-            granule = stream.simulate(start=begin, duration=length, grid_step=grid_step, noise=noise, seed=seed)
+        for number, (path, (begin, product)) in enumerate(contents.items(), 1):
+            simulate: Any = functools.partial(stream.simulate_product, product) if product else stream.simulate
+            granule = simulate(start=begin, **options)
             stream.write(granule, path)
             rows += granule["lat"].size
-            advance(number / granules)
-    wrote = str(path) if granules == 1 else f"{granules:,} files in {output}"
-    print(
-        as_text(
-            [
-                ("simulated", f"{rows:,} synthetic observations"),
-                ("wrote", wrote + (f", and the forecast {forecast}" if forecast else "")),
-            ]
-        )
-    )
+            advance(number / len(contents))
+    wrote = str(path) if len(contents) == 1 else f"{len(contents):,} files in {output}"
+    wrote += f", and the forecast {forecast}" if forecast else ""
+    print(as_text([("simulated", f"{rows:,} synthetic observations"), ("wrote", wrote)]))
+
+
+def _file_name(begin: datetime, product: str) -> str:
+    in_utc = begin - (begin.utcoffset() or timedelta())
+    return "_".join(filter(None, ["synthetic", product, f"{in_utc:%Y%m%dT%H%M%S}.nc"]))

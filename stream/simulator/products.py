@@ -1,0 +1,121 @@
+"""Stand-ins for the products of an assimilation cycle, all measured from the same made-up weather."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from kernelcore.errors import UsageError
+from stream.formats.ioda_names import with_channel
+from stream.simulator.granule import simulate
+from stream.simulator.orbit import cell_offsets
+from thinning.observations import DIMENSION, WIND
+
+SEA_TEMPERATURE = "sea_surface_temperature"
+LEVELS_HPA = (1000, 700, 400, 100)  # few, since the wind is linear in the logarithm of pressure
+_KELVINS_PER_WIND = 0.2  # the sea and the air are warmer where the wind blows from the equator
+_CHANNELS = 22
+_FIELDS_OF_VIEW = 96
+
+
+def gain_with_height(pressure: np.ndarray) -> np.ndarray:
+    """The wind at a pressure in Pa, as a multiple of the wind at 10 m."""
+    return 1 + 1.2 * np.log(1e5 / pressure)
+
+
+def sea_temperature(lat: np.ndarray, northward_wind: np.ndarray) -> np.ndarray:
+    """In kelvins, at a latitude in degrees."""
+    sine = np.sin(np.radians(lat))
+    return 301 - 26 * sine**2 + _KELVINS_PER_WIND * np.tanh(5 * sine) * northward_wind
+
+
+def _noise(winds: xr.Dataset, component: int = 0) -> np.ndarray:
+    return winds[WIND[component]].values - winds[f"{WIND[component]}_truth"].values
+
+
+def _lots(winds: xr.Dataset, digit: int) -> np.ndarray:
+    """Numbers spread evenly from 0 to 1, from late digits of the position, so that they depend on the time alone."""
+    return winds["lon"].values * 10.0**digit % 1
+
+
+def _on_rows(values: np.ndarray, **attributes: str) -> tuple:
+    return DIMENSION, values, attributes
+
+
+def _scatterometer(winds: xr.Dataset) -> xr.Dataset:
+    return winds.drop_vars([f"{name}_{suffix}" for name in WIND for suffix in ("truth", "error")]).assign_attrs(
+        height_m=10.0
+    )
+
+
+def _motion_vectors(winds: xr.Dataset) -> xr.Dataset:
+    pressure = 15_000 + 80_000 * _lots(winds, 4)
+    quality = np.floor(80 + 20 * _lots(winds, 6))
+    aloft = {
+        name: winds[name].copy(
+            data=winds[f"{name}_truth"].values * gain_with_height(pressure) + 3 * _noise(winds, part)
+        )
+        for part, name in enumerate(WIND)
+    }
+    columns = {
+        "pressure": _on_rows(pressure, units="Pa"),
+        "priority": _on_rows(quality),
+        "qiWithoutForecast": _on_rows(quality),
+        "satelliteZenithAngle": _on_rows(70 * _lots(winds, 5), units="degree"),
+    }
+    return xr.Dataset(aloft, attrs=winds.attrs).assign_coords(columns)
+
+
+def _sounder(winds: xr.Dataset) -> xr.Dataset:
+    signal = sea_temperature(winds["lat"].values, 5 * winds[f"{WIND[1]}_truth"].values) - 288
+    channels = {
+        with_channel("brightness_temperature", channel): _on_rows(
+            280 - 3 * channel + signal * np.cos(channel / 5) + _noise(winds, channel % 2),
+            standard_name="toa_brightness_temperature",
+            units="K",
+        )
+        for channel in range(1, _CHANNELS + 1)
+    }
+    cells = len(cell_offsets(winds.attrs["grid_step_km"]))
+    place_in_scan = 1 + winds["source_index"].values % cells * _FIELDS_OF_VIEW // cells
+    attributes = winds.attrs | {"default_values": "raw"}
+    return xr.Dataset(channels, winds.coords, attributes).assign_coords(fieldOfViewNumber=_on_rows(place_in_scan))
+
+
+def _radiometer(winds: xr.Dataset) -> xr.Dataset:
+    measured = sea_temperature(winds["lat"].values, winds[f"{WIND[1]}_truth"].values) + 0.6 * _noise(winds)
+    variables = {
+        SEA_TEMPERATURE: _on_rows(measured, standard_name=SEA_TEMPERATURE, units="K"),
+        f"{SEA_TEMPERATURE}_error": _on_rows(np.full(len(measured), 0.4), units="K"),
+    }
+    return xr.Dataset(variables, winds.coords, winds.attrs)
+
+
+class _StandIn(NamedTuple):
+    measure: Callable[[xr.Dataset], xr.Dataset]  # from simulated surface winds
+    relative_step: float  # its grid step, as a multiple of the scatterometer's
+
+
+PRODUCTS = {
+    "ascat": _StandIn(_scatterometer, 1.0),
+    "amv-bufr": _StandIn(_motion_vectors, 2.0),
+    "atms": _StandIn(_sounder, 1.25),
+    "ghrsst": _StandIn(_radiometer, 0.32),
+}
+
+
+def simulate_product(product: str, *, grid_step: float = 25.0, **options: Any) -> xr.Dataset:
+    """Synthetic observations that settings take for those of `ascat`, `amv-bufr`, `atms` or `ghrsst`.
+
+    They have that product's variables and density, and the swath of `simulate`, whose arguments these are. Their
+    platform is "synthetic".
+
+    >>> list(simulate_product("ghrsst", duration="10s").data_vars)
+    ['sea_surface_temperature', 'sea_surface_temperature_error']
+    """
+    if product not in PRODUCTS:
+        raise UsageError(f"no stand-in for {product!r}; there are {', '.join(PRODUCTS)}")
+    stand_in = PRODUCTS[product]
+    winds = simulate(grid_step=grid_step * stand_in.relative_step, **options)
+    return stand_in.measure(winds).assign_attrs(product=product, title=f"Synthetic stand-in for {product}")
