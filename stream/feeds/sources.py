@@ -1,51 +1,30 @@
-"""Listing the files of folders, globs and fsspec URLs without opening them."""
+"""Listing the granules of folders, globs and fsspec URLs without opening them."""
 
-import contextlib
-import fnmatch
 import glob
 import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from kernelcore.errors import DataError, UsageError
+from kernelcore.errors import UsageError
+from stream.feeds.names import Names, fixed_folder, is_entered
+from stream.feeds.remote import RemoteLister, remote_stamp
+from stream.formats.stores import is_store, store_stamp
+from stream.formats.urls import is_url, remote, url_name
 from stream.settings.feed import FeedSettings
-
-# The names under which senders build a file before they rename it.
-_UNFINISHED = (".*", "*.tmp", "*.part")
-# A state folder may lie inside a feed, and each attempt at its ledger would change the ledger.
-_LEDGERS = ("ledger-*.sqlite", "ledger-*.sqlite-journal")
-_CHECKSUMS = ("*.md5", "*.sha1", "*.sha256", "*.sha512")
-_SIDE_FILES = (
-    *_CHECKSUMS,
-    "readme*",
-    "*.xml",
-    "*.json",
-    "*.toml",
-    "*.md",
-    "*.html",
-    "*.log",
-    "*.png",
-    "*.jpg",
-    "*.pdf",
-)
-_VERSION_KEYS = ("size", "ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "modify", "created")
 
 
 class Source(NamedTuple):
+    """One version of a file or Zarr store of a feed."""
+
     path: str  # absolute, or a URL
     stamp: str  # changes when the content may have; empty for a file that was named and is not there
 
     @property
     def name(self) -> str:
-        path = re.split(r"\?|::", self.path)[0] if is_url(self.path) else self.path
-        return path.rpartition("/")[2]
-
-
-def is_url(place: str) -> bool:
-    return "://" in place
+        return url_name(self.path) if is_url(self.path) else self.path.rpartition("/")[2]
 
 
 def normalise(place: str | Path) -> str:
@@ -62,32 +41,16 @@ def normalise(place: str | Path) -> str:
 
 
 def look_at(path: str) -> Source:
-    """One file as it is now."""
+    """One file or Zarr store as it is now."""
     try:
-        if not is_url(path):
-            return Source(path, _local_stamp(Path(path).stat()))
-        with remote(path) as (system, key):
-            return Source(path, _remote_stamp(system.info(key)))
+        if is_url(path):
+            with remote(path) as (system, key):
+                return Source(path, remote_stamp(system.info(key)))
+        status = Path(path).stat()
+        is_whole_folder = stat.S_ISDIR(status.st_mode) and is_store(path)
+        return Source(path, store_stamp(path) if is_whole_folder else _local_stamp(status))
     except (FileNotFoundError, NotADirectoryError):
         return Source(path, "")
-
-
-@contextlib.contextmanager
-def remote(url: str) -> Iterator[tuple[Any, str]]:
-    """The file system of a URL and the path in it. Whatever its library raises becomes an `OSError`."""
-    import fsspec
-
-    try:
-        system, path = fsspec.url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise UsageError(f"{url}: {error} (for S3, install tsvr[s3])") from None
-    system.invalidate_cache()  # fsspec shares its instances, and they remember listings for ever
-    try:
-        yield system, path
-    except (OSError, DataError, UsageError):
-        raise
-    except Exception as error:
-        raise OSError(f"{url}: {error or type(error).__name__}") from None
 
 
 class Lister:
@@ -95,9 +58,9 @@ class Lister:
 
     def __init__(self, settings: FeedSettings, own_folders: Iterable[Path] = ()) -> None:
         self._own = tuple(f"{folder}/" for folder in own_folders)
-        self._included = _matcher(settings.include or ("*",))
-        unwanted = settings.exclude if settings.include else (*settings.exclude, *_SIDE_FILES)
-        self._excluded = _matcher((*_UNFINISHED, *_LEDGERS, *unwanted))
+        self._names = Names(settings)
+        self._remote = RemoteLister(self._names)
+        self._folders: set[str] = set()  # so that one that is gone is not taken for a glob, whatever its name
 
     def is_own(self, path: str) -> bool:
         return not is_url(path) and f"{os.path.realpath(path)}/".startswith(self._own)
@@ -106,43 +69,54 @@ class Lister:
         if self.is_own(place):
             raise UsageError(f"{place} is where this run writes; name another output folder")
 
-    def wants(self, name: str) -> bool:
-        return bool(self._included.match(name)) and not self._excluded.match(name)
-
     def list(self, place: str) -> Iterator[Source]:
-        """The granules under a folder, those that match a glob, or a file that is named, whatever its name."""
+        """The granules under a folder, those that match a glob, or one that is named, whatever its name.
+
+        Raises an `OSError` if the place cannot be listed, which for a glob means the folder before its wildcards.
+        """
         if is_url(place):
-            yield from self._list_url(place)
-        elif Path(place).is_dir():
-            yield from self._walk(place)
-        elif Path(place).is_file():
+            yield from map(Source._make, self._remote.stamps(place).items())
+        elif Path(place).is_file() or is_store(place):
             yield look_at(place)
+        elif Path(place).is_dir():
+            self._folders.add(place)
+            yield from self._walk(place)
         elif Path(place).exists():
             raise UsageError(f"{place} is a device or pipe; name files, folders, globs or URLs")
-        elif not glob.has_magic(place):
-            raise FileNotFoundError(f"{place}: no such file or folder")
+        elif glob.has_magic(place) and place not in self._folders:
+            yield from self._match(place)
         else:
-            root = _fixed_folder(place)
-            for path in glob.iglob(place, recursive=True):  # noqa: PTH207 - Path.glob takes no absolute pattern
-                *folders, name = path.removeprefix(root).split("/")
-                if any(map(_is_staging, folders)) or self.is_own(path):
-                    continue
-                if Path(path).is_dir():
-                    yield from () if _is_staging(name) else self._walk(normalise(path))
-                elif self.wants(name) and Path(path).is_file():
+            raise FileNotFoundError(f"{place}: no such file or folder")
+
+    def _match(self, pattern: str) -> Iterator[Source]:
+        root = fixed_folder(pattern)
+        os.scandir(root or "/").close()  # glob finds nothing where it cannot look
+        taken: set[str] = set()  # whole folders, whose members `**` matches too
+        for path in glob.iglob(pattern, recursive=True):  # noqa: PTH207 - Path.glob takes no absolute pattern
+            within = path.removeprefix(root).strip("/")
+            if self.is_own(path) or (taken and not taken.isdisjoint(map(str, Path(path).parents))):
+                continue
+            if Path(path).is_dir():
+                taken.add(path.rstrip("/"))
+            if Path(path).is_file() or is_store(path):
+                if self._names.wants(within):
                     yield look_at(normalise(path))
+            elif Path(path).is_dir() and all(map(is_entered, within.split("/"))):
+                yield from self._walk(normalise(path))
 
     def _walk(self, folder: str, above: frozenset[str] = frozenset()) -> Iterator[Source]:
         below = []
         with os.scandir(folder) as entries:
             for entry in entries:
                 try:
-                    if entry.is_dir():
-                        below += [] if _is_staging(entry.name) else [os.path.realpath(entry.path)]
-                    elif self.wants(entry.name) and not (entry.is_symlink() and self.is_own(entry.path)):
+                    if entry.is_dir() and not is_store(entry.path):
+                        below += [os.path.realpath(entry.path)] if is_entered(entry.name) else []
+                    elif self._names.wants(entry.name) and not (entry.is_symlink() and self.is_own(entry.path)):
                         status = entry.stat()
+                        if stat.S_ISDIR(status.st_mode):
+                            yield Source(normalise(entry.path), store_stamp(entry.path))
                         # Some senders give a file no permissions until it is whole.
-                        if stat.S_ISREG(status.st_mode) and stat.S_IMODE(status.st_mode):
+                        elif stat.S_ISREG(status.st_mode) and stat.S_IMODE(status.st_mode):
                             yield Source(entry.path, _local_stamp(status))
                 except OSError:
                     continue  # taken away since the listing, or a broken link
@@ -156,42 +130,7 @@ class Lister:
                 except PermissionError:
                     yield look_at(path)  # fails like a bad file, and so is reported
 
-    def _list_url(self, url: str) -> Iterator[Source]:
-        with remote(url) as (system, path):
-            if system.isfile(path) and not (url.endswith("/") or "*" in path):
-                yield look_at(url)
-                return
-            found = (system.glob if glob.has_magic(path) else system.find)(path, detail=True)
-            if not found and not glob.has_magic(path) and not system.exists(path.partition("/")[0] or path):
-                raise FileNotFoundError(f"{url}: no such file or folder")
-        root = _fixed_folder(path) if glob.has_magic(path) else path
-        # Some protocols keep the host out of their paths, so the start of the URL is taken from the URL itself.
-        first, chain, rest = url.partition("::")
-        prefix = first.removesuffix("/").removesuffix(path.strip("/"))
-        for key, details in found.items():
-            *folders, name = key.removeprefix(root).split("/")
-            if details["type"] == "file" and name and self.wants(name) and not any(map(_is_staging, folders)):
-                yield Source(prefix + key.lstrip("/") + chain + rest, _remote_stamp(details))
-
-
-def _matcher(patterns: Iterable[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE)
-
-
-def _fixed_folder(pattern: str) -> str:
-    """The folders before the first wildcard, which were named and so are not taken for staging folders."""
-    return re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
-
-
-def _is_staging(folder: str) -> bool:
-    return folder.startswith(".") or folder in ("tmp", "lost+found")
-
 
 def _local_stamp(status: os.stat_result) -> str:
     """With the time of the last change of any kind, since rsync and cp can restore the time of modification."""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def _remote_stamp(details: dict[str, Any]) -> str:
-    """The size and the best sign of a version that the store gives."""
-    return " ".join([str(details[key]) for key in _VERSION_KEYS if details.get(key) is not None][:2]) or "unknown"

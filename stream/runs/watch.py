@@ -11,7 +11,8 @@ from pathlib import Path
 from kernelcore.errors import UsageError
 from stream.feeds.announcements import Announcements
 from stream.feeds.arrivals import Arrivals
-from stream.feeds.sources import Lister, Source, is_url, look_at, normalise
+from stream.feeds.sources import Lister, Source, look_at, normalise
+from stream.formats.urls import is_url
 from stream.ledger import folder
 from stream.runs.driver import Driver
 from stream.runs.inputs import open_lister

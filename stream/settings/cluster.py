@@ -1,16 +1,40 @@
 """The [cluster] table."""
 
-from typing import Literal, Self
+import re
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from stream.settings.durations import Seconds
 from stream.settings.paths import PathText
 from thinning.settings import Table
 
 
+def _one_line(text: str) -> str:
+    if not text.replace("\t", " ").isprintable():
+        raise ValueError("cannot hold a line break or a control character")
+    return text
+
+
+def _one_word(text: str) -> str:
+    if not re.fullmatch(r"([\w@][\w.,:@%+=/-]*)?", text):
+        raise ValueError("should be one word, of letters, digits and .,:@%+=/-; put anything else in `directives`")
+    return text
+
+
+# dask-jobqueue writes these into job scripts as they are, where anything more would be a command or another option.
+_Line = Annotated[str, AfterValidator(_one_line)]
+_Word = Annotated[str, AfterValidator(_one_word)]
+
+
 class TlsSettings(Table):
-    """The PEM files with which the client proves itself to a running scheduler, and checks it."""
+    """The PEM files with which the client proves itself to a running scheduler, and checks it.
+
+    Examples
+    --------
+    >>> TlsSettings(ca_file="ca.pem", cert="client.pem").cert
+    'client.pem'
+    """
 
     ca_file: PathText
     cert: PathText
@@ -18,21 +42,27 @@ class TlsSettings(Table):
 
 
 class JobSettings(Table):
-    """Workers that a batch system starts for one run. Each core of a job is one worker."""
+    """Workers that a batch system starts for one run. Each core of a job is one worker.
+
+    Examples
+    --------
+    >>> JobSettings(system="slurm", count=2, cores=8, walltime="2h").walltime
+    7200.0
+    """
 
     system: Literal["slurm", "pbs", "lsf", "sge", "local"]
     count: int = Field(default=1, ge=1, le=10_000)
     max_count: int | None = Field(default=None, ge=1, le=10_000)  # adapt between `count` and this
     cores: int = Field(default=1, ge=1, le=1024)
-    memory: str = "4GB"
+    memory: _Line = "4GB"
     walltime: Seconds = Field(default=3600.0, ge=60)
     driver_walltime: Seconds = Field(default=86_400.0, ge=60)  # of the job that `tsvr submit` sends
-    queue: str | None = None
-    account: str | None = None
-    interface: str | None = None  # the network of the scheduler and the workers
-    directives: tuple[str, ...] = ()
-    prologue: tuple[str, ...] = ()
-    log_dir: PathText | None = None
+    queue: _Word | None = None
+    account: _Word | None = None
+    interface: _Word | None = None  # the network of the scheduler and the workers
+    directives: tuple[_Line, ...] = ()
+    prologue: tuple[str, ...] = ()  # shell commands
+    log_dir: Annotated[PathText, AfterValidator(_one_line)] | None = None
 
     @model_validator(mode="after")
     def _refuse_empty_range(self) -> Self:
@@ -42,11 +72,17 @@ class JobSettings(Table):
 
 
 class ClusterSettings(Table):
-    """Where the fits run. Nothing here changes a result."""
+    """Where the fits run. Nothing here changes a result.
 
-    workers: int | None = Field(
-        default=None, ge=1, le=1024
-    )  # on this machine; by default the cores that the process may use
+    Examples
+    --------
+    >>> ClusterSettings(workers=4).is_distributed
+    False
+    >>> ClusterSettings(scheduler_file="scheduler.json").is_distributed
+    True
+    """
+
+    workers: int | None = Field(default=None, ge=1, le=1024)  # here; by default the cores that the process may use
     scheduler: str | None = None
     scheduler_file: PathText | None = None
     tls: TlsSettings | None = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kernelcore.errors import DataError
-from stream.parallel.cluster.remote import attempt
+from stream.parallel.cluster.remote import Outcome, attempt
 
 _SECONDS = 0.4  # of work in a bundle
 _MOST = 8
@@ -28,12 +28,15 @@ class Bundler:
     """Many threads call it, and each gets its own result or error. The first of a bundle sends it."""
 
     def __init__(self, send: Send) -> None:
-        self._send, self._lock, self._open = send, threading.Lock(), _Bundle()
+        self._send = send
+        self._lock = threading.Lock()
+        self._open = _Bundle()
         self.worthwhile = 1  # the calls that make a bundle, going by how long the latest took
 
     def call(self, function: Callable[[Any], Any], item: Any, size: int) -> Any:
         with self._lock:
-            bundle, place = self._open, len(self._open.calls)
+            bundle = self._open
+            place = len(bundle.calls)
             bundle.calls.append((function, item))
             if len(bundle.calls) >= size:
                 self._open = _Bundle()
@@ -65,6 +68,6 @@ class Bundler:
         bundle.outcomes.set_result(outcomes)
 
 
-def _call_all(calls: list[tuple[Callable[[Any], Any], Any]]) -> tuple[list[tuple[Any, Exception | None]], float]:
+def _call_all(calls: list[tuple[Callable[[Any], Any], Any]]) -> tuple[list[Outcome], float]:
     started = time.monotonic()
     return [attempt(*call) for call in calls], time.monotonic() - started

@@ -19,7 +19,8 @@ from stream.parallel.cluster.errors import ClusterError
 from stream.parallel.cluster.link import Link, credentials
 from stream.settings.cluster import ClusterSettings
 
-_TIMEOUT, _QUEUE_TIMEOUT = 120.0, 12 * 3600.0  # for a running cluster, and for jobs in a batch queue
+_TIMEOUT = 120.0  # seconds to wait for a running cluster
+_QUEUE_TIMEOUT = 12 * 3600.0  # and for jobs in a batch queue
 _LOOK_UP = 0.5  # seconds between looks at the cluster while a task runs
 _FETCH_TIMEOUT = 600.0
 _NOISY = ("distributed", "distributed.client", "dask_jobqueue")
@@ -34,7 +35,8 @@ class Connection:
         self._backlog = self._spread = 0
         with contextlib.ExitStack() as stack:
             stack.enter_context(_quiet_dask())
-            address, security = settings.scheduler, credentials(settings)
+            address = settings.scheduler
+            security = credentials(settings)
             if address and security and "://" not in address:
                 address = f"tls://{address}"
             if settings.jobs:
@@ -66,7 +68,7 @@ class Connection:
         self._timeout = 0.0
 
     def wait(self) -> Client:
-        """Until the cluster has a worker, and no longer than the deadline."""
+        """Wait until the cluster has a worker, and no longer than the deadline."""
         with self._link.changed:
             while not ((client := self._link.client) and self._link.threads):
                 self._keep_deadline()
@@ -84,26 +86,27 @@ class Connection:
         self._spread = 0
         for number, (_, error) in enumerate(outcomes):
             if isinstance(error, KilledWorker):
-                # Dask blames every task that was on a worker when it died, so each gets a trial of its own.
+                # Dask blames every task that was on a worker when it died, so each is run again alone.
                 with self._gate.alone():
                     (outcomes[number],) = self._outcomes([calls[number]])
-                error = outcomes[number][1]
+                error = outcomes[number].error
             if isinstance(error, KilledWorker):
                 raise DataError("it killed every worker that ran it, perhaps for lack of memory")
             if error:
                 raise error
-        return [result for result, _ in outcomes]
+        return [outcome.result for outcome in outcomes]
 
-    def _outcomes(self, calls: list[bytes]) -> list[tuple[Any, Exception | None]]:
-        outcomes: list[tuple[Any, Exception | None]] = []
+    def _outcomes(self, calls: list[bytes]) -> list[remote.Outcome]:
+        outcomes: list[remote.Outcome] = []
         while len(outcomes) < len(calls):
-            client, futures = self.wait(), []
+            client = self.wait()
+            futures = []
             try:
                 for call in calls[len(outcomes) :]:
                     # The scheduler remembers each group of tasks, and a key that is not a tuple is its own group.
-                    key = "thin", uuid.uuid4().hex
+                    key = "tsvr", uuid.uuid4().hex
                     with history.in_our_span():
-                        futures.append(client.submit(remote.thin, remote.identity(), call, key=key))
+                        futures.append(client.submit(remote.run_call, remote.identity(), call, key=key))
                 outcomes.extend(self._outcome(client, future) for future in futures)
             except ClusterError:
                 raise
@@ -120,14 +123,14 @@ class Connection:
                     future.release()
         return outcomes
 
-    def _outcome(self, client: Client, future: Any) -> tuple[Any, Exception | None]:
+    def _outcome(self, client: Client, future: Any) -> remote.Outcome:
         while True:
             try:
                 # Waiting and fetching are apart, because a timeout in the middle of a fetch breaks Dask's client.
                 future.exception(timeout=_LOOK_UP)
                 return future.result(timeout=_FETCH_TIMEOUT)
             except KilledWorker as error:
-                return None, error
+                return remote.Outcome(error=error)
             except TimeoutError:
                 if client is not self._link.client:
                     raise ConnectionError from None
@@ -145,7 +148,9 @@ class _Gate:
     """Lets many through together, or one alone."""
 
     def __init__(self) -> None:
-        self._entrance, self._changed, self._inside = threading.Lock(), threading.Condition(), 0
+        self._entrance = threading.Lock()
+        self._changed = threading.Condition()
+        self._inside = 0
 
     @contextlib.contextmanager
     def shared(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Apart from the connection, so that a run on one machine need not import `distributed`."""
+"""The error of a cluster, apart from the connection so that a run on one machine need not import `distributed`."""
 
 
 class ClusterError(OSError):

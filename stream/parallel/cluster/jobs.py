@@ -6,6 +6,7 @@ import math
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -66,6 +67,7 @@ def _new_cluster(settings: JobSettings, private_folder: str) -> Any:
     try:
         return _batch_class(settings, "Cluster")(
             **_job_options(settings, settings.cores, settings.walltime, "tsvr-worker"),
+            python=shlex.quote(sys.executable),
             interface=settings.interface,
             security=_temporary_credentials(Path(private_folder, "credentials.pem")),
             scheduler_options=scheduler,
@@ -91,6 +93,9 @@ def driver_script(settings: JobSettings, command: Sequence[str]) -> str:
     """A job script that runs a command in the present folder."""
     if settings.system == "local":
         raise UsageError("the local job runner has no queue to submit to; use tsvr replay")
+    # Quotes protect a line break from the shell, but a batch system may take what follows it for a directive.
+    if broken := [word for word in (str(Path.cwd()), *command) if "\n" in word or "\r" in word]:
+        raise UsageError(f"{broken[0]!r} cannot stand in a job script, since it has a line break")
     options = _job_options(settings, 1, settings.driver_walltime, "tsvr-replay")
     # dask-jobqueue makes the log folder when it is only asked for a header, so it is given a stand-in.
     with tempfile.TemporaryDirectory() as stand_in:
@@ -105,7 +110,7 @@ def driver_script(settings: JobSettings, command: Sequence[str]) -> str:
 
 
 def submit(settings: JobSettings, script: str) -> str:
-    """Returns what the batch system says, which names the job."""
+    """Send a job script to the queue. Returns what the batch system says, which names the job."""
     job_class = _batch_class(settings, "Job")
     _refuse_missing(job_class)
     if settings.log_dir:

@@ -29,7 +29,9 @@ class Link:
     """A thread that connects, counts the workers, and connects again. Nobody else waits on a scheduler that is gone."""
 
     def __init__(self, settings: ClusterSettings, address: str | None, security: Security | None) -> None:
-        self._scheduler_file, self._address, self._security = settings.scheduler_file, address, security
+        self._scheduler_file = settings.scheduler_file
+        self._address = address
+        self._security = security
         self._first_timeout = min(settings.timeout or _CONNECT_TIMEOUT, _CONNECT_TIMEOUT)
         self.client: Client | None = None
         self.threads = 0  # of all the workers
@@ -47,11 +49,13 @@ class Link:
         self._thread.join(_CONNECT_TIMEOUT)
 
     def _keep(self) -> None:
-        delay, told = 0.1, None
+        delay = 0.1
+        told = None
         while not self._closing.is_set():
             try:
                 self._look()
-                delay, self.fault = 0.5 if self.threads else 0.1, None
+                delay = 0.5 if self.threads else 0.1
+                self.fault = None
             except Exception as error:
                 self._drop(error)
                 delay = min(2 * delay, _LONGEST_BACK_OFF)
@@ -74,7 +78,8 @@ class Link:
         if client.status != "running":
             raise ConnectionError("the connection was lost")
         facts = client.sync(client.scheduler.identity, n_workers=0, callback_timeout=_ANSWER_TIMEOUT)
-        self.threads, self.lack = facts["total_threads"], f"the scheduler {facts['address']} has no workers"
+        self.threads = facts["total_threads"]
+        self.lack = f"the scheduler {facts['address']} has no workers"
         if time.monotonic() >= self._forget_at:
             self._forget_at = time.monotonic() + _FORGET_EVERY
             with contextlib.suppress(Exception):  # a scheduler without spans, or one that the next look finds gone
@@ -107,11 +112,13 @@ class Link:
             self.fault = error
         elif isinstance(error, FatalCommClosedError | ImportError):
             self.fault = ClusterError(f"the scheduler {place} cannot be used: {error.__cause__ or error}")
-        self.threads, self.lack = 0, f"no answer from the scheduler {place}"
+        self.threads = 0
+        self.lack = f"no answer from the scheduler {place}"
         self._close_client()
 
     def _close_client(self) -> None:
-        client, self.client = self.client, None
+        client = self.client
+        self.client = None
         if client:
             with contextlib.suppress(Exception):
                 client.close(timeout=2)

@@ -7,12 +7,17 @@ import pickle
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import threadpoolctl
 
 from stream.parallel.cluster.errors import ClusterError
 from stream.parallel.executors import ONE_THREAD
+
+
+class Outcome(NamedTuple):
+    result: Any = None
+    error: Exception | None = None
 
 
 @functools.cache
@@ -29,8 +34,8 @@ def refuse_other(driver: str, worker: str, name: str = "a worker") -> None:
         raise ClusterError(f"{name} runs tsvr {worker} and this is {driver}; install the same on all")
 
 
-def thin(driver: str, call: bytes) -> tuple[Any, Exception | None]:
-    """Gives the result or the error of a pickled call, which is opaque to the scheduler.
+def run_call(driver: str, call: bytes) -> Outcome:
+    """Make a pickled call, which is opaque to the scheduler, and give its result or its error.
 
     An error that is raised and not returned is therefore the cluster's, and never the data's.
     """
@@ -40,11 +45,11 @@ def thin(driver: str, call: bytes) -> tuple[Any, Exception | None]:
     return attempt(function, item)
 
 
-def attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, Exception | None]:
+def attempt(function: Callable[[Any], Any], item: Any) -> Outcome:
     try:
-        return function(item), None
+        return Outcome(function(item))
     except Exception as error:
-        return None, error
+        return Outcome(error=error)
 
 
 @functools.cache

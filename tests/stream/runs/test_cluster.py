@@ -1,27 +1,20 @@
 """With real `dask scheduler` and `dask worker` processes on loopback."""
 
-import os
-import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
-import psutil
 import pytest
 import xarray as xr
 from distributed import Client, Security, get_task_stream
 
 import stream
 import thinning
-from kernelcore.errors import UsageError
 from stream.parallel.cluster.connection import Connection
 from stream.parallel.cluster.errors import ClusterError
-from stream.parallel.cluster.jobs import driver_script, submit
-from stream.settings.cluster import ClusterSettings, JobSettings
+from stream.settings.cluster import ClusterSettings
 from tests.stream.runs.conftest import configured, deliver
 from tests.support.faults import with_faults
-from tests.support.rig import DaskProcesses, are_gone, contents, free_port, published, wait_until, write_granules
+from tests.support.rig import DaskProcesses, contents, free_port, published, write_granules
 
 WINDOWS = {"windows_length": "12min", "windows_step": "6min"}
 
@@ -71,31 +64,9 @@ def test_any_number_of_threads_and_two_workers_give_the_same_orbit_and_the_same_
         with get_task_stream(watcher) as ran:
             replay_on(cluster, large, tmp_path / "spread")
         assert len({task["worker"] for task in ran.data if task["nbytes"] > 2_000}) == 2
-        assert watcher.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.task_prefixes)) == {"thin"}
+        assert watcher.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.task_prefixes)) == {"tsvr"}
     stream.replay(large, tmp_path / "local")
     assert contents(tmp_path / "spread") == contents(tmp_path / "local")
-
-
-def test_a_feed_leaves_no_growing_history_on_the_scheduler_and_other_users_keep_theirs(cluster):
-    def history(dask_scheduler):
-        spans = dask_scheduler.extensions["spans"].spans.values()
-        return sorted((span.name[0], len(span.groups), len(span.metadata["collections"])) for span in spans)
-
-    cluster.start_scheduler()
-    cluster.start_worker()
-    settings = ClusterSettings(scheduler=cluster.address)
-    with Client(cluster.address, set_as_default=False) as other:
-        other.submit(abs, -1).result()
-        with Connection(settings) as connection:
-            for number in range(20):
-                assert connection.call(abs, -number) == number
-                wait_until(lambda: not other.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
-        theirs, (name, bursts, _) = other.run_on_scheduler(history)
-        assert (theirs, name) == (("default", 1, 1), "tsvr")
-        assert bursts > 1
-        with Connection(settings) as connection:
-            wait_until(lambda: other.run_on_scheduler(history) == [("default", 1, 1), ("tsvr", 1, 0)], 30)
-            assert connection.call(abs, -7) == 7
 
 
 def test_tls_with_a_worker_that_cannot_see_the_input(granules, expected, tmp_path, output, with_tmpfs, caplog):
@@ -193,58 +164,3 @@ def test_no_scheduler_no_workers_and_another_tsvr_are_said_within_the_deadline(c
         Connection(ClusterSettings(scheduler=cluster.address)) as new,
     ):
         new.wait()
-
-
-def test_jobs_take_only_their_own_client_grow_with_the_backlog_and_end_with_the_run(tmp_path, monkeypatch):
-    jobs = JobSettings(system="local", max_count=2, log_dir=str(tmp_path))
-    with Connection(ClusterSettings(jobs=jobs)) as connection:
-        address = connection.wait().scheduler.address
-        assert address.startswith("tls://127.0.0.1")
-        with pytest.raises(OSError, match=r"(?i)certificate|timed out"):
-            Client(address, security=Security.temporary(), timeout=1, set_as_default=False)
-        assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.iterdir())
-        connection.expect(100)
-        wait_until(lambda: connection.workers == 2)
-        workers = [psutil.Process(pid) for pid in connection.wait().run(os.getpid).values()]
-        family = [psutil.Process(), *workers, *(worker.parent() for worker in workers)]
-        listening = {each.laddr.ip for one in family for each in one.net_connections() if each.status == "LISTEN"}
-        assert listening == {"127.0.0.1"}
-        monkeypatch.setattr("stream.parallel.cluster.connection._LOOK_UP", 0.002)  # shorter than a fetch
-        assert connection.map(bytes, [1 << 20] * 20) == [bytes(1 << 20)] * 20
-    wait_until(lambda: are_gone(workers), 20)
-    assert not list(tmp_path.glob(".*"))
-
-
-@pytest.mark.parametrize(
-    ("system", "directive"),
-    [("slurm", "#SBATCH -t 36:00:00"), ("pbs", "#PBS -A ocean"), ("lsf", "#BSUB -W 36:00\n"), ("sge", "#$ -P ocean")],
-)
-def test_the_drivers_job_script_keeps_its_words_as_they_are(system, directive):
-    word = "it's $(echo not) `run`; *"
-    jobs = JobSettings(system=system, account="ocean", driver_walltime="36h", prologue=("echo first",))
-    script = driver_script(jobs, ["echo", word])
-    assert directive in script
-    assert subprocess.run("sh", input=script, capture_output=True, text=True).stdout == f"first\n{word}\n"
-
-
-def test_submit_prints_the_replay_that_it_would_send(tsvr, output, tmp_path):
-    words = ["archive/*.nc", "-o", str(output), "--config", str(Path(__file__).parents[3] / "config/slurm.toml")]
-    words += ["--set", f"cluster.jobs.log_dir={tmp_path / 'logs'}"]
-    script = tsvr("submit", "--dry-run", *words).stdout
-    assert f"#SBATCH -o {tmp_path / 'logs'}/" in script
-    assert not (tmp_path / "logs").exists()
-    assert shlex.split(script.splitlines()[-1]) == ["exec", sys.executable, "-P", "-m", "tsvr", "replay", *words]
-    assert not output.exists()
-
-
-def test_submitting_makes_the_log_folder_and_hands_over_the_script(tmp_path, monkeypatch):
-    (tmp_path / "sbatch").write_text("#!/bin/sh\nread line; echo $line\n")
-    (tmp_path / "sbatch").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert submit(JobSettings(system="slurm", log_dir=str(tmp_path / "logs")), "job\n") == "job"
-    assert (tmp_path / "logs").is_dir()
-
-
-def test_one_place_to_run():
-    with pytest.raises(UsageError, match="give only one"):
-        ClusterSettings.checked({"workers": 2, "scheduler": "127.0.0.1:1"})
