@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -53,10 +54,7 @@ class Settings(Table):
     @field_validator("products")
     @classmethod
     def _ignore_case(cls, products: dict[str, ProductTables]) -> dict[str, ProductTables]:
-        lowered = {name.lower(): tables for name, tables in products.items()}
-        if len(lowered) < len(products):
-            raise ValueError("two names differ only in their case")
-        return lowered
+        return _in_lower_case(products)
 
     @model_validator(mode="after")
     def _check_products(self) -> Self:
@@ -83,7 +81,7 @@ class Settings(Table):
         An override of a general table leaves the products' own tables as they are, unless `over_products` is true.
         """
         values = _read(Path(path)) if path else {}
-        overrides = overrides or {}
+        overrides = {_with_product_in_lower_case(key): value for key, value in (overrides or {}).items()}
         for tables in _product_tables(values) if over_products else ():
             make_way(tables, overrides)
         return cls.checked(override(values, overrides))
@@ -145,12 +143,24 @@ def _read(path: Path) -> dict[str, Any]:
         return str(path.parent / os.path.expanduser(place)) if is_local else place  # noqa: PTH111 - raises nothing
 
     values = read_toml(path)
+    values["products"] = _in_lower_case(table_at(values, ["products"]))
     for reading in _input_tables(values):
         if is_profile_file(reading.get("product")):
             reading["product"] = path.parent / reading["product"]
         for key in reading.keys() & {"profiles", "forecast"}:
             reading[key] = [beside(place) for place in _as_list(reading[key])]
     return values
+
+
+def _in_lower_case(products: dict[str, Any]) -> dict[str, Any]:
+    lowered = {name.lower(): tables for name, tables in products.items()}
+    if len(lowered) < len(products):
+        raise UsageError("products: two names differ only in their case")
+    return lowered
+
+
+def _with_product_in_lower_case(key: str) -> str:
+    return re.sub(r"^products\.[^.]+", lambda start: start[0].lower(), key)
 
 
 def _as_list(value: Any) -> list[Any]:
