@@ -7,7 +7,7 @@ not on Location is in the dataset's attribute `ioda_header`. So it all passes th
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -66,6 +66,26 @@ class Header(NamedTuple):
 
     def as_attributes(self) -> dict[str, str]:
         return {HEADER: json.dumps(self)}
+
+
+def merged_header(datasets_attributes: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """The attribute that holds the header of joined datasets: whatever any of them says and none contradicts."""
+    headers = [Header.of(attributes) for attributes in datasets_attributes if HEADER in attributes]
+    if not headers:
+        return {}
+    variables = {}
+    for path, first in {path: each for header in headers for path, each in header.variables.items()}.items():
+        lists = [header.variables[path] for header in headers if path in header.variables]
+        agreed = _agreed(dict(zip(each.numbers, each.values, strict=True)) for each in lists)
+        variables[path] = first._replace(numbers=list(agreed), values=list(agreed.values()))
+    return Header(_agreed(header.attributes for header in headers), variables).as_attributes()
+
+
+def _agreed(tables: Iterable[dict[Any, Any]]) -> dict[Any, Any]:
+    """The entries of all the tables, but for the keys whose values differ."""
+    tables = list(tables)
+    merged = {key: value for table in tables for key, value in table.items()}
+    return {key: value for key, value in merged.items() if all(table.get(key, value) == value for table in tables)}
 
 
 def spell_place(place: Place) -> str:

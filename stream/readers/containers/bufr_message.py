@@ -76,21 +76,24 @@ class Message:
         return self._columns[name]
 
     def occurrences(self, element: str) -> np.ndarray:
-        """Every occurrence of a numeric element, by rank and subset."""
+        """Every occurrence of a numeric element, by rank and subset. One column may stand for all the subsets."""
         if element not in self._occurrences:
-            if self._ranks_restart:
-                ranks = itertools.takewhile(lambda rank: self.key(f"#{rank}#{element}"), itertools.count(1))
-                count = len(list(ranks))
-            else:
-                count = self._counts(element).max()
-            columns = [self._occurrence(rank, element, "") for rank in range(1, count + 1)]
-            self._occurrences[element] = without_marks(np.reshape(columns, (count, self.subsets)))
+            self._occurrences[element] = without_marks(self._all_ranks(element))
         return self._occurrences[element]
 
     def listed(self, element: str) -> set[float]:
         """The values that an element takes, such as the numbers of the channels."""
-        values = np.unique(self.occurrences(element))
+        values = self.occurrences(element)
         return set(values[~np.isnan(values)].tolist())
+
+    def _all_ranks(self, element: str) -> np.ndarray:
+        if not self._ranks_restart:
+            count = self._counts(element).max()
+        elif len(values := self._values(element)) < self.subsets:  # so no occurrence differs between subsets
+            return values[:, None]
+        else:
+            count = len(list(itertools.takewhile(self.key, (f"#{rank}#{element}" for rank in itertools.count(1)))))
+        return np.reshape([self._occurrence(rank, element, "") for rank in range(1, count + 1)], (count, self.subsets))
 
     def _decode(self, parts: re.Match[str]) -> np.ndarray:
         element, attribute = parts.group("element", "attribute")
@@ -98,12 +101,13 @@ class Message:
             return self._occurrence(int(parts["rank"] or 1), element, attribute)
         if parts["number"]:
             matches = self.occurrences(parts["selector"]) == int(parts["number"])
-            ranks = (matches * np.arange(1, len(matches) + 1)[:, None]).max(axis=0, initial=0)
+            chosen = {rank + 1: matches[rank] for rank in matches.any(axis=1).nonzero()[0].tolist()}
         else:
             ranks = self.column(parts["selector"])
+            chosen = {int(rank): ranks == rank for rank in np.unique(ranks[ranks > 0])}
         column = np.full(self.subsets, np.nan)
-        for rank in set(ranks[ranks > 0].tolist()):
-            np.copyto(column, self._occurrence(int(rank), element, attribute), where=ranks == rank)
+        for rank, subsets in chosen.items():
+            np.copyto(column, self._occurrence(rank, element, attribute), where=subsets)
         return column
 
     def _occurrence(self, rank: int, element: str, attribute: str) -> np.ndarray:

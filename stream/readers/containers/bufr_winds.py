@@ -34,7 +34,7 @@ def quality_index(message: Message, name: str) -> np.ndarray | None:
     keys = (f"#standardGeneratingApplication:{number}#percentConfidence" for number in numbers if number in listed)
     candidates = [without_marks(message.column(key)) for key in keys]
     if name == _ANY:
-        candidates += list(message.occurrences("percentConfidence"))
+        candidates += [np.broadcast_to(each, message.subsets) for each in message.occurrences("percentConfidence")]
     return _first_known(candidates)
 
 

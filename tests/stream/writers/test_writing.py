@@ -34,7 +34,7 @@ def marked(tmp_path):
     """Every row of a patch with one row of each kind, and its thinned form."""
     lat, lon = np.mgrid[0:20, 0:20].reshape(2, -1) / 4
     values, flags = np.sin(lat) + lon, np.zeros(400, "i2")
-    values[5], flags[6], lat[7], values[210] = np.nan, 1, np.nan, 99
+    values[5], flags[6], lat[7], values[210] = np.nan, 1, np.nan, 87
     path = write_points(tmp_path / "in.nc", 400, lat=lat, lon=lon, x=(values, {"units": "K"}), flag=flags)
     settings = stream.Settings.checked({"input": {"variables": "x", "reject": "flag != 0", "error": 1}}).input
     thinned = thinning.thin(stream.read(path, settings))
@@ -111,7 +111,7 @@ def test_all_rows_say_what_became_of_each(marked, tmp_path):
     table = stream.read_table(tmp_path / "a.csv")
     assert table.text("reason")[[5, 6, 7, 210]].tolist() == ["missing", "flagged", "position", "spike"]
     assert np.flatnonzero(table.numbers("kept")).tolist() == sorted(thinned["source_index"].values)
-    assert (len(table), table.numbers("x")[210], table.numbers("count").sum()) == (400, 99, 396)
+    assert (len(table), table.numbers("x")[210], table.numbers("count").sum()) == (400, 87, 396)
 
 
 @pytest.mark.parametrize("format", ["cf", "ioda"])
