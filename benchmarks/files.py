@@ -4,6 +4,7 @@ import gzip
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,10 +14,15 @@ import netCDF4
 import numpy as np
 import pandas as pd
 import xarray as xr
+import zarr
+from pyhdf.HDF import HC, HDF
+from pyhdf.SD import SD, SDC
+from pyhdf.VS import VS
 
 import stream
 import thinning
 from benchmarks.timing import race
+from stream.readers.columns.columns import split_level
 from stream.readers.granule import open_granule
 from stream.readers.recipe.recipe import sources_of
 from stream.settings.input import InputSettings
@@ -74,11 +80,56 @@ def bare_text(path: Path, names: list[str]) -> pd.DataFrame:
     return table.assign(time=pd.to_datetime(table["time"])) if "time" in names else table
 
 
+def bare_hdf4(path: Path, names: list[str]) -> list[np.ndarray]:
+    """Of the wind solutions, only the first is read. The times are in the Vdata of NSCAT's layout."""
+    arrays = SD(str(path))
+    columns = []
+    for name in set(names) & set(arrays.datasets()):
+        array = arrays.select(name)
+        about = array.attributes()
+        stored = array[:, :, 0] if array.info()[1] == 3 else array[:]
+        masked = np.ma.masked_outside(stored, *about["valid_range"])
+        columns.append(about["scale_factor"] * (masked - about["add_offset"]))
+    arrays.end()
+    file = HDF(str(path))
+    tables = VS(file)
+    table = tables.attach("NSCAT L2")
+    columns.append(pd.to_datetime([record[0].strip() for record in table[:]], format="%Y-%jT%H:%M:%S.%f"))
+    table.detach()
+    tables.end()
+    file.close()
+    return columns
+
+
+def bare_zarr(path: Path, names: list[str]) -> list[np.ndarray]:
+    """Masked and scaled, as netCDF4 does by itself."""
+    group = zarr.open_group(path, mode="r")
+    columns = []
+    for array in map(group.__getitem__, names):
+        masked = np.ma.masked_equal(array[...], array.attrs["_FillValue"])
+        columns.append(masked * array.attrs["scale_factor"] if "scale_factor" in array.attrs else masked)
+    return columns
+
+
+def bare_parquet(path: Path, names: list[str]) -> pd.DataFrame:
+    return pd.read_parquet(path, columns=names)
+
+
+BARE_READERS = {
+    "netcdf": bare_netcdf,
+    "bufr": bare_bufr,
+    "text": bare_text,
+    "hdf4": bare_hdf4,
+    "zarr": bare_zarr,
+    "parquet": bare_parquet,
+}
+
+
 def bare_reader(path: Path, options: dict) -> Callable[[], object]:
     with open_granule(path, InputSettings.checked(options)) as granule:
-        names = list(filter(granule.columns.has, sources_of(granule.recipe)))
-        bare = {"netcdf": bare_netcdf, "bufr": bare_bufr, "text": bare_text}[granule.columns.container.kind]
-    return partial(bare, path, names)
+        container = granule.columns.container
+        names = dict.fromkeys(split_level(source)[0] for source in sources_of(granule.recipe))
+        return partial(BARE_READERS[container.kind], path, list(filter(container.has, names)))
 
 
 def bare_write(dataset: xr.Dataset, path: Path, kind: str) -> None:
@@ -114,6 +165,60 @@ def readers(folder: Path) -> None:
         report(f"read {name}", partial(stream.read, path, InputSettings.checked(options)), bare_reader(path, options))
 
 
+def repeat_hdf4(source: Path, path: Path, copies: int) -> None:
+    """Write an NSCAT orbit over and over along the track, deflated as MODIS and QuikSCAT granules may be."""
+    original = SD(str(source))
+    longer = SD(str(path), SDC.WRITE | SDC.CREATE)
+    for name, (dimensions, shape, kind, _) in original.datasets().items():
+        if len(shape) > 1:
+            array = longer.create(name, kind, (shape[0] * copies, *shape[1:]))
+            for axis, dimension in enumerate(dimensions):
+                array.dim(axis).setname(dimension)
+            for key, (value, _, attribute_kind, _) in original.select(name).attributes(full=1).items():
+                array.attr(key).set(attribute_kind, value)
+            array.setcompress(SDC.COMP_DEFLATE, 4)
+            array[:] = np.concatenate([original.select(name)[:]] * copies)
+            array.endaccess()
+    longer.Sensor_Name = "NSCAT"
+    times = pd.date_range("1996-09-15", periods=original.datasets()["row"][1][0] * copies, freq="7400ms")
+    original.end()
+    longer.end()
+    file = HDF(str(path), HC.WRITE)
+    tables = VS(file)
+    table = tables.create("NSCAT L2", [("Mean_Time", HC.CHAR8, 24)])
+    table.write([[word[:21]] for word in times.strftime("%Y-%jT%H:%M:%S.%f")])
+    table.detach()
+    tables.end()
+    file.close()
+
+
+def containers(folder: Path) -> None:
+    """Large files of the kinds that need an extra, and the objects of a notebook."""
+    (folder / "orbit.hdf").write_bytes(gzip.decompress(next(DATA.glob("other/S2000415*")).read_bytes()))
+    repeat_hdf4(folder / "orbit.hdf", folder / "nscat.hdf", 100)
+    orbits = [xr.load_dataset(path, decode_cf=False) for path in sorted(DATA.glob("ascat-25km/*2015*"))]
+    swath = xr.concat(orbits * 20, "NUMROWS")
+    swath.to_netcdf(folder / "swath.nc")
+    with warnings.catch_warnings(action="ignore"):  # that consolidated metadata is an extension
+        swath.to_zarr(folder / "swath.zarr")
+    stream.write(stream.read(folder / "swath.nc", error=1.5), folder / "rows.parquet")
+    files = {
+        "100 orbits as HDF4": "nscat.hdf",
+        "40 orbits as Zarr": "swath.zarr",
+        "40 orbits as Parquet": "rows.parquet",
+    }
+    for name, file in files.items():
+        report(f"read {name}", partial(stream.read, folder / file), bare_reader(folder / file, {}))
+
+    def through_xarray(flatten: Callable[[xr.Dataset], object]) -> None:
+        with xr.open_dataset(folder / "swath.nc") as dataset:
+            flatten(dataset)
+
+    needed = ["time", "wind_speed", "wind_dir", "model_speed", "model_dir", "wvc_quality_flag"]
+    ours = partial(through_xarray, stream.read)
+    report("read 40 orbits as Dataset", ours, partial(through_xarray, lambda dataset: dataset[needed].to_dataframe()))
+
+
 def writers(folder: Path) -> None:
     for name, pattern in {"25 km": ORBIT, "coastal": "ascat-coastal/*.gz"}.items():
         kept = thinning.thin(stream.read(next(DATA.glob(pattern)), error=1.5))
@@ -131,7 +236,7 @@ def start_up(folder: Path) -> None:
 def main(parts: tuple[str, ...] = ()) -> None:
     print(f"{'':<26}{'ours ms':>9}{'bare ms':>9}{'ratio':>7}")
     with tempfile.TemporaryDirectory() as folder:
-        for part in (readers, writers, start_up):
+        for part in (readers, containers, writers, start_up):
             if not parts or part.__name__ in parts:
                 part(Path(folder))
 

@@ -39,7 +39,8 @@ def possible_formats(example: str) -> set[str]:
     """The formats that a word may have. There are two where the day and the month could change places."""
     example = _mend_clock(example)[0]
     if ordinal := re.fullmatch(r"\d{4}-\d{3}(?:([T ])[\d:.]+(Z?))?", example):
-        return {"%Y-%j" + (f"{ordinal[1]}%H:%M:%S{ordinal[2]}" if ordinal[1] else "")}
+        seconds = "%S.%f" if "." in example else "%S"
+        return {"%Y-%j" + (f"{ordinal[1]}%H:%M:{seconds}{ordinal[2]}" if ordinal[1] else "")}
     if not np.isnan(_parse_strictly(np.array([example], object), ISO)[0]):
         return {ISO}
     formats = _guesses(example)

@@ -24,14 +24,14 @@ def typed_variable(
         about = {key: attributes[key] for key in ("standard_name", "long_name") if key in attributes}
         return Variable(name, sizes, about | {"units": "s"}, lambda index: load(index) / np.timedelta64(1, "s"))
     if dtype.kind in "OSTU":
-        return Variable(name, sizes, attributes, lambda index: as_words(load(index)), is_text=True)
+        return Variable(name, sizes, attributes, lambda index: _as_words(load(index)), is_text=True)
     if dtype.kind == "b" or dtype.char == "e":
         wider = np.int8 if dtype.kind == "b" else np.float32
         return Variable(name, sizes, attributes, lambda index: load(index).astype(wider))
     return Variable(name, sizes, attributes, load)
 
 
-def as_words(values: np.ndarray) -> np.ndarray:
+def _as_words(values: np.ndarray) -> np.ndarray:
     """Any objects as text, which is empty where one is missing."""
     codes, distinct = pd.factorize(np.ravel(values).astype(object))
     return spell(distinct)[codes].reshape(np.shape(values))

@@ -14,7 +14,7 @@ from kernelcore.errors import DataError, UsageError
 from stream.formats.hdf4 import refuse_incomplete
 from stream.readers.containers.arrays.catalogue import CataloguedContainer, dimension_sizes, member
 from stream.readers.containers.container import Variable
-from stream.readers.containers.typed import as_words, join_characters
+from stream.readers.containers.typed import join_characters
 
 try:
     from pyhdf.error import HDF4Error
@@ -154,8 +154,8 @@ class Hdf4Container(CataloguedContainer):
         def load(index: Any) -> np.ndarray:
             with _attached(self._tables, field.reference) as table:
                 table.setfields(field.name)
-                values = np.array([record[0] for record in table.read(field.records)], dtype)[index]
-            return as_words(values) if is_text else np.asarray(values)
+                values = [value.strip() if is_text else value for (value,) in table.read(field.records)]
+            return np.array(values, dtype)[(*index, ...)]
 
         return Variable(name, self._sizes(("",) * len(shape), shape), _as_cf(attributes, dtype), load, is_text)
 

@@ -11,11 +11,11 @@ import numpy as np
 
 _PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 _RANGES = ("valid_range", "valid_min", "valid_max")
+_BLOCK = 1 << 15  # values that are worked on at once, so that they stay in the processor's cache
 
 
 def was_packed(encoding: Mapping[Any, Any]) -> bool:
-    is_whole = "dtype" in encoding and np.dtype(encoding["dtype"]).kind in "iu"
-    return is_whole or "scale_factor" in encoding or "add_offset" in encoding
+    return _was_whole(encoding) or "scale_factor" in encoding or "add_offset" in encoding
 
 
 def packing_attributes(encoding: Mapping[Any, Any]) -> dict[str, Any]:
@@ -34,28 +34,44 @@ def repack(values: np.ndarray, encoding: Mapping[Any, Any]) -> np.ndarray:
     """The stored numbers. They are floats if the values have been changed, and no longer fit the file's integers."""
     scale = _number(encoding.get("scale_factor", 1))
     offset = _number(encoding.get("add_offset", 0))
-    steps = np.subtract(np.atleast_1d(values), offset, dtype=np.float64)
-    steps /= scale
-    declared = np.dtype(encoding.get("dtype", float))
-    if declared.kind not in "iu" or not steps.size:
-        return steps.reshape(values.shape)
+    if _was_whole(encoding) and (stored := _as_integers(values.reshape(-1), scale, offset, encoding)) is not None:
+        return stored.reshape(values.shape)
+    return np.asarray(np.subtract(values, offset, dtype=np.float64) / scale)
+
+
+def _as_integers(values: np.ndarray, scale: float, offset: float, encoding: Mapping[Any, Any]) -> np.ndarray | None:
+    """None if a value is out of the integers' range, or further from one than the unpacking's rounding explains."""
+    declared = np.dtype(encoding["dtype"])
     meant = np.dtype(f"u{declared.itemsize}") if str(encoding.get("_Unsigned")).lower() == "true" else declared
-    low = np.fmin.reduce(steps, axis=None, initial=0)
-    high = np.fmax.reduce(steps, axis=None, initial=0)
-    rounding = 4 * np.finfo(values.dtype).eps * (max(-low, high) + abs(offset / scale))
-    # The attributes may be in single precision even where the values are not.
-    rounding += np.finfo(np.float32).eps * (max(-low, high) + abs(offset / scale)) * _is_single(encoding)
-    whole = np.rint(steps)
-    absent = np.isnan(whole)
-    fill = next((np.ravel(encoding[key])[0] for key in _PACKING[2:4] if encoding.get(key) is not None), np.nan)
-    is_in_range = np.iinfo(meant).min - 0.5 < low and high < np.iinfo(meant).max + 0.5
-    if not is_in_range or (np.abs(steps - whole) > rounding).any() or (np.isnan(fill) and absent.any()):
-        return steps.reshape(values.shape)
-    whole[absent] = 0
-    stored = whole.astype(meant).view(declared)
-    if absent.any():
-        stored[absent] = np.array(fill).astype(declared)
-    return stored.reshape(values.shape)
+    limits = np.iinfo(meant)
+    fills = [np.ravel(encoding[key])[0] for key in ("_FillValue", "missing_value") if encoding.get(key) is not None]
+    precision = np.finfo(np.float32 if _is_single(encoding) else values.dtype).eps
+    stored = np.empty(len(values), meant)
+    for start in range(0, len(values), _BLOCK):
+        steps = np.subtract(values[start : start + _BLOCK], offset, dtype=np.float64)
+        steps *= 1 / scale
+        whole = np.rint(steps)
+        low = np.fmin.reduce(whole, initial=0)
+        high = np.fmax.reduce(whole, initial=0)
+        if low < limits.min or high > limits.max:
+            return None
+        steps -= whole
+        if np.fmax.reduce(np.abs(steps, out=steps), initial=0) > 4 * precision * (
+            max(-low, high) + abs(offset / scale)
+        ):
+            return None
+        if (absent := np.isnan(whole)).any():
+            if not fills or np.isnan(fills[0]):
+                return None
+            np.copyto(whole, np.array(fills[0]).astype(declared).view(meant), where=absent)
+        stored[start : start + _BLOCK] = whole
+    return stored.view(declared)
+
+
+def _was_whole(encoding: Mapping[Any, Any]) -> bool:
+    """Integers of eight bytes do not count, since floats have not kept all their digits."""
+    stored = np.dtype(encoding.get("dtype", float))
+    return stored.kind in "iu" and stored.itemsize < 8
 
 
 def _number(attribute: Any) -> float:

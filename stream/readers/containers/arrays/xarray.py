@@ -61,8 +61,7 @@ def _describe(name: str, variable: xr.Variable, is_coordinate: bool) -> Variable
 
     def load(index: tuple[int | slice, ...]) -> np.ndarray:
         is_whole = all(each == slice(None) for each in index)
-        # A copy, so that the observations share no memory with the caller's arrays.
-        return np.array((variable if is_whole else variable[index]).values)
+        return np.asarray((variable if is_whole else variable[index]).values)
 
     dtype = np.dtype(object)
     with contextlib.suppress(TypeError):  # pandas' own types are read as text
@@ -73,5 +72,6 @@ def _describe(name: str, variable: xr.Variable, is_coordinate: bool) -> Variable
     else:
         if dtype.kind == "f" and "dtype" not in variable.encoding:
             attributes = repacking.without_packed_range(attributes)
-        described = typed_variable(name, sizes, attributes | {"_default_fill": True}, dtype, load)
+        # A copy, so that the observations share no memory with the caller's arrays.
+        described = typed_variable(name, sizes, attributes | {"_default_fill": True}, dtype, lambda i: load(i).copy())
     return dataclasses.replace(described, is_coordinate=is_coordinate)

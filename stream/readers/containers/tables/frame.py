@@ -41,7 +41,7 @@ class FrameContainer(HeadedContainer):
         self._variables.clear()
 
     def describe(self, heading: str) -> Variable:
-        variable = series_variable(heading, self._columns[heading], {}, self._missing)
+        variable = self._as_it_is(heading)
         if variable.words is not None and self._is_numbers_as_text(variable):
             variable = dataclasses.replace(variable, load=lambda _: self._numbers(heading), is_text=False, words=None)
         return dataclasses.replace(variable, is_coordinate=heading in self._index)
@@ -53,7 +53,7 @@ class FrameContainer(HeadedContainer):
         return f"position {row}, column {self.heading(name)!r}"
 
     def _as_it_is(self, heading: str) -> Variable:
-        return series_variable(heading, self._columns[heading], {}, self._missing)
+        return column_variable(heading, self._columns[heading], {}, self._missing)
 
     def _is_numbers_as_text(self, variable: Variable) -> bool:
         """pandas reads a whole column as text for one word among its numbers."""
@@ -72,13 +72,19 @@ class FrameContainer(HeadedContainer):
         return numbers[codes]
 
 
-def series_variable(
-    heading: str, column: pd.Series, attributes: dict[str, Any], missing: frozenset[str] = frozenset()
+def column_variable(
+    heading: str, column: pd.Series | np.ndarray, attributes: dict[str, Any], missing: frozenset[str] = frozenset()
 ) -> Variable:
-    """Describe a column of any of pandas' types. Among text, the words `missing` mean no value."""
+    """Describe a column of any of pandas' types. Among text, the words `missing` mean no value.
+
+    A Series is copied when it is loaded, and an array is not.
+    """
     name, units = name_and_units(heading)
     about = attributes | ({"units": units} if units else {})
     sizes = {"row": len(column)}
+    if isinstance(column, np.ndarray):
+        array = column
+        return dataclasses.replace(typed_variable(name, sizes, about, array.dtype, lambda _: array), may_be_whole=True)
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind in "fiuM":
         column = pd.Series(np.asarray(column))
     if column.dtype == object and pd.api.types.infer_dtype(column) in _NUMBER_OBJECTS:
@@ -90,7 +96,7 @@ def series_variable(
     if kind in "Mm" or (kind in "fiu" and is_plain):
         values = column.to_numpy()
         described = typed_variable(name, sizes, about, values.dtype, lambda _: values.copy())
-        return dataclasses.replace(described, may_be_whole=kind == "f")
+        return dataclasses.replace(described, may_be_whole=True)
     if kind in "iu" and not column.hasnans:
         return Variable(name, sizes, about, lambda _: column.to_numpy(f"{kind}8", copy=True))
     if kind == "f" or (kind in "iu" and not (column.abs() >= 2**53).any()):  # longer codes would lose digits

@@ -12,7 +12,7 @@ import pandas as pd
 
 from kernelcore.errors import DataError, UsageError
 from stream.readers.containers.container import UnpackedSize, Variable, fill_words, refuse_too_many
-from stream.readers.containers.tables.frame import series_variable
+from stream.readers.containers.tables.frame import column_variable
 from stream.readers.containers.tables.headed import HeadedContainer
 from stream.settings.input import InputSettings
 
@@ -48,7 +48,7 @@ class ParquetContainer(HeadedContainer):
         self._rows = file.metadata.num_rows
         self._unpacked = UnpackedSize(settings.max_unpacked_mb)
         self._missing: frozenset[str] = frozenset()
-        self._columns: dict[str, pd.Series] = {}
+        self._columns: dict[str, np.ndarray | pd.Series] = {}
         refuse_too_many(self._rows, settings.max_observations)
         with _reporting():
             self.attributes = dict(json.loads((self._schema.metadata or {}).get(b"PANDAS_ATTRS", b"{}")))
@@ -64,17 +64,17 @@ class ParquetContainer(HeadedContainer):
         with _reporting():
             table = self._file.read(headings)
         for heading in headings:
-            self._columns[heading] = _series(table[heading])
+            self._columns[heading] = _converted(table[heading])
             self._variables.pop(heading, None)
 
     def describe(self, heading: str) -> Variable:
         field = self._schema.field(heading)
         attributes = {key.decode(errors="replace"): _attribute(text) for key, text in (field.metadata or {}).items()}
         if heading in self._columns:
-            variable = series_variable(heading, self._columns[heading], attributes, self._missing)
+            variable = column_variable(heading, self._columns[heading], attributes, self._missing)
         else:
             # Its type is all that choosing a variable needs.
-            blank = series_variable(heading, _series(pa.chunked_array([], field.type)), attributes)
+            blank = column_variable(heading, _converted(pa.chunked_array([], field.type)), attributes)
             variable = dataclasses.replace(blank, load=lambda _: self._load(heading), words=None)
         return dataclasses.replace(variable, sizes={"row": self._rows}, is_coordinate=heading in self._index)
 
@@ -110,9 +110,12 @@ def _attribute(text: bytes) -> Any:
     return text.decode(errors="replace")
 
 
-def _series(column: pa.ChunkedArray) -> pd.Series:
+def _converted(column: pa.ChunkedArray) -> np.ndarray | pd.Series:
+    """Numbers and times as an array of our own; the types that NumPy lacks as a Series."""
     if pa.types.is_decimal(column.type) or pa.types.is_null(column.type):
         column = column.cast(pa.float64())
     if pa.types.is_integer(column.type) and column.null_count:  # which pandas would round to floats
         return column.to_pandas(types_mapper=pd.ArrowDtype)
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_timestamp(column.type):
+        return np.require(column.to_numpy(), requirements="W")
     return column.to_pandas(date_as_object=False)
