@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
+from stream.formats.ioda_names import merged_header
 from stream.formats.units import can_convert, convert, same_units
 from thinning.observations import COMPANIONS, DIMENSION, REJECTED, category_names, value_names
 from thinning.points.categories import MISSING
@@ -140,4 +141,4 @@ def _merged_attributes(filled: list[dict], every: list[dict]) -> dict[str, Any]:
         merged["default_values"] = "raw"
     if "0" in stated("spike_screen"):
         merged["spike_screen"] = 0
-    return merged
+    return merged | merged_header(filled)

@@ -158,17 +158,25 @@ def with_settings(*flags: Flag) -> Callable[[Callable[..., None]], Callable[...,
 
 
 def _overrides(given: dict[str, Any]) -> dict[str, Any]:
+    """The values of the flags that were given, by the dotted keys of their settings."""
     overrides = dict(map(_pair, given.pop("set", ())))
     for key, value in given.items():
         if key in _PAIRS:
-            overrides |= {f"{key}.{name}": item for name, item in map(_pair, value)}
+            pairs = map(_pair if key == "output.constants" else _text_pair, value)
+            overrides |= {f"{key}.{name}": item for name, item in pairs}
         else:
             overrides[key] = value
     return overrides
 
 
+def _text_pair(text: str) -> tuple[str, Any]:
+    """Split NAME=VALUE, where the value is a name, even if it looks like a number."""
+    name, value = _pair(text)
+    return name, str(value)
+
+
 def _pair(text: str) -> tuple[str, Any]:
-    """NAME=VALUE, where the value is TOML or else a bare word."""
+    """Split NAME=VALUE, where the value is TOML or else a bare word."""
     name, equals, value = text.partition("=")
     if not equals:
         raise UsageError(f"{text!r} should be NAME=VALUE")

@@ -76,7 +76,7 @@ def wanted_of(dataset: xr.Dataset, named: Mapping[str, str]) -> list[Wanted]:
     height = dataset.attrs.get("height_m")
     if height is None and "height" in dataset.variables:
         heights = np.unique(dataset["height"].values[dataset["height"].notnull().values])
-        height = heights[0] if len(heights) == 1 else np.nan
+        height = np.nan if len(heights) > 1 else next(iter(heights), None)
     # Scatterometer winds in NCEP's files have a nominal pressure beside their true height.
     has_pressure = "pressure" in dataset.variables and height != _WIND_HEIGHT
     wanted = []
@@ -167,12 +167,16 @@ def _at_the_surface(wanted: Wanted, fields: list[Field]) -> list[Field]:
         return at_height
     if height is not None and not height <= _WIND_HEIGHT:
         return []
+    # The air's temperature is that at 2 m. GRIB gives the ground's the same standard name.
+    near = [field for field in fields if field.entry.level_kind == HEIGHT and 0 < field.level <= _WIND_HEIGHT]
+    if near and not is_wind and not wanted.is_sea_temperature:
+        return near
     if at_surface := [field for field in fields if field.entry.level_kind in (SURFACE, "meanSea")]:
         return at_surface
     if wanted.is_sea_temperature:
         shallowest = min((field.level for field in fields if field.entry.level_kind == DEPTH), default=None)
         return [field for field in fields if _level_of(field) == (DEPTH, shallowest)]
-    return [] if is_wind else [field for field in fields if field.entry.level_kind == HEIGHT]
+    return []
 
 
 def _level_of(field: Field) -> tuple[str, float]:

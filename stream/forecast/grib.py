@@ -28,7 +28,7 @@ _LOG = Path(os.devnull).open("w")  # noqa: SIM115
 eccodes.codes_context_set_logging(_LOG)
 
 _MISSING = 1e30  # ecCodes' own mark, 9999, could be a value
-_STANDARD_NAMES = {"sst": SEA_TEMPERATURE, "10si": "wind_speed", "ws": "wind_speed"}
+_STANDARD_NAMES = {"sst": SEA_TEMPERATURE, "10si": "wind_speed", "ws": "wind_speed", "2t": "air_temperature"}
 _STANDARD_NAMES |= dict.fromkeys(("u", "10u", "100u", "200u"), WIND[0])
 _STANDARD_NAMES |= dict.fromkeys(("v", "10v", "100v", "200v"), WIND[1])
 # GRIB 1 from ECMWF puts these at the surface.

@@ -183,6 +183,13 @@ def test_the_ten_metre_wind_is_found_among_others_and_in_a_message_of_several_fi
         backgrounds(observed(1, 2), tmp_path / "gfs", forecast_variables={"eastward_wind": "u"})
 
 
+def test_the_temperature_of_the_air_is_not_that_of_the_ground(tmp_path):
+    path = write_grib(tmp_path / "f", constant(310.0, "t", typeOfLevel="surface"), constant(290.0, "2t"))
+    rows = observed(1, 2, names=["air_temperature"], units="K")
+    assert backgrounds(rows, path).item() == 290
+    assert backgrounds(rows, path, forecast_variables={"air_temperature": "130"}).item() == 310
+
+
 def test_the_latest_run_wins_whatever_the_files_are_called(tmp_path):
     write_grib(tmp_path / "a", constant(290.0, step=0), constant(296.0, step=6))
     write_grib(
