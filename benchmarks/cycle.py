@@ -18,6 +18,7 @@ from tests.support.rig import TSVR
 
 ROOT = Path(__file__).parents[1]
 ROUNDS = 2
+OF_DEPARTURES = [f"--set=products.{name}.thinning.background=true" for name in ("ascat", "amv-bufr", "ghrsst")]
 
 
 class Cost(NamedTuple):
@@ -61,7 +62,7 @@ def main() -> None:
         contenders = {
             "script": [sys.executable, "-m", "benchmarks.cycle_script", incoming, forecast],
             "tsvr": [*replay, incoming, "-o"],
-            "tsvr-superob": [*replay, incoming, "--method", "superob", "--values", "fitted", "--background", "-o"],
+            "tsvr-superob": [*replay, incoming, "--method", "superob", "--values", "fitted", *OF_DEPARTURES, "-o"],
         }
         costs: dict[str, list[Cost]] = {name: [] for name in contenders}
         for turn in range(ROUNDS):

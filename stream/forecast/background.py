@@ -11,13 +11,12 @@ from kernelcore.errors import DataError
 from stream.feeds.sources import Source, normalise
 from stream.forecast import spans
 from stream.forecast.catalogue import NotAForecastError, decoded, entries_of, list_forecast, refuse_changed
-from stream.forecast.choice import Wanted, describe_entries, find_entries, make_timeline, milliseconds, wanted_of
+from stream.forecast.choice import Wanted, describe_entries, find_fields, make_timeline, milliseconds, wanted_of
 from stream.forecast.fields import Entry, Field
-from stream.forecast.interpolation import Request, interpolate, place_in_time, weights_of_nodes
+from stream.forecast.interpolation import Request, interpolate, place_in_time
 from stream.settings.input import InputSettings
 from thinning.observations import DIMENSION
 
-SOURCE = "forecast"  # how the attribute `background_source` begins
 _FILES_NAMED = 4
 _ZERO_CELSIUS = 273.15
 
@@ -92,7 +91,7 @@ def _sample(
     if not (settings.forecast if files is None else files) or not len(rows.lat) or not variables:
         return Sampled(observations)
     entries = _read_entries(settings, files, live)
-    found = _find_fields(variables, entries, like)
+    found = _fields_by_variable(variables, entries, like)
     requests = [_request(wanted, fields, entries, rows, settings) for wanted, fields in found.items()]
     if any(np.isnan(request.moments).all() for request in requests):
         raise _UncoveredError(spans.in_time(requests, found, rows.times), is_late=True)
@@ -104,20 +103,16 @@ def _sample(
     if np.isnan(backgrounds).all():
         miss = spans.in_space(decoded(used[0]).grid, used, rows.lat, rows.lon, rows.pressure)
 
-    columns = {}
-    for wanted, background in zip(found, backgrounds, strict=True):
+    sources = tuple(sorted({field.entry.source for field in used}))
+    sampled = observations.drop_vars([f"{wanted.name}_background" for wanted in variables], errors="ignore")
+    for (wanted, fields), background in zip(found.items(), backgrounds, strict=True):
         column = np.full(observations.sizes[DIMENSION], np.nan)
         column[rows.chosen] = background
-        has_units = wanted.units and all(field.entry.units for field in found[wanted])
-        if wanted.is_sea_temperature and not has_units:
+        if wanted.is_sea_temperature and not (wanted.units and all(field.entry.units for field in fields)):
             column += _change_of_scale(like[wanted.name].values, column)
-        columns[f"{wanted.name}_background"] = (DIMENSION, column, {"units": wanted.units} if wanted.units else {})
-    sources = tuple(sorted({field.entry.source for field in used}))
-    own = [f"{wanted.name}_background" for wanted in variables]
-    sampled = observations.drop_vars(own, errors="ignore").assign(columns)
+        sampled[f"{wanted.name}_background"] = (DIMENSION, column, {"units": wanted.units} if wanted.units else {})
     attributes = {"background_source": _name_of(sources), "background_missing": missing}
-    notes = [*str(observations.attrs.get("input_notes", "")).splitlines(), *_notes(variables, found, settings)]
-    if notes:
+    if notes := [*observations.attrs.get("input_notes", "").splitlines(), *_notes(variables, found, settings)]:
         attributes["input_notes"] = "\n".join(notes)
     return Sampled(sampled.assign_attrs(attributes), sources, is_late, miss)
 
@@ -159,9 +154,9 @@ def _read_entries(settings: InputSettings, files: Sequence[Source] | None, live:
     return entries
 
 
-def _find_fields(variables: list[Wanted], entries: list[Entry], like: xr.Dataset) -> dict[Wanted, list[Field]]:
+def _fields_by_variable(variables: list[Wanted], entries: list[Entry], like: xr.Dataset) -> dict[Wanted, list[Field]]:
     """The variables that the forecast has. It must have one at least, both parts of a wind, and all that were named."""
-    found = {wanted: fields for wanted in variables if (fields := find_entries(wanted, entries))}
+    found = {wanted: fields for wanted in variables if (fields := find_fields(wanted, entries))}
     has_wind = any(wanted.is_wind for wanted in found)
     for wanted in variables:
         if wanted not in found and (not found or wanted.field or (wanted.is_wind and has_wind)):
@@ -193,14 +188,11 @@ def _request(
 
 def _fields_used(requests: list[Request]) -> list[Field]:
     """Every field of the valid times that some row lies next to."""
-    layers = (
-        layer
-        for request in requests
-        for time, _, _ in weights_of_nodes(
-            np.r_[pd.unique(np.floor(request.moments)), pd.unique(np.ceil(request.moments))]
-        )
-        for layer in request.timeline.layers[time]
-    )
+    layers = []
+    for request in requests:
+        neighbours = {*pd.unique(np.floor(request.moments)), *pd.unique(np.ceil(request.moments))}
+        for time in sorted(filter(np.isfinite, neighbours)):
+            layers += request.timeline.layers[int(time)]
     return [field for layer in layers for field in layer if field]
 
 
@@ -213,9 +205,10 @@ def _change_of_scale(measured: np.ndarray, background: np.ndarray) -> float:
 
 
 def _name_of(sources: Sequence[Source]) -> str:
+    """The attribute `background_source`. Its first word tells `restore` that the background is not the product's."""
     names = [source.name for source in sources]
     more = f" and {len(names) - _FILES_NAMED} more" if len(names) > _FILES_NAMED else ""
-    return f"{SOURCE} {', '.join(names[:_FILES_NAMED])}{more}"
+    return f"forecast {', '.join(names[:_FILES_NAMED])}{more}"
 
 
 def _notes(variables: list[Wanted], found: dict[Wanted, list[Field]], settings: InputSettings) -> list[str]:

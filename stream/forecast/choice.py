@@ -30,7 +30,7 @@ class Wanted(NamedTuple):
     standard_name: str
     units: str
     field: str | None  # what the user named, as FIELD or FIELD@LEVEL
-    height: float | None  # in metres; NaN if the rows lie at several heights or depths
+    height: float | None  # in metres; NaN if the rows lie at several heights
     has_pressure: bool
 
     @property
@@ -88,8 +88,8 @@ def wanted_of(dataset: xr.Dataset, named: Mapping[str, str]) -> list[Wanted]:
     return wanted
 
 
-def find_entries(wanted: Wanted, entries: Sequence[Entry]) -> list[Field]:
-    """The first time of each entry and level that can be a variable's background. Empty if there is none."""
+def find_fields(wanted: Wanted, entries: Sequence[Entry]) -> list[Field]:
+    """The fields that can be a variable's background, each at the first time of its entry. There may be none."""
     if wanted.field:
         name, _, level = (part.strip() for part in wanted.field.partition("@"))
         matches = [entry for entry in entries if entry.name == name]
@@ -151,6 +151,7 @@ def describe_entries(entries: Sequence[Entry]) -> str:
 
 
 def _by_standard_name(standard_name: str, entries: Sequence[Entry]) -> list[Entry]:
+    """The entries with a standard name, or failing that with the nearest that will do for it."""
     for name in (standard_name, *(_SEA_TEMPERATURES if standard_name in _SEA_TEMPERATURES else ())):
         if matches := [entry for entry in entries if entry.standard_name == name]:
             return matches
@@ -234,6 +235,5 @@ def _one_for_each_level(wanted: Wanted, layers: list[Layer]) -> list[Layer]:
 
 def _listing(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:_MOST_LISTED]) + (
-        f" and {more} more" if (more := len(distinct) - _MOST_LISTED) > 0 else ""
-    )
+    more = f" and {len(distinct) - _MOST_LISTED} more" if len(distinct) > _MOST_LISTED else ""
+    return ", ".join(distinct[:_MOST_LISTED]) + more

@@ -50,10 +50,10 @@ class CurvilinearGrid(Grid):
         """From the direction in which the rows of the position's cell run."""
         _, east, north = _frame(lat, lon)
         stencil = self.stencil(lat, lon)
-        corners, weights = self._xyz[stencil.points], stencil.weights[..., None]
-        along = (weights[0] + weights[1]) * (corners[1] - corners[0]) + (weights[2] + weights[3]) * (
-            corners[3] - corners[2]
-        )
+        corners = self._xyz[stencil.points]
+        weights = stencil.weights[..., None]
+        first_row = (weights[0] + weights[1]) * (corners[1] - corners[0])
+        along = first_row + (weights[2] + weights[3]) * (corners[3] - corners[2])
         return np.arctan2((along * north).sum(axis=1), (along * east).sum(axis=1))
 
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +87,9 @@ def _weights(corners: np.ndarray, up: np.ndarray, east: np.ndarray, north: np.nd
         flat = ((corners * east).sum(axis=2) + 1j * (corners * north).sum(axis=2)) / np.where(
             height > 0, height, np.nan
         )
-        along, across, twist = flat[1] - flat[0], flat[2] - flat[0], flat[3] - flat[2] - flat[1] + flat[0]
+        along = flat[1] - flat[0]
+        across = flat[2] - flat[0]
+        twist = flat[3] - flat[2] - along
         column = row = np.full(len(up), 0.5)
         for _ in range(_NEWTON_STEPS):
             miss = flat[0] + column * along + row * across + column * row * twist

@@ -170,7 +170,8 @@ class ReducedGrid(RowGrid):
         super().__init__(latitudes, bool(self._is_ring.all()))
 
     def _in_rows(self, rows: np.ndarray, lon: np.ndarray) -> Between:
-        sizes, starts = self._sizes[rows], self._starts[rows]
+        sizes = self._sizes[rows]
+        starts = self._starts[rows]
         steps = self._steps[rows]
         place = ((lon - self._firsts[rows]) / steps + _EDGE) % np.abs(360 / steps) - _EDGE
         before = np.clip(place.astype(np.intp), 0, np.maximum(sizes - 1, 0))

@@ -61,7 +61,7 @@ def _order_of_work(request: Request, pressure: np.ndarray | None) -> np.ndarray 
     return np.argsort(steps, kind="stable") if len(request.timeline.times) > 16 else None
 
 
-def weights_of_nodes(places: np.ndarray) -> Iterator[tuple[int, Rows, np.ndarray]]:
+def _weights_of_nodes(places: np.ndarray) -> Iterator[tuple[int, Rows, np.ndarray]]:
     """For places such as `moments`: each node that some lie next to, which those are, and the node's weight in each."""
     if np.isnan(first := np.fmin.reduce(places, initial=np.nan)):
         return
@@ -85,7 +85,7 @@ class _Block:
 
     def background(self, wanted: Wanted, timeline: Timeline, moments: np.ndarray) -> np.ndarray:
         total = moments * 0
-        for time, rows, weights in weights_of_nodes(moments):
+        for time, rows, weights in _weights_of_nodes(moments):
             layers = timeline.layers[time]
             if timeline.is_on_pressure:
                 total[rows] += weights * self._between_levels(wanted, layers, np.arange(len(moments))[rows])
@@ -97,7 +97,7 @@ class _Block:
         levels = np.log([layer.field.level for layer in layers])
         places = np.interp(self._log_pressure[rows], levels, np.arange(len(levels)), left=np.nan, right=np.nan)
         total = (places + self._log_pressure[rows]) * 0
-        for level, near, weights in weights_of_nodes(places):
+        for level, near, weights in _weights_of_nodes(places):
             total[near] += weights * self._in_layer(wanted, layers[level], rows[near])
         return total
 

@@ -20,7 +20,8 @@ def to_seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = value.strip().lower()
-    sign, text = (-1 if text.startswith("-") else 1), text.lstrip("+-")
+    sign = -1 if text.startswith("-") else 1
+    text = text.lstrip("+-")
     if clock := re.fullmatch(r"(\d+):(\d\d):(\d\d)", text):
         return sign * (int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3]))
     terms = re.findall(_TERM, text)

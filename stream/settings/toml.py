@@ -8,6 +8,7 @@ from kernelcore.errors import UsageError
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """The tables of a file. Whatever is wrong with it is a `UsageError` that names it."""
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -17,6 +17,7 @@ _SOLAR_DAY_SECONDS = 86_400  # the orbit's plane follows the sun, so the Earth t
 
 
 def seconds_per_row(grid_step: float) -> float:
+    """The time in which the satellite moves on by one grid step."""
     return PERIOD.total_seconds() * grid_step / (2 * np.pi * EARTH_KM)
 
 
@@ -30,7 +31,9 @@ def footprints(seconds: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np
     """Latitude and longitude in radians, as (row, cell), of the rows measured so many seconds after the epoch."""
     along = 2 * np.pi * seconds[:, None] / PERIOD.total_seconds()
     across = offsets / EARTH_KM
-    to_node, ahead, left = np.cos(along) * np.cos(across), np.sin(along) * np.cos(across), np.sin(across)
+    to_node = np.cos(along) * np.cos(across)
+    ahead = np.sin(along) * np.cos(across)
+    left = np.sin(across)
     to_east = ahead * np.cos(_INCLINATION) - left * np.sin(_INCLINATION)
     to_pole = ahead * np.sin(_INCLINATION) + left * np.cos(_INCLINATION)
     node = _EPOCH_LONGITUDE - 2 * np.pi * (seconds[:, None] / _SOLAR_DAY_SECONDS % 1)

@@ -72,7 +72,7 @@ class Weather:
         return np.stack([(axis * north).sum(0) + zonal + front / 2, front - (axis * east).sum(0)])
 
     def _vortex_strength(self, up: np.ndarray, width: float) -> np.ndarray:
-        """A profile that, times the distance in radii, peaks at 1 at one radius."""
+        """How fast each vortex turns the air at each point. The speed that results peaks at one radius."""
         root = self._centres @ up
         root -= 1
         root *= -0.5 / (width * self._radii) ** 2
@@ -82,8 +82,9 @@ class Weather:
 
 def _frame(lat: np.ndarray, lon: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The unit vectors up, east and north, each as (3, point)."""
-    lat, lon = lat.astype(np.float32), lon.astype(np.float32)
-    sin_lat, cos_lat, sin_lon, cos_lon = np.sin(lat), np.cos(lat), np.sin(lon), np.cos(lon)
+    angles = np.array([lat, lon], np.float32)
+    sin_lat, sin_lon = np.sin(angles)
+    cos_lat, cos_lon = np.cos(angles)
     return (
         np.stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]),
         np.stack([-sin_lon, cos_lon, np.zeros_like(lon)]),

@@ -3,7 +3,9 @@ import pytest
 import xarray as xr
 from scipy.spatial import cKDTree
 
+import stream
 from kernelcore.errors import UsageError
+from stream.settings.input import InputSettings
 from stream.simulator import PERIOD, simulate
 from thinning.observations import value_names
 
@@ -69,3 +71,15 @@ def test_the_seed_decides_the_weather():
 def test_impossible_requests_are_refused(request_):
     with pytest.raises(UsageError):
         simulate(**request_)
+
+
+@pytest.mark.parametrize(("product", "limit"), [("ascat", 2), ("amv-bufr", 4), ("ghrsst", 0.6)])
+def test_a_stand_in_is_near_the_simulated_forecast_and_joins_up(tmp_path, product, limit):
+    stream.simulate_forecast(duration="1min", grid_step=2, mixed=True).to_netcdf(tmp_path / "f.nc")
+    whole = stream.simulate_product(product, start="2024-01-01T00:12", duration="2min", grid_step=50)
+    found = stream.add_forecast(whole, InputSettings(forecast=tmp_path / "f.nc"))
+    name = next(iter(whole.data_vars))
+    assert found.attrs["background_missing"] == 0
+    assert ((found[name] - found[f"{name}_background"]) ** 2).mean() < limit**2
+    later = stream.simulate_product(product, start="2024-01-01T00:13", duration="1min", grid_step=50)
+    np.testing.assert_allclose(whole[name][-later.sizes["obs"] :], later[name], atol=1e-3)
