@@ -57,7 +57,7 @@ def writing(path: Path) -> Iterator[netCDF4.Dataset]:
 
 
 def attributes(owner: netCDF4.Dataset | netCDF4.Variable) -> dict[str, Any]:
-    """Those of a type that the library can read, which leaves out the opaque and those of variable length."""
+    """Read the attributes, but for those that the library cannot: the opaque, and those of variable length."""
     found = {}
     for name in owner.ncattrs():
         try:
@@ -90,7 +90,7 @@ def _refuse_backslash(path: Path) -> None:
 
 
 def _is_being_written(path: Path) -> bool:
-    """HDF5 holds such a file under an exclusive lock, and netCDF reports that as it does damage."""
+    """Whether HDF5 holds the file under the exclusive lock of a writer, which netCDF reports as it does damage."""
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

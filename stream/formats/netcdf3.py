@@ -36,7 +36,8 @@ class _Header:
         self._content = content
         self._position = 4
         count = "Q" if content[3] == 5 else "I"
-        self._counts, self._typed_counts = struct.Struct(f">{count}"), struct.Struct(f">I{count}")
+        self._counts = struct.Struct(f">{count}")
+        self._typed_counts = struct.Struct(f">I{count}")
         self._offsets = struct.Struct(">I" if content[3] == 1 else ">Q")
 
     def implied_size(self) -> int:
@@ -46,14 +47,15 @@ class _Header:
             self._skip_name()
             lengths.append(self._count())
         self._skip_attributes()
-        end, record_starts, record_sizes = 0, [], []
+        end = 0
+        record_starts = []
+        record_sizes = []
         for _ in self._list():
             self._skip_name()
             shape = [lengths[self._count()] for _ in range(self._count())]
             self._skip_attributes()
-            size = _TYPE_BYTES[self._number(self._typed_counts)] * math.prod(
-                filter(None, shape)
-            )  # the stored one overflows
+            # The size that the header gives after the type overflows for a large variable.
+            size = _TYPE_BYTES[self._number(self._typed_counts)] * math.prod(filter(None, shape))
             start = self._number(self._offsets)
             if shape and shape[0] == 0:
                 record_starts.append(start)
@@ -81,8 +83,11 @@ class _Header:
         self._position += _padded(size)
 
     def _skip_attributes(self) -> None:
-        """A tight loop, because a product can have thousands."""
-        attributes, content, count, typed_count = self._list(), self._content, self._counts, self._typed_counts
+        """Pass over a list of attributes in a tight loop, because a product can have thousands."""
+        attributes = self._list()
+        content = self._content
+        count = self._counts
+        typed_count = self._typed_counts
         position = self._position
         for _ in attributes:
             position += count.size + (count.unpack_from(content, position)[0] + 3 & -4)

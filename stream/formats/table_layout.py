@@ -79,6 +79,8 @@ def find_layout(lines: list[str], missing: frozenset[str] = MISSING) -> TableLay
     if header is not None:
         first = next(filter(is_bad_data, range(header + 1, first)), first)
         names = rows[header]
+        while not numeric and first < len(rows) and headings.describes(rows[first], names):  # of a table with no data
+            first += 1
         units = headings.find_units(names, rows[header + 1 : first])
         if any(any(cells) for cells in columns[len(names) :]):
             raise DataError(f"the header in row {header + 1} has {len(names)} names for {width} columns; name them all")
@@ -96,16 +98,22 @@ def _is_comment(line: str) -> bool:
     return line.startswith(("#", "```")) and not headings.is_spreadsheet_error(line)
 
 
+def _has_commas_only_in_numbers(lines: list[str]) -> bool:
+    """Whether, split at spaces, the lines have no other separator than the commas within numbers such as 1,5."""
+    marked = [word for line in lines for word in line.split(" ") if re.search(r"[\t;|,]", word)]
+    return all(is_number(word) and not word.endswith(",") for word in marked)
+
+
 def _find_separator(early: list[str], late: list[str]) -> _Split:
     """Of those that split the data, the one that splits the most lines alike: it has the header on its side."""
     early, late = ([re.sub(r'"[^"]*"', "x", line) for line in lines] for lines in (early, late))
     found: list[_Split] = []
     for separator in _SEPARATORS:
-        if separator == SPACES and found:
+        if separator == SPACES and found and not _has_commas_only_in_numbers(late):
             break
         widths = Counter(len(line.split(separator.strip(" ") or None)) for line in late)
         if 2 * widths.pop(1, 0) <= len(late) and widths:
             width = max(widths, key=lambda width: (widths[width], width))
-            alike = widths[width] + sum(line.count(separator) == width - 1 for line in early)
+            alike = widths[width] + sum(len(line.split(separator.strip(" ") or None)) == width for line in early)
             found.append(_Split(separator, width, alike))
     return max(found, key=lambda each: each.lines, default=_Split(",", 1, 0))

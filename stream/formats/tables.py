@@ -186,6 +186,7 @@ def parse_table(content: bytes, source: str = "", missing: Iterable[str] = ()) -
 
 
 def listing(names: Sequence[str], most: int = 15) -> str:
+    """Join names for a message, and count those beyond the first `most`."""
     return ", ".join(name[:60] for name in names[:most]) + (f" and {len(names) - most} more" * (len(names) > most))
 
 

@@ -37,14 +37,14 @@ def remote(url: str) -> Iterator[tuple[Any, str]]:
     system.invalidate_cache()  # fsspec shares its instances, and they remember listings for ever
     try:
         yield system, path
-    except FileNotFoundError as error:
-        if _is_failed_request(cause := error.__cause__):
-            raise OSError(f"{url}: {str(cause) or type(cause).__name__}") from None
-        raise
-    except (OSError, DataError, UsageError):
+    except (DataError, UsageError):
         raise
     except Exception as error:
-        raise OSError(f"{url}: {str(error) or type(error).__name__}") from None
+        type(system).clear_instance_cache()  # or a connection that the server has dropped would be used for ever
+        failure = error.__cause__ if _is_failed_request(error.__cause__) else error
+        if failure is error and isinstance(error, OSError):
+            raise
+        raise OSError(f"{url}: {str(failure) or type(failure).__name__}") from None
 
 
 @contextlib.contextmanager

@@ -16,10 +16,14 @@ from thinning.observations import category_names, value_names
 
 
 def read_positions(source: str | Path, kept: xr.Dataset, settings: InputSettings) -> xr.Dataset:
-    """A file with the variables of `kept` is read as they were; any other as it is, or else as bare positions."""
+    """Read the rows at which to restore `kept`. They need no background.
+
+    A file with the variables of `kept` is read as they were; any other as it is, or else as bare positions.
+    """
     given = settings.model_dump(exclude_defaults=True)
     with contextlib.suppress(DataError, UsageError, json.JSONDecodeError):
-        alike = read(source, **json.loads(kept.attrs.get("input_settings", "{}")) | given)
+        stored = json.loads(kept.attrs.get("input_settings", "{}"))
+        alike = read(source, **stored | {"require_background": False} | given)
         if value_names(alike) == value_names(kept):
             return alike
     with naming(source), open_container(source, settings) as container:

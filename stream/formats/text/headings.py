@@ -5,7 +5,7 @@ import re
 from stream.formats.text.numbers import MISSING, is_number
 
 SPREADSHEET_ERROR = r"(?:N/A|[A-Z/0]+[!?])"  # after a #, as in #N/A or #DIV/0!
-_NO_NAME = re.compile(rf"#{SPREADSHEET_ERROR}|(?i:[-+]?inf(inity)?)")
+_NO_NAME = re.compile(rf"#{SPREADSHEET_ERROR}|(?i:[-+]?inf(inity)?)|[-:=]{{2,}}")  # or a ruled line
 _SURELY_UNITS = re.compile(r"|[(\[].*[)\]]|UTC|(?i:°.?|deg(rees?)?([_ ]?(north|east|true|[necfkt]))?|m/s|m s-1|hPa)")
 # These may be names too, so they count only in a row that has several, below another row of the same width.
 _LIKELY_UNITS = re.compile(
@@ -28,7 +28,7 @@ def is_spreadsheet_error(line: str) -> bool:
 
 def has_values(row: list[str]) -> bool:
     """Whether a row has numbers, or what stands in for them. Dashes alone may be units."""
-    return any(map(is_number, row)) or (_has_no_names(row) and any(cell.strip("-") for cell in row))
+    return any(map(is_number, row)) or (_has_no_names(row) and any(cell.strip("-:=") for cell in row))
 
 
 def is_units_with_ones(row: list[str]) -> bool:
@@ -48,7 +48,7 @@ def find_header(rows: list[list[str]], width: int, filled: int) -> int | None:
 
     wide = [n for n, row in enumerate(rows) if len(row) >= max(width - 1, min(width, 2)) and names_in(n)]
     header = max(reversed(wide), key=names_in, default=None)
-    while header and header - 1 in wide and _describes(rows[header], rows[header - 1]):
+    while header and header - 1 in wide and describes(rows[header], rows[header - 1]):
         header -= 1
     return header
 
@@ -57,20 +57,22 @@ def find_units(names: list[str], below: list[list[str]]) -> list[str]:
     """The units that the rows between the header and the data give, if any."""
     for row in below[:2]:
         is_sure = any(cell and _SURELY_UNITS.fullmatch(cell) for cell in row)
-        if is_sure or (_describes(row, names) and not all(map(_PROCESSING.fullmatch, filter(None, row)))):
+        if is_sure or (describes(row, names) and not all(map(_PROCESSING.fullmatch, filter(None, row)))):
             return [cell.strip("()[] ") for cell in row]
     return []
 
 
-def _describes(row: list[str], above: list[str]) -> bool:
+def describes(row: list[str], above: list[str]) -> bool:
     """Whether a row gives the units of the one above it, or how a logger worked its values out."""
     cells = list(filter(None, row))
     known = [
         cell for cell in cells if any(each.fullmatch(cell) for each in (_SURELY_UNITS, _LIKELY_UNITS, _PROCESSING))
     ]
-    is_below_names = len(row) == len(above) and all(name or not cell for name, cell in zip(above, row, strict=True))
-    is_below_names = is_below_names or (len(row) == len(above) and all(map(_PROCESSING.fullmatch, cells)))
-    return is_below_names and len(row) > 1 and 2 * len(known) > len(cells)
+    if len(row) != len(above) or len(row) < 2 or 2 * len(known) <= len(cells):
+        return False
+    # A title has empty cells above the names. So may a row of units, above a logger's row.
+    is_covered = all(upper or not cell for upper, cell in zip(above, row, strict=True))
+    return is_covered or all(map(_PROCESSING.fullmatch, cells))
 
 
 def _has_no_names(row: list[str]) -> bool:

@@ -15,6 +15,7 @@ _NUMBER = re.compile(
     r"(?!\d+\.\d\d?\.\d+$)"  # 13.02.2024 is a date
     rf"[-+\u2212]?(\d[\d.,]*|[.,]\d+|\d{{1,3}}([{_SPACERS}]\d{{3}})+([.,]\d*)?)([eE][-+]?\d+)?"
 )
+_SAMPLE = 200
 _EITHER_WAY = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 may be a little over one, or over a thousand
 
 
@@ -43,6 +44,7 @@ def find_decimal(cells: Iterable[str], separator: str) -> str | None:
 def to_numbers(words: pd.Series, decimal: str | None) -> np.ndarray:
     """Read one column of text as float64, with NaN for what is no number or may be two different ones."""
     words = words.str.replace("\u2212", "-")
+    decimal = decimal or find_decimal(words[words.str.contains("[.,]")].iloc[:_SAMPLE], "")
     point, thousands = (",", ".") if decimal == "," else (".", ",")
     marks = f"[{thousands}{_SPACERS}]"
     grouped = words.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({marks}\d{{2,3}})*{marks}\d{{3}}([{point}]\d*)?")

@@ -75,7 +75,9 @@ def _parse_strictly(words: np.ndarray, time_format: str) -> np.ndarray:
         times = pd.to_datetime(words, format=time_format, utc=True, errors="coerce")
     except (ValueError, re.error) as error:
         raise DataError(f"the time format {time_format!r} is not valid: {error}") from None
-    return (times.tz_localize(None).to_numpy().astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "us")
+    since_1970 = times.tz_localize(None).to_numpy().astype("M8[us]") - np.datetime64(0, "us")
+    is_the_present = (words == "now") | (words == "today")  # to pandas, whatever the format
+    return np.where(is_the_present, np.nan, since_1970 / np.timedelta64(1, "us"))
 
 
 def _with_leading_zeros(words: np.ndarray, time_format: str) -> np.ndarray:

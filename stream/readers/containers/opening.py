@@ -105,7 +105,7 @@ def _open_file(path: Path, settings: InputSettings) -> Iterator[Container]:
 
 
 def _has_later_hdf5(descriptor: int) -> bool:
-    """HDF5 may follow a block that is the producer's own, of 512 bytes or any higher power of two."""
+    """Whether HDF5 follows a block that is the producer's own, of 512 bytes or any higher power of two."""
     powers = range(9, os.fstat(descriptor).st_size.bit_length())
     return any(os.pread(descriptor, len(_HDF5), 1 << power) == _HDF5 for power in powers)
 

@@ -21,6 +21,8 @@ from stream.settings.profile import Profile
 
 _OTHER_ZONE = re.compile(r"(?!(UTC?|GMT)$)[A-Z]{1,4}T|(UTC|GMT)? ?[-+]0?[1-9][\d:]*|(?i:local.*)")
 _UNITS_OF_ROLE = {"%H": "hours", "%M": "minutes", "%S": "seconds", SECONDS: "seconds", MILLISECONDS: "milliseconds"}
+_MIDNIGHT = re.compile(r"[T ]0?0:00(:00)?$")
+_MANY_PARTS = 3
 _LONGEST_DAY = 86_401e6  # microseconds, with a leap second
 
 
@@ -38,7 +40,13 @@ def read_time(columns: Columns, recipe: Profile, rows: np.ndarray, usable: np.nd
     if is_fixed_time(recipe.time):
         fixed = times.from_text(np.array(recipe.time, object), None, lambda _: "--time")
         return times.as_datetimes(fixed).repeat(len(rows))
-    return times.as_datetimes(_TimeReader(columns, recipe, rows, usable).microseconds())
+    if len(recipe.time) < _MANY_PARTS or not len(rows):
+        return times.as_datetimes(_TimeReader(columns, recipe, rows, usable).microseconds())
+    # The pixels of a scan share its parts, which are put together only for the first.
+    parts = [columns[source].stored.take(rows) for source in recipe.time]
+    firsts = np.flatnonzero(np.append(True, np.logical_or.reduce([part[1:] != part[:-1] for part in parts])))
+    reader = _TimeReader(columns, recipe, rows[firsts], np.logical_or.reduceat(usable, firsts))
+    return times.as_datetimes(reader.microseconds()).repeat(np.diff(firsts, append=len(rows)))
 
 
 class _TimeReader:
@@ -105,6 +113,8 @@ class _TimeReader:
             if is_digits_format(time_format):
                 return times.from_digits([part.numbers(self._rows) for part in parts], time_format)
         words = self._words(sources[0])
+        if len(sources) > 1 and not time_format:  # a spreadsheet gives a date the clock of midnight
+            words = words._replace(distinct=np.array([_MIDNIGHT.sub("", word) for word in words.distinct], object))
         for source in sources[1:]:
             words = _joined(words, self._words(source) if time_format else self._clock_words(source))
         return self._parse(words, time_format, parts[0])

@@ -37,6 +37,8 @@ def saved(tmp_path):
         CLEAN.replace(",", "   "),
         CLEAN.replace(",", "\N{NO-BREAK SPACE}"),
         CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", " ").replace(".", ","),
+        CLEAN.replace("site\n", "site\n:--,--:,===\n"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace("u,y", "U, Y "),
@@ -380,3 +382,12 @@ def test_a_label_that_says_mean_is_no_footer(saved):
 
 def test_accents_are_alike_however_they_are_stored(saved):
     assert stream.read_table(saved("y,re\u0301gion\n1,I\u0302le\n")).text("r\u00e9gion").tolist() == ["\u00cele"]
+
+
+def test_a_logger_file_that_has_no_data_yet(saved):
+    table = stream.read_table(saved('"TOA5","1"\nTIMESTAMP,RECORD,u\nTS,RN,V\n,,Smp\n'))
+    assert (table.names, table.units("u"), len(table)) == (["TIMESTAMP", "RECORD", "u"], "V", 0)
+
+
+def test_a_decimal_comma_that_first_shows_far_down(saved):
+    assert stream.read_table(saved("u;y\n" + "1;2\n" * 500 + "1;3,25\n")).numbers("y")[-1] == 3.25

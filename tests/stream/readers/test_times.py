@@ -47,6 +47,7 @@ def times_of(observations):
         ("d,t (s)", "2024-02-03,5400", {"time": "d,t"}),
         ("date,hour", "2024-02-03,1.5", {"time": "date,hour"}),
         ("date,hhmm", "2024-02-03,130", {"time": "date,hhmm"}),
+        ("date,time", "2024-02-03 00:00:00,01:30:00", {}),
         ("acq_date,acq_time", "2024-02-03,0130", {}),
         ("date,time", "20240203,013000", {"time_format": "%Y%m%d %H%M%S"}),
         ("YYYY,MM,DD,hh,mm", "2024,02,03,01,30", {}),
@@ -185,3 +186,8 @@ def test_a_scan_whose_parts_are_padding_is_rejected(tmp_path, padding):
 def test_parts_that_leave_doubt_are_not_passed_over(tmp_path, times):
     with pytest.raises(DataError, match="--time"):
         stream.read(swath(tmp_path / "swath.nc", **times), variables="x")
+
+
+def test_the_present_is_no_time_of_observation(table):
+    with pytest.raises(DataError, match="'now' is not a time"):
+        stream.read(table("time", "now"))

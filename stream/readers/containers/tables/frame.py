@@ -103,7 +103,10 @@ def column_variable(
         return Variable(
             name, sizes, about, lambda _: column.to_numpy(np.float64, copy=True, na_value=np.nan), may_be_whole=True
         )
-    codes, distinct = pd.factorize(column)
+    try:
+        codes, distinct = pd.factorize(column)
+    except TypeError:  # cells such as lists
+        codes, distinct = pd.factorize(column.map(str))
     words = spell(distinct)
     words[pd.Index(words, dtype=object).isin(missing)] = ""
     return Variable(name, sizes, about, lambda _: codes, is_text=True, words=words)

@@ -136,3 +136,13 @@ def test_the_missing_extra_is_named(parquet, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(UsageError, match=r"tsvr\[parquet\]"):
         stream.read(parquet)
+
+
+def test_cells_that_are_lists_are_passed_over(hold):
+    assert stream.read(hold(pd.DataFrame({"lat": [1], "lon": [1], "x": [2.0], "y": [[1]]})))["x"].item() == 2
+
+
+def test_a_table_without_rows(hold):
+    assert (
+        stream.read(hold(pd.DataFrame({"lat": [], "lon": [], "x": [], "time": pd.to_datetime([])}))).sizes["obs"] == 0
+    )

@@ -2,45 +2,15 @@ import sys
 
 import numpy as np
 import pytest
-from pyhdf.HDF import HC, HDF
-from pyhdf.SD import SD, SDC
-from pyhdf.VS import VS
+from pyhdf.HDF import HC
 
 import stream
 from kernelcore.errors import DataError, UsageError
+from tests.support.hdf4 import write_hdf4
 from thinning.observations import rejections
 
-TYPES = {"int8": SDC.INT8, "int16": SDC.INT16, "uint16": SDC.UINT16, "float32": SDC.FLOAT32, "float64": SDC.FLOAT64}
 SCANS, PIXELS = np.mgrid[:3, :4]
 PLACE = {"Latitude": (SCANS.astype("f4"), {}), "Longitude": (PIXELS.astype("f4"), {})}
-
-
-def write_hdf4(path, arrays, tables=(), dimensions=(), elsewhere=None):
-    """`arrays` maps names to values and attributes. A table is its name, its fields and its records."""
-    file = SD(str(path), SDC.WRITE | SDC.CREATE)
-    for name, (values, attributes) in arrays.items():
-        array = file.create(name, TYPES[values.dtype.name], values.shape)
-        for axis, dimension in enumerate(dimensions[: values.ndim]):
-            array.dim(axis).setname(dimension)
-        for key, value in attributes.items():
-            kind = SDC.CHAR8 if isinstance(value, str) else TYPES[np.asarray(value).dtype.name]
-            array.attr(key).set(kind, value if isinstance(value, str) else np.asarray(value).tolist())
-        if elsewhere:
-            array.setexternalfile(str(elsewhere), 0)
-        else:
-            array.setcompress(SDC.COMP_DEFLATE, 1)
-        array[:] = values
-        array.endaccess()
-    file.end()
-    file = HDF(str(path), HC.WRITE)
-    interface = VS(file)
-    for name, fields, records in tables:
-        table = interface.create(name, fields)
-        table.write(records)
-        table.detach()
-    interface.end()
-    file.close()
-    return path
 
 
 def test_an_nscat_orbit_needs_no_options(real_file):
