@@ -43,6 +43,7 @@ PRODUCTS = {
     "ATMS BUFR": ("bufr/atms_201.bufr", {}, 30),
     "SSEC text": ("other/satwinds*", {}, 1),
 }
+CONFIDENCES = {"windConfidence": 1, "qiWithoutForecast": 2}  # the place of each among those of a wind speed
 LIBRARIES = "import dask.local, netCDF4, numba, numpy, pydantic, typer, xarray"
 
 
@@ -58,12 +59,17 @@ def unpacked(variable: netCDF4.Variable) -> np.ndarray:
     return variable[:]
 
 
+def bufr_keys(name: str) -> list[str]:
+    """The ecCodes keys that hold a variable in these files. The selected wind lies in one of four slots."""
+    if name in CONFIDENCES:
+        return ["#1#windSpeed" + "->percentConfidence" * CONFIDENCES[name]]
+    chooser, _, element = name.partition("?")[0].lstrip("#").rpartition("#")
+    ranks = range(1, 5) if chooser.startswith("index") else [chooser.rpartition(":")[2] or 1]
+    return [f"#{rank}#{element}" for rank in ranks]
+
+
 def bare_bufr(path: Path, names: list[str]) -> list[np.ndarray]:
-    """The selected wind lies in one of four slots, so all four are read."""
-    ranks = {
-        name: range(1, 5) if name.startswith("#index") else [name.split("#")[1] if "#" in name else 1] for name in names
-    }
-    parts: dict[str, list[np.ndarray]] = {f"#{k}#{name.split('#')[-1]}": [] for name in names for k in ranks[name]}
+    parts: dict[str, list[np.ndarray]] = {key: [] for name in names for key in bufr_keys(name)}
     with path.open("rb") as file:
         while (message := eccodes.codes_bufr_new_from_file(file)) is not None:
             eccodes.codes_set(message, "unpack", 1)
