@@ -117,5 +117,14 @@ def _converted(column: pa.ChunkedArray) -> np.ndarray | pd.Series:
     if pa.types.is_integer(column.type) and column.null_count:  # which pandas would round to floats
         return column.to_pandas(types_mapper=pd.ArrowDtype)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_timestamp(column.type):
-        return np.require(column.to_numpy(), requirements="W")
+        return _writable(column)
     return column.to_pandas(date_as_object=False)
+
+
+def _writable(column: pa.ChunkedArray) -> np.ndarray:
+    """pyarrow lends a whole column as a read-only array. Nothing else uses its memory, which is taken over instead."""
+    values = column.to_numpy()
+    if not values.flags.writeable and column.num_chunks == 1 and not column.null_count and len(column):
+        chunk = column.chunk(0)
+        values = np.frombuffer(chunk.buffers()[1], values.dtype, len(chunk), chunk.offset * values.itemsize)
+    return np.require(values, requirements="W")
