@@ -5,7 +5,7 @@ import math
 import operator
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -33,9 +33,9 @@ _COMPARISONS = {
 }
 
 
-def stated_fills(attributes: dict[str, Any]) -> list[float]:
+def stated_fills(attributes: Mapping[str, Any]) -> list[float]:
     """The fill values among the attributes of a variable or a file, other than NaN, which says nothing."""
-    stated = (value for name, value in attributes.items() if _MISSING_VALUE.fullmatch(name))
+    stated = (attributes[name] for name in attributes if _MISSING_VALUE.fullmatch(name))
     return [number for value in stated for number in _as_numbers(value) if math.isfinite(number)]
 
 

@@ -102,6 +102,8 @@ def test_the_table_of_a_product_applies_to_its_files(path, folder):
         ({"start": "2024-01-13T03:00:00Z"}, {"time": ":start"}, "2024-01-13T03:00:00"),
         ({"Year": 2024, "Month": 1, "Day": 13}, {"time": ":Year,:Month,:Day", "time_format": "%Y %m %d"}, "2024-01-13"),
         ({"day": "20240113", "at": "0130"}, {"time": ":day,:at", "time_format": "%Y%m%d %H%M"}, "2024-01-13T01:30"),
+        ({"day": "2024-01-13"}, {"time": ":day,since"}, "2024-01-13T00:00:03"),
+        ({"day": "20240113"}, {"time": ":day,since", "time_format": "%Y%m%d"}, "2024-01-13T00:00:03"),
     ],
 )
 def test_a_date_from_global_attributes(path, attributes, options, expected):
