@@ -39,6 +39,8 @@ _TYPES = {
 _INTERNAL = re.compile(r"Attr0\.0|DimVal0\.\d|SDSVar|CoordVar|RIATTR.*|_HDF_.*")
 # The MODIS land temperature products spell this formula out, and are packed by it.
 _PACKED_AS_CF = re.compile(r"\* *scale_factor *\+ *add_offset")
+# Other MODIS land products divide these fractions by a scale_factor such as 10000, and do not say so.
+_FRACTIONS = re.compile(r"(?i)reflectance|NDVI|EVI2?")
 
 
 class _Array(NamedTuple):
@@ -227,6 +229,8 @@ def _as_cf(attributes: dict[str, Any], dtype: np.dtype) -> dict[str, Any]:
     about = {"_default_fill": True} | attributes
     scale = attributes.get("scale_factor", 1.0)
     offset = attributes.get("add_offset")
+    if _FRACTIONS.fullmatch(str(attributes.get("units"))) and isinstance(scale, np.number) and scale > 1:
+        scale = about["scale_factor"] = 1 / float(scale)
     spells_cf = any(isinstance(text, str) and _PACKED_AS_CF.search(text) for text in attributes.values())
     if isinstance(offset, np.number) and isinstance(scale, float | np.number) and not spells_cf:
         # Through their shortest decimals, since 0.01 in single precision stands for 0.01.

@@ -39,6 +39,12 @@ def test_the_offset_is_subtracted_before_scaling_unless_the_file_says_otherwise(
     assert rejections(read) == {"missing": 8}
 
 
+def test_a_fraction_is_divided_by_a_large_scale_factor(tmp_path):
+    about = {"scale_factor": 10000.0, "add_offset": 0.0, "units": "NDVI"}
+    read = stream.read(write_hdf4(tmp_path / "a.hdf", PLACE | {"x": ((2500 + PIXELS).astype("i2"), about)}))
+    assert read["x"].values[:2].tolist() == [0.25, 0.2501]
+
+
 def test_attributes_keep_the_type_of_the_data(tmp_path):
     arrays = {
         "x": (np.where(SCANS == 0, -999.9, 5).astype("f4"), {"_FillValue": np.float32(-999.9)}),
