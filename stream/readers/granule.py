@@ -138,20 +138,19 @@ class Granule:
         for name, quantity in self.recipe.variables.items():
             if not self._profile.variables and self._profile.packing == Packing():
                 refuse_foreign_packing(quantity, self.columns)
-            is_checked = checked and name not in quality.bad
             found, outside[name] = read_quantity(
-                name, quantity, self.columns, rows, is_checked, self.settings.inflate_error
+                name, quantity, self.columns, rows, checked, self.settings.inflate_error
             )
             variables |= found
         quality.apply_bounds(outside, rows)
         if self.settings.require_background:
             for name in (name for name in variables if name.endswith("_background")):
                 quality.screen.reject("background", "no background", np.isnan(variables[name][0]), rows)
-        if quality.bad:
-            is_usable = quality.screen.reason[rows] == 0  # a rejected row shows what was measured
-            for name, bad in quality.bad.items():
-                values, about = variables[name]
-                variables[name] = (np.where(bad[rows] & is_usable, np.nan, values), about)
+        for name, bad in quality.bad_at(rows):
+            values, about = variables[name]
+            values = np.require(values, requirements=["OWNDATA", "WRITEABLE"])  # and so not the caller's array
+            values[bad] = np.nan
+            variables[name] = (values, about)
         return variables
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -44,8 +44,9 @@ class Quality:
     def drop_marks(self) -> None:
         """Take undeclared fill values for missing. Flagged rows have no say in which values those are."""
         passing = self.screen.passing()
+        is_passing = self.screen.reason == 0
         for name, quantity in self._recipe.variables.items():
-            rows = passing[~self.bad[name][passing]] if name in self.bad else passing
+            rows = np.flatnonzero(is_passing & ~self.bad[name]) if name in self.bad else passing
             for source in (*_needed(quantity), *quantity.background):
                 if quantity.direction and source in (quantity.direction, *quantity.background[1:]):
                     # Any angle may be repeated and far from the rest, and one above 360 is rejected anyway.
@@ -69,6 +70,12 @@ class Quality:
                 self._spoil(name, "a value out of bounds", everywhere)
         self._reject_without_a_channel("bounds")
 
+    def bad_at(self, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """Each channel, and which of `rows` it is to be blank in. A rejected row shows what was measured."""
+        is_passing = self.screen.reason == 0
+        for name, bad in self.bad.items():
+            yield name, bad & is_passing if len(rows) == len(bad) else (bad & is_passing).take(rows)
+
     def notes(self) -> list[str]:
         """What a user should hear of, because it may mean that something is wrong with the file."""
         notes = [
@@ -84,7 +91,8 @@ class Quality:
         if self._columns.rows and not len(usable):
             causes = [f"{rows:,} with {cause}" for cause, rows in self.screen.causes.most_common()]
             return [*notes, f"every row was rejected: {listing(causes)}"]
-        if dead := [name for name, bad in self.bad.items() if len(usable) and bad[usable].all()]:
+        is_rejected = self.screen.reason != 0
+        if dead := [name for name, bad in self.bad.items() if len(usable) and (bad | is_rejected).all()]:
             why = _either(self._why_bad[name] for name in dead)
             notes.append(f"dead channel{'s' * (len(dead) > 1)} {_channel_list(dead)}: every row has {why}")
         return notes
