@@ -10,7 +10,14 @@ import xarray as xr
 from kernelcore.errors import DataError
 from stream.feeds.sources import Source, normalise
 from stream.forecast import spans
-from stream.forecast.catalogue import NotAForecastError, decoded, entries_of, list_forecast, refuse_changed
+from stream.forecast.catalogue import (
+    NotAForecastError,
+    decode_ahead,
+    decoded,
+    entries_of,
+    list_forecast,
+    refuse_changed,
+)
 from stream.forecast.choice import Wanted, describe_entries, find_fields, make_timeline, milliseconds, wanted_of
 from stream.forecast.fields import Entry, Field
 from stream.forecast.interpolation import Request, interpolate, place_in_time
@@ -95,10 +102,11 @@ def _sample(
     requests = [_request(wanted, fields, entries, rows, settings) for wanted, fields in found.items()]
     if any(np.isnan(request.moments).all() for request in requests):
         raise _UncoveredError(spans.in_time(requests, found, rows.times), is_late=True)
+    used = _fields_used(requests)
+    decode_ahead(used)
     backgrounds = interpolate(requests, rows.lat, rows.lon, rows.pressure)
     is_late = any(np.isnan(request.moments).any() for request in requests)
     missing = int(np.isnan(backgrounds).any(axis=0).sum())
-    used = _fields_used(requests)
     miss = None
     if np.isnan(backgrounds).all():
         miss = spans.in_space(decoded(used[0]).grid, used, rows.lat, rows.lon, rows.pressure)

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import cachetools
 
@@ -19,6 +20,8 @@ from stream.formats.urls import is_url, remote
 from stream.settings.feed import FeedSettings
 
 FIELDS_BYTES = 1 << 30  # about 250 global fields at a quarter of a degree
+_FIELDS: cachetools.LRUCache = cachetools.LRUCache(FIELDS_BYTES, getsizeof=lambda field: field.values.nbytes)
+_MOST_AHEAD = 16  # of more fields, such as those of many levels, the rows may need only some
 _FILES_REMEMBERED = 4096
 _INVENTORIES = ("*.idx", "*.index", "*.inv", "*.ctl")
 _GRIB = re.compile(rb"GRIB...[\x01\x02]", re.DOTALL)  # after a bulletin heading, if any
@@ -75,11 +78,24 @@ def entries_of(source: Source, max_mb: int) -> tuple[Entry, ...]:
         raise NotAForecastError("is not a forecast in GRIB, netCDF or Zarr" if head else "the file is empty")
 
 
-@cachetools.cached(cachetools.LRUCache(FIELDS_BYTES, getsizeof=lambda field: field.values.nbytes), lock=netcdf.LOCK)
+@cachetools.cached(_FIELDS, key=lambda field: field, lock=netcdf.LOCK)
 def decoded(field: Field) -> Decoded:
     """A field's values. Those that were used last stay in memory, so a worker decodes each once."""
     with _reading(field.entry.source):
         return field.entry.decode(field.time_index, field.level_index)
+
+
+def decode_ahead(fields: Sequence[Field]) -> None:
+    """Decode a few fields with one opening of each file, since opening costs more than reading a field."""
+    if len(fields) > _MOST_AHEAD:
+        return
+    missing = sorted({field for field in fields if field not in _FIELDS}, key=lambda field: field.entry.source)
+    for source, group in itertools.groupby(missing, lambda field: field.entry.source):
+        of_file = list(group)
+        with _reading(source), of_file[0].entry.keep_open():
+            values = {field: field.entry.decode(field.time_index, field.level_index) for field in of_file}
+        with netcdf.LOCK, contextlib.suppress(ValueError):  # a field that is larger than the whole cache
+            _FIELDS.update(values)
 
 
 @contextlib.contextmanager

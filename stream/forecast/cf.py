@@ -48,6 +48,7 @@ _WINDS_ON_LEVELS |= dict.fromkeys(("v", "va", "vgrd", "vgrdprs", "vwnd"), WIND[1
 _SEA_TEMPERATURES = dict.fromkeys(("sst", "tos", "analysed_sst", SEA_TEMPERATURE), SEA_TEMPERATURE)
 _RUN_NAMES = ("forecast_reference_time", "reftime", "reference_time", "init_time", "analysis_time")
 _SLABS_BYTES = 256 << 20
+_OPEN: dict[Source, netCDF4.Dataset] = {}
 _STEP_NAMES = ("forecast_period", "step", "lead_time", "leadtime", "prediction_timedelta")
 
 
@@ -74,7 +75,8 @@ def list_netcdf_entries(source: Source, max_mb: int) -> list[Entry]:
     with _open_netcdf(source, max_mb) as file, _decoding():
         store = xr.backends.NetCDF4DataStore(file)
         dataset = xr.open_dataset(store, decode_timedelta=False, create_default_indexes=False)
-        return _entries(dataset, source, read, max_mb)
+        entries = _entries(dataset, source, read, max_mb)
+    return [dataclasses.replace(entry, keep_open=lambda: _open_netcdf(source, max_mb)) for entry in entries]
 
 
 def list_zarr_entries(source: Source, max_mb: int) -> list[Entry]:
@@ -97,6 +99,20 @@ def list_zarr_entries(source: Source, max_mb: int) -> list[Entry]:
 
 @contextlib.contextmanager
 def _open_netcdf(source: Source, max_mb: int) -> Iterator[netCDF4.Dataset]:
+    """A file that this thread has open already is not opened again."""
+    with netcdf.LOCK:
+        if source in _OPEN:
+            yield _OPEN[source]
+            return
+        try:
+            with _open_afresh(source, max_mb) as _OPEN[source]:
+                yield _OPEN[source]
+        finally:
+            _OPEN.pop(source, None)
+
+
+@contextlib.contextmanager
+def _open_afresh(source: Source, max_mb: int) -> Iterator[netCDF4.Dataset]:
     if not content.is_copied(source):
         with netcdf.reading(Path(source.path)) as file:
             yield file

@@ -5,6 +5,7 @@ one name: a GRIB message is an entry with one field, and a netCDF variable may h
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ class Entry:
     follows_grid: bool = False  # a wind component along a projected grid's axis, and not to the east or north
     is_instant: bool = True  # and not a mean or an extreme over some time
     member: int = 0  # of an ensemble
+    keep_open: Callable[[], AbstractContextManager] = nullcontext  # within this, `decode` need not open the file again
 
 
 class Field(NamedTuple):
