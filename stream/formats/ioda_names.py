@@ -97,9 +97,11 @@ def read_place(text: str) -> Place:
 
 
 def with_channel(name: str, channel: int) -> str:
+    """The name of the variable that holds one channel."""
     return f"{name}_ch{channel}"
 
 
 def split_channel(name: str) -> tuple[str, int | None]:
+    """A variable's name without its channel, and the channel's number if it has one."""
     parts = re.fullmatch(r"(.+)_ch(\d+)", name)
     return (parts[1], int(parts[2])) if parts else (name, None)

@@ -44,12 +44,13 @@ _CODES = {_key(name): code for name, code in ({name: code for code, name in _NAM
 
 
 def platform_name(stated: str | float) -> str:
-    """From a WMO code, or from text that may go on to name the instrument, as in `MetOp-A ASCAT`."""
+    """A satellite's usual name, from a WMO code or from text such as `MetOp-A ASCAT`."""
     code = satellite_code(stated) if isinstance(stated, str) else int(stated)
     return str(stated).strip() if code is None else _NAMES.get(code, f"{_UNLISTED}{code}")
 
 
 def satellite_code(name: str) -> int | None:
+    """A satellite's WMO code, if its name is known here."""
     if unlisted := re.fullmatch(rf"{_UNLISTED}(\d+)", name):
         return int(unlisted[1])
     return _CODES.get(_key(name)) or _CODES.get(_key(name.partition(" ")[0]))

@@ -55,7 +55,7 @@ def table_columns(dataset: xr.Dataset, constants: dict[str, Any]) -> dict[str, A
 
 
 def storable(array: np.ndarray) -> np.ndarray:
-    """In a type that every format has: numbers in this machine's byte order, times or text. Durations are seconds."""
+    """Convert to a type that every format has: numbers in native byte order, times or text. Durations are seconds."""
     if array.dtype.kind == "O":
         array = np.where(pd.isna(array), "", array).astype(str)
     if array.dtype.kind == "U":

@@ -31,6 +31,7 @@ def check(dataset: xr.Dataset, settings: OutputSettings) -> None:
 
 
 def write(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
+    """Write the variables as `ioda_layout` arranges them."""
     header = Header.of(dataset.attrs)
     scales, entries = lay_out(dataset, header, settings)
     with netcdf.writing(path) as file:

@@ -1,5 +1,6 @@
 """Where each column of a dataset goes in an IODA file, and in which units."""
 
+import functools
 import re
 from collections import defaultdict
 from typing import NamedTuple
@@ -162,6 +163,7 @@ def _entry(path: str, values: np.ndarray, units: str = "", kind: str | None = No
     return Entry(values, _spelling(units), kind)
 
 
+@functools.cache
 def _spelling(units: str) -> str:
     return "degree" if units == "deg" else next((each for each in ("m s-1", "K") if same_units(units, each)), units)
 
