@@ -19,7 +19,7 @@ _MOST_READ_WHOLE = 1 << 28  # elements
 _BLOCK = 256  # rows that are turned at once, so that they stay in the processor's cache
 
 
-@functools.lru_cache(1 << 14)  # a sounder asks about each of its channels many times
+@functools.lru_cache(1 << 16)  # a sounder asks about each of its channels many times
 def split_level(source: str) -> tuple[str, tuple[int, ...]]:
     """Split a source such as `name[3]` into its variable and its indices along the extra dimensions."""
     parts = _LEVEL.fullmatch(source)
@@ -42,10 +42,10 @@ class Columns:
         self._profile = profile
         self._derived = derived
         self._loaded: dict[str, Column] = {}
-        self._wanted_levels: dict[str, list[tuple[int, ...]]] = {}
+        self._wanted_levels: dict[str, set[tuple[int, ...]]] = {}
         self._read_levels: dict[str, dict[tuple[int, ...], np.ndarray]] = {}
         for name, levels in map(split_level, sources):
-            self._wanted_levels.setdefault(name, []).append(levels)
+            self._wanted_levels.setdefault(name, set()).add(levels)
         container.expect([name for name in self._wanted_levels if name not in derived])
         measured = [str(each.speed or each.source) for each in profile.variables.values()]
         self._measured = set(measured)
@@ -133,7 +133,7 @@ class Columns:
     def _read(self, variable: Variable, source: str, chosen: dict[str, int]) -> np.ndarray:
         """Read a variable at one level of each of its extra dimensions."""
         name, levels = split_level(source)
-        wanted = self._wanted_levels.get(name, [])
+        wanted = self._wanted_levels.get(name, set())
         if len(levels) == len(chosen) == 1 and len(wanted) >= _MANY_LEVELS and levels in wanted:
             if name not in self._read_levels and math.prod(variable.sizes.values()) <= _MOST_READ_WHOLE:
                 self._read_levels[name] = self._read_together(variable, next(iter(chosen)), wanted)
@@ -142,13 +142,13 @@ class Columns:
         return variable.load(tuple(slice(None) if n in self.sizes else chosen.get(n, 0) for n in variable.sizes))
 
     def _read_together(
-        self, variable: Variable, dimension: str, wanted: list[tuple[int, ...]]
+        self, variable: Variable, dimension: str, wanted: set[tuple[int, ...]]
     ) -> dict[tuple[int, ...], np.ndarray]:
         """Read a variable once, and lay each wanted level of one dimension out by itself."""
         kept = [name for name in variable.sizes if name in self.sizes or name == dimension]
         whole = variable.load(tuple(slice(None) if name in kept else 0 for name in variable.sizes))
         whole = np.moveaxis(whole, kept.index(dimension), -1)
-        levels = [level for level in wanted if len(level) == 1 and level[0] < whole.shape[-1]]
+        levels = [level for level in sorted(wanted) if len(level) == 1 and level[0] < whole.shape[-1]]
         places = np.ravel(levels)
         by_row = whole.reshape(-1, whole.shape[-1])
         by_level = np.empty((len(places), len(by_row)), whole.dtype)

@@ -101,15 +101,15 @@ def _default_names(file: Conventions, profile: Profile, offered: dict[str, Quant
 
 def _look_up(name: str, offered: dict[str, Quantity], file: Conventions) -> dict[str, Quantity]:
     """The profile's quantities that go by a name: their own, their channels' common one, or their source's."""
-    if name in WIND:
-        winds = {known: each for known, each in offered.items() if each.speed}
-        if winds and name not in offered:
-            return winds
+    if name in offered:
+        return {name: offered[name]}
+    if name in WIND and (winds := {known: each for known, each in offered.items() if each.speed}):
+        return winds
     source = file.resolve(name) or file.resolve(f"ObsValue/{name}")
     return {
         known: each
         for known, each in offered.items()
-        if name in (known, split_channel(known)[0])
+        if name == split_channel(known)[0]
         or (source and each.source and source in (found := file.resolve(each.source), split_level(found or "")[0]))
     }
 
