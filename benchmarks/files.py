@@ -143,6 +143,8 @@ def bare_write(dataset: xr.Dataset, path: Path, kind: str) -> None:
     rows = dataset.drop_dims(set(dataset.dims) - {"obs"})
     if kind == "csv":
         rows.to_dataframe().to_csv(path, index=False)
+    elif kind == "parquet":
+        rows.to_dataframe().to_parquet(path, index=False)
     else:
         (dataset if kind == "cf" else rows).to_netcdf(path)
 
@@ -228,7 +230,7 @@ def containers(folder: Path) -> None:
 def writers(folder: Path) -> None:
     for name, pattern in {"25 km": ORBIT, "coastal": "ascat-coastal/*.gz"}.items():
         kept = thinning.thin(stream.read(next(DATA.glob(pattern)), error=1.5))
-        for kind in ("cf", "ioda", "csv"):
+        for kind in ("cf", "ioda", "csv", "parquet"):
             ours = partial(stream.write, kept, folder / "ours", format=kind)
             report(f"write {name} {kind}", ours, partial(bare_write, kept, folder / "bare", kind))
 
