@@ -1,34 +1,28 @@
 """Long trials of the daemon and the cluster: `python -m benchmarks.soak [kills] [daemon] [poll] [scheduler] [tasks]`.
 
 Exits 1 if a trial fails. The 5,000 granules are small, about 500 observations each, so that the trials take minutes.
+`TSVR_KILLS` sets another number of kills than 200.
 """
 
-import contextlib
-import hashlib
 import os
-import random
 import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
 import stream
 from stream.feeds.sources import Lister
-from stream.ledger.granule_book import GranuleBook
-from stream.ledger.ledger import Ledger
-from stream.ledger.tasks import Thinned
+from stream.ledger.input_book import InputBook
+from stream.ledger.opening import open_folder
 from stream.settings.cluster import ClusterSettings
+from tests.support.kills import DAEMON, is_complete, kill_repeatedly
 from tests.support.rig import (
     TSVR,
     DaskProcesses,
-    are_gone,
-    contents,
     published,
     report,
     running,
@@ -36,87 +30,15 @@ from tests.support.rig import (
     write_granules,
 )
 
-GRANULES, EARLY = 5_000, 500
-# Observation times lie in the past, so the cut-off is put far off and every window is due at once.
-WINDOWS = ("--window", "1h", "--step", "30min")
-DAEMON = (*WINDOWS, "--cutoff", "30000d", "--settle", "0", "--poll", "0.05")
+GRANULES = 5_000
+EARLY = 500  # the granule at which memory is first measured
+KILLS = 200
 
 
-def kill_repeatedly(folder: Path, granules: int = 200, kills: int = 50, seed: int = 0) -> dict[str, bool]:
-    """Feed a daemon that is killed at random moments, most of them while it is publishing."""
-    staged = write_granules(folder / "staged", granules)
-    feed, output, expected = folder / "feed", folder / "output", folder / "expected"
-    feed.mkdir()
-    stream.replay(staged, expected, stream.Settings.load(None, {"windows.length": "1h", "windows.step": "30min"}))
-    wanted, chance, orphans, busy = contents(expected), random.Random(seed), [], 0
-    with _reading_along(output) as seen:
-        for turn in range(kills):
-            before = len(published(output))
-            for path in staged[turn * granules // kills : (turn + 1) * granules // kills]:
-                path.rename(feed / path.name)
-            with running(*TSVR, "watch", feed, "-o", output, *DAEMON, stderr=subprocess.PIPE) as daemon:
-                if chance.random() < 0.2:
-                    time.sleep(chance.uniform(0, 1))  # while starting
-                else:
-                    assert daemon.stderr
-                    daemon.stderr.readline()
-                    wait_until(lambda: any(output.glob("granules/.*")) or len(published(output)) > before, pause=0.001)  # noqa: B023
-                    time.sleep(chance.uniform(0, 0.05))
-                orphans += psutil.Process(daemon.pid).children(recursive=True)
-            busy += len(published(output)) < len(published(feed, ".")) or any(output.glob("*/.*.tmp"))
-        with running(*TSVR, "watch", feed, "-o", output, *DAEMON, stderr=subprocess.PIPE) as daemon:
-            assert daemon.stderr
-            daemon.stderr.readline()
-            wait_until(lambda: _is_complete(output, granules))
-            daemon.terminate()
-            daemon.communicate()
-    found = contents(output)
-    # The daemon also closes an empty window whenever the clock passes a step.
-    extra = [name for name in found.keys() - wanted if not name.startswith("windows/") or _rows(output / name)]
-    print(f"{kills} kills, {busy} with work unfinished; {len(wanted)} files; a reader opened {len(seen)} versions")
-    return {
-        "the output equals an undisturbed run's": wanted.items() <= found.items() and not extra,
-        "the ledger counts each granule once": stream.status(output)["observations"]
-        == stream.status(expected)["observations"],
-        "a reader saw only whole files": bool(seen) and all(seen.values()),
-        "no child outlived its parent": wait_until(lambda: are_gone(orphans), 20),
-        "SIGTERM exits 0": daemon.returncode == 0,
-    }
-
-
-def _is_complete(output: Path, granules: int) -> bool:
-    facts = stream.status(output)
-    return facts["granules"]["thinned"] == granules and not facts["windows"]["pending"]
-
-
-def _rows(path: Path) -> int:
-    return stream.open_thinned(path).sizes["obs"]
-
-
-@contextlib.contextmanager
-def _reading_along(output: Path) -> Iterator[dict[str, bool]]:
-    """Open each version of each file as soon as it is visible, and note whether it was whole."""
-    seen: dict[str, bool] = {}
-    versions, done = set(), threading.Event()
-
-    def read() -> None:
-        copy = output.with_name("copy.nc")
-        while not done.wait(0.005):
-            for path in output.glob("[gw]*/*.nc"):
-                if (version := (path, (status := path.stat()).st_ino, status.st_size)) not in versions:
-                    versions.add(version)
-                    copy.write_bytes(content := path.read_bytes())
-                    seen[key := hashlib.sha256(content).hexdigest()] = False
-                    with contextlib.suppress(ValueError):
-                        seen[key] = _rows(copy) >= 0
-
-    reader = threading.Thread(target=read)
-    reader.start()
-    try:
-        yield seen
-    finally:
-        done.set()
-        reader.join()
+def kill_often(folder: Path) -> dict[str, bool]:
+    """Two new granules for each kill, so that most kills find the daemon at work."""
+    kills = int(os.environ.get("TSVR_KILLS", KILLS))
+    return kill_repeatedly(folder, granules=2 * kills, kills=kills)
 
 
 def _many_granules(folder: Path) -> list[Path]:
@@ -126,14 +48,15 @@ def _many_granules(folder: Path) -> list[Path]:
 
 def run_long(folder: Path) -> dict[str, bool]:
     """Memory and open files of a daemon and all its children, when idle after granule 500 and after the last."""
-    feed, output, levels = folder / "feed", folder / "output", {}
+    feed, output = folder / "feed", folder / "output"
+    levels = {}
     feed.mkdir()
     staged = _many_granules(folder)
     with running(*TSVR, "watch", feed, "-o", output, *DAEMON[:-2], stderr=subprocess.DEVNULL) as daemon:
         for count in range(EARLY, GRANULES + 1, EARLY):
             for path in staged[count - EARLY : count]:
                 os.link(path, feed / path.name)
-            wait_until(lambda: len(published(output)) == count and _is_complete(output, count), 600, 0.5)  # noqa: B023
+            wait_until(lambda: len(published(output)) == count and is_complete(output, count), 600, 0.5)  # noqa: B023
             family = [driver := psutil.Process(daemon.pid), *driver.children(recursive=True)]
             levels[count] = (
                 driver.memory_info().rss / 1e6,
@@ -158,13 +81,14 @@ def poll_finished(folder: Path, files: int = 100_000) -> dict[str, bool]:
     for number in range(files):
         (feed / f"{number}.nc").touch()
     settings = stream.Settings()
-    with Ledger.open(output, settings) as ledger, ledger.transaction():
-        book, copy = GranuleBook(ledger, settings, None), Thinned(ledger.value("SELECT digest FROM granules"))
+    with open_folder(output, settings) as opened, opened.ledger.transaction():
+        inputs = InputBook(opened.ledger, settings.feed)
+        digest = opened.ledger.value("SELECT digest FROM granules")
         started = time.perf_counter()
         listing = list(Lister(settings.feed).list(str(feed)))
         seconds = time.perf_counter() - started
         for source in listing:
-            book.enter(source, copy)
+            inputs.finish(source, digest, is_copy=True)
     first.unlink()
     (new,) = write_granules(folder, 1, start="2001-01-01")
     with running(*TSVR, "watch", feed, "-o", output, "--settle", "1", stderr=subprocess.PIPE, text=True) as daemon:
@@ -185,7 +109,9 @@ def poll_finished(folder: Path, files: int = 100_000) -> dict[str, bool]:
 
 def load_scheduler(folder: Path) -> dict[str, bool]:
     """Scheduler memory over one replay, and what a granule costs the driver and the scheduler."""
-    staged, output, levels = _many_granules(folder), folder / "output", {}
+    staged = _many_granules(folder)
+    output = folder / "output"
+    levels = {}
     with DaskProcesses(folder) as cluster:
         cluster.start_scheduler()
         cluster.start_worker(threads=2)
@@ -227,7 +153,7 @@ def outlast_caches(folder: Path, tasks: int = 250_000, step: int = 25_000) -> di
 
 
 TRIALS = {
-    "kills": kill_repeatedly,
+    "kills": kill_often,
     "daemon": run_long,
     "poll": poll_finished,
     "scheduler": load_scheduler,

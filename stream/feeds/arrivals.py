@@ -42,7 +42,3 @@ class Arrivals:
     def is_listed(self, source: Source) -> bool:
         """Whether this version of a file was in the latest listing."""
         return hash(source) in self._listed
-
-    def look_again(self) -> None:
-        """Ask about every file anew."""
-        self._finished.clear()

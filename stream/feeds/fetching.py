@@ -1,13 +1,11 @@
 """Getting the bytes of a granule that a feed has listed."""
 
 import contextlib
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from kernelcore.errors import DataError, UsageError
 from stream.feeds.sources import Source
-from stream.formats.stores import store_digest
 from stream.formats.urls import local_copy
 
 
@@ -21,11 +19,3 @@ def fetched(source: Source, max_mb: int) -> Iterator[Path]:
             yield path
         except (DataError, UsageError) as error:
             raise DataError(str(error).removeprefix(f"{path}: ")) from None
-
-
-def digest_of(path: Path) -> str:
-    """What the ledger knows a granule's content by."""
-    if path.is_dir():
-        return store_digest(path)
-    with path.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,146 +1,285 @@
-"""The ledger's account of inputs and granules: what is new, what is a repeat, and what a reissue replaces."""
+"""The ledger's account of granules: what is new, what is a copy, and what a correction replaces."""
 
 import hashlib
+import json
+import math
 import re
 import time
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from stream.feeds.sources import Source
-from stream.ledger.folder import GRANULES, PIECES
+from stream.ledger.folder import GRANULES, PIECES, STATE
+from stream.ledger.identity import Extent, without_gzip
+from stream.ledger.input_book import InputBook
 from stream.ledger.ledger import Ledger, storable
 from stream.ledger.tasks import Thinned
 from stream.ledger.window_book import WindowBook
-from stream.settings import Settings
+from stream.windows.calendar import time_label
 
 _MAX_STEM_BYTES = 180
+_NAMESAKES = 20  # how many of them a worker is told of
+_TO_BE_REMADE = "(outdated OR stem IN (SELECT stem FROM losses))"
 
 
 class Entry(NamedTuple):
     """What became of an input."""
 
-    event: str  # thinned, reissued or duplicate
-    stem: str
+    event: str  # thinned, reissued, remade or duplicate
+    stem: str  # the name of its granule's output; empty if that has expired
     late: bool = False
-    reopened: bool = False  # whether copies of a replaced granule have to be looked at again
+
+
+class Loss(NamedTuple):
+    """A file that is lost, and the input that it was made from."""
+
+    file: str
+    source: str
+
+
+class _Granule(NamedTuple):
+    stem: str
+    path: str
+    digest: str | None
+    extent: str | None
+    reissues: int
+    precedence: int
+    forecast: str | None
+    without_forecast: bool
+    outdated: bool
+    is_to_be_remade: bool
 
 
 class GranuleBook:
     """Methods that write are called within a transaction."""
 
-    def __init__(self, ledger: Ledger, settings: Settings, windows: WindowBook | None) -> None:
-        self._ledger, self._settings, self._windows = ledger, settings, windows
+    def __init__(self, ledger: Ledger, inputs: InputBook, windows: WindowBook | None) -> None:
+        self._ledger = ledger
+        self._inputs = inputs
+        self._windows = windows
 
-    def is_done(self, source: Source) -> bool:
-        query = "SELECT 1 FROM sources WHERE path = ? AND stamp = ? AND state IN ('thinned', 'duplicate')"
-        return bool(self._ledger.value(query, *source))
+    def known_digests(self, source: Source) -> frozenset[str]:
+        """The contents that need no thinning, of those that a touched, moved or twice-sent file is likely to have."""
+        query = f"SELECT digest FROM granules WHERE name = ? AND NOT {_TO_BE_REMADE} ORDER BY rowid DESC LIMIT ?"
+        known = set(self._ledger.column(query, without_gzip(source.name), _NAMESAKES))
+        last = self._inputs.last_digest(source)
+        if last and not self._ledger.value(f"SELECT 1 FROM granules WHERE digest = ? AND {_TO_BE_REMADE}", last):
+            known.add(last)
+        return frozenset(known)
 
-    def next_attempt(self, source: Source) -> float | None:
-        """When a daemon is to try this file: at once if it is new or has changed, None if never."""
-        query = "SELECT state, attempts, at FROM sources WHERE path = ? AND stamp = ? AND state != 'announced'"
-        for state, attempts, at in self._ledger.rows(query, *source):
-            again = state == "failed" and attempts < self._settings.feed.attempts
-            return at + attempts * self._settings.feed.retry_delay if again else None
-        return 0.0
-
-    def namesakes(self, source: Source) -> frozenset[str]:
-        """The digests of the latest granules of the same name, which a touched, moved or twice-sent file repeats."""
-        query = "SELECT digest FROM granules WHERE name = ? AND digest NOT NULL ORDER BY rowid DESC LIMIT 20"
-        return frozenset(digest for (digest,) in self._ledger.rows(query, source.name))
-
-    def announce(self, path: str) -> None:
-        """Remember a path that will not be named a second time."""
-        self._note(Source(path, ""), "announced")
-
-    def announced(self) -> list[str]:
-        query = "SELECT path FROM sources WHERE state = 'announced' OR (state = 'failed' AND attempts < ?)"
-        return [path for (path,) in self._ledger.rows(query, self._settings.feed.attempts)]
-
-    def fail(self, source: Source, reason: str) -> int:
-        """Returns the number of attempts so far. The output of an earlier version of the file stays."""
-        query = "SELECT attempts FROM sources WHERE path = ? AND stamp = ?"
-        attempts = 1 + (self._ledger.value(query, *source) or 0)
-        self._note(source, "failed", attempts=attempts, reason=reason)
-        return attempts
+    def forecasts_used(self, source: Source) -> dict[str, tuple[Source, ...]]:
+        """The forecast files of the granules that this input may be making again, by the digest of the granule."""
+        query = (
+            f"SELECT digest, forecast FROM granules WHERE forecast NOT NULL AND {_TO_BE_REMADE}"
+            " AND (digest = ? OR name = ?)"
+        )
+        rows = self._ledger.rows(query, self._inputs.last_digest(source), without_gzip(source.name))
+        return {digest: tuple(Source(*file) for file in json.loads(files)) for digest, files in rows}
 
     def enter(self, source: Source, thinned: Thinned) -> Entry | None:
-        """None if the worker stopped at a digest whose granule has since been replaced."""
-        ledger = self._ledger
-        same = ledger.rows("SELECT stem, path FROM granules WHERE digest = ?", thinned.digest)
-        if not same and not thinned.parts:
+        """Enter a worker's result. None means that it stopped at a known digest, which is needed after all."""
+        digest = next((each for each in thinned.digests if self._is_known(each)), thinned.digests[0])
+        holder = self._granule("stem = (SELECT stem FROM versions WHERE digest = ?)", digest)
+        last_digest = self._inputs.last_digest(source)
+        if holder is None and self._is_known(digest):
+            self._inputs.finish(source, digest, is_copy=last_digest != digest)
+            return Entry("duplicate", "")
+        if holder:
+            # Only the path that held the correction can take it back. Anywhere else, old content is a stale copy.
+            is_taken_back = digest != holder.digest == last_digest
+            if not is_taken_back and not (digest == holder.digest and holder.is_to_be_remade):
+                return self._enter_copy(source, digest, holder)
+        if not thinned.parts:
             return None
-        stem, reissues, reopened = self._remove_earlier(source, thinned.digest)
-        if same:
-            state = "thinned" if same[0][1] == storable(source.path) else "duplicate"
-            self._note(source, state, thinned.digest)
-            return Entry("duplicate", same[0][0], reopened=reopened)
-        stem = stem or self._free_stem(source)
-        ledger.rows(
-            "INSERT INTO granules VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
-            *(stem, source.path, source.name, thinned.digest, time.time(), thinned.read, thinned.kept, reissues),
+        assert thinned.extent
+        replaced = [holder] if holder else self._corrected_by(source, thinned.extent)
+        entry = self._enter_version(source, digest, thinned, replaced)
+        self._inputs.finish(source, digest, is_copy=False)
+        return entry
+
+    def withdraw(self, path: str) -> list[str]:
+        """Take out the granules of an input that its producer has deleted, and give their stems.
+
+        A granule that also came at another path stays.
+        """
+        ledger = self._ledger
+        stems = ledger.column("SELECT stem FROM aliases WHERE path = ?", without_gzip(path))
+        ledger.rows("DELETE FROM aliases WHERE path = ?", without_gzip(path))
+        ledger.rows("DELETE FROM sources WHERE path = ?", path)
+        stems = [stem for stem in stems if not ledger.value("SELECT 1 FROM aliases WHERE stem = ?", stem)]
+        for stem in stems:
+            self._remove_parts(stem)
+            ledger.rows("DELETE FROM sources WHERE digest IN (SELECT digest FROM versions WHERE stem = ?)", stem)
+            ledger.rows("DELETE FROM granules WHERE stem = ?", stem)
+        return stems
+
+    def lose(self, pieces: Iterable[str]) -> None:
+        """Note that pieces are gone or damaged."""
+        for piece in pieces:
+            self._ledger.rows("INSERT OR IGNORE INTO lost SELECT piece FROM parts WHERE piece = ?", piece)
+
+    def losses(self) -> list[Loss]:
+        """The files of granules that are lost and have not been made again."""
+        query = "SELECT file, path FROM losses CROSS JOIN granules USING (stem) ORDER BY file"
+        return list(map(Loss._make, self._ledger.rows(query)))
+
+    def inputs_of(self, loss: Loss) -> list[Source]:
+        """The inputs that held the content of a lost file when they were last read."""
+        query = (
+            "SELECT sources.path, stamp FROM losses CROSS JOIN granules USING (stem) JOIN sources USING (digest)"
+            " WHERE file = ?"
         )
+        return [Source(path, stamp) for path, stamp in self._ledger.rows(query, loss.file)]
+
+    def _is_known(self, digest: str) -> bool:
+        """Whether this content has been thinned. Only its input remembers one whose granule has expired."""
+        query = "SELECT 1 FROM versions WHERE digest = ?1 UNION ALL SELECT 1 FROM sources WHERE digest = ?1 LIMIT 1"
+        return bool(self._ledger.value(query, digest))
+
+    def _granules(self, condition: str, *values: object) -> list[_Granule]:
+        columns = ", ".join([*_Granule._fields[:-1], _TO_BE_REMADE])
+        rows = self._ledger.rows(f"SELECT {columns} FROM granules WHERE {condition} ORDER BY rowid", *values)
+        return list(map(_Granule._make, rows))
+
+    def _granule(self, condition: str, *values: object) -> _Granule | None:
+        return next(iter(self._granules(condition, *values)), None)
+
+    def _namesakes_since(self, source: Source, first: float) -> list[_Granule]:
+        """The granules that have been at this path, but for those that ended before the time `first`."""
+        condition = "stem IN (SELECT stem FROM aliases WHERE path = ? AND last >= ?)"
+        return self._granules(condition, without_gzip(source.path), first)
+
+    def _corrected_by(self, source: Source, extent: Extent) -> list[_Granule]:
+        """The granules of which new content at this path is a later version."""
+        if source.path.startswith(f"{self._ledger.root / STATE}/"):
+            return self._namesakes_since(source, -math.inf)  # a download of ours, whose path stands for one granule
+        namesakes = self._namesakes_since(source, extent.first if extent.stretches else math.inf)
+        return [granule for granule in namesakes if extent.is_version_of(self._extent(granule))]
+
+    def _extent(self, granule: _Granule) -> Extent:
+        """When a granule was observed. Format 1 did not record that, so it is then read from the granule's files."""
+        if granule.extent:
+            return Extent.from_json(granule.extent)
+        files = self._ledger.rows("SELECT file, piece FROM parts WHERE stem = ?", granule.stem)
+        from stream.ledger.extents import extent_of_output
+
+        return extent_of_output(self._ledger.root, files)
+
+    def _enter_copy(self, source: Source, digest: str, holder: _Granule) -> Entry:
+        """Enter an input that repeats a version of a granule. It can still correct what was at its path before."""
+        late = False
+        if digest == holder.digest != self._inputs.last_digest(source) and self._namesakes_since(source, -math.inf):
+            for corrected in self._corrected_by(source, self._extent(holder)):
+                if corrected.stem != holder.stem:
+                    late |= self._merge(corrected, holder.stem)
+        last = Extent.from_json(holder.extent).last if holder.extent else math.inf
+        self._ledger.insert("aliases", path=without_gzip(source.path), stem=holder.stem, last=last)
+        self._inputs.finish(source, digest, is_copy=holder.path != storable(source.path) or digest != holder.digest)
+        return Entry("duplicate", holder.stem, late)
+
+    def _enter_version(self, source: Source, digest: str, thinned: Thinned, replaced: list[_Granule]) -> Entry:
+        """Enter a new granule, or a new version of the first of the granules that it replaces."""
+        assert thinned.extent
+        ledger = self._ledger
+        earlier = replaced[0] if replaced else None
+        stem = earlier.stem if earlier else self._free_stem(source, digest, thinned.extent)
+        forecast = None if thinned.forecast is None else json.dumps(thinned.forecast)
+        is_remade = earlier is not None and earlier.digest in (digest, None)
+        is_same = earlier is not None and is_remade and earlier.forecast == forecast
+        if earlier and is_remade:
+            reissues, precedence = earlier.reissues, earlier.precedence
+        else:
+            reissues = earlier.reissues + 1 if earlier else 0
+            precedence = self._next_precedence(source, thinned.extent, replaced)
+        # Whoever takes the output must not get a file a second time because only its piece was lost.
+        keeps_files = earlier is not None and is_same and not earlier.outdated
+        in_place = "SELECT file FROM parts WHERE stem = ? AND file NOT IN lost"
+        published = set(ledger.column(in_place, stem)) if keeps_files else set()
+        late = self._remove_parts(stem, but=published)
+        ledger.insert(
+            "granules",
+            stem=stem,
+            path=source.path,
+            name=without_gzip(source.name),
+            digest=digest,
+            at=time.time(),
+            read=thinned.read,
+            kept=thinned.kept,
+            reissues=reissues,
+            late=False,
+            product=thinned.product,
+            extent=thinned.extent.to_json(),
+            precedence=precedence,
+            forecast=forecast,
+            without_forecast=earlier.without_forecast if earlier and is_same else thinned.is_forecast_late,
+            outdated=False,
+        )
+        for other in replaced[1:]:
+            late |= self._merge(other, stem)
+        ledger.insert("versions", digest=digest, stem=stem)
+        ledger.insert("aliases", path=without_gzip(source.path), stem=stem, last=thinned.extent.last)
+        ledger.rows("UPDATE aliases SET last = ? WHERE stem = ?", thinned.extent.last, stem)
+        late |= self._add_parts(stem, digest, thinned, but=published)
+        ledger.rows("UPDATE granules SET late = ? WHERE stem = ?", late, stem)
+        if not is_remade or not ledger.value("SELECT 1 FROM products WHERE name = ?", thinned.product):
+            observed = {} if thinned.middle is None else {"observed": thinned.middle}
+            ledger.insert("products", name=thinned.product, published=time.time(), **observed)
+        return Entry("remade" if keeps_files else "reissued" if reissues and not is_remade else "thinned", stem, late)
+
+    def _next_precedence(self, source: Source, extent: Extent, replaced: list[_Granule]) -> int:
+        """New content wins over what it replaces, and over what else at its path has some of its times."""
+        namesakes = self._namesakes_since(source, extent.first + 1) if extent.stretches else []
+        overlapped = [granule for granule in namesakes if self._extent(granule).first < extent.last]
+        return max((granule.precedence + 1 for granule in (*replaced, *overlapped)), default=0)
+
+    def _merge(self, corrected: _Granule, stem: str) -> bool:
+        """Make a granule an earlier version of another. Returns whether that is too late for a window."""
+        ledger = self._ledger
+        late = self._remove_parts(corrected.stem)
+        ledger.rows("UPDATE versions SET stem = ? WHERE stem = ?", stem, corrected.stem)
+        ledger.rows("UPDATE OR IGNORE aliases SET stem = ? WHERE stem = ?", stem, corrected.stem)
+        ledger.rows("DELETE FROM granules WHERE stem = ?", corrected.stem)
+        return late
+
+    def _add_parts(self, stem: str, digest: str, thinned: Thinned, but: set[str]) -> bool:
+        """Plan to publish a granule's files, except those in `but`. Returns whether it is too late for a window."""
         late = False
         for part in thinned.parts:
-            file = f"{GRANULES}/{stem}{part.label}{self._settings.output.suffix}"
-            piece = part.piece and f"{PIECES}/{thinned.digest[:32]}{part.label}.npz"
-            ledger.rows("INSERT INTO parts VALUES (?, ?, ?)", file, stem, piece)
-            ledger.plan_move(part.temporary, file)
-            if self._windows and piece:
-                ledger.plan_move(part.piece, piece)
+            file = f"{GRANULES}/{stem}{part.label}{thinned.suffix}"
+            piece = part.piece and f"{PIECES}/{digest[:32]}{part.label}.npz"
+            self._ledger.insert("parts", file=file, stem=stem, piece=piece)
+            if file not in but:
+                self._ledger.plan_move(part.temporary, file)
+            if self._windows and thinned.series and part.piece and piece:
+                self._ledger.plan_move(part.piece, piece)
                 late |= self._windows.add(thinned.series, file, part)
-        ledger.rows("UPDATE granules SET late = ? WHERE stem = ?", late, stem)
-        self._note(source, "thinned", thinned.digest)
-        return Entry("reissued" if reissues else "thinned", stem, late, reopened)
+        return late
 
-    def expire(self, before: float) -> int:
-        """Delete output that was published before then and is of no use to a window. The inputs stay done."""
-        query = "SELECT DISTINCT stem FROM parts JOIN granules USING (stem) WHERE at < ?"
-        stems = [stem for (stem,) in self._ledger.rows(query, before)]
-        stems = [stem for stem in stems if not self._windows or self._windows.release(stem)]
-        for stem in stems:
-            self._remove_files(stem)
-        return len(stems)
-
-    def _remove_earlier(self, source: Source, digest: str) -> tuple[str | None, int, bool]:
-        """Take out the granule of which this is a reissue: the one from this path, or from its namesake and twin."""
-        earlier = self._ledger.rows(
-            "SELECT stem, digest, reissues FROM granules WHERE name = ?1 AND digest IS NOT ?3"
-            " AND (path = ?2 OR digest = (SELECT digest FROM sources WHERE path = ?2)) ORDER BY path = ?2 DESC",
-            *(source.name, source.path, digest),
-        )
-        if not earlier:
-            return None, 0, False
-        stem, old_digest, reissues = earlier[0]
-        if self._windows:
-            self._windows.withdraw(stem)
-        self._remove_files(stem)
-        self._ledger.rows("DELETE FROM granules WHERE stem = ?", stem)
-        # Its copies were skipped on the strength of an output that is now gone.
-        copies = "FROM sources WHERE digest = ? AND path != ? AND state IN ('thinned', 'duplicate')"
-        reopened = bool(self._ledger.value(f"SELECT 1 {copies}", old_digest, source.path))
-        self._ledger.rows(f"DELETE {copies}", old_digest, source.path)
-        return stem, reissues + (old_digest is not None), reopened
-
-    def _remove_files(self, stem: str) -> None:
+    def _remove_parts(self, stem: str, but: Collection[str] = ()) -> bool:
+        """Take a granule out of its windows, and plan to remove its files. Returns whether that is too late for one."""
+        late = self._windows.withdraw(stem) if self._windows else False
         for files in self._ledger.rows("SELECT file, piece FROM parts WHERE stem = ?", stem):
-            for file in filter(None, files):
-                self._ledger.plan_move(None, file)
+            for file in files:
+                if file and file not in but:
+                    self._ledger.plan_removal(file)
         self._ledger.rows("DELETE FROM parts WHERE stem = ?", stem)
+        return late
 
-    def _free_stem(self, source: Source) -> str:
-        """The name of the input without its ending, and if that is taken, with a mark of its folder."""
-        plain = re.sub(r"(\.[a-z]\w{0,5})?(\.gz)?$", "", source.name, flags=re.IGNORECASE, count=1)
+    def _free_stem(self, source: Source, digest: str, extent: Extent) -> str:
+        """A name for a new granule's output that no other granule has."""
+        taken = "SELECT 1 FROM granules WHERE stem = ?"
+        return next(stem for stem in self._stems(source, digest, extent) if not self._ledger.value(taken, stem))
+
+    def _stems(self, source: Source, digest: str, extent: Extent) -> Iterator[str]:
+        """The input's name without its ending: plain, with its time if the name is reused, or with a mark."""
+        plain = re.sub(r"(\.[a-z]\w{0,6})?(\.gz)?$", "", source.name, flags=re.IGNORECASE, count=1)
         plain = plain.encode(errors="ignore")[:_MAX_STEM_BYTES].decode(errors="ignore").lstrip(".") or "granule"
-        stem, mark = plain, storable(source.path)
-        while self._ledger.value("SELECT 1 FROM granules WHERE stem = ?", stem):
-            mark = hashlib.sha256(mark.encode()).hexdigest()
-            stem = f"{plain}-{mark[:8]}"
-        return stem
-
-    def _note(
-        self, source: Source, state: str, digest: str | None = None, attempts: int = 0, reason: str | None = None
-    ) -> None:
-        self._ledger.rows(
-            "INSERT INTO sources VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (path) DO UPDATE SET"
-            " stamp = ?2, state = ?3, at = ?4, digest = coalesce(?5, digest), attempts = ?6, reason = ?7",
-            *(*source, state, time.time(), digest, attempts, reason),
+        is_reused = self._inputs.last_digest(source) or self._ledger.value(
+            "SELECT 1 FROM aliases WHERE path = ?", without_gzip(source.path)
         )
+        # The time comes after a hyphen, since an underscore and a time name a chunk.
+        yield f"{plain}-{time_label(extent.first)}" if is_reused and extent.stretches else plain
+        mark = digest if is_reused else storable(source.path)
+        while True:
+            mark = hashlib.sha256(mark.encode()).hexdigest()
+            yield f"{plain}-{mark[:8]}"

@@ -6,58 +6,52 @@ After a crash, the next run makes whichever remain: the folder and the ledger ne
 
 import contextlib
 import errno
+import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any, Self
 
-from kernelcore.errors import DataError, UsageError
-from stream.formats.publish import sync
+from kernelcore.errors import DataError
+from stream.formats.publish import move_into_place, sync
 from stream.ledger import folder
 from stream.ledger.tasks import OutputError
-from stream.settings import Settings
 
 
 class Ledger:
+    """A connection to the SQLite file at `path`, for the output folder `root`. It is used from one thread."""
+
     def __init__(self, root: Path, path: Path, *, create: bool = False) -> None:
-        self.root, self.path = root, path
+        self.root = root
+        self.path = path
+        self._unmoved: set[str] = set()  # the temporary files that this process has planned to move, and has not
         with self._translating():
             address = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
             self._connection = sqlite3.connect(address, uri=True, isolation_level=None, timeout=30)
             # Not WAL, which needs shared memory and so fails on a network file system.
             self._connection.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA foreign_keys = ON")
             self._connection.execute("PRAGMA cache_size = -256")  # KiB; the system's own cache holds the rest
-            if create:
-                self._connection.executescript(resources.files(__package__).joinpath("schema.sql").read_text())
-
-    @classmethod
-    @contextlib.contextmanager
-    def open(cls, root: Path, settings: Settings) -> Iterator[Self]:
-        """Take a folder for this process and these settings, and finish what an earlier run left undone."""
-        with folder.locked(root):
-            stored = folder.read_record(root)
-            record = stored or folder.new_record(root, settings)
-            path, state = root / record["ledger"], settings.feed.state_dir
-            if state and Path(state).resolve() != path.parent.resolve():
-                if stored and not (Path(state) / path.name).exists():
-                    raise UsageError(f"the ledger of {root} is {path}; move it to {state}, or leave out --state-dir")
-                path = Path(state).resolve() / path.name
-                record = record | {"ledger": str(path)}
-            if stored and not path.exists():
-                raise DataError(f"the ledger of {root} is missing from {path}; restore it, or name another folder")
-            for needed in (path.parent, root / folder.GRANULES, root / folder.PIECES):
-                needed.mkdir(parents=True, exist_ok=True)
-            with contextlib.closing(cls(root, path, create=not stored)) as ledger:
-                ledger.make_moves()
-                ledger._adopt(record["settings"], wanted := folder.deciding_settings(settings))
-                if (record := record | {"settings": wanted}) != stored:
-                    folder.write_record(root, record)
-                folder.sweep(root)
-                yield ledger
+        if create:
+            with self.transaction():
+                self.complete_schema()
 
     def close(self) -> None:
         self._connection.close()
+
+    def detach(self) -> Self:
+        """Go on with a copy in memory, so that nothing that follows changes the file."""
+        copy = sqlite3.connect(":memory:", isolation_level=None)
+        with self._translating(), contextlib.closing(self._connection):
+            self._connection.backup(copy)
+        self._connection = copy
+        return self
+
+    def complete_schema(self) -> None:
+        """Within a transaction: make the tables that are not there yet."""
+        # Statement by statement, since `executescript` would commit the transaction.
+        for statement in resources.files(__package__).joinpath("schema.sql").read_text().split(";\n"):
+            self.rows(statement)
 
     def rows(self, statement: str, *values: Any) -> list[Any]:
         """Run a statement. Names that are not valid UTF-8 are stored with escapes."""
@@ -65,57 +59,85 @@ class Ledger:
         with self._translating():
             return self._connection.execute(statement, values).fetchall()
 
+    def column(self, statement: str, *values: Any) -> list[Any]:
+        """The first column of a query's rows."""
+        return [row[0] for row in self.rows(statement, *values)]
+
     def value(self, statement: str, *values: Any) -> Any:
         """The first column of the first row, or None."""
-        return next((row[0] for row in self.rows(statement, *values)), None)
+        return next(iter(self.column(statement, *values)), None)
+
+    def insert(self, table: str, **columns: Any) -> None:
+        """Add a row to a table, or change the given columns of the row that has its key."""
+        marks = ", ".join("?" * len(columns))
+        updates = ", ".join(f"{name} = excluded.{name}" for name in columns)
+        statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks}) ON CONFLICT DO UPDATE SET {updates}"
+        self.rows(statement, *columns.values())
+
+    def fact(self, name: str) -> Any:
+        """A single value that `keep_fact` has stored, or None."""
+        return json.loads(self.value("SELECT value FROM facts WHERE name = ?", name) or "null")
+
+    def keep_fact(self, name: str, value: Any) -> None:
+        self.insert("facts", name=name, value=json.dumps(value))
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
+        """Make all the changes of a block last, or none."""
+        unmoved = self._unmoved.copy()
         self.rows("BEGIN")
         try:
             yield
+            if self._unmoved != unmoved:
+                with _as_output_error(), contextlib.suppress(FileNotFoundError):
+                    sync(self.root / folder.STAGING)  # a power cut must not lose a file that the ledger counts on
             self.rows("COMMIT")
         finally:
             if self._connection.in_transaction:
+                self._unmoved = unmoved
                 self.rows("ROLLBACK")
 
-    def plan_move(self, temporary: Path | None, target: str) -> None:
-        """Within a transaction: a finished file is to become `target`, or with None, `target` is to go."""
-        name = temporary and str(temporary.relative_to(self.root))
-        self.rows("INSERT INTO moves (temporary, target) VALUES (?, ?)", name, target)
+    def plan_move(self, temporary: Path, target: str) -> None:
+        """Within a transaction: a finished file is to become `target`."""
+        name = str(temporary.relative_to(self.root))
+        self._unmoved.add(name)
+        self._plan(name, target)
+
+    def plan_removal(self, target: str) -> None:
+        """Within a transaction: a file is to go."""
+        self._plan(None, target)
 
     def make_moves(self, before: Callable[[Path], None] | None = None) -> None:
-        """Can be repeated after a crash at any point, since only the last move to each target is made."""
+        """Make the planned moves and removals. A file that vanished before its move is entered as lost.
+
+        This can be repeated after a crash at any point, since only the last move to each target is made.
+        """
         moves = dict(self.rows("SELECT target, temporary FROM moves ORDER BY number"))
         if not moves:
             return
-        try:
+        with _as_output_error():
             for target, temporary in moves.items():
-                with contextlib.suppress(FileNotFoundError):
-                    if temporary is None:
-                        (self.root / target).unlink()
-                        continue
-                    if before:
-                        before(self.root / temporary)
-                    (self.root / temporary).replace(self.root / target)
+                if temporary is None:
+                    (self.root / target).unlink(missing_ok=True)
+                    continue
+                if before:
+                    before(self.root / temporary)
+                if move_into_place(self.root / temporary, self.root / target):
+                    self._unmoved.discard(temporary)
             for parent in {(self.root / target).parent for target in moves}:
                 with contextlib.suppress(FileNotFoundError):
                     sync(parent)
-        except OSError as error:
-            raise OutputError(error.errno, error.strerror, error.filename) from None
-        self.rows("DELETE FROM moves")
-
-    def _adopt(self, stored: dict[str, str], wanted: dict[str, str]) -> None:
-        changed = sorted(key for key in stored | wanted if stored.get(key) != wanted.get(key))
-        if not changed:
-            return
-        adds_windows = all(key.startswith("windows.") and key not in stored for key in changed)
-        if self.value("SELECT 1 FROM granules LIMIT 1") and not adds_windows:
-            told = [f"{key} was {stored.get(key, 'unset')} and is {wanted.get(key, 'unset')}" for key in changed]
-            raise UsageError(f"{self.root} was made with other settings ({'; '.join(told)}); name another folder")
         with self.transaction():
-            self.rows("DELETE FROM sources WHERE state != 'announced'")
-            self.rows("UPDATE granules SET digest = NULL")
+            for target, temporary in moves.items():
+                # One that an earlier process planned is gone because that process moved it.
+                if temporary in self._unmoved:
+                    self.insert("lost", file=target)
+            self.rows("DELETE FROM moves")
+        self._unmoved.clear()
+
+    def _plan(self, temporary: str | None, target: str) -> None:
+        self.rows("INSERT INTO moves (temporary, target) VALUES (?, ?)", temporary, target)
+        self.rows("DELETE FROM lost WHERE file = ?", target)
 
     @contextlib.contextmanager
     def _translating(self) -> Iterator[None]:
@@ -129,4 +151,13 @@ class Ledger:
 
 
 def storable(text: str) -> str:
+    """Text as the ledger stores it: with escapes for the bytes of a file name that are not UTF-8."""
     return text.encode(errors="backslashreplace").decode()
+
+
+@contextlib.contextmanager
+def _as_output_error() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(error.errno, error.strerror, error.filename) from None

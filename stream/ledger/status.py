@@ -1,51 +1,112 @@
 """What the ledger of an output folder says, whether or not a run is going on."""
 
+import collections
 import contextlib
 import json
+import time
 from pathlib import Path
 from typing import Any
 
 from kernelcore.errors import DataError
-from stream.ledger import folder
 from stream.ledger.ledger import Ledger
+from stream.ledger.lock import is_in_use
+from stream.ledger.opening import is_current, upgrade
+from stream.ledger.record import Deciding, Record
 from stream.windows.calendar import time_text
 
-_LISTED_FAILURES = 100
+# What a row of the table `granules` adds to each count.
+GRANULE_COUNTS = {
+    "thinned": "1",
+    "reissued": "reissues > 0",
+    "late": "late",
+    "without_forecast": "without_forecast",
+    "read": "read",
+    "kept": "kept",
+}
+_LISTED = 100  # failures, and lost files
 
 
 def status(output: str | Path) -> dict[str, Any]:
-    """Counts of granules, observations and windows, the latest failures, and the settings. It can be dumped as JSON."""
+    """Counts of granules, observations and windows, each product, the latest failures, and the settings.
+
+    The result can be dumped as JSON. Nothing in the folder is changed.
+
+    >>> import tempfile, stream
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     stream.write(stream.simulate(duration="1min"), f"{folder}/in/granule.nc")
+    ...     done = stream.replay(f"{folder}/in", f"{folder}/out")
+    ...     status(f"{folder}/out")["products"]["synthetic"]["granules"]
+    1
+    """
     root = Path(output)
-    if not root.is_dir() or (record := folder.read_record(root)) is None:
+    if not root.is_dir() or (record := Record.read(root)) is None:
         raise DataError(f"{root} is not the output folder of a replay or a watch")
-    with contextlib.closing(Ledger(root, root / record["ledger"])) as ledger, ledger.transaction():
-        sources = dict(ledger.rows("SELECT state, count(*) FROM sources GROUP BY state"))
-        ((granules, read, kept, reissued, late, last),) = ledger.rows(
-            "SELECT count(*), total(read), total(kept), total(reissues > 0), total(late), max(at) FROM granules"
-        )
-        ((published, pending, behind, latest),) = ledger.rows(
-            "SELECT count(file), total(state = 'stale'), total(state = 'late'),"
-            " max(CASE WHEN file NOT NULL THEN end END) FROM windows"
-        )
-        failures = ledger.rows(
-            "SELECT path, reason, attempts, at FROM sources WHERE state = 'failed' ORDER BY at DESC LIMIT ?",
-            _LISTED_FAILURES,
-        )
+    with contextlib.closing(Ledger(root, root / record.ledger)) as ledger:
+        if not is_current(ledger):
+            upgrade(ledger.detach())
+        with ledger.transaction():
+            facts = _facts(ledger, record)
+    return {"running": is_in_use(root), **facts}
+
+
+def windows_missing_late_data(ledger: Ledger) -> int:
+    """How many windows lack data that came after their cut-off, or after retention had taken their other data."""
+    forgotten = ledger.value("SELECT total(count) FROM totals WHERE name = 'missing_late_data'")
+    return int(forgotten + ledger.value("SELECT total(state = 'late' OR incomplete) FROM windows"))
+
+
+def _facts(ledger: Ledger, record: Record) -> dict[str, Any]:
+    by_product = _counts_by_product(ledger)
+    counts = sum(by_product.values(), collections.Counter[str]())
+    counts.update(dict(ledger.rows("SELECT state, count(*) FROM sources WHERE state != 'thinned' GROUP BY state")))
+    published = dict(ledger.rows("SELECT name, published FROM products"))
+    products = sorted({*published, *record.tables} - {""})
+    ((files, pending, latest_end),) = ledger.rows(
+        "SELECT count(file), total(state = 'stale'), max(CASE WHEN file NOT NULL THEN end END) FROM windows"
+    )
+    failures = "SELECT path, reason, attempts, at FROM sources WHERE state = 'failed' ORDER BY at DESC LIMIT ?"
+    losses = "SELECT file, path FROM losses CROSS JOIN granules USING (stem) ORDER BY file LIMIT ?"
+    granule_counts = ("thinned", "reissued", "late", "without_forecast", "duplicate", "failed", "announced", "waiting")
     return {
-        "running": folder.is_in_use(root),
-        "granules": {
-            "thinned": granules,
-            "reissued": int(reissued),
-            "late": int(late),
-            **{state: sources.get(state, 0) for state in ("duplicate", "failed", "announced")},
+        "granules": {name: counts[name] for name in granule_counts},
+        "last_published": time_text(max(published.values())) if published else None,
+        "observations": {name: counts[name] for name in ("read", "kept")},
+        "windows": {
+            "published": files,
+            "pending": int(pending),
+            "missing_late_data": windows_missing_late_data(ledger),
         },
-        "last_published": last and time_text(last),
-        "observations": {"read": int(read), "kept": int(kept)},
-        "windows": {"published": published, "pending": int(pending), "missing_late_data": int(behind)},
-        "last_window_end": latest and time_text(latest),
+        "last_window_end": latest_end and time_text(latest_end),
+        "products": {name: _product(by_product[name], published.get(name)) for name in products},
         "failures": [
             {"source": path, "reason": reason, "attempts": attempts, "at": time_text(at)}
-            for path, reason, attempts, at in failures
+            for path, reason, attempts, at in ledger.rows(failures, _LISTED)
         ],
-        "settings": {key: json.loads(text, parse_constant=str) for key, text in record["settings"].items()},
+        "lost": [{"file": file, "source": path} for file, path in ledger.rows(losses, _LISTED)],
+        "settings": _values(record.settings),
+        "product_settings": {name: _values(settings) for name, settings in record.products.items()},
     }
+
+
+def _counts_by_product(ledger: Ledger) -> dict[str, collections.Counter[str]]:
+    """Of the granules in the ledger, and of those that have expired."""
+    counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    sums = ", ".join(f"sum({term})" for term in GRANULE_COUNTS.values())
+    for product, *row in ledger.rows(f"SELECT product, {sums} FROM granules GROUP BY product"):
+        counts[product].update(dict(zip(GRANULE_COUNTS, row, strict=True)))
+    for product, name, count in ledger.rows("SELECT product, name, count FROM totals"):
+        counts[product][name] += count
+    return counts
+
+
+def _product(counts: collections.Counter[str], published: float | None) -> dict[str, Any]:
+    return {
+        "granules": counts["thinned"],
+        **{name: counts[name] for name in ("read", "kept", "without_forecast")},
+        "last_published": published and time_text(published),
+        "idle_seconds": published and round(time.time() - published, 1),
+    }
+
+
+def _values(settings: Deciding) -> dict[str, Any]:
+    return {key: json.loads(text, parse_constant=str) for key, text in settings.items()}

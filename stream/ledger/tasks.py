@@ -1,15 +1,21 @@
 """What the driver sends to a worker and what comes back: names and counts, never arrays."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from stream.feeds.sources import Source
+from stream.ledger.identity import Extent
 from stream.settings import Settings
+from stream.settings.products import ErrorUse
+from stream.windows.series import Series
 
 LARGE = 200_000  # observations from which a granule is worth spreading over a cluster
 
 
 class GranuleTask(NamedTuple):
+    """An input to thin."""
+
     source: Source
     settings: Settings
     folder: Path
@@ -17,6 +23,9 @@ class GranuleTask(NamedTuple):
     backlog: int  # granules that wait or are in flight, this one included
     cores: int = 1  # how many it has to itself
     place: str = "local"  # or "worker" on a cluster, or "driver", which decodes and sends arrays to the cluster
+    forecasts: Mapping[str, tuple[Source, ...]] = {}  # by digest, the files to use for a granule that is made again
+    live: bool = False  # whether a forecast may be yet to come
+    may_wait: bool = False  # for that forecast
 
     def sharing(self, cores: int, place: str) -> Self:
         """The task for a place whose cores it shares with the rest of the backlog."""
@@ -24,13 +33,17 @@ class GranuleTask(NamedTuple):
 
 
 class WindowTask(NamedTuple):
-    series: str
+    """A window to put together."""
+
     end: int
-    pieces: list[Path]  # in order of precedence
+    product: str
+    pieces: list[str]  # named from the folder, in order of precedence
+    template: str  # the piece that gives the window its columns if it has no pieces
     settings: Settings
     folder: Path
 
     def sharing(self, cores: int, place: str) -> Self:
+        """The same task, since a window is made on one core anywhere."""
         return self
 
 
@@ -46,12 +59,21 @@ class Part(NamedTuple):
 
 
 class Thinned(NamedTuple):
-    digest: str
-    parts: tuple[Part, ...] = ()  # none if the digest was known
-    series: str = ""
+    """The result of a `GranuleTask`. If its content was known, it holds the digests alone."""
+
+    digests: tuple[str, ...]  # of the content and, if the file is gzipped, of its packed bytes, which format 1 stored
+    parts: tuple[Part, ...] = ()
+    suffix: str = ""
+    product: str = ""
+    series: Series | None = None
+    extent: Extent | None = None
     read: int = 0
     misfit: tuple[tuple[str, float], ...] = ()
     middle: float | None = None
+    forecast: tuple[Source, ...] | None = None  # the files that were used; None if no forecast is set
+    is_forecast_late: bool = False
+    error_use: ErrorUse | None = None
+    notes: tuple[str, ...] = ()  # what the reader has to say of the input
 
     @property
     def kept(self) -> int:
@@ -63,7 +85,10 @@ class Thinned(NamedTuple):
 
 
 class Assembled(NamedTuple):
+    """The result of a `WindowTask`."""
+
     temporary: Path
+    suffix: str
     rows: int
 
     @property
@@ -73,6 +98,18 @@ class Assembled(NamedTuple):
 
 class ChangedError(Exception):
     """The file is no longer the one that was listed."""
+
+
+class ForecastLateError(Exception):
+    """The forecast does not cover the granule's times yet, and the granule may wait for it."""
+
+
+class LostPiecesError(OSError):
+    """Pieces of a window are gone or damaged. The one argument is a tuple of their names."""
+
+    @property
+    def pieces(self) -> tuple[str, ...]:
+        return self.args[0]
 
 
 class LargeError(Exception):

@@ -1,5 +1,6 @@
 """The ledger's account of windows: which exist, what they are made of, and which are due."""
 
+import json
 import math
 import shutil
 import time
@@ -9,14 +10,17 @@ from typing import NamedTuple
 from stream.formats.publish import publishing
 from stream.ledger.folder import WINDOWS, template
 from stream.ledger.ledger import Ledger
-from stream.ledger.tasks import OutputError, Part
+from stream.ledger.tasks import OutputError, Part, WindowTask
 from stream.settings import Settings
 from stream.windows.calendar import Calendar
+from stream.windows.series import Series
 
 _MAX_EMPTY_RUN = 500  # windows, however short the step
 
 
 class Window(NamedTuple):
+    """A window that is due."""
+
     series: str
     end: int
     changes: int  # tells whether it changed while it was being put together
@@ -26,32 +30,37 @@ class WindowBook:
     """Methods that write are called within a transaction. Only a `live` run has a cut-off."""
 
     def __init__(self, ledger: Ledger, settings: Settings, calendar: Calendar, *, live: bool) -> None:
-        self._ledger, self._calendar, self._live = ledger, calendar, live
-        self._settings, self._suffix = settings.windows, settings.output.suffix
+        self.calendar = calendar
+        self._ledger = ledger
+        self._live = live
+        self._settings = settings
+        self._wait = settings.windows.wait
         self._longest_gap = calendar.step + min(settings.windows.fill_gaps, _MAX_EMPTY_RUN * calendar.step)
 
-    def add(self, series: str, file: str, part: Part) -> bool:
+    def cutoff(self) -> float:
+        """A window that ended before this time no longer changes."""
+        return time.time() - max(self._settings.windows.cutoff, self._wait) if self._live else -math.inf
+
+    def add(self, series: Series, file: str, part: Part) -> bool:
         """Make a part a member of its windows. Returns whether it is too late for any."""
-        if part.piece and not self._ledger.value("SELECT 1 FROM series WHERE name = ?", series):
-            try:
-                with publishing(template(self._ledger.root, series)) as copy:
-                    shutil.copyfile(part.piece, copy)
-            except OSError as error:
-                raise OutputError(error.errno, error.strerror, error.filename) from None
-            self._ledger.rows("INSERT INTO series VALUES (?, ?)", series, time.time())
+        name = self._join(series)
+        if part.piece and not (self._ledger.root / template(name)).exists():
+            self._keep_as_template(part.piece, name)
         late = False
         for end in part.ends:
-            late |= self._change(series, end)
-            self._ledger.rows("INSERT INTO members VALUES (?, ?, ?)", series, end, file)
+            late |= self._change(name, end)
+            self._ledger.insert("members", series=name, end=end, file=file)
         return late
 
-    def withdraw(self, stem: str) -> None:
-        for series, end, _ in self._windows_of(stem):
-            self._change(series, end)
+    def withdraw(self, stem: str) -> bool:
+        """Note that a granule is leaving its windows. Returns whether it is too late for any."""
+        query = "SELECT DISTINCT series, end FROM parts JOIN members USING (file) WHERE stem = ?"
+        too_late = [self._change(series, end) for series, end in self._ledger.rows(query, stem)]
+        return any(too_late)
 
     def missed_by_clock(self) -> list[tuple[str, int]]:
-        """The window that has just come due, of each series that has no data for it."""
-        end = self._calendar.last_end(time.time() - self._settings.wait)
+        """The series and the end of each window that has just come due and has no data."""
+        end = self.calendar.last_end(time.time() - self._wait)
         query = (
             "SELECT name, since, (SELECT max(end) FROM windows WHERE series = name AND end <= ?1),"
             " EXISTS (SELECT 1 FROM windows WHERE series = name) FROM series"
@@ -61,87 +70,118 @@ class WindowBook:
             for series, since, last, has_data in self._ledger.rows(query, end)
             if last != end
             and (last or not has_data)
-            and (end + self._settings.wait >= since or (last and end - last <= self._longest_gap))
+            and (end + self._wait >= since or (last and end - last <= self._longest_gap))
+            and not self._is_forgotten(series, end)
         ]
 
     def add_empty(self, series: str, end: int) -> None:
+        """Have a window published although it has no data."""
         self._create(series, end, "stale")
 
     def due(self, clock: float, limit: int) -> list[Window]:
+        """The earliest windows that are to be published by this time."""
         query = "SELECT series, end, changes FROM windows WHERE state IN ('stale', ?) AND end <= ? ORDER BY end LIMIT ?"
-        rows = self._ledger.rows(query, "stale" if self._live else "late", clock - self._settings.wait, limit)
+        rows = self._ledger.rows(query, "stale" if self._live else "late", clock - self._wait, limit)
         return list(map(Window._make, rows))
 
-    def pieces(self, window: Window) -> list[Path]:
-        """In an order that depends on content alone: the fuller granule first, then the one reissued more often."""
+    def task(self, window: Window) -> WindowTask:
+        """What a worker needs to make a window. The pieces are in order of precedence: corrections, then the fuller."""
         query = (
             "SELECT piece FROM members JOIN parts USING (file) JOIN granules USING (stem)"
-            " WHERE series = ? AND end = ? ORDER BY read DESC, reissues DESC, piece"
+            " WHERE series = ? AND end = ? AND piece NOT IN lost ORDER BY precedence DESC, read DESC, piece"
         )
-        return [self._ledger.root / piece for (piece,) in self._ledger.rows(query, window.series, window.end)]
+        pieces = self._ledger.column(query, window.series, window.end)
+        product = self._ledger.value("SELECT product FROM series WHERE name = ?", window.series)
+        columns = self._any_piece(window.series)
+        return WindowTask(window.end, product, pieces, columns, self._settings, self._ledger.root)
 
     def has_changed(self, window: Window) -> bool:
+        """Whether the data of a window have changed since it was found due."""
         query = "SELECT changes FROM windows WHERE series = ? AND end = ?"
-        return bool(self._ledger.value(query, *window[:2]) != window.changes)
+        return bool(self._ledger.value(query, window.series, window.end) != window.changes)
 
-    def enter(self, window: Window, temporary: Path) -> str:
-        file = f"{WINDOWS}/{window.series}_{self._calendar.label(window.end)}{self._suffix}"
+    def enter(self, window: Window, temporary: Path, suffix: str) -> str:
+        """Plan to publish a window that has been put together, and give the name of its file."""
+        file = f"{WINDOWS}/{window.series}_{self.calendar.label(window.end)}{suffix}"
+        key = (window.series, window.end)
+        if earlier := self._ledger.value("SELECT file FROM windows WHERE series = ? AND end = ?", *key):
+            self._ledger.plan_removal(earlier)  # this takes effect only if it was in another format
         self._ledger.plan_move(temporary, file)
         self._ledger.rows(
             "UPDATE windows SET file = ?, at = ?, state = CASE changes WHEN ? THEN 'current' ELSE state END"
             " WHERE series = ? AND end = ?",
-            *(file, time.time(), window.changes, window.series, window.end),
+            *(file, time.time(), window.changes, *key),
         )
         return file
 
-    def release(self, stem: str) -> bool:
-        """Whether a granule may be deleted. If so its windows are frozen, since they could not be made again."""
-        windows = self._windows_of(stem)
-        if any(state == "stale" or end >= self._cutoff() for _, end, state in windows):
-            return False
-        for series, end, _ in windows:
-            self._ledger.rows("UPDATE windows SET state = 'frozen' WHERE series = ? AND end = ?", series, end)
-        return True
+    def reopen_lost(self) -> None:
+        """Have the windows made again whose files never reached their place."""
+        self._ledger.rows("UPDATE windows SET state = 'stale' WHERE file IN lost AND state != 'frozen'")
+        self._ledger.rows("DELETE FROM lost WHERE file IN (SELECT file FROM windows)")
 
-    def expire(self, before: float) -> int:
-        old, values = "file NOT NULL AND at < ? AND end < ? AND state != 'stale'", (before, self._cutoff())
-        files = self._ledger.rows(f"SELECT file FROM windows WHERE {old}", *values)
-        for (file,) in files:
-            self._ledger.plan_move(None, file)
-        self._ledger.rows(f"UPDATE windows SET state = 'frozen', file = NULL WHERE {old}", *values)
-        return len(files)
+    def _join(self, series: Series) -> str:
+        """The name of the series that a granule joins: its own, unless that is taken by granules in other units."""
+        for name in series.names():
+            stored = self._ledger.value("SELECT units FROM series WHERE name = ?", name)
+            if stored is None:
+                units = json.dumps(series.units)
+                self._ledger.insert("series", name=name, since=time.time(), product=series.product, units=units)
+                return name
+            if series.agrees_with(known := json.loads(stored)):
+                if not series.units.keys() <= known.keys():
+                    statement = "UPDATE series SET product = ?, units = ? WHERE name = ?"
+                    self._ledger.rows(statement, series.product, json.dumps(series.units | known), name)
+                return name
+        raise AssertionError("the names of a series do not run out")
+
+    def _keep_as_template(self, piece: Path, series: str) -> None:
+        try:
+            with publishing(self._ledger.root / template(series)) as copy:
+                shutil.copyfile(piece, copy)
+        except FileNotFoundError:
+            return  # the piece will be found lost, and made again
+        except OSError as error:
+            raise OutputError(error.errno, error.strerror, error.filename) from None
+
+    def _any_piece(self, series: str) -> str:
+        """A piece to give an empty window its columns: the template, or if that is lost, one of another window."""
+        if (self._ledger.root / template(series)).exists():
+            return template(series)
+        query = "SELECT piece FROM members JOIN parts USING (file) WHERE series = ? AND piece NOT IN lost LIMIT 1"
+        return self._ledger.value(query, series) or template(series)
 
     def _change(self, series: str, end: int) -> bool:
         """Note that the data of a window have changed. Returns whether its file will not follow."""
         was = self._ledger.value("SELECT state FROM windows WHERE series = ? AND end = ?", series, end)
+        if was is None and self._is_forgotten(series, end):
+            self._ledger.insert("windows", series=series, end=end, state=(was := "frozen"))
         state = was if was in ("stale", "frozen") else self._changed_state(end)
         if was is None:
             self._create(series, end, state)
-        query = "UPDATE windows SET state = ?, changes = changes + 1 WHERE series = ? AND end = ?"
-        self._ledger.rows(query, state, series, end)
+        self._ledger.rows(
+            "UPDATE windows SET state = ?1, changes = changes + 1, changed = ?2, incomplete = ?1 = 'frozen'"
+            " WHERE series = ?3 AND end = ?4",
+            *(state, time.time(), series, end),
+        )
         return bool(state != "stale")
 
     def _create(self, series: str, end: int, state: str) -> None:
-        """With empty windows up to its neighbours, unless they are as far off as a wild time would put them."""
-        ledger, step = self._ledger, self._calendar.step
+        """Add a window, and empty ones up to its neighbours unless these are as far off as a wild time puts them."""
+        ledger = self._ledger
+        step = self.calendar.step
         before = ledger.value("SELECT max(end) FROM windows WHERE series = ? AND end < ?", series, end)
         after = ledger.value("SELECT min(end) FROM windows WHERE series = ? AND end > ?", series, end)
         states = {end: state}
         for first, last in ((before, end), (end, after)):
             if first is not None and last is not None and last - first <= self._longest_gap:
-                states |= {between: self._changed_state(between) for between in range(first + step, last, step)}
-        for row in states.items():
-            ledger.rows("INSERT INTO windows (series, end, state) VALUES (?, ?, ?)", series, *row)
+                gap = [each for each in range(first + step, last, step) if not self._is_forgotten(series, each)]
+                states |= {each: self._changed_state(each) for each in gap}
+        for each, its_state in states.items():
+            ledger.insert("windows", series=series, end=each, state=its_state, changed=time.time())
+
+    def _is_forgotten(self, series: str, end: int) -> bool:
+        query = "SELECT 1 FROM forgotten WHERE series = ? AND ? BETWEEN first AND last"
+        return bool(self._ledger.value(query, series, end))
 
     def _changed_state(self, end: int) -> str:
-        return "late" if end < self._cutoff() else "stale"
-
-    def _cutoff(self) -> float:
-        return time.time() - max(self._settings.cutoff, self._settings.wait) if self._live else -math.inf
-
-    def _windows_of(self, stem: str) -> list[tuple[str, int, str]]:
-        return self._ledger.rows(
-            "SELECT DISTINCT series, end, state FROM parts JOIN members USING (file) JOIN windows USING (series, end)"
-            " WHERE stem = ?",
-            stem,
-        )
+        return "late" if end < self.cutoff() else "stale"

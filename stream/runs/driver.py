@@ -4,7 +4,8 @@ import collections
 import concurrent.futures as futures
 import contextlib
 import errno
-import logging
+import functools
+import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -12,37 +13,55 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from stream.feeds.sources import Source
-from stream.ledger import folder
-from stream.ledger.granule_book import GranuleBook
-from stream.ledger.ledger import Ledger
-from stream.ledger.tasks import ChangedError, GranuleTask, OutputError, WindowTask
+from kernelcore.errors import UsageError
+from stream.feeds.sources import Source, look_at
+from stream.formats.urls import is_url
+from stream.ledger import folder, retention
+from stream.ledger.granule_book import GranuleBook, Loss
+from stream.ledger.input_book import InputBook
+from stream.ledger.opening import OpenFolder, open_folder
+from stream.ledger.tasks import (
+    ChangedError,
+    ForecastLateError,
+    GranuleTask,
+    LostPiecesError,
+    OutputError,
+    Thinned,
+    WindowTask,
+)
 from stream.ledger.window_book import Window, WindowBook
 from stream.parallel.cluster.errors import ClusterError
+from stream.runs.forecast_wait import ForecastWait
 from stream.runs.tally import Tally
 from stream.runs.workers import Workers, open_workers
 from stream.settings import Settings
+from stream.settings.products import ErrorUse, refuse_other_units
 from stream.windows.calendar import Calendar
-
-log = logging.getLogger(__name__)
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _LONGEST_PAUSE = 30.0
 _WINDOW_RETRY = 60.0
 # Results are entered in the order of their inputs, so that the same one of two namesakes gets the plain name every
-# time. A slow granule holds up the later ones for this many seconds only: in a daemon, and in a replay.
-_PATIENCE = {True: 1.0, False: 30.0}
+# time. A slow granule holds up the later ones for this many seconds only.
+_DAEMON_PATIENCE = 1.0
+_REPLAY_PATIENCE = 30.0
 _BATCH = 0.2  # seconds for which results gather, so that they share a transaction and its syncs
 _MAX_HELD = 200  # finished results, beyond the workers' capacity
+_ABANDONED = 86_400.0  # the age of a temporary file that nobody is waiting for
+
+Report = Callable[[], None]  # tells the tally of something, once the ledger has it
 
 
 @dataclass(eq=False)
 class Job:
+    """A task that a worker has, or has finished."""
+
     subject: Source | Window
     future: futures.Future = field(default_factory=futures.Future)
     started: float = field(default_factory=time.monotonic)
 
     def discard(self) -> None:
+        """Remove whichever of its temporary files have not been moved."""
         for path in () if self.future.exception() else self.future.result().temporaries:
             with contextlib.suppress(OSError):
                 path.unlink()
@@ -51,65 +70,105 @@ class Job:
 class Driver:
     """Used from one thread. Each task in flight has a thread of its own, which only waits for a worker."""
 
-    def __init__(self, ledger: Ledger, workers: Workers, settings: Settings, tally: Tally, *, live: bool) -> None:
-        self.ledger, self.tally = ledger, tally
-        self._workers, self._settings, self._live = workers, settings, live
-        calendar = Calendar.of(settings.windows)
-        self.windows = calendar and WindowBook(ledger, settings, calendar, live=live)
-        self.granules = GranuleBook(ledger, settings, self.windows)
+    def __init__(self, output: OpenFolder, workers: Workers, tally: Tally, *, live: bool) -> None:
+        self.ledger = output.ledger
+        self.settings = output.settings
+        self.tally = tally
+        calendar = Calendar.of(self.settings.windows)
+        self.windows = calendar and WindowBook(self.ledger, self.settings, calendar, live=live)
+        self.inputs = InputBook(self.ledger, self.settings.feed)
+        self.granules = GranuleBook(self.ledger, self.inputs, self.windows)
         self.before_publishing: Callable[[float], None] = lambda observation_time: None
-        self.reopened = False  # whether a reissue has made files that were skipped worth a second look
+        self._lock = output.lock
+        self._workers = workers
+        self._live = live
         self._waiting: collections.OrderedDict[str, Source] = collections.OrderedDict()
+        self._forecast_wait = ForecastWait(self.settings)
         self._jobs: list[Job] = []
         self._finished = threading.Event()
         self._failed_windows: dict[Window, float] = {}
+        self._losses: set[Loss] = set()  # those that are known
+        self._remaking: set[str] = set()  # the inputs from which lost files are being made again
+        self._unnamed_losses: set[Loss] = set()  # found by this run, and to be named if they cannot be made again
         self._pause = self._paused_until = self._last_commit = 0.0
 
     @classmethod
     @contextlib.contextmanager
     def open(cls, root: Path, settings: Settings, tally: Tally, *, live: bool) -> Iterator[Self]:
-        with Ledger.open(root, settings) as ledger, open_workers(settings, eagerly=live) as workers:
+        """Take an output folder and start workers. At the end of the block, what is in flight is published."""
+        with open_folder(root, settings) as output, open_workers(output.settings, eagerly=live) as workers:
             if settings.windows.length:
                 (root / folder.WINDOWS).mkdir(exist_ok=True)
-            driver = cls(ledger, workers, settings, tally, live=live)
+            tally.carry_on(output.ledger.rows("SELECT name, published, observed FROM products"), settings.products)
+            driver = cls(output, workers, tally, live=live)
+            driver._remake_losses()
+            driver._unnamed_losses.clear()  # the run that found them has named them
             yield driver
             driver._finish()
 
     @property
     def backlog(self) -> int:
-        """Granules that wait or are in flight."""
+        """Granules that wait for a worker or are in flight."""
         return len(self._waiting) + sum(isinstance(job.subject, Source) for job in self._jobs)
 
     @property
     def is_idle(self) -> bool:
-        return not self._waiting and not self._jobs
+        return not self._waiting and not self._jobs and not self._forecast_wait
 
     @property
     def in_flight(self) -> set[str]:
+        """The paths of the inputs that workers have."""
         return {job.subject.path for job in self._jobs if isinstance(job.subject, Source)}
 
     def is_waiting(self, path: str) -> bool:
-        return path in self._waiting
+        """Whether an input waits, for a worker or for a forecast."""
+        return path in self._waiting or path in self._forecast_wait
 
     def offer(self, sources: Iterable[Source]) -> None:
+        """Have inputs thinned, in this order."""
         in_flight = self.in_flight
         self._waiting.update((source.path, source) for source in sources if source.path not in in_flight)
 
+    def withdraw(self, path: str) -> None:
+        """Take out what came of an input that its producer has deleted. It must be neither waiting nor in flight."""
+        with self.ledger.transaction():
+            stems = self.granules.withdraw(path)
+        for stem in stems:
+            self.tally.withdrawal(path, stem)
+        self.ledger.make_moves()
+
+    def tidy(self, is_listed: Callable[[Source], bool]) -> None:
+        """Apply `feed.retain`, and remove abandoned files. `is_listed` tells whether the feed still has a URL."""
+
+        def is_there(source: Source) -> bool:
+            return is_listed(source) or (not is_url(source.path) and os.path.lexists(source.path))
+
+        if retain := self.settings.feed.retain:
+            with self.ledger.transaction():
+                expired = retention.expire(self.ledger, self.windows, retain, is_there)
+            self.tally.expiry(expired)
+        self.ledger.make_moves()
+        folder.sweep(self.ledger.root, older_than=_ABANDONED)
+
     def due_windows(self, clock: float) -> list[Window]:
-        if not self.windows:
+        """The windows that can be started now, when observation time has reached `clock`."""
+        if not self.windows or self._remaking:
             return []
         now = time.monotonic()
         self._failed_windows = {
             window: at for window, at in self._failed_windows.items() if not self._live or now < at + _WINDOW_RETRY
         }
-        busy = {job.subject[:2] for job in self._jobs if isinstance(job.subject, Window)}
+        busy = {(job.subject.series, job.subject.end) for job in self._jobs if isinstance(job.subject, Window)}
         due = self.windows.due(clock, len(busy) + len(self._failed_windows) + self._workers.capacity)
-        return [window for window in due if window[:2] not in busy and window not in self._failed_windows]
+        return [each for each in due if (each.series, each.end) not in busy and each not in self._failed_windows]
 
     def advance(self, timeout: float, clock: float | None = None) -> None:
         """Start what there is room for, with the windows that `clock` makes due, and publish what finishes in time."""
+        self.offer(self._forecast_wait.release())
+        self.tally.waiting_for_forecast = len(self._forecast_wait)
         self._workers.expect(self.backlog)
         if time.monotonic() >= self._paused_until:
+            self._lock.renew()
             self._start_jobs(clock)
         self._finished.wait(timeout)
         self._finished.clear()
@@ -130,18 +189,33 @@ class Driver:
             self.tally.pause(str(error))
 
     def _start_jobs(self, clock: float | None) -> None:
-        running, capacity = sum(not job.future.done() for job in self._jobs), self._workers.capacity
+        running = sum(not job.future.done() for job in self._jobs)
+        capacity = self._workers.capacity
         room = 0 if len(self._jobs) - running > _MAX_HELD + capacity else capacity - running
         if room > 0 and self.windows and clock is not None:
             for window in self.due_windows(clock)[:room]:
-                pieces = self.windows.pieces(window)
-                self._start(window, WindowTask(window.series, window.end, pieces, self._settings, self.ledger.root))
+                self._start(window, self.windows.task(window))
                 room -= 1
         backlog = self.backlog
         for _ in range(min(room, len(self._waiting))):
-            source = self._waiting.popitem(last=False)[1]
-            known = self.granules.namesakes(source)
-            self._start(source, GranuleTask(source, self._settings, self.ledger.root, known, backlog))
+            source = next(iter(self._waiting.values()))
+            self._start(source, self._granule_task(source, backlog))
+            del self._waiting[source.path]
+
+    def _granule_task(self, source: Source, backlog: int) -> GranuleTask:
+        return GranuleTask(
+            source=source,
+            settings=self.settings,
+            folder=self.ledger.root,
+            known=self.granules.known_digests(source),
+            backlog=backlog,
+            forecasts=self.granules.forecasts_used(source),
+            live=self._live,
+            may_wait=self._live and self._forecast_deadline(source) > time.time() and source.path not in self._remaking,
+        )
+
+    def _forecast_deadline(self, source: Source) -> float:
+        return (self.inputs.waiting_since(source) or time.time()) + self.settings.feed.forecast_wait
 
     def _start(self, subject: Source | Window, task: GranuleTask | WindowTask) -> None:
         job = Job(subject)
@@ -157,13 +231,18 @@ class Driver:
         threading.Thread(target=wait_for_worker, name="task", daemon=True).start()
 
     def _take_finished(self) -> list[Job]:
-        finished, remaining, held = [], [], False
+        """The finished jobs, but for granules behind one that is still worth waiting for."""
+        patience = _DAEMON_PATIENCE if self._live else _REPLAY_PATIENCE
+        finished = []
+        remaining = []
+        is_held_up = False
         for job in self._jobs:
-            if job.future.done() and not (held and isinstance(job.subject, Source)):
+            is_granule = isinstance(job.subject, Source)
+            if job.future.done() and not (is_held_up and is_granule):
                 finished.append(job)
             else:
                 remaining.append(job)
-                held |= isinstance(job.subject, Source) and time.monotonic() < job.started + _PATIENCE[self._live]
+                is_held_up |= is_granule and time.monotonic() < job.started + patience
         self._jobs = remaining
         return finished
 
@@ -176,22 +255,24 @@ class Driver:
             for job in stopped:
                 error: Any = job.future.exception()
                 raise error if isinstance(error, OutputError | ClusterError) else OutputError(*error.args)
-            if self._pause and (jobs or self.is_idle):
-                self.ledger.make_moves()
-                self._pause = 0.0
-                self.tally.resume()
+            if jobs or (self._pause and not self._waiting and not self._jobs):
+                if self._pause:
+                    self.ledger.make_moves()
+                    self._pause = 0.0
+                    self.tally.resume()
+                self._remake_losses()
 
     def _commit(self, jobs: list[Job]) -> None:
-        reports: list[Callable[[], None]] = []
         self._last_commit = time.monotonic()
         try:
+            self._lock.renew()
             with self.ledger.transaction():
-                reports += [self._enter(job) for job in jobs]
-        except OutputError:
+                reports = [self._enter(job) for job in jobs]
+        except (OutputError, UsageError):
             self._put_back(jobs)
             raise
         results = [job.future.result() for job in jobs if not job.future.exception()]
-        times = {part.temporary: part.middle for result in results for part in getattr(result, "parts", ())}
+        times = {part.temporary: part.middle for each in results if isinstance(each, Thinned) for part in each.parts}
         try:
             self.ledger.make_moves(lambda path: self._wait_for(times.get(path)))
             for job in jobs:
@@ -204,26 +285,83 @@ class Driver:
         if observation_time is not None:
             self.before_publishing(observation_time)
 
-    def _enter(self, job: Job) -> Callable[[], None]:
-        """Write a result into the ledger. Returns what to tell once that has lasted."""
-        subject, error, tally = job.subject, job.future.exception(), self.tally
-        if isinstance(subject, Window):
-            assert self.windows
-            if not error:
-                file = self.windows.enter(subject, job.future.result().temporary)
-                return lambda: tally.window(file, job.future.result().rows)
-            if self.windows.has_changed(subject):  # a reissue took a piece away from under it
-                return lambda: None
-            self._failed_windows[subject] = time.monotonic()
-            return lambda: tally.window_failure(subject, str(error))
+    def _enter(self, job: Job) -> Report:
+        """Write a result into the ledger."""
+        if isinstance(job.subject, Window):
+            return self._enter_window(job.subject, job)
+        source = job.subject
+        error = job.future.exception() or self._refuse_general_error(job.future.result())
+        if isinstance(error, ForecastLateError):
+            return self._enter_waiting(source, job)
         if error and not isinstance(error, ChangedError):
-            attempts = self.granules.fail(subject, str(error))
-            return lambda: tally.failure(subject, error, attempts)
-        entry = None if error else self.granules.enter(subject, job.future.result())
+            return functools.partial(self.tally.failure, source, error, self.inputs.fail(source, str(error)))
+        entry = None if error else self.granules.enter(source, job.future.result())
         if entry is None:
-            return lambda: tally.change(subject)
-        self.reopened |= entry.reopened
-        return lambda: tally.granule(subject, job.future.result(), entry, time.monotonic() - job.started)
+            return functools.partial(self.tally.change, source)
+        return lambda: self.tally.granule(source, job.future.result(), entry, time.monotonic() - job.started)
+
+    def _enter_window(self, window: Window, job: Job) -> Report:
+        assert self.windows
+        error = job.future.exception()
+        if not error:
+            assembled = job.future.result()
+            file = self.windows.enter(window, assembled.temporary, assembled.suffix)
+            return functools.partial(self.tally.window, file, assembled.rows)
+        if self.windows.has_changed(window):  # a reissue took a piece away from under it
+            return lambda: None
+        if isinstance(error, LostPiecesError):
+            self.granules.lose(error.pieces)
+            return lambda: None
+        self._failed_windows[window] = time.monotonic()
+        return functools.partial(self.tally.window_failure, window, str(error))
+
+    def _enter_waiting(self, source: Source, job: Job) -> Report:
+        is_new = self.inputs.waiting_since(source) is None
+        if is_new:
+            self.inputs.start_waiting(source)
+        deadline = self._forecast_deadline(source)
+
+        def report() -> None:
+            self._forecast_wait.hold(source, job.started, deadline)
+            if is_new:
+                self.tally.wait(source, deadline)
+
+        return report
+
+    def _refuse_general_error(self, thinned: Thinned) -> UsageError | None:
+        """Hold the folder to the units that the general error first served. A replay stops, and a daemon goes on."""
+        if not thinned.error_use:
+            return None
+        if not (first := self.ledger.fact("general error")):
+            self.ledger.keep_fact("general error", thinned.error_use)
+            return None
+        try:
+            refuse_other_units(ErrorUse(*first), thinned.error_use)
+        except UsageError as error:
+            if not self._live:
+                raise
+            return error
+        return None
+
+    def _remake_losses(self) -> None:
+        """Have newly lost files made again from their inputs, and name those for which that has come to nothing."""
+        if not self._losses and not self.ledger.value("SELECT 1 FROM lost"):
+            return
+        with self.ledger.transaction():
+            if self.windows:
+                self.windows.reopen_lost()
+            losses = set(self.granules.losses())
+            inputs = {source for loss in losses - self._losses for source in self.granules.inputs_of(loss)}
+        self._unnamed_losses = (self._unnamed_losses & losses) | (losses - self._losses)
+        self._losses = losses
+        sources = list(filter(None, map(_as_it_is_now, sorted(inputs))))
+        self.offer(sources)
+        busy = self.in_flight | self._waiting.keys()
+        self._remaking = (self._remaking | {source.path for source in sources}) & busy if losses else set()
+        if not self._remaking:
+            for loss in sorted(self._unnamed_losses):
+                self.tally.loss(loss)
+            self._unnamed_losses.clear()
 
     def _put_back(self, jobs: list[Job]) -> None:
         for job in reversed(jobs):
@@ -240,6 +378,14 @@ class Driver:
             self._publish(self._take_finished())
             self.ledger.make_moves()
             folder.sweep(self.ledger.root)
+
+
+def _as_it_is_now(source: Source) -> Source | None:
+    """An input with its present stamp, or None if it is out of reach. A URL keeps the stamp of its listing."""
+    with contextlib.suppress(OSError, ValueError):
+        if (now := look_at(source.path)).stamp:
+            return source if is_url(source.path) else now
+    return None
 
 
 def _is_outage(error: BaseException | None) -> bool:

@@ -9,15 +9,18 @@ from stream.settings import Settings
 
 
 def open_lister(output: str | Path, settings: Settings) -> Lister:
+    """Check what a run is asked to do, and give a lister that passes over its output."""
     if "://" in str(output):
         raise UsageError(f"{output}: output goes to local folders only")
-    if settings.feed.chunk and settings.output.all_rows:
+    for group in filter(None, settings.windows.together):
+        settings.for_products(group)
+    if settings.feed.chunk and any(settings.for_product(name).output.all_rows for name in ("", *settings.products)):
         raise UsageError("all_rows and chunk exclude each other, since a rejected row may have no time to cut by")
     return Lister(settings.feed, folder.own_folders(Path(output)))
 
 
 def list_archive(places: list[str], lister: Lister) -> list[Source]:
-    """In the order in which the places were named, and within each in the order of the paths."""
+    """The granules of the places, place by place as they were named, and within each in the order of the paths."""
     sources: dict[str, Source] = {}
     for place in places:
         lister.refuse_own(place)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -21,6 +22,8 @@ from stream.settings.feed import FeedSettings
 log = logging.getLogger(__name__)
 
 _STUCK_AFTER = 300.0  # seconds without a turn of the main loop, as on a mount that hangs
+_LAG = "Age of the observations in the latest granule."
+_IDLE = "Time since a granule was published, or before the first, since the daemon started."
 
 
 def trouble(tally: Tally) -> str | None:
@@ -31,6 +34,7 @@ def trouble(tally: Tally) -> str | None:
 
 @contextlib.contextmanager
 def serving(tally: Tally, settings: FeedSettings) -> Iterator[None]:
+    """Answer for the metrics and the health of a run, in a thread, until the block ends."""
     registry = CollectorRegistry()
     registry.register(_TallyCollector(tally))
     ProcessCollector(registry=registry)
@@ -83,8 +87,23 @@ class _TallyCollector(Collector):
         yield CounterMetricFamily("tsvr_window_failures", "Windows that could not be made.", tally.window_failures)
         yield GaugeMetricFamily("tsvr_backlog", "Granules that are settling, waiting or in flight.", tally.backlog)
         yield GaugeMetricFamily("tsvr_healthy", "1 unless paused, stuck or cut off from the feed.", not trouble(tally))
-        for name, text, since in (
-            ("tsvr_lag_seconds", "Age of the observations in the latest granule.", tally.last_observation),
-            ("tsvr_idle_seconds", "Time since a granule was published.", tally.last_granule),
-        ):
-            yield GaugeMetricFamily(name, text, float("nan") if since is None else time.time() - since)
+        yield GaugeMetricFamily(
+            "tsvr_waiting_for_forecast", "Granules that wait for a late forecast.", tally.waiting_for_forecast
+        )
+        yield GaugeMetricFamily("tsvr_lag_seconds", _LAG, _age(tally.last_observation))
+        yield GaugeMetricFamily("tsvr_idle_seconds", _IDLE, _age(tally.last_granule or tally.started))
+        yield from self._by_product()
+
+    def _by_product(self) -> Iterator[Metric]:
+        granules = CounterMetricFamily("tsvr_product_granules", "Granules published.", labels=["product"])
+        lag = GaugeMetricFamily("tsvr_product_lag_seconds", _LAG, labels=["product"])
+        idle = GaugeMetricFamily("tsvr_product_idle_seconds", _IDLE, labels=["product"])
+        for name, product in self._tally.products.copy().items():
+            granules.add_metric([name], product.granules)
+            lag.add_metric([name], _age(product.last_observation))
+            idle.add_metric([name], _age(product.last_granule or self._tally.started))
+        yield from (granules, lag, idle)
+
+
+def _age(moment: float | None) -> float:
+    return math.nan if moment is None else time.time() - moment

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from stream.feeds.sources import Lister, Source, normalise
 from stream.ledger.granule_book import Entry
+from stream.ledger.status import windows_missing_late_data
 from stream.ledger.tasks import Thinned
 from stream.runs.driver import Driver
 from stream.runs.inputs import list_archive, open_lister
@@ -27,6 +28,7 @@ class Replayed(Tally):
     done_before: int = 0
     stopped: bool = False
     unfinished: int = 0  # granules left to the next run
+    missing_late_data: int = 0  # windows that lack data which came after retention had taken their other data
     failed: dict[str, str] = field(default_factory=dict)
     worth_retrying: set[str] = field(default_factory=set, repr=False)
     _recent: collections.deque[float] = field(default_factory=lambda: collections.deque([-math.inf], 2), repr=False)
@@ -66,13 +68,20 @@ def replay(
 
     What the folder's ledger has as done is skipped. A bad granule is listed in the result's `failed`, and does not
     stop the others. `progress` hears the fraction done; setting `stop` ends the run after the granules in flight.
+
+    >>> import tempfile, stream
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     stream.write(stream.simulate(duration="1min"), f"{folder}/archive/granule.nc")
+    ...     replay(f"{folder}/archive", f"{folder}/thinned").events["thinned"]
+    1
     """
-    settings, stop, root = settings or Settings(), stop or threading.Event(), Path(output).resolve()
+    settings = settings or Settings()
+    stop = stop or threading.Event()
     lister = open_lister(output, settings)
     places = [normalise(place) for place in ([inputs] if isinstance(inputs, str | Path) else inputs)]
     sources = list_archive(places, lister)
     tally = Replayed(inputs=len(sources))
-    with Driver.open(root, settings, tally, live=False) as driver:
+    with Driver.open(Path(output).resolve(), settings, tally, live=False) as driver:
         if settings.feed.speed:
             driver.before_publishing = _Pace(settings.feed.speed, stop).wait_for
         wanted = _not_done(driver, sources)
@@ -82,16 +91,17 @@ def replay(
             while driver.backlog and not stop.is_set():
                 driver.advance(0.2, tally.clock)
                 if progress:
-                    progress(1 - driver.backlog / len(sources))
-            if stop.is_set() or attempt == 1 or not (tally.worth_retrying or driver.reopened):
+                    progress(max(1 - driver.backlog / len(sources), 0))
+            if stop.is_set() or attempt == 1 or not tally.worth_retrying:
                 break
             hopeless = tally.failed.keys() - tally.worth_retrying
             listed = [source for place in places for source in _still_there(lister, place)]
             wanted = [source for source in _not_done(driver, listed) if source.path not in hopeless]
-            tally.worth_retrying, driver.reopened = set(), False
+            tally.worth_retrying = set()
         while not stop.is_set() and (not driver.is_idle or driver.due_windows(math.inf)):
             driver.advance(0.2, math.inf)
         tally.stopped = stop.is_set()
+        tally.missing_late_data = windows_missing_late_data(driver.ledger)
     tally.unfinished = driver.backlog
     return tally
 
@@ -105,20 +115,24 @@ def _still_there(lister: Lister, place: str) -> list[Source]:
 
 def _not_done(driver: Driver, sources: list[Source]) -> list[Source]:
     with driver.ledger.transaction():
-        return [source for source in sources if not driver.granules.is_done(source)]
+        return [source for source in sources if not driver.inputs.is_done(source)]
 
 
 class _Pace:
     """Holds each output back until its time, on a clock that runs `speed` times as fast as the observations' did."""
 
     def __init__(self, speed: float, stop: threading.Event) -> None:
-        self._speed, self._stop = speed, stop
-        self._reached, self._due = math.inf, 0.0
+        self._speed = speed
+        self._stop = stop
+        self._reached = math.inf  # in observation time
+        self._due = 0.0  # when that was to be published, on the monotonic clock
 
     def wait_for(self, observation_time: float) -> None:
         lull = observation_time - self._reached
         if abs(lull) > _LONGEST_LULL:
-            self._reached, self._due = observation_time, time.monotonic()
+            self._reached = observation_time
+            self._due = time.monotonic()
         elif lull > 0:
-            self._reached, self._due = observation_time, self._due + lull / self._speed
+            self._reached = observation_time
+            self._due += lull / self._speed
             self._stop.wait(min(self._due - time.monotonic(), threading.TIMEOUT_MAX))

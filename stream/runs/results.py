@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
-import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,16 +13,17 @@ from kernelcore.errors import DataError
 from stream import pipeline
 from stream.formats.publish import sync, temporary_path
 from stream.ledger import folder
-from stream.ledger.tasks import Assembled, GranuleTask, OutputError, Part, Thinned, WindowTask
-from stream.loading import Loaded
-from stream.readers.recipe.products import GENERIC
+from stream.ledger.tasks import Assembled, GranuleTask, LostPiecesError, OutputError, Part, Thinned, WindowTask
+from stream.runs.receiving import Received
+from stream.settings.products import general_error_use
 from stream.windows.assembly import assemble
 from stream.windows.calendar import Calendar, time_label
 from stream.windows.pieces import Piece
+from stream.windows.series import Series, product_of
 from stream.writers.formats import write_in_place
-from thinning.observations import DIMENSION, category_names, value_names
+from thinning.observations import DIMENSION
+from thinning.result.misfits import overall_misfit
 
-_MAX_SERIES_NAME = 120
 _MAX_WINDOWS = 10_000  # of one granule or chunk
 
 
@@ -33,55 +32,85 @@ class _Temporaries(contextlib.ExitStack):
 
     def __init__(self, root: Path) -> None:
         super().__init__()
-        self._root = root
+        self._staging = root / folder.STAGING
 
-    def write(self, subfolder: str, writer: Callable[[Path], None]) -> Path:
-        path = temporary_path(self._root / subfolder / "part")
+    def write(self, writer: Callable[[Path], None]) -> Path:
+        path = temporary_path(self._staging / "part")
         self.push(lambda failure, *_: path.unlink(missing_ok=True) if failure else None)
         try:
-            path.parent.mkdir(exist_ok=True)
+            self._staging.mkdir(exist_ok=True)
             writer(path)
             sync(path)
         except OSError as error:
-            raise OutputError(error.errno, error.strerror, str(path.parent)) from None
+            raise OutputError(error.errno, error.strerror, str(self._staging)) from None
         return path
 
 
 def write_granule(
-    task: GranuleTask, digest: str, granule: Loaded, chunks: list[pipeline.Chunk], thinned: list[xr.Dataset]
+    task: GranuleTask, received: Received, chunks: list[pipeline.Chunk], thinned: list[xr.Dataset]
 ) -> Thinned:
     """Write the kept rows of each chunk, and the pieces that windows are made from."""
+    granule = received.granule
+    assert granule
+    observations = granule.observations
     calendar = Calendar.of(task.settings.windows)
     parts = []
     with _Temporaries(task.folder) as temporaries:
         for chunk, kept in zip(chunks, thinned, strict=True):
-            file = temporaries.write(folder.GRANULES, functools.partial(pipeline.write, granule, kept, in_place=True))
+            file = temporaries.write(functools.partial(pipeline.write, granule, kept, in_place=True))
             label = "" if chunk.start is None else f"_{time_label(chunk.start)}"
             part = Part(label, file, kept.sizes[DIMENSION], _middle(chunk.observations))
             if calendar:
-                piece = temporaries.write(folder.PIECES, Piece.of(chunk.observations, kept).save)
+                piece = temporaries.write(Piece.of(chunk.observations, kept).save)
                 part = part._replace(piece=piece, ends=_window_ends(calendar, chunk.observations, kept))
             parts.append(part)
-        observations = granule.observations
-        middle = parts[0].middle if len(parts) == 1 else _middle(observations)
-        size = observations.sizes[DIMENSION]
-        return Thinned(digest, tuple(parts), _series(observations), size, _misfit(thinned), middle)
+        return Thinned(
+            digests=received.digests,
+            parts=tuple(parts),
+            suffix=granule.settings.output.suffix,
+            product=product_of(observations),
+            series=Series.of(observations, task.settings.windows),
+            extent=received.extent,
+            read=observations.sizes[DIMENSION],
+            misfit=tuple(overall_misfit(*thinned).items()),
+            middle=parts[0].middle if len(parts) == 1 else _middle(observations),
+            forecast=granule.forecast_files if granule.settings.input.forecast else None,
+            is_forecast_late=granule.forecast_is_late,
+            error_use=general_error_use(task.settings, observations),
+            notes=tuple(str(observations.attrs.get("input_notes", "")).splitlines()),
+        )
 
 
 def write_window(task: WindowTask) -> Assembled:
     """Put a window together from its pieces, and write it."""
-    settings = task.settings
-    pieces = [Piece.load(path) for path in task.pieces]
+    settings = task.settings.for_product(task.product)
+    pieces = _load_pieces(task.folder, task.pieces)
     if not pieces:
-        rows, coverage = Piece.load(folder.template(task.folder, task.series))
+        rows, coverage = Piece.load(task.folder / task.template)
         pieces = [Piece(rows.isel({DIMENSION: slice(0)}), coverage)]
-    window = assemble(pieces, task.end - int(settings.windows.length or 0), task.end, settings.thinning)
+    begin = task.end - int(settings.windows.length or 0)
+    together = bool(settings.windows.group_of(task.product))
+    window = assemble(pieces, begin, task.end, settings.thinning, together=together)
     with _Temporaries(task.folder) as temporaries:
-        file = temporaries.write(folder.WINDOWS, lambda path: write_in_place(window, path, settings.output))
-    return Assembled(file, window.sizes[DIMENSION])
+        file = temporaries.write(lambda path: write_in_place(window, path, settings.output))
+    return Assembled(file, settings.output.suffix, window.sizes[DIMENSION])
+
+
+def _load_pieces(root: Path, names: list[str]) -> list[Piece]:
+    pieces = []
+    lost = []
+    for name in names:
+        try:
+            pieces.append(Piece.load(root / name))
+        except DataError:
+            lost.append(name)
+    if lost:
+        raise LostPiecesError(tuple(lost))
+    return pieces
 
 
 def _middle(rows: xr.Dataset) -> float | None:
+    """The median time, in seconds since 1970."""
     if "time" not in rows.variables or not rows.sizes[DIMENSION]:
         return None
     sample = rows.variables["time"].values[:: 1 + rows.sizes[DIMENSION] // 1000]
@@ -95,27 +124,3 @@ def _window_ends(calendar: Calendar, *datasets: xr.Dataset) -> tuple[int, ...]:
     if len(ends) > _MAX_WINDOWS:
         raise DataError(f"its times fall into {len(ends):,} windows, and the limit is {_MAX_WINDOWS:,}")
     return tuple(ends)
-
-
-def _series(observations: xr.Dataset) -> str:
-    """Granules of one series share their windows. A format that can hold anything is told apart by its columns."""
-    words = [observations.attrs.get(key) for key in ("product", "platform", "sensor")]
-    if words[0] in (GENERIC, "ioda"):
-        for value in sorted(value_names(observations)):
-            words += [value, observations[value].attrs.get("units")]
-        words += ["pressure" * ("pressure" in observations.variables), *sorted(category_names(observations))]
-    name = "_".join(re.sub(r"[\W_]+", "-", str(word).lower()).strip("-") for word in words if word).encode()
-    if len(name) > _MAX_SERIES_NAME:
-        name = name[:_MAX_SERIES_NAME] + b"-" + hashlib.sha256(name).hexdigest()[:8].encode()
-    return name.decode(errors="ignore") or "observations"
-
-
-def _misfit(thinned: list[xr.Dataset]) -> tuple[tuple[str, float], ...]:
-    """The RMS misfit of each variable over the whole granule."""
-
-    def column(name: str) -> np.ndarray:
-        return np.concatenate([kept.variables[name].values for kept in thinned])
-
-    counts = column("count")
-    names = value_names(thinned[0]) if counts.sum() else []
-    return tuple((name, float(np.average(column(f"{name}_misfit") ** 2, weights=counts)) ** 0.5) for name in names)

@@ -2,22 +2,47 @@
 
 import logging
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from stream.feeds.sources import Source
-from stream.ledger.granule_book import Entry
+from stream.ledger.granule_book import Entry, Loss
+from stream.ledger.retention import Expired
 from stream.ledger.tasks import Thinned
 from stream.ledger.window_book import Window
 from stream.windows.calendar import time_text
 
 log = logging.getLogger(__name__)
 
-EVENTS = ("thinned", "reissued", "duplicate", "late", "failed", "changed")
+EVENTS = (
+    "thinned",
+    "reissued",
+    "remade",
+    "duplicate",
+    "withdrawn",
+    "late",
+    "without_forecast",
+    "failed",
+    "changed",
+    "lost",
+)
+
+
+@dataclass
+class ProductTally:
+    """What has come of one product. The times outlast a restart, and the count does not."""
+
+    granules: int = 0
+    last_granule: float | None = None  # when it was published
+    last_observation: float | None = None  # the median time of the observations in it
 
 
 @dataclass
 class Tally:
-    """`events` counts attempts by what came of them. A late granule is also counted as thinned or reissued."""
+    """What a run has done so far. `events` counts attempts by what came of them.
+
+    A granule that is late, or thinned without its forecast, is also counted as thinned or reissued.
+    """
 
     events: dict[str, int] = field(default_factory=lambda: dict.fromkeys(EVENTS, 0))
     read: int = 0
@@ -25,28 +50,62 @@ class Tally:
     windows: int = 0
     window_failures: int = 0
     backlog: int = 0
+    waiting_for_forecast: int = 0
     paused: str | None = None  # the reason
     unlisted: str | None = None  # why the feed could not be listed
-    last_granule: float | None = None  # when it was published
-    last_observation: float | None = None  # the median time of the observations in it
+    last_granule: float | None = None  # of any product
+    last_observation: float | None = None
+    products: dict[str, ProductTally] = field(default_factory=dict)
     misfit: dict[tuple[str, str], float] = field(default_factory=dict)  # of the latest granule of each series
+    started: float = field(default_factory=time.time)
     heartbeat: float = field(default_factory=time.monotonic)
 
+    def carry_on(self, products: Iterable[tuple[str, float, float | None]], expected: Iterable[str]) -> None:
+        """Begin with the name and the two times of each product in the ledger, and with those that are expected."""
+        self.products |= {name: ProductTally() for name in expected}
+        for name, published, observed in sorted(products, key=lambda product: product[1]):
+            self.last_granule = published
+            self.last_observation = observed
+            if name:
+                self.products[name] = ProductTally(0, published, observed)
+
     def granule(self, source: Source, thinned: Thinned, entry: Entry, seconds: float) -> None:
-        self.events[entry.event] += 1
         facts: dict[str, object] = {"source": source.path, "granule": entry.stem}
-        if entry.event != "duplicate":
-            self.read += thinned.read
-            self.kept += thinned.kept
-            self.last_granule = time.time()
-            self.last_observation = thinned.middle or self.last_observation
-            self.misfit |= {(thinned.series, name): misfit for name, misfit in thinned.misfit}
-            facts |= {"read": thinned.read, "kept": thinned.kept, "seconds": round(seconds, 3)}
+        is_news = entry.event in ("thinned", "reissued")
+        if is_news:
+            self._count(thinned)
+            facts |= {"product": thinned.product, "read": thinned.read, "kept": thinned.kept}
+            facts["seconds"] = round(seconds, 3)
+        if thinned.forecast and entry.event != "duplicate":
+            facts["forecast"] = [file.path for file in thinned.forecast]
         log.info(entry.event, extra=facts)
+        for note in thinned.notes if is_news else ():
+            log.warning("note", extra={"source": source.path, "reason": note})
+        if is_news and thinned.is_forecast_late:
+            reason = "the forecast did not cover some or all of its times"
+            log.warning("without forecast", extra={"source": source.path, "reason": reason})
+            self.events["without_forecast"] += 1
         if entry.late:
-            self.events["late"] += 1
             reason = "written as a granule, and too late for a window"
             log.warning("late", extra={"source": source.path, "reason": reason})
+            self.events["late"] += 1
+        self.events[entry.event] += 1
+
+    def wait(self, source: Source, deadline: float) -> None:
+        log.info("waiting for the forecast", extra={"source": source.path, "until": time_text(deadline)})
+
+    def withdrawal(self, path: str, stem: str) -> None:
+        self.events["withdrawn"] += 1
+        log.info("withdrawn", extra={"source": path, "granule": stem})
+
+    def loss(self, loss: Loss) -> None:
+        self.events["lost"] += 1
+        reason = f"{loss.file} is gone or damaged, and its rows are missing until this input is given again"
+        log.error("lost", extra={"source": loss.source, "file": loss.file, "reason": reason})
+
+    def expiry(self, expired: Expired) -> None:
+        if any(expired):
+            log.info("expired", extra=expired._asdict())
 
     def failure(self, source: Source, error: BaseException, attempt: int) -> None:
         self.events["failed"] += 1
@@ -72,3 +131,14 @@ class Tally:
     def resume(self) -> None:
         log.warning("resumed")
         self.paused = None
+
+    def _count(self, thinned: Thinned) -> None:
+        self.read += thinned.read
+        self.kept += thinned.kept
+        product = self.products.setdefault(thinned.product, ProductTally())
+        product.granules += 1
+        self.last_granule = product.last_granule = time.time()
+        if thinned.middle is not None:
+            self.last_observation = product.last_observation = thinned.middle
+        if thinned.series:
+            self.misfit |= {(thinned.series.name, name): misfit for name, misfit in thinned.misfit}

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,6 @@ from stream.feeds.announcements import Announcements
 from stream.feeds.arrivals import Arrivals
 from stream.feeds.sources import Lister, Source, look_at, normalise
 from stream.formats.urls import is_url
-from stream.ledger import folder
 from stream.runs.driver import Driver
 from stream.runs.inputs import open_lister
 from stream.runs.tally import Tally
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 _TICK = 0.1
 _WINDOW_HOLD = 5.0  # seconds for which windows wait for a backlog, so as not to be published after every granule
 _TIDY_EVERY = 600.0
-_ABANDONED = 86_400.0  # the age of a temporary file that nobody is waiting for
 
 
 def watch(
@@ -103,9 +102,9 @@ class _Announced:
         with driver.ledger.transaction():
             for path in self._unrecorded:
                 if path not in in_flight:
-                    driver.granules.announce(path)
+                    driver.inputs.announce(path)
         self._unrecorded = [path for path in self._unrecorded if path in in_flight]
-        paths = (path for path in driver.granules.announced() if path not in in_flight and not driver.is_waiting(path))
+        paths = (path for path in driver.inputs.announced() if path not in in_flight and not driver.is_waiting(path))
         return map(_look_or_leave_to_worker, paths)
 
 
@@ -120,11 +119,14 @@ def _look_or_leave_to_worker(path: str) -> Source:
 class _Daemon:
     def __init__(self, feed: _Polled | _Announced, driver: Driver, settings: Settings) -> None:
         self._feed, self._driver, self._settings = feed, driver, settings.feed
-        self._arrivals = Arrivals(settings.feed.settle, driver.granules.next_attempt)
-        self._next_poll = self._next_tidy = 0.0
+        self._arrivals = Arrivals(settings.feed.settle, driver.inputs.next_attempt)
+        self._last_poll = self._next_poll = self._next_tidy = 0.0
         # What is in the feed at the start belongs in the first windows.
         self._hold_windows_until = time.monotonic() + settings.feed.settle + _WINDOW_HOLD
         self._has_settled = False
+        self._settled_by = math.inf  # when the files that were in the feed at the start, or after an outage, are ready
+        self._arrears: set[str] = set()  # those of them that are not done
+        self._has_caught_up = False
 
     def run(self, stop: threading.Event) -> None:
         driver = self._driver
@@ -133,8 +135,9 @@ class _Daemon:
                 if time.monotonic() >= self._next_poll:
                     self._poll()
                     if self._feed.ended and self._is_finished():
+                        self._tidy()
                         return
-                if time.monotonic() >= self._next_tidy and not driver.tally.paused:
+                if time.monotonic() >= self._next_tidy and self._has_caught_up and not driver.tally.paused:
                     self._tidy()
             clock = None
             with driver.outlasting():
@@ -149,14 +152,29 @@ class _Daemon:
         interval = self._settings.poll or self._feed.interval
         self._next_poll = started + interval
         listing = self._feed.list()
-        if driver.reopened:
-            self._arrivals.look_again()
-            driver.reopened = False
         with driver.ledger.transaction():  # a waiting file that has changed is found out by its worker
-            driver.offer(self._arrivals.ready(source for source in listing if not driver.is_waiting(source.path)))
+            ready = self._arrivals.ready(source for source in listing if not driver.is_waiting(source.path))
+        driver.offer(ready)
+        self._catch_up(ready, started)
         self._has_settled |= not self._arrivals.settling
         # However large the folder, listing it takes at most half of the time.
         self._next_poll = started + max(interval, 2 * (time.monotonic() - started))
+
+    def _catch_up(self, ready: list[Source], polled: float) -> None:
+        """Retention waits for what arrived during an outage, or it would delete the windows that this belongs in."""
+        driver = self._driver
+        if driver.tally.unlisted:
+            self._settled_by = math.inf
+            self._has_caught_up = False
+        elif not self._has_caught_up:
+            if self._settled_by == math.inf:
+                self._settled_by = time.monotonic() + self._settings.settle
+            if self._last_poll < self._settled_by:
+                self._arrears.update(source.path for source in ready)
+            in_flight = driver.in_flight
+            self._arrears = {path for path in self._arrears if path in in_flight or driver.is_waiting(path)}
+            self._has_caught_up = polled >= self._settled_by and not self._arrears
+        self._last_poll = polled
 
     def _is_finished(self) -> bool:
         return self._driver.is_idle and not self._arrivals.settling and not self._driver.due_windows(time.time())
@@ -178,13 +196,5 @@ class _Daemon:
         return time.time()
 
     def _tidy(self) -> None:
-        driver, retain = self._driver, self._settings.retain
-        self._next_tidy = time.monotonic() + min(_TIDY_EVERY, retain or _TIDY_EVERY)
-        if retain:
-            with driver.ledger.transaction():
-                granules = driver.granules.expire(time.time() - retain)
-                windows = driver.windows.expire(time.time() - retain) if driver.windows else 0
-            if granules or windows:
-                log.info("expired", extra={"granules": granules, "windows": windows})
-        driver.ledger.make_moves()
-        folder.sweep(driver.ledger.root, older_than=_ABANDONED)
+        self._next_tidy = time.monotonic() + min(_TIDY_EVERY, self._settings.retain or _TIDY_EVERY)
+        self._driver.tidy(self._arrivals.is_listed)

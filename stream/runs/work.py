@@ -13,12 +13,13 @@ import xarray as xr
 
 import thinning
 from stream import pipeline
-from stream.feeds.fetching import digest_of, fetched
+from stream.feeds.fetching import fetched
 from stream.feeds.sources import Source, look_at
 from stream.formats.urls import is_url
 from stream.ledger.tasks import LARGE, ChangedError, GranuleTask, LargeError, Thinned
-from stream.loading import Loaded, load
+from stream.loading import Loaded
 from stream.parallel.executors import open_executor
+from stream.runs.receiving import Received, receive
 from stream.runs.results import write_granule
 from stream.settings.cluster import ClusterSettings
 from thinning.observations import DIMENSION
@@ -26,8 +27,7 @@ from thinning.observations import DIMENSION
 
 class _Planned(NamedTuple):
     task: GranuleTask
-    digest: str
-    granule: Loaded
+    received: Received
     chunks: list[pipeline.Chunk]
 
 
@@ -45,15 +45,14 @@ def stage_one(task: GranuleTask) -> Thinned | None:
     _between_stages.clear()
     settings = task.settings
     with _unchanged(task.source), fetched(task.source, settings.input.max_unpacked_mb) as path:
-        digest = digest_of(path)
-        if digest in task.known:
-            return Thinned(digest)
-        granule = load(path, settings)
+        received = receive(task, path)
+    if (granule := received.granule) is None:
+        return Thinned(received.digests)
     if settings.windows.length:
         pipeline.times_of(granule.observations)
     if task.place == "worker" and _is_worth_spreading(task, granule):
         raise LargeError
-    _between_stages.append(_Planned(task, digest, granule, list(pipeline.plan(granule, settings.feed.chunk))))
+    _between_stages.append(_Planned(task, received, list(pipeline.plan(granule, settings.feed.chunk))))
     return None
 
 
@@ -68,7 +67,8 @@ def stage_two() -> Thinned:
 def plans() -> tuple[list[thinning.Plan], bool]:
     """The plan of each chunk, and whether their cells should be spread over the workers of a cluster."""
     (planned,) = _between_stages
-    spread = _is_worth_spreading(planned.task, planned.granule) and len(planned.chunks) < planned.task.cores
+    assert planned.received.granule
+    spread = _is_worth_spreading(planned.task, planned.received.granule) and len(planned.chunks) < planned.task.cores
     return [chunk.plan for chunk in planned.chunks], spread
 
 

@@ -1,38 +1,47 @@
 """Putting one window together. Nothing is fitted here."""
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from stream.together import concatenate, join
 from stream.windows.calendar import time_text
+from stream.windows.coverage import Coverage
+from stream.windows.overlaps import earlier_repeats
 from stream.windows.pieces import Piece
-from thinning.observations import DIMENSION, category_names
-from thinning.points.categories import MISSING
+from thinning.observations import DIMENSION
 from thinning.points.spacing import enforce_spacing
 from thinning.settings import Settings
 
-# What holds for every granule of a series. The other attributes describe a single granule.
-_SHARED = ("product", "platform", "categories", "height_m", "institution", "license", "thinning_settings")
+_INSTRUMENT = ("product", "platform", "sensor")
+# The attributes that hold for every granule of a series. The others describe a single granule.
+_SHARED = (
+    *_INSTRUMENT,
+    "categories",
+    "instrument_categories",
+    "height_m",
+    "institution",
+    "license",
+    "ioda_header",
+    "thinning_settings",
+)
 
 
-def assemble(pieces: Sequence[Piece], begin: int, end: int, settings: Settings) -> xr.Dataset:
+def assemble(
+    pieces: Sequence[Piece], begin: int, end: int, settings: Settings, *, together: bool = False
+) -> xr.Dataset:
     """The rows in `(begin, end]`, given in seconds since 1970. Where pieces overlap, the earlier in the list wins.
 
-    There must be at least one piece, to give an empty window its columns.
+    There must be at least one piece, to give an empty window its columns. With `together` the pieces may be of several
+    products and platforms, and each row says which.
     """
-    shares = []
-    for number, piece in enumerate(pieces):
-        time = piece.rows["time"].values
-        wanted = (time > np.datetime64(begin, "s")) & (time <= np.datetime64(end, "s"))
-        for earlier in (other.coverage for other in pieces[:number]):
-            if earlier.repeats(piece.coverage, same_platform="platform" in piece.rows.attrs):
-                wanted &= False if earlier.contains(piece.coverage) else ~earlier.holds(piece.rows)
-        if wanted.any():
-            shares.append(piece.rows.isel({DIMENSION: wanted}))
-
-    window = _concatenate(shares) if shares else pieces[0].rows.isel({DIMENSION: slice(0)})
-    window.attrs = {name: window.attrs[name] for name in _SHARED if name in window.attrs}
+    shares = [share for share in _shares(pieces, begin, end) if share.sizes[DIMENSION]]
+    parts = shares or [pieces[0].rows.isel({DIMENSION: slice(0)})]
+    window = join(parts) if together else concatenate(parts)
+    window.attrs = {name: window.attrs[name] for name in _SHARED if name in window.attrs} | _gathered_attributes(parts)
     # Automatic spacings differ a little from granule to granule. The smallest costs no granule a point of its own.
     spacing = min((km for share in shares if (km := float(share.attrs.get("min_spacing_km", 0))) > 0), default=0.0)
     if spacing:
@@ -43,19 +52,30 @@ def assemble(pieces: Sequence[Piece], begin: int, end: int, settings: Settings) 
     )
 
 
-def _concatenate(shares: list[xr.Dataset]) -> xr.Dataset:
-    """A column that only some granules have is missing in the rows of the others."""
-    texts = {name for share in shares for name, column in share.coords.items() if column.dtype.kind in "UO"}
-    shares = [_spelt_out(share, texts) for share in shares]
-    coordinates = list(dict.fromkeys(name for share in shares for name in share.coords))
-    return xr.concat([share.reset_coords() for share in shares], DIMENSION, data_vars="all").set_coords(coordinates)
+def _shares(pieces: Sequence[Piece], begin: int, end: int) -> Iterator[xr.Dataset]:
+    """The rows of each piece that lie in the window and that no earlier piece of its instrument covers."""
+    instruments = collections.defaultdict(list)
+    for place, piece in enumerate(pieces):
+        instruments[tuple(str(piece.rows.attrs.get(key, "")) for key in _INSTRUMENT)].append(place)
+    repeated: dict[int, list[Coverage]] = {}
+    for places in instruments.values():
+        coverages = [pieces[place].coverage for place in places]
+        found = earlier_repeats(coverages, same_platform="platform" in pieces[places[0]].rows.attrs)
+        repeated |= {places[later]: [coverages[each] for each in earlier] for later, earlier in found.items()}
+    for place, piece in enumerate(pieces):
+        time = piece.rows.variables["time"].values
+        wanted = (time > np.datetime64(begin, "s")) & (time <= np.datetime64(end, "s"))
+        for earlier in repeated.get(place, ()):
+            if wanted.any():
+                wanted &= False if earlier.contains(piece.coverage) else ~earlier.holds(piece.rows)
+        yield piece.rows if wanted.all() else piece.rows.isel({DIMENSION: wanted})
 
 
-def _spelt_out(share: xr.Dataset, texts: set) -> xr.Dataset:
-    """Ids that are codes in one granule may all be plain numbers in another. Those become text as they were typed."""
-    for name in texts & {name for name, column in share.coords.items() if column.dtype.kind in "fiu"}:
-        numbers = share[name].values
-        missing = np.isnan(numbers) | ((numbers == MISSING) & (name in category_names(share)))
-        words = np.where(missing, "", [str(number).removesuffix(".0") for number in numbers])
-        share = share.assign_coords({name: share[name].copy(data=words)})
-    return share
+def _gathered_attributes(parts: list[xr.Dataset]) -> dict[str, Any]:
+    """The channels that any part has, and each background that was used."""
+    channels = [name for part in parts for name in str(part.attrs.get("channel_variables", "")).split()]
+    backgrounds = {part.attrs.get("background_used") for part in parts}
+    gathered = {"channel_variables": " ".join(dict.fromkeys(channels))}
+    if backgrounds != {None}:
+        gathered["background_used"] = "; ".join(sorted({str(each or "none") for each in backgrounds}))
+    return {name: text for name, text in gathered.items() if text}

@@ -53,24 +53,12 @@ class Coverage(NamedTuple):
 
     @classmethod
     def of(cls, observations: xr.Dataset, grid_step_km: float, layer_hpa: float) -> Self:
+        """What the rows of a granule cover."""
         tile_km = _TILE_STEPS * grid_step_km if 0 < grid_step_km < np.inf else _FALLBACK_TILE_KM
         tiles = np.sort(pd.unique(_tiles(observations, tile_km, layer_hpa)))
         return cls(
             stretches(observations["time"].values), tiles, tile_km, layer_hpa, _fingerprints(observations, layer_hpa)
         )
-
-    def repeats(self, other: Self, *, same_platform: bool) -> bool:
-        """Whether two granules hold some of the same data, and are not neighbours or from different instruments.
-
-        They do if they share an observation. Reprocessing can move every one, so for a platform that is known it is
-        enough that they have one grid step and mostly the same tiles.
-        """
-        if not self._meets(other):
-            return False
-        if _shared(self.fingerprints, other.fingerprints):
-            return True
-        smaller = min(len(self.tiles), len(other.tiles))
-        return same_platform and self.tile_km == other.tile_km and 2 * _shared(self.tiles, other.tiles) > smaller
 
     def holds(self, rows: xr.Dataset) -> np.ndarray:
         """Which of the rows repeat what is covered."""
@@ -90,9 +78,10 @@ class Coverage(NamedTuple):
             and np.isin(other.tiles, self.tiles).all()
         )
 
-    def _meets(self, other: Self) -> bool:
-        """A quick test that most pairs of granules fail: whether each begins before the other ends."""
-        mine, theirs = self.stretches, other.stretches
+    def meets(self, other: Self) -> bool:
+        """Whether each of two granules begins before the other ends."""
+        mine = self.stretches
+        theirs = other.stretches
         return bool(len(mine) and len(theirs) and mine[0, 0] <= theirs[-1, 1] and theirs[0, 0] <= mine[-1, 1])
 
     def _during(self, first: np.ndarray, last: np.ndarray | None = None) -> np.ndarray:
@@ -128,7 +117,3 @@ def _hashed(keys: list[np.ndarray], rows: xr.Dataset, layer_hpa: float) -> np.nd
     if "pressure" in rows.variables:
         keys.append(np.nan_to_num(rows["pressure"].values // (100 * layer_hpa)).astype(np.int64))
     return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(keys))), index=False).to_numpy()
-
-
-def _shared(mine: np.ndarray, theirs: np.ndarray) -> int:
-    return len(np.intersect1d(mine, theirs, assume_unique=True))

@@ -4,29 +4,34 @@ Windows do not read the published granules, which may be in any format and may h
 """
 
 import json
+import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 
+from kernelcore.errors import DataError
 from stream.windows.coverage import Coverage
 from thinning.observations import DIMENSION
 
 
 class Piece(NamedTuple):
+    """The kept rows of a granule or a chunk, and what all its rows covered."""
+
     rows: xr.Dataset
     coverage: Coverage
 
     @classmethod
     def of(cls, observations: xr.Dataset, kept: xr.Dataset) -> Self:
-        """From what went into `thinning.thin` and what came out."""
+        """The piece of a thinning, from what went into `thinning.thin` and what came out."""
         layer_hpa = json.loads(kept.attrs["thinning_settings"])["layer_hpa"]
         coverage = Coverage.of(observations, float(kept.attrs.get("grid_step_km", np.nan)), layer_hpa)
         model = [name for name, column in kept.variables.items() if column.dims != (DIMENSION,)]
         return cls(kept.drop_vars(model), coverage)
 
     def save(self, path: Path) -> None:
+        """Write the piece as NumPy arrays, with the attributes as JSON."""
         columns = self.rows.variables
         header = {
             "attributes": self.rows.attrs,
@@ -41,7 +46,15 @@ class Piece(NamedTuple):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        with np.load(path, allow_pickle=False) as file:
+        """Read what `save` wrote. A `DataError` says that the file is gone or damaged."""
+        try:
+            return cls._read(path)
+        except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+            raise DataError(f"{path} is missing or damaged") from None
+
+    @classmethod
+    def _read(cls, path: Path) -> Self:
+        with path.open("rb") as opened, np.load(opened, allow_pickle=False) as file:
             header = json.loads(file["header"].item(), object_hook=_from_json)
             columns = {
                 name: (DIMENSION, file[f"arr_{number}"], attributes)

@@ -26,9 +26,11 @@ def command(inputs: runs.Inputs, output: runs.Output, settings: "Settings") -> N
     counts = {
         "thinned": done.events["thinned"] + done.events["reissued"],
         "of them reissued": done.events["reissued"],
+        "made again": done.events["remade"],
         "done before": done.done_before,
         "duplicate": done.events["duplicate"],
         "failed": len(done.failed),
+        "with a lost file": done.events["lost"],
         "left for the next run": done.unfinished,
     }
     told = [f"{count:,} {name}" for name, count in counts.items() if count or name == "thinned"]
@@ -36,10 +38,12 @@ def command(inputs: runs.Inputs, output: runs.Output, settings: "Settings") -> N
     if done.read:
         print(f"kept      {done.kept:,} of {done.read:,} observations ({done.kept / done.read:.1%})")
     if settings.windows.length:
-        print(f"windows   {done.windows:,} written" + f", {done.window_failures:,} failed" * bool(done.window_failures))
+        troubles = {"failed": done.window_failures, "missing late data": done.missing_late_data}
+        told = [f"{done.windows:,} written", *(f"{count:,} {name}" for name, count in troubles.items() if count)]
+        print(f"windows   {', '.join(told)}")
     print(f"time      {time.perf_counter() - started:.1f} s")
     if done.stopped:
         print("stopped   run it again to finish")
         raise typer.Exit(130)
-    if done.failed or done.window_failures:
+    if done.failed or done.window_failures or done.events["lost"]:
         raise typer.Exit(1)

@@ -1,6 +1,7 @@
 import json
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,5 +28,16 @@ def command(
     for table, last in (("granules", "last_published"), ("observations", ""), ("windows", "last_window_end")):
         told = [f"{count:,} {name.replace('_', ' ')}" for name, count in facts[table].items() if count]
         print(f"{table:<14}{', '.join(told) or 'none'}" + (f"; latest {facts[last]}" if facts.get(last) else ""))
+    for name, product in facts["products"].items():
+        print(printable(f"product       {name}: {_describe(product)}"))
+    for loss in facts["lost"]:
+        print(printable("lost          {file}; give {source} again to make it anew".format(**loss)))
     for failure in facts["failures"]:
         print(printable("failed        {source}: {reason} (attempt {attempts}, {at})".format(**failure)))
+
+
+def _describe(product: dict[str, Any]) -> str:
+    if not product["last_published"]:
+        return "no granule yet"
+    idle = timedelta(seconds=round(product["idle_seconds"]))
+    return f"{product['granules']:,} thinned; latest {product['last_published']}, {idle} ago"

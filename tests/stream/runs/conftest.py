@@ -1,5 +1,4 @@
 import contextlib
-import os
 import shutil
 import subprocess
 import threading
@@ -10,24 +9,7 @@ import pytest
 import stream
 from stream.runs.tally import Tally
 from tests.support.rig import write_granules
-
-# Makes files of certain names do to their reader what a damaged file can do to a C library.
-_FAULTS = """
-import ctypes, os, sys
-
-def on_open(event, arguments):
-    name = os.path.basename(arguments[0]) if event == "open" and isinstance(arguments[0], (str, os.PathLike)) else ""
-    if name == "crash.nc":
-        ctypes.string_at(0)
-    if name == "hang.nc":
-        os.close(os.open(os.environ["HANGING"], os.O_CREAT))
-        ctypes.PyDLL(None).sleep(1000)  # with the GIL held
-    if name == "killer.nc":
-        import psutil
-        psutil.Process().parent().parent().kill()  # the Dask worker
-
-sys.addaudithook(on_open)
-"""
+from tests.support.runs import working_in_process
 
 
 def configured(**keys):
@@ -74,10 +56,10 @@ def output(tmp_path):
 
 
 @pytest.fixture
-def faulty_environment(tmp_path):
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site" / "sitecustomize.py").write_text(_FAULTS)
-    return os.environ | {"PYTHONPATH": str(tmp_path / "site"), "HANGING": str(tmp_path / "hanging")}
+def in_process():
+    """For tests of what is published, which need no child processes."""
+    with working_in_process():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -15,10 +15,11 @@ from stream.settings.durations import to_seconds
 from stream.windows.assembly import assemble
 from stream.windows.calendar import Calendar
 from stream.windows.pieces import Piece
-from tests.stream.runs.conftest import configured, deliver
+from tests.stream.runs.conftest import configured
 from tests.support.rig import contents, published
 from thinning.points.geometry import to_xyz
 
+pytestmark = pytest.mark.usefixtures("in_process")
 SLIDING = {"windows_length": "12min", "windows_step": "6min"}
 
 
@@ -224,14 +225,14 @@ def test_two_passes_over_one_spot_and_two_platforms_stay_apart(feed, output):
     assert both.sizes["obs"] == 2 * other.sizes["obs"]
 
 
-def test_a_reissue_leaves_nothing_of_the_old_version_in_the_windows(granules, feed, output):
+def test_a_reissue_leaves_nothing_of_the_old_version_in_the_windows(feed, output):
     settings = configured(windows_length="6min", windows_offset="-1s")
-    for source in (granules[0], granules[2]):
-        deliver(source, feed / "x.nc")
+    for start, duration in (("2020-01-01 00:03", "6min"), ("2020-01-01 00:06", "3min")):
+        swath(feed / "x.nc", start, duration)
         stream.replay(feed, output, settings)
     old, new = windows(output)
     assert old.sizes["obs"] == 0
-    assert new["count"].sum() == stream.read(granules[2]).sizes["obs"]
+    assert new["count"].sum() == stream.read(feed / "x.nc").sizes["obs"]
 
 
 def test_a_gap_gets_empty_ioda_windows_with_every_variable(granules, output):

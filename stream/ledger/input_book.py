@@ -1,0 +1,81 @@
+"""The ledger's account of inputs: which are done, and which are still to be tried."""
+
+import time
+
+from stream.feeds.sources import Source
+from stream.ledger.ledger import Ledger
+from stream.settings.feed import FeedSettings
+
+
+class InputBook:
+    """Methods that write are called within a transaction."""
+
+    def __init__(self, ledger: Ledger, settings: FeedSettings) -> None:
+        self._ledger = ledger
+        self._settings = settings
+
+    def is_done(self, source: Source) -> bool:
+        """Whether this version of a file has been thinned, or found to be a copy."""
+        query = "SELECT 1 FROM sources WHERE path = ? AND stamp = ? AND state IN ('thinned', 'duplicate')"
+        return bool(self._ledger.value(query, source.path, source.stamp))
+
+    def next_attempt(self, source: Source) -> float | None:
+        """When a daemon is to try this file: at once if it is new or has changed, None if never."""
+        query = (
+            "SELECT state, attempts, at FROM sources"
+            " WHERE path = ? AND stamp = ? AND state NOT IN ('announced', 'waiting')"
+        )
+        for state, attempts, at in self._ledger.rows(query, source.path, source.stamp):
+            again = state == "failed" and attempts < self._settings.attempts
+            return at + attempts * self._settings.retry_delay if again else None
+        return 0.0
+
+    def last_digest(self, source: Source) -> str | None:
+        """The digest of what was last read at this path."""
+        return self._ledger.value("SELECT digest FROM sources WHERE path = ?", source.path)
+
+    def announce(self, path: str) -> None:
+        """Remember a path that will not be named a second time."""
+        self._note(Source(path, ""), "announced")
+
+    def announced(self) -> list[str]:
+        """The paths that were announced or tried, and are not done."""
+        is_open = "state IN ('announced', 'waiting') OR (state = 'failed' AND attempts < ?)"
+        return self._ledger.column(f"SELECT path FROM sources WHERE {is_open}", self._settings.attempts)
+
+    def finish(self, source: Source, digest: str, *, is_copy: bool) -> None:
+        """Note that a file is done."""
+        self._note(source, "duplicate" if is_copy else "thinned", digest=digest)
+
+    def fail(self, source: Source, reason: str) -> int:
+        """Note a failure, and give the number of attempts so far. The output of an earlier version stays."""
+        query = "SELECT attempts FROM sources WHERE path = ? AND stamp = ?"
+        attempts = 1 + (self._ledger.value(query, source.path, source.stamp) or 0)
+        self._note(source, "failed", attempts=attempts, reason=reason)
+        return attempts
+
+    def forgive_failures(self) -> None:
+        """Give every file that failed all its attempts again."""
+        self._ledger.rows("UPDATE sources SET attempts = 0 WHERE state = 'failed'")
+
+    def waiting_since(self, source: Source) -> float | None:
+        """When a file began to wait for a forecast, if it does."""
+        query = "SELECT at FROM sources WHERE path = ? AND stamp = ? AND state = 'waiting'"
+        return self._ledger.value(query, source.path, source.stamp)
+
+    def start_waiting(self, source: Source) -> None:
+        """Note that a file waits for a forecast from now, so that a restart does not prolong the wait."""
+        self._note(source, "waiting")
+
+    def _note(self, source: Source, state: str, attempts: int = 0, reason: str | None = None, **digest: str) -> None:
+        self._ledger.insert(
+            "sources",
+            path=source.path,
+            stamp=source.stamp,
+            state=state,
+            at=time.time(),
+            attempts=attempts,
+            reason=reason,
+            gone=None,
+            **digest,
+        )

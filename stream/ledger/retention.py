@@ -1,0 +1,101 @@
+"""Deleting old output, and the ledger's rows about it.
+
+What stays is the output of the last `retain` seconds, the windows that can still change with their granules, and one
+row for each input that is still in the feed. That row is why an old input is not thinned again.
+"""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from stream.feeds.sources import Source
+from stream.ledger.ledger import Ledger
+from stream.ledger.status import GRANULE_COUNTS
+from stream.ledger.window_book import WindowBook
+
+# A window that is not yet published or can still change. A late one counts, so that a replay can still complete it.
+_IS_OPEN = "(state = 'stale' OR end >= ?2 OR (state = 'late' AND changed >= ?1))"
+_FREEZE = "UPDATE windows SET incomplete = incomplete OR (state = 'late' AND changes > 0), state = 'frozen'"
+
+
+class Expired(NamedTuple):
+    """How many granules and window files were deleted."""
+
+    granules: int
+    windows: int
+
+
+def expire(ledger: Ledger, windows: WindowBook | None, retain: float, is_there: Callable[[Source], bool]) -> Expired:
+    """Within a transaction: delete what was published over `retain` seconds ago and is of no use to a window."""
+    before = time.time() - retain
+    cutoff = windows.cutoff() if windows else 0.0
+    expired = Expired(_expire_granules(ledger, before, cutoff), _expire_windows(ledger, before, cutoff))
+    if windows:
+        _forget_windows(ledger, windows.calendar.step)
+    _forget_inputs(ledger, before, is_there)
+    return expired
+
+
+def _expire_granules(ledger: Ledger, before: float, cutoff: float) -> int:
+    open_members = f"SELECT members.file FROM windows JOIN members USING (series, end) WHERE {_IS_OPEN}"
+    needed = f"SELECT stem FROM parts WHERE file IN ({open_members})"
+    query = f"SELECT stem FROM granules WHERE at < ?1 AND stem NOT IN ({needed})"
+    stems = ledger.column(query, before, cutoff)
+    for stem in stems:
+        # Its windows could not be made again.
+        its_windows = "SELECT series, end FROM parts JOIN members USING (file) WHERE stem = ?"
+        ledger.rows(f"{_FREEZE} WHERE (series, end) IN ({its_windows})", stem)
+        for files in ledger.rows("SELECT file, piece FROM parts WHERE stem = ?", stem):
+            for file in filter(None, files):
+                ledger.plan_removal(file)
+        query = f"SELECT product, {', '.join(GRANULE_COUNTS.values())} FROM granules WHERE stem = ?"
+        ((product, *counts),) = ledger.rows(query, stem)
+        for name, count in zip(GRANULE_COUNTS, counts, strict=True):
+            _add_to_total(ledger, product, name, count)
+        ledger.rows("DELETE FROM granules WHERE stem = ?", stem)
+    return len(stems)
+
+
+def _expire_windows(ledger: Ledger, before: float, cutoff: float) -> int:
+    is_old = f"coalesce(at, changed) < ?1 AND NOT {_IS_OPEN}"
+    files = ledger.column(f"SELECT file FROM windows WHERE file NOT NULL AND {is_old}", before, cutoff)
+    for file in files:
+        ledger.plan_removal(file)
+    ledger.rows(f"{_FREEZE}, file = NULL WHERE {is_old}", before, cutoff)
+    return len(files)
+
+
+def _forget_windows(ledger: Ledger, step: int) -> None:
+    """Replace the rows of windows that have neither a file nor a member by runs of their ends."""
+    is_bare = "state = 'frozen' AND file IS NULL AND (series, end) NOT IN (SELECT series, end FROM members)"
+    for series, end, incomplete in ledger.rows(f"SELECT series, end, incomplete FROM windows WHERE {is_bare}"):
+        adjoining = "FROM forgotten WHERE series = ?1 AND first <= ?2 + ?3 AND last >= ?2 - ?3"
+        runs = ledger.rows(f"SELECT first, last {adjoining}", series, end, step)
+        ends = [end, *(each for run in runs for each in run)]
+        ledger.rows(f"DELETE {adjoining}", series, end, step)
+        ledger.insert("forgotten", series=series, first=min(ends), last=max(ends))
+        _add_to_total(ledger, "", "missing_late_data", incomplete)
+    ledger.rows(f"DELETE FROM windows WHERE {is_bare}")
+
+
+def _forget_inputs(ledger: Ledger, before: float, is_there: Callable[[Source], bool]) -> None:
+    """Forget the inputs that have no granule any more, once they have been gone for as long as output is retained."""
+    query = (
+        "SELECT path, stamp, state, gone FROM sources WHERE state != 'announced' AND at < ?"
+        " AND NOT EXISTS (SELECT 1 FROM versions WHERE digest = sources.digest)"
+    )
+    for path, stamp, state, gone in ledger.rows(query, before):
+        if is_there(Source(path, stamp)):
+            if gone is not None:
+                ledger.rows("UPDATE sources SET gone = NULL WHERE path = ?", path)
+        elif gone is None:
+            ledger.rows("UPDATE sources SET gone = ? WHERE path = ?", time.time(), path)
+        elif gone < before:
+            ledger.rows("DELETE FROM sources WHERE path = ?", path)
+            _add_to_total(ledger, "", "duplicate", state == "duplicate")
+
+
+def _add_to_total(ledger: Ledger, product: str, name: str, count: int) -> None:
+    if count:
+        statement = "INSERT INTO totals VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = count + ?3"
+        ledger.rows(statement, product, name, count)

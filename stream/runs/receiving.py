@@ -1,0 +1,78 @@
+"""What a worker does with an input before thinning it: tell it by its content, and read it if it is not known."""
+
+import contextlib
+import hashlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelcore.errors import DataError, UsageError
+from stream.all_rows import read_all_rows
+from stream.forecast import ForecastChangedError
+from stream.formats.files import plain_file
+from stream.formats.stores import store_digest
+from stream.ledger.extents import extent_of
+from stream.ledger.identity import Extent
+from stream.ledger.tasks import ForecastLateError, GranuleTask
+from stream.loading import Loaded, load
+
+
+class Received(NamedTuple):
+    """An input that has been looked at. If its content was known, there are only the digests."""
+
+    digests: tuple[str, ...]
+    granule: Loaded | None = None
+    extent: Extent | None = None
+
+
+def receive(task: GranuleTask, path: Path) -> Received:
+    """Look at the local copy of a task's input."""
+    with _unpacked(path, task.settings.input.max_unpacked_mb) as plain:
+        digests = tuple(_digest(each) for each in dict.fromkeys([plain, path]))
+        if task.known.intersection(digests):
+            return Received(digests)
+        granule = _load(task, plain, digests)
+        return Received(digests, granule, _extent(granule, plain))
+
+
+def _load(task: GranuleTask, path: Path, digests: tuple[str, ...]) -> Loaded:
+    """Read a granule with its forecast. One that is being made again gets the forecast it had, if that is there."""
+    for digest in task.forecasts.keys() & digests:
+        with contextlib.suppress(ForecastChangedError):
+            return load(path, task.settings, forecast_files=task.forecasts[digest], live=task.live)
+    granule = load(path, task.settings, live=task.live)
+    if granule.forecast_is_late and task.may_wait:
+        raise ForecastLateError
+    return granule
+
+
+@contextlib.contextmanager
+def _unpacked(path: Path, max_mb: int) -> Iterator[Path]:
+    """The input, or if it is gzipped its content under the same name, so that it is unpacked only once."""
+    with contextlib.nullcontext(path) if path.is_dir() else plain_file(path, max_mb) as plain:
+        if plain == path:
+            yield path
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            (named := Path(folder, path.name)).symlink_to(plain)
+            try:
+                yield named
+            except (DataError, UsageError) as error:
+                raise type(error)(str(error).removeprefix(f"{named}: ")) from None
+
+
+def _digest(path: Path) -> str:
+    if path.is_dir():
+        return store_digest(path)
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _extent(granule: Loaded, path: Path) -> Extent:
+    """When the granule was observed. If every row was rejected, the rejected rows tell."""
+    extent = extent_of(granule.observations)
+    if extent.is_empty:
+        with contextlib.suppress(DataError):
+            return extent_of(read_all_rows(path, granule.settings.input))
+    return extent

@@ -1,0 +1,62 @@
+import pytest
+
+import stream
+from stream.simulator.forecast import write_forecast
+from tests.stream.runs.conftest import configured, deliver, watching
+from tests.support.rig import contents, published, wait_until
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+
+@pytest.fixture
+def forecasts(tmp_path):
+    (tmp_path / "forecasts").mkdir()
+    return tmp_path / "forecasts"
+
+
+def issue(folder, name, start="2019-12-31 23:00", seed=0):
+    write_forecast(stream.simulate_forecast(start=start, duration="2h", grid_step=5, seed=seed), folder / name)
+
+
+def source_of_background(path):
+    return stream.open_thinned(path).attrs.get("background_source", "")
+
+
+def test_a_granule_that_is_made_again_gets_the_forecast_it_had(granules, output, forecasts, tmp_path):
+    keys = {"input_forecast": str(forecasts), "windows_length": "6h", "windows_offset": "3h"}
+    issue(forecasts, "run-1.nc")
+    stream.replay(granules[0], output, configured(input_forecast=str(forecasts)))
+    first = contents(output)
+    issue(forecasts, "run-2.nc", "2020-01-01", seed=1)
+    stream.replay(granules[0], tmp_path / "afresh", configured(**keys))
+    assert contents(tmp_path / "afresh", "granules") != first
+
+    assert stream.replay(granules[0], output, configured(**keys)).events["thinned"] == 1
+    assert contents(output, "granules") == first
+
+    (forecasts / "run-1.nc").unlink()
+    next(output.glob(f".tsvr/pieces/{'?' * 32}.npz")).unlink()
+    assert not stream.replay(granules[:2], output, configured(**keys)).failed
+    assert contents(tmp_path / "afresh", "granules").items() <= contents(output).items()
+
+
+def test_a_daemon_waits_for_a_late_forecast_across_a_restart(granules, feed, output, forecasts):
+    deliver(granules[0], feed / "a.nc")
+    for arrives in (False, True):
+        with watching(feed, output, input_forecast=str(forecasts)) as tally:
+            wait_until(lambda: tally.waiting_for_forecast)
+            assert (published(output), stream.status(output)["granules"]["waiting"]) == ([], 1)
+            if arrives:
+                issue(forecasts, "run-1.nc")
+                wait_until(lambda: tally.events["thinned"])
+    assert "run-1.nc" in source_of_background(output / "granules/a.nc")
+    assert (tally.events["without_forecast"], tally.events["failed"]) == (0, 0)
+
+
+def test_after_the_wait_a_granule_is_thinned_without_the_forecast_and_that_is_told(granules, output, forecasts, caplog):
+    settings = configured(input_forecast=str(forecasts), feed_forecast_wait=0.3, feed_settle=0)
+    tally = stream.watch([str(granules[0])], output, settings)
+    assert (tally.events["thinned"], tally.events["without_forecast"]) == (1, 1)
+    assert "without forecast" in caplog.messages
+    assert stream.status(output)["products"]["synthetic"]["without_forecast"] == 1
+    assert "forecast" not in source_of_background(output / "granules" / granules[0].name)
