@@ -1,6 +1,7 @@
 """All the tables together."""
 
 import glob
+import itertools
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -69,6 +70,9 @@ class Settings(Table):
             self.products[name] = tables.model_copy(
                 update={"input": {key: getattr(reading, key) for key in tables.input}}
             )
+        for name in itertools.chain(*self.windows.together):
+            if name not in (known := _product_names(self.for_product(name).input)):
+                raise ValueError(f"windows.together: no such product {name}; the products are {', '.join(known)}")
         return self
 
     @classmethod

@@ -47,6 +47,7 @@ def test_a_profile_is_found_beside_the_settings_and_travels_with_them(saved, tmp
         ("[products.ascat.thinning]\nkep = 0.1", "products.ascat.thinning.kep: unknown setting"),
         ("[products.ascat.windows]\nlength = 1", "products.ascat.windows: unknown setting"),
         ("[products]\nascat = 1", "ascat: should be a table"),
+        ("[windows]\nlength = '6h'\ntogether = [['ascat', 'windrat']]", "together: no such product windrat"),
         ("[thinning", "run.toml: not valid TOML"),
     ],
 )
