@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kernelcore.errors import DataError, UsageError
 from stream.feeds.sources import Lister, Source
+from stream.formats.stores import is_store
 from stream.ledger import folder
 from stream.settings import Settings
 
@@ -12,6 +13,8 @@ def open_lister(output: str | Path, settings: Settings) -> Lister:
     """Check what a run is asked to do, and give a lister that passes over its output."""
     if "://" in str(output):
         raise UsageError(f"{output}: output goes to local folders only")
+    if store := next(filter(is_store, (Path(output).resolve(), *Path(output).resolve().parents)), None):
+        raise UsageError(f"{output} would be part of the Zarr store {store}; name another output folder")
     for group in filter(None, settings.windows.together):
         settings.for_products(group)
     if settings.feed.chunk and any(settings.for_product(name).output.all_rows for name in ("", *settings.products)):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from stream.formats.ioda_names import merged_header
 from stream.together import concatenate, join
 from stream.windows.calendar import time_text
 from stream.windows.coverage import Coverage
@@ -25,7 +26,6 @@ _SHARED = (
     "height_m",
     "institution",
     "license",
-    "ioda_header",
     "thinning_settings",
 )
 
@@ -72,10 +72,10 @@ def _shares(pieces: Sequence[Piece], begin: int, end: int) -> Iterator[xr.Datase
 
 
 def _gathered_attributes(parts: list[xr.Dataset]) -> dict[str, Any]:
-    """The channels that any part has, and each background that was used."""
+    """The channels that any part has, each background that was used, and what IODA inputs said of themselves."""
     channels = [name for part in parts for name in str(part.attrs.get("channel_variables", "")).split()]
     backgrounds = {part.attrs.get("background_used") for part in parts}
     gathered = {"channel_variables": " ".join(dict.fromkeys(channels))}
     if backgrounds != {None}:
         gathered["background_used"] = "; ".join(sorted({str(each or "none") for each in backgrounds}))
-    return {name: text for name, text in gathered.items() if text}
+    return {name: text for name, text in gathered.items() if text} | merged_header([part.attrs for part in parts])

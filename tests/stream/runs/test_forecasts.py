@@ -1,6 +1,7 @@
 import pytest
 
 import stream
+from stream.forecast.catalogue import entries_of
 from stream.simulator.forecast import write_forecast
 from tests.stream.runs.conftest import configured, deliver, watching
 from tests.support.rig import contents, published, wait_until
@@ -35,6 +36,7 @@ def test_a_granule_that_is_made_again_gets_the_forecast_it_had(granules, output,
     assert contents(output, "granules") == first
 
     (forecasts / "run-1.nc").unlink()
+    entries_of.cache_clear()  # as in a new process
     next(output.glob(f".tsvr/pieces/{'?' * 32}.npz")).unlink()
     assert not stream.replay(granules[:2], output, configured(**keys)).failed
     assert contents(tmp_path / "afresh", "granules").items() <= contents(output).items()
