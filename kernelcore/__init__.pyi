@@ -11,5 +11,6 @@ from .kernels.wavelets import scaling_function as scaling_function
 from .kernels.wavelets import wavelet_function as wavelet_function
 from .regressors import LPSVR as LPSVR
 from .regressors import EpsilonSVR as EpsilonSVR
+from .regressors import MetricRegressor as MetricRegressor
 from .regressors import SparseLSSVR as SparseLSSVR
 from .solvers.lp import LinearProgramme as LinearProgramme

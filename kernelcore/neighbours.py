@@ -23,8 +23,10 @@ class NeighbourMeans:
     def __init__(self, references: np.ndarray, y: np.ndarray) -> None:
         size = -(-len(y) // _GROUPS) * _GROUPS
         self._centre = y.mean()
-        self._padded, self._y = np.full((references.shape[1], size), np.inf, np.float32), np.zeros(size, np.float32)
-        self._padded[:, : len(y)], self._y[: len(y)] = references.T, y - self._centre
+        self._padded = np.full((references.shape[1], size), np.inf, np.float32)
+        self._y = np.zeros(size, np.float32)
+        self._padded[:, : len(y)] = references.T
+        self._y[: len(y)] = y - self._centre
 
     def __call__(
         self, queries: np.ndarray, columns: Sequence[int], counts: np.ndarray, left_out: np.ndarray
@@ -51,11 +53,16 @@ def _fill_means(
     means: np.ndarray,
 ) -> None:
     size = padded.shape[1]
-    squares, near, near_y = np.empty(size, np.float32), np.empty(size, np.float32), np.zeros(size, np.float32)
+    squares = np.empty(size, np.float32)
+    near = np.empty(size, np.float32)
+    near_y = np.zeros(size, np.float32)
     # Floats that are not negative sort as their bits do, and minima of integers vectorise.
-    bits, near_bits = squares.view(np.int32), near.view(np.int32)
-    least, ordered = np.empty(_GROUPS, np.int32), np.empty(_GROUPS + 1, np.int32)
-    radii, most = ordered.view(np.float32), counts.max()
+    bits = squares.view(np.int32)
+    near_bits = near.view(np.int32)
+    least = np.empty(_GROUPS, np.int32)
+    ordered = np.empty(_GROUPS + 1, np.int32)
+    radii = ordered.view(np.float32)
+    most = counts.max()
     for i in range(len(queries)):
         for j in range(size):
             squares[j] = 0
@@ -69,7 +76,8 @@ def _fill_means(
         bound = _bound(bits, most, least)
         found = _gather(bits, y, bound, near_bits, near_y)
         _order(near_bits, found, bound, ordered)
-        tied_radius, tied_mean = np.float32(-1), np.float32(0)
+        tied_radius = np.float32(-1)
+        tied_mean = np.float32(0)
         for column, count in enumerate(counts):
             radius = radii[count]
             total = weighted = np.float32(0)
@@ -81,7 +89,8 @@ def _fill_means(
                 means[i, column] = weighted / total
                 continue
             if radius != tied_radius:
-                tied_radius, tied_mean = radius, _mean_within(squares, y, radius * np.float32(1 + _TIE))
+                tied_radius = radius
+                tied_mean = _mean_within(squares, y, radius * np.float32(1 + _TIE))
             means[i, column] = tied_mean
 
 
@@ -114,7 +123,8 @@ def _gather(bits: np.ndarray, y: np.ndarray, bound: np.int32, near: np.ndarray, 
             hits |= np.uint64(bits[block * _GROUPS + j] < bound) << np.uint64(j)
         while hits:
             place = np.uint64(block * _GROUPS) + trailing_zeros(hits)  # type: ignore[call-arg]
-            near[found], near_y[found] = bits[place], y[place]
+            near[found] = bits[place]
+            near_y[found] = y[place]
             found += np.uint64(1)
             hits &= hits - np.uint64(1)
     return int(found)

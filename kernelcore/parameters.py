@@ -23,7 +23,7 @@ _RULES: list[tuple[set[str], str, Callable[[Any], bool]]] = [
         lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf,
     ),
     (
-        {"max_candidates", "max_features", "max_iter", "n_features_to_select", "n_support"},
+        {"max_candidates", "max_features", "max_iter", "n_features_to_select", "n_support", "rank"},
         "a whole number from 1",
         lambda value: isinstance(value, Integral) and int(value) >= 1,
     ),
@@ -34,7 +34,7 @@ _RULES: list[tuple[set[str], str, Callable[[Any], bool]]] = [
 
 
 def check_parameters(estimator: BaseEstimator) -> None:
-    """A parameter whose default is None may also be None."""
+    """Refuse a parameter that breaks its rule. One whose default is None may also be None."""
     for name, parameter in inspect.signature(type(estimator)).parameters.items():
         value = getattr(estimator, name)
         for names, wanted, allows in _RULES:

@@ -1,7 +1,7 @@
 """The kernels that depend on a distance or on an inner product, each defined once for Python and compiled callers."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,11 +10,8 @@ from kernelcore.errors import DataError, UsageError
 from kernelcore.jit.decorators import compiled, inlined
 from kernelcore.jit.exponential import decay
 from kernelcore.jit.lanes import WIDTH, load, spread, store
+from kernelcore.kernels.names import KERNEL_NAMES, KernelName
 
-KernelName = Literal[
-    "gaussian", "matern12", "matern32", "matern52", "inverse_multiquadric", "linear", "polynomial", "sigmoid"
-]
-KERNEL_NAMES: tuple[KernelName, ...] = get_args(KernelName)
 GAUSSIAN, MATERN12, MATERN32, MATERN52, INVERSE_MULTIQUADRIC, LINEAR, POLYNOMIAL, SIGMOID = range(len(KERNEL_NAMES))
 
 # (code, length, degree, offset). Compiled code gets this and never a function, which Numba could not cache.
@@ -37,6 +34,11 @@ class Kernel:
     polynomial              (offset + p)^degree
     sigmoid                 tanh(offset + p)
     ======================  ==========================================
+
+    Examples
+    --------
+    >>> Kernel("polynomial", degree=2)([[1.0], [2.0]]).tolist()
+    [[4.0, 9.0], [9.0, 25.0]]
     """
 
     name: KernelName = "gaussian"
@@ -73,7 +75,9 @@ def _term(radial: bool, z: Any, x: float) -> Any:
 def fill_gram(spec: KernelSpec, x: np.ndarray, z_transposed: np.ndarray, gram: np.ndarray) -> None:
     """Set gram[i, j] = k(x[i], z_transposed[:, j]), where all three are C-contiguous and of one precision."""
     rows, columns = gram.shape
-    real, whole, radial = gram.dtype.type, columns - columns % WIDTH, spec[0] < LINEAR
+    real = gram.dtype.type
+    whole = columns - columns % WIDTH
+    radial = spec[0] < LINEAR
     for i in range(rows):
         for j in range(0, whole, WIDTH):
             totals = spread(real(0))
@@ -93,7 +97,8 @@ def apply_profile(spec: KernelSpec, values: np.ndarray) -> None:
     """Turn squared distances (inner products, from `LINEAR` on) into kernel values, in place."""
     code, length, degree, offset = spec
     real = values.dtype.type
-    one, scale = real(1), real(1 / length**2)
+    one = real(1)
+    scale = real(1 / length**2)
     if code == GAUSSIAN:
         for i in range(values.size):
             values[i] = decay(real(0.5) * scale * values[i])

@@ -16,8 +16,9 @@ from numpy.typing import ArrayLike
 
 from kernelcore.errors import DataError, UsageError
 from kernelcore.kernels import factors
-from kernelcore.kernels.basic import KERNEL_NAMES, Kernel, KernelName
+from kernelcore.kernels.basic import Kernel
 from kernelcore.kernels.factors import Factor, Tables, Term
+from kernelcore.kernels.names import KERNEL_NAMES, KernelName
 
 AnyKernel = Union[Kernel, "Wavelet", "Morlet", "BSpline", "Columns", "Sum", "Product"]
 Range = tuple[int, int]

@@ -46,6 +46,8 @@ _ROW = np.dtype(
 
 
 class Tables(NamedTuple):
+    """A kernel as arrays: a row for each factor, which points into the lists of columns and levels."""
+
     factors: np.ndarray
     columns: np.ndarray
     levels: np.ndarray
@@ -53,6 +55,7 @@ class Tables(NamedTuple):
 
 
 def tabulate(terms: Sequence[Term]) -> Tables:
+    """Lay out a sum of products of factors for compiled code."""
     rows = []
     columns: list[int] = []
     levels: list[tuple[float, float]] = []
@@ -98,7 +101,8 @@ def _embed_all(tables: Tables, points: np.ndarray, own: np.ndarray, features: np
 
 @compiled
 def _fill_all(tables: Tables, points: np.ndarray, features: np.ndarray, gram: np.ndarray) -> None:
-    own, scratch = np.empty(tables.width), np.empty((2, features.shape[1]))
+    own = np.empty(tables.width)
+    scratch = np.empty((2, features.shape[1]))
     for i in range(len(points)):
         fill_row(tables, points[i], features, own, scratch, gram[i])
 
@@ -110,9 +114,11 @@ def _embed_point(tables: Tables, point: np.ndarray, own: np.ndarray) -> None:
             for place in range(factor.stop - factor.start):
                 own[factor.start + place] = point[tables.columns[factor.column + place]]
             continue
-        x, width = point[tables.columns[factor.column]], (factor.stop - factor.start) // factor.levels
+        x = point[tables.columns[factor.column]]
+        width = (factor.stop - factor.start) // factor.levels
         for level in range(factor.levels):
-            scale, weight = tables.levels[factor.level + level, 0], tables.levels[factor.level + level, 1]
+            scale = tables.levels[factor.level + level, 0]
+            weight = tables.levels[factor.level + level, 1]
             part = own[factor.start + level * width : factor.start + (level + 1) * width]
             if factor.family == PROJECTION:
                 fill_phases(scale * x, factor.rolloff, part)
@@ -131,7 +137,8 @@ def fill_row(
     """
     _embed_point(tables, point, own)
     for j in range(row.size):
-        row[j], scratch[1, j] = 0.0, 1.0
+        row[j] = 0.0
+        scratch[1, j] = 1.0
     for index in range(len(tables.factors)):
         _fill_factor(tables, index, own, features, scratch[:1])
         factor = tables.factors[index]

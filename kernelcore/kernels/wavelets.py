@@ -52,7 +52,8 @@ def fill_translates(t: float, rolloff: float, detail: bool, weight: float, value
 @lean
 def _add_scaling_function(start: float, step: float, rolloff: float, weight: float, values: np.ndarray) -> None:
     """Add weight phi(start + k step) to values[k], for a whole-numbered step."""
-    sine, flip = np.sin(np.pi * start), 1.0 if step % 2 == 0 else -1.0
+    sine = np.sin(np.pi * start)
+    flip = 1.0 if step % 2 == 0 else -1.0
     slow_cos, slow_sin = np.cos(np.pi * rolloff * start), np.sin(np.pi * rolloff * start)
     turn_cos, turn_sin = np.cos(np.pi * rolloff * step), np.sin(np.pi * rolloff * step)
     for k in range(values.size):
@@ -99,7 +100,8 @@ def morlet(t: float) -> float:
 def b_spline(t: float, degree: int) -> float:
     """The centred B-spline, summed from the nearer end of its support, where the terms do not cancel."""
     reach = (degree + 1) / 2 - abs(t)
-    total, coefficient = 0.0, 1.0
+    total = 0.0
+    coefficient = 1.0
     for factor in range(2, degree + 1):
         coefficient /= factor
     knot = 0

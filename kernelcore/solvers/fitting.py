@@ -47,20 +47,21 @@ def candidate_rows(x: np.ndarray, most: int | None = None) -> np.ndarray:
 
 
 def check_svr_size(samples: int) -> None:
-    """Epsilon-SVR alone needs the kernel between all pairs of samples."""
+    """Refuse too many samples for epsilon-SVR, which alone needs the kernel between all pairs of samples."""
     if samples > _MOST_SVR_SAMPLES:
         raise DataError(f"epsilon-SVR takes at most {_MOST_SVR_SAMPLES:,} samples, not {samples:,}; use lp or lssvr")
 
 
 def fit_trend(x: np.ndarray, y: np.ndarray) -> Fit:
     """Ordinary least squares, with no support vectors."""
-    centre, level = x.mean(axis=0), y.mean()
+    centre = x.mean(axis=0)
+    level = y.mean()
     slopes = np.linalg.lstsq(x - centre, y - level, rcond=1e-10)[0]
     return Fit(np.empty(0, int), np.empty(0), slopes, float(level - centre @ slopes))
 
 
 class Problem:
-    """Each method is a solver, and can be called for many settings: the kernel matrix is built once.
+    """A regression that each solver can be called on for many settings, with the kernel matrix built once.
 
     Only LP-SVR can do without a constant. Epsilon-SVR fits what least squares leaves of a linear trend, and the
     other two fit the trend together with the weights.
@@ -72,7 +73,11 @@ class Problem:
     def __init__(self, kernel: AnyKernel, x: np.ndarray, y: np.ndarray, trend: Trend, candidates: np.ndarray) -> None:
         if len(x) > MOST_SAMPLES:
             raise DataError(f"{len(x):,} samples are more than the {MOST_SAMPLES:,} that a kernel fit takes")
-        self._kernel, self._x, self._y, self._trend, self._candidates = kernel, x, y, trend, candidates
+        self._kernel = kernel
+        self._x = x
+        self._y = y
+        self._trend = trend
+        self._candidates = candidates
 
     @cached_property
     def _columns(self) -> np.ndarray:
@@ -85,7 +90,7 @@ class Problem:
 
     @cached_property
     def _trend_basis(self) -> np.ndarray:
-        """Orthonormal, so that constant or repeated columns of x do no harm."""
+        """An orthonormal basis of the trend, so that constant or repeated columns of x do no harm."""
         constant = np.full((len(self._x), int(self._trend != "none")), len(self._x) ** -0.5)
         if self._trend != "linear":
             return constant
@@ -139,5 +144,6 @@ class Problem:
             least_gain=1e-12 * (rest @ rest) + 1e-24 * (self._y @ self._y),
         )
         order = np.argsort(solution.support)
-        chosen, weights = solution.support[order], solution.weights[order, 0]
+        chosen = solution.support[order]
+        weights = solution.weights[order, 0]
         return self._with_trend(self._candidates[chosen], weights, self._y - self._columns[:, chosen] @ weights)

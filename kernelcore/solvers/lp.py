@@ -35,7 +35,7 @@ _PRUNING_ROUNDS = 100
 
 @dataclass(frozen=True)
 class LPSolution:
-    """`gap` certifies the fit: no weights give an objective below objective (1 - gap)."""
+    """The optimum of LP-SVR. `gap` certifies it: no weights give an objective below objective (1 - gap)."""
 
     weights: np.ndarray
     free_weights: np.ndarray
@@ -49,10 +49,16 @@ class LinearProgramme:
 
     Each call of `solve` starts from the basis of the one before, so a path along C or epsilon costs little more
     than its hardest point.
+
+    Examples
+    --------
+    >>> LinearProgramme(np.eye(2), np.array([1.0, 0.0])).solve(C=10, epsilon=0.25).weights.tolist()
+    [0.75, 0.0]
     """
 
     def __init__(self, columns: np.ndarray, y: np.ndarray, free: np.ndarray | None = None) -> None:
-        self._columns, y = np.asarray(columns, dtype=np.float64), np.asarray(y, dtype=np.float64)
+        self._columns = np.asarray(columns, dtype=np.float64)
+        y = np.asarray(y, dtype=np.float64)
         self._free = np.empty((len(y), 0)) if free is None else np.asarray(free, dtype=np.float64)
         if self._columns.ndim != 2 or not self._columns.size or not len(self._columns) == len(self._free) == y.size:
             raise DataError(f"{self._columns.shape} kernel values do not fit targets of shape {y.shape}")
@@ -71,7 +77,9 @@ class LinearProgramme:
     def solve(self, C: float, epsilon: float) -> LPSolution:
         if not (0 < C < np.inf and 0 <= epsilon < np.inf):
             raise UsageError("LP-SVR needs a positive C and an epsilon of at least 0")
-        C, epsilon, self._iterations = C * self._kernel_unit, min(epsilon / self._y_unit, _LARGEST), 0
+        C *= self._kernel_unit
+        epsilon = min(epsilon / self._y_unit, _LARGEST)
+        self._iterations = 0
         if C > _LARGEST:
             raise DataError("C times the largest kernel value is above 1e15; scale the data or lower C")
         held = np.arange(len(self._sides), dtype=np.int32)
@@ -85,7 +93,8 @@ class LinearProgramme:
             residual = self._y - self._free @ free_weights - self._columns[:, self._rows] @ weights / self._kernel_unit
             excess = np.concatenate([residual, -residual]) - epsilon
             load = np.abs(dual @ self._columns) / self._kernel_unit
-            new_rows, new_sides = self._violated_rows(load), self._violated_sides(excess)
+            new_rows = self._violated_rows(load)
+            new_sides = self._violated_sides(excess)
             if not len(new_rows) and not len(new_sides):
                 break
             rounds += 1
@@ -97,11 +106,12 @@ class LinearProgramme:
         all_weights[self._rows] = weights
         objective = np.abs(weights).sum() + C * np.maximum(excess, 0).sum()
         bound = (self._y @ dual - epsilon * np.abs(dual).sum()) / load.max(initial=1.0)
-        gap, unit = abs(objective - bound) / objective if objective else 0.0, self._y_unit / self._kernel_unit
+        gap = abs(objective - bound) / objective if objective else 0.0
+        unit = self._y_unit / self._kernel_unit
         return LPSolution(all_weights * unit, free_weights * self._y_unit, objective * unit, gap, self._iterations)
 
     def _run(self) -> tuple[np.ndarray, np.ndarray]:
-        """The multipliers of the rows, and a."""
+        """Solve the working set, and give the multipliers of its rows and the dual variables a."""
         samples = len(self._y)
         if not len(self._sides):  # HiGHS reports no solution for a model without variables
             return np.zeros(self._highs.getNumRow()), np.zeros(samples)
@@ -142,7 +152,8 @@ class LinearProgramme:
         _check(self._highs.deleteRows(len(dropped), dropped))
         dropped = np.flatnonzero(sides).astype(np.int32)
         _check(self._highs.deleteCols(len(dropped), dropped))
-        self._rows, self._sides = self._rows[~rows], self._sides[~sides]
+        self._rows = self._rows[~rows]
+        self._sides = self._sides[~sides]
 
     def _add_sides(self, sides: np.ndarray, costs: np.ndarray, C: float) -> None:
         samples, signs = self._samples_of(sides)
@@ -179,11 +190,12 @@ def _most_violated(violation: np.ndarray, count: int) -> np.ndarray:
 def _packed(block: np.ndarray) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
     """The rows of a dense block as HiGHS's compressed vectors."""
     count, length = block.shape
-    starts, indices = np.arange(count, dtype=np.int32) * length, np.tile(np.arange(length, dtype=np.int32), count)
+    starts = np.arange(count, dtype=np.int32) * length
+    indices = np.tile(np.arange(length, dtype=np.int32), count)
     return block.size, starts, indices, block.ravel()
 
 
 def _check(status: highspy.HighsStatus) -> None:
-    """HiGHS reports a refused call by its status alone. A warning means that it dropped negligible entries."""
+    """Raise if HiGHS refused a call, which it tells by its status alone. A warning is for negligible entries."""
     if status == highspy.HighsStatus.kError:
         raise RuntimeError("HiGHS refused a change to the linear programme")

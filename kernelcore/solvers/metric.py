@@ -1,0 +1,194 @@
+"""Learning a `MetricExpansion`: its parameters, where they start, and what holds them down."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelcore.kernels.metric import MetricExpansion, Profile, fill_derivatives
+from kernelcore.solvers.fitting import Fit, candidate_rows, fit_trend
+from kernelcore.solvers.marquardt import Quadratic, minimise
+
+# The factors on the squares of the parameters, for a ridge of 1. It is the directions that overfit, not the weights.
+_ON_SLOPES = 1.0
+_ON_DIRECTIONS = 12.0
+_ON_PLACES = 0.3  # offsets and centres
+_ON_WEIGHTS = 0.06
+
+_STRIDE = 10.0
+_STATIC_STEPS = 60
+_STATIC_GAIN = 0.005
+LEAST_SQUARES = 1e-20  # added to a sum of squared errors, so that an exact fit has a logarithm
+
+
+class Shape(NamedTuple):
+    """The profile of an expansion, and how many directions it has."""
+
+    profile: Profile
+    rank: int
+
+    @property
+    def terms(self) -> int:
+        """A Gaussian expansion spreads its terms over all the directions, and the others have one for each."""
+        return 4 + 2 * self.rank if self.profile == "gaussian" else self.rank
+
+
+class Derivatives(NamedTuple):
+    """Of an expansion's value at each sample, a row each."""
+
+    by_parameter: np.ndarray
+    by_projection: np.ndarray  # times the expansion's matrix, these are the derivatives by the columns
+
+
+def whitening(x: np.ndarray, floor: float) -> np.ndarray:
+    """The matrix that gives centred columns uncorrelated features. Those with variances below `floor` stay small."""
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(x, rowvar=False, bias=True)))
+    return directions / np.sqrt(np.maximum(variances, 0) + floor)
+
+
+class Coordinates:
+    """Maps a vector of parameters, each of a size near 1, to an expansion on the columns of `x`.
+
+    The directions combine the features (x - mean) @ `whitening`, or those of them that are marked `seen`. The linear
+    part is a change to `trend`, a linear fit of `y`. It and the weights are in units of the error of that fit.
+    """
+
+    def __init__(
+        self, shape: Shape, x: np.ndarray, y: np.ndarray, trend: Fit, whitening: np.ndarray, seen: np.ndarray
+    ) -> None:
+        self._shape = shape
+        self._x = x
+        self._seen = seen
+        self._trend = trend
+        self._residual = y - self._trend.bias - x @ self._trend.slopes
+        self._unit = float(self._residual.std()) + 1e-12 * float(y.std()) + 1e-100
+        # The last feature is the constant.
+        self._to_features = np.column_stack([whitening, np.zeros(len(whitening))])
+        self._at_origin = np.append(-x.mean(axis=0) @ whitening, 1.0)
+        self._first_weight = (shape.rank + 1) * len(self._at_origin)
+        self._first_centre = self._first_weight + shape.terms
+
+    def _features(self, x: np.ndarray) -> np.ndarray:
+        return x @ self._to_features + self._at_origin
+
+    def start(self) -> np.ndarray:
+        """Parameters to start from. A few directions are those in which the linear fit's error curves most."""
+        profile, rank = self._shape
+        features = self._features(self._x)[:, :-1] * self._seen
+        random = np.random.default_rng(0)
+        directions = random.standard_normal((rank, features.shape[1]))
+        if profile == "gaussian" or rank <= 2:
+            curvatures, principal = np.linalg.eigh((features.T * self._residual) @ features)
+            principal = principal.T[np.argsort(-np.abs(curvatures))[: min(rank, self._seen.sum())]]
+            directions[: len(principal)] = principal
+        directions *= self._seen / ((features @ directions.T).std(axis=0)[:, None] + 1e-3)
+        if profile == "gaussian":
+            t = features @ directions.T
+            offsets = np.zeros(rank)
+            centres = 0.8 * np.resize(t[candidate_rows(t, self._shape.terms)], (self._shape.terms, rank))
+        else:
+            offsets = 0.7 * random.standard_normal(rank)
+            centres = np.empty(0)
+        matrix = np.vstack([np.zeros(len(self._at_origin)), np.column_stack([directions, offsets])])
+        return self._with_best_weights(np.concatenate([matrix.ravel(), np.zeros(self._shape.terms), centres.ravel()]))
+
+    def _with_best_weights(self, parameters: np.ndarray) -> np.ndarray:
+        """Fit the linear part and the weights alone. Terms of no weight would let the penalty erase the directions."""
+        function = self.expansion(parameters)
+        linear = np.r_[: len(self._at_origin), self._first_weight : self._first_centre]
+        design = self.derivatives(function, self._x, function.project(self._x)).by_parameter[:, linear] / self._unit
+        normal = design.T @ design + np.eye(len(linear))
+        parameters[linear] = np.linalg.solve(normal, self._residual / self._unit @ design)
+        return parameters
+
+    def nearly_linear(self, parameters: np.ndarray) -> np.ndarray:
+        """The same directions and centres, with the trend as the linear part and no weights."""
+        parameters = parameters.copy()
+        parameters[: len(self._at_origin)] = 0
+        parameters[self._first_weight : self._first_centre] = 0
+        return parameters
+
+    def penalties(self, ridge: float) -> np.ndarray:
+        """The factor on each parameter's square in a cost that is the logarithm of a sum of squares."""
+        profile, rank = self._shape
+        matrix = np.tile(np.append(np.where(self._seen, _ON_DIRECTIONS, 1e15), _ON_PLACES), (rank + 1, 1))
+        matrix[0] = _ON_SLOPES
+        centres = np.full(self._shape.terms * rank * (profile == "gaussian"), _ON_PLACES)
+        return ridge / len(self._x) * np.concatenate([matrix.ravel(), np.full(self._shape.terms, _ON_WEIGHTS), centres])
+
+    def expansion(self, parameters: np.ndarray) -> MetricExpansion:
+        """The function that the parameters stand for."""
+        directions = parameters[: self._first_weight].reshape(self._shape.rank + 1, -1).copy()
+        directions[0] *= self._unit
+        matrix = directions @ self._to_features.T
+        offsets = directions @ self._at_origin
+        matrix[0] += self._trend.slopes
+        offsets[0] += self._trend.bias
+        weights = self._unit * parameters[self._first_weight : self._first_centre]
+        centres = parameters[self._first_centre :].reshape(-1, self._shape.rank)
+        return MetricExpansion(self._shape.profile, matrix, offsets, centres, weights)
+
+    def parameters(self, function: MetricExpansion) -> np.ndarray:
+        """The inverse of `expansion`, to go on from a function of this shape that was fitted to other samples."""
+        affine = np.column_stack([function.matrix, function.offsets])
+        affine[0] -= np.append(self._trend.slopes, self._trend.bias)
+        affine[0] /= self._unit
+        directions = np.linalg.solve(np.vstack([self._to_features, self._at_origin]), affine.T).T
+        directions[1:, :-1] *= self._seen
+        return np.concatenate([directions.ravel(), function.weights / self._unit, function.centres.ravel()])
+
+    def derivatives(self, function: MetricExpansion, x: np.ndarray, projected: np.ndarray) -> Derivatives:
+        """Differentiate an expansion at the samples `x`, which it has projected."""
+        by_parameter = np.empty((len(x), self._first_centre + function.centres.size))
+        by_projection = np.empty_like(projected)
+        terms = function.code, projected, function.centres, function.weights
+        fill_derivatives(*terms, self._unit, self._features(x), by_projection, by_parameter)
+        return Derivatives(by_parameter, by_projection)
+
+
+def penalised_quadratic(
+    parameters: np.ndarray, penalties: np.ndarray, errors: list[tuple[np.ndarray, np.ndarray]]
+) -> Quadratic:
+    """The shape of the penalty plus the logarithm of each sum of squares, given as (residuals, their Jacobian)."""
+    curvature = np.diag(penalties)
+    descent = -penalties * parameters
+    weights = [1 / (residuals @ residuals + LEAST_SQUARES) for residuals, _ in errors]
+    sizes = []
+    for weight, (residuals, jacobian) in zip(weights, errors, strict=True):
+        normal = weight * (jacobian.T @ jacobian)
+        curvature += normal
+        descent += weight * (residuals @ jacobian)
+        sizes.append(normal.trace() / len(normal))
+    return Quadratic(curvature, descent, _STRIDE * sizes[0] * np.eye(len(parameters)))
+
+
+def penalised_cost(parameters: np.ndarray, penalties: np.ndarray, errors: list[np.ndarray]) -> float:
+    """The penalty plus the logarithm of each sum of squares, which weighs each by its own level of noise."""
+    return float(penalties @ parameters**2 + sum(np.log(residuals @ residuals + LEAST_SQUARES) for residuals in errors))
+
+
+class _StaticCost:
+    def __init__(self, coordinates: Coordinates, x: np.ndarray, y: np.ndarray) -> None:
+        self._coordinates = coordinates
+        self._x = x
+        self._y = y
+        self._penalties = coordinates.penalties(1.0)
+
+    def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        residuals = self._y - self._coordinates.expansion(parameters)(self._x)
+        return penalised_cost(parameters, self._penalties, [residuals]), residuals
+
+    def linearise(self, parameters: np.ndarray, residuals: np.ndarray) -> Quadratic:
+        function = self._coordinates.expansion(parameters)
+        jacobian = self._coordinates.derivatives(function, self._x, function.project(self._x)).by_parameter
+        return penalised_quadratic(parameters, self._penalties, [(residuals, jacobian)])
+
+
+def fit_metric(shape: Shape, x: np.ndarray, y: np.ndarray) -> MetricExpansion:
+    """Fit an expansion to a table by penalised least squares, with the columns in any units."""
+    scales = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
+    to_features = whitening(x / scales, 1.0) / scales[:, None]
+    trend = fit_trend(x / scales, y)
+    trend = trend._replace(slopes=trend.slopes / scales)
+    coordinates = Coordinates(shape, x, y, trend, to_features, np.ones(x.shape[1], bool))
+    cost = _StaticCost(coordinates, x, y)
+    return coordinates.expansion(minimise(cost, coordinates.start(), steps=_STATIC_STEPS, least_gain=_STATIC_GAIN))
