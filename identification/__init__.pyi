@@ -3,7 +3,9 @@ from .data.scores import rmse as rmse
 from .narx.estimator import NARX as NARX
 from .narx.functions.limits import DivergenceError as DivergenceError
 from .narx.functions.limits import DivergenceWarning as DivergenceWarning
+from .narx.running.stepper import Stepper as Stepper
 from .narx.settings import Settings as Settings
+from .narx.training import PoorFitWarning as PoorFitWarning
 from .selection.local import LocalSelector as LocalSelector
 from .selection.local import RecursiveSelector as RecursiveSelector
 from .selection.order import Orders as Orders

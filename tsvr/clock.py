@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from identification.data.clock import Clock
-    from stream.formats.tables import TextTable
+    from tsvr.records import Table
 
 TimeOption = Annotated[
     str | None,
@@ -27,7 +27,7 @@ TimeFormatOption = Annotated[str | None, typer.Option(metavar="FORMAT", help="Of
 _TIME_NAME = re.compile(r"(?i)(t|time|timestamp|datetime|date)(\s*[(\[].*|[_ ](s|ms|sec|min|h|utc))?")
 
 
-def find_clock(table: TextTable, signals: list[str], time: str | None, time_format: str | None) -> Clock:
+def find_clock(table: Table, signals: list[str], time: str | None, time_format: str | None) -> Clock:
     """The column that `time` names, or else one beside the `signals` that has a time's name and rises."""
     from identification.data.clock import NO_CLOCK, Clock
 
@@ -53,21 +53,21 @@ def find_clock(table: TextTable, signals: list[str], time: str | None, time_form
     return NO_CLOCK
 
 
-def is_counter(table: TextTable, name: str) -> bool:
+def is_counter(table: Table, name: str) -> bool:
     """Whether a column only numbers or times the rows."""
     from identification.data.clock import counts_rows
 
     return table.is_numeric(name) and counts_rows(table.numbers(name))
 
 
-def _is_temperature(table: TextTable, name: str) -> bool:
+def _is_temperature(table: Table, name: str) -> bool:
     """Whether a column named with a capital T rises too unevenly to be the time."""
     from identification.data.clock import ticks_evenly
 
     return bool(re.match(r"T(?![A-Za-z])", name)) and table.is_numeric(name) and not ticks_evenly(table.numbers(name))
 
 
-def _times(table: TextTable, name: str, time_format: str | None) -> np.ndarray:
+def _times(table: Table, name: str, time_format: str | None) -> np.ndarray:
     if table.is_numeric(name) and not time_format:
         return table.numbers(name)
     from stream.formats.times import from_text

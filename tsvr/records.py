@@ -4,17 +4,34 @@ from __future__ import annotations
 
 import contextlib
 import re
+import sys
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from kernelcore.errors import DataError, UsageError
 from tsvr.printing.notes import COMPILING, note
+from tsvr.printing.progress import progress_bar
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from stream.formats.matlab import MatlabTable
     from stream.formats.tables import TextTable
+
+    Table = TextTable | MatlabTable
+
+_QUIET_SECONDS = 5.0
+
+
+def read_record(source: str, wanted: list[str]) -> Table:
+    """Read a text table or a MATLAB file. Of that, the variables as long as the first of the `wanted` are used."""
+    from stream.formats.matlab import is_matlab, read_matlab
+    from stream.formats.tables import read_table
+
+    names = [name for word in wanted for name in word.split(",")]
+    return read_matlab(source, names) if is_matlab(source) else read_table(source)
 
 
 def parse_lags(text: str, option: str) -> int | list[int]:
@@ -28,14 +45,14 @@ def parse_lags(text: str, option: str) -> int | list[int]:
     return int(text) if text.strip().isdigit() else [lag for span in spans for lag in span]
 
 
-def find_columns(table: TextTable, words: list[str]) -> list[str]:
+def find_columns(table: Table, words: list[str]) -> list[str]:
     """The file's spelling of each name. A word that is no name may be several, with commas between."""
     known = {name.lower() for name in table.names}
     names = [name for word in words for name in ([word] if word.lower() in known else word.split(","))]
     return list(dict.fromkeys(map(table.find, names)))
 
 
-def numbers(table: TextTable, names: list[str]) -> np.ndarray:
+def numbers(table: Table, names: list[str]) -> np.ndarray:
     """The columns side by side, with NaN for a missing value."""
     import numpy as np
 
@@ -45,7 +62,7 @@ def numbers(table: TextTable, names: list[str]) -> np.ndarray:
     return values
 
 
-def note_spikes(table: TextTable, names: list[str], values: np.ndarray) -> None:
+def note_spikes(table: Table, names: list[str], values: np.ndarray) -> None:
     """Name the first value of each column that lies so far out that it would rule a fit."""
     from identification.data.columns import find_spikes
 
@@ -69,3 +86,19 @@ def computing() -> Iterator[None]:
         yield
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         note(message)
+
+
+@contextlib.contextmanager
+def fitting_progress() -> Iterator[Callable[[float], None]]:
+    """Give a function that takes the fraction done, and shows it as a bar, or in a log as a note now and then."""
+    last_note = time.monotonic()
+    with progress_bar("fitting") as draw:
+
+        def show(done: float) -> None:
+            nonlocal last_note
+            draw(done)
+            if not sys.stderr.isatty() and time.monotonic() - last_note >= _QUIET_SECONDS:
+                note(f"fitting, {done:.0%} done")
+                last_note = time.monotonic()
+
+        yield show

@@ -1,25 +1,27 @@
-"""The NARX model that users hold: it scales, searches, predicts, simulates and saves."""
+"""The NARX model that users hold: it fits, predicts, simulates and saves."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
-from identification.data.columns import spans, spread
-from identification.data.records import Pairs, as_table, complete, is_several, join
+from identification.data.records import as_table, complete, is_several, join
 from identification.narx import storage
-from identification.narx.functions.expansion import Expansion
-from identification.narx.functions.limits import DivergenceError, DivergenceWarning, Limits
-from identification.narx.search.choice import search
-from identification.narx.settings import Settings, explain
-from identification.narx.storage import Model
+from identification.narx.model import Model
+from identification.narx.running.linearisation import linearise, settled
+from identification.narx.running.records import look_ahead, run
+from identification.narx.running.stepper import Stepper
+from identification.narx.settings import Settings
+from identification.narx.training import train
 from kernelcore.errors import DataError, UsageError
+from kernelcore.validation import explain
+
+if TYPE_CHECKING:
+    from scipy.signal import StateSpace
 
 _SETTLING_STEPS = 1000
 
@@ -53,36 +55,24 @@ class NARX:
             raise UsageError(explain(error)) from None
         self._fitted: Model | None = None
 
-    def fit(self, u: Any, y: Any, *, time_step: float | None = None) -> Self:
+    def fit(
+        self, u: Any, y: Any, *, time_step: float | None = None, progress: Callable[[float], None] | None = None
+    ) -> Self:
         """Fit one record, or a list of records for both `u` and `y`.
 
-        `u` has a row for each sample and a column for each input, or is None for a plain time series. NaN marks a
-        gap, which splits a record. The names of pandas columns are remembered, and so is the `time_step` between
-        samples, against which `tsvr predict` checks its tables.
+        `u` has a row for each sample and a column for each input, or is None for a plain time series. `y` has one
+        column or several. A missing input (NaN) splits a record, and a missing output is simulated through. The
+        names of pandas columns are remembered, and so is the `time_step` between samples. `progress` is called
+        from time to time with the fraction done.
         """
-        names = _names(u[0] if is_several(y) and isinstance(u, list | tuple) and len(u) else u)
-        signals = join(_ordered(u, names), y)
-        known = signals[complete(signals)]
-        _check_training(known, names)
-        inputs = signals.shape[1] - 1
-        settings = self.settings.model_copy(update={"horizon": self.settings.horizon_for(inputs)})
-        centres, scales = (
-            (known.mean(axis=0), spread(known)) if settings.scale else np.outer([0, 1], np.ones(inputs + 1))
-        )
-        signals = (signals - centres) / scales
-        limits = Limits.of((known - centres) / scales, saturation=settings.saturation)
+        first_y = y[0] if is_several(y) else y
+        input_names = _names(u[0] if is_several(y) and isinstance(u, list | tuple) and len(u) else u)
+        output_names = _names(first_y)
+        table = join(_ordered(u, input_names), _ordered(y, output_names, "y lacks the output"))
+        blank = Model([], np.empty(0), np.empty(0), np.empty(0), input_names, output_names, time_step)
+        outputs = as_table(first_y, "y").shape[1]
         with threadpool_limits(1, "blas"):  # the matrices are small, and threads only get in each other's way
-            if settings.y_lags is None or (inputs and settings.u_lags is None):
-                from identification.narx.search.lags import find_lags  # which alone needs scikit-learn
-
-                lags = find_lags(signals, settings, limits)
-            else:
-                lags = settings.lags(inputs)
-            members, pairs, error = search(signals, lags, settings, limits)
-        output = next(iter(_names(y[0] if is_several(y) else y) or []), None)
-        ranges = np.array([known.min(axis=0), known.max(axis=0)])
-        error = None if error is None else float(error * scales[0])
-        self._fitted = Model(lags, centres, scales, ranges, members, pairs, error, names, output, time_step)
+            self._fitted = train(table, blank, outputs, self.settings, progress or (lambda _: None))
         return self
 
     @property
@@ -94,127 +84,129 @@ class NARX:
 
     @property
     def y_lags_(self) -> list[int]:
+        """The lags of the outputs that any member uses."""
         return list(self.model_.lags.y)
 
     @property
     def u_lags_(self) -> list[list[int]]:
-        """One list for each input."""
+        """The lags that any member uses, as one list for each input."""
         return [list(lags) for lags in self.model_.lags.u]
 
     @property
     def max_lag_(self) -> int:
         """How many measured outputs a run starts from."""
-        return self.model_.lags.depth
+        return self.model_.depth
 
     @property
     def n_support_(self) -> int:
         """The number of kernel terms in all members together."""
-        return sum(len(member.function.weights) for member in self.model_.members)
+        return sum(team.size for team in self.model_.teams)
 
     def simulate(self, u: Any, y_initial: Any = None) -> np.ndarray:
         """The free run under the inputs `u`, or for so many samples if the model has no input.
 
-        The result is as long as `u` and starts with `y_initial`, which needs at least `max_lag_` values. None starts
+        The result is as long as `u` and starts with `y_initial`, which needs at least `max_lag_` rows. None starts
         from the state in which the first input, held constant, leaves the model. Raises `DivergenceError`.
         """
+        model = self.model_
         if isinstance(u, int | np.integer):
             u = np.empty((max(int(u), 0), 0))
-        inputs = as_table(_ordered(u, self.model_.input_names), "u")
+        inputs = as_table(_ordered(u, model.input_names), "u")
         if not len(inputs):
             raise DataError("u has no samples")
+        settling = 0
         if y_initial is None:
-            lead, start = _SETTLING_STEPS + self.max_lag_, np.full(self.max_lag_, self.model_.ranges[:, 0].mean())
-            inputs = np.vstack([np.repeat(inputs[:1], lead, axis=0), inputs])
-        else:
-            lead, start = 0, as_table(np.atleast_1d(y_initial), "y_initial").ravel()
-        if not self.max_lag_ <= len(start) <= len(inputs):
-            raise DataError(f"y_initial needs from {self.max_lag_} values to as many as u has, not {len(start)}")
-        outputs = np.append(start, np.zeros(len(inputs) - len(start)))
-        skipped = len(start) - self.max_lag_
-        signals = self._scaled(inputs[skipped:], outputs[skipped:])
-        if not (known := complete(signals)).all():
-            raise DataError(
-                f"sample {max(skipped + known.argmin() - lead, 0)} is missing; free_run restarts after gaps"
-            )
-        outputs[len(start) :] = self._average(signals, Expansion.run, skipped - lead)[self.max_lag_ :]
-        return outputs[lead:]
+            settling = _SETTLING_STEPS + model.depth
+            y_initial = np.tile(model.ranges.mean(axis=0)[: model.outputs], (model.depth, 1))
+            inputs = np.vstack([np.repeat(inputs[:1], settling, axis=0), inputs])
+        start = self._rows(y_initial, model.output_names, model.outputs, "y_initial")
+        if not model.depth <= len(start) <= len(inputs):
+            raise DataError(f"y_initial needs from {model.depth} values to as many as u has, not {len(start)}")
+        outputs = np.vstack([start, np.zeros((len(inputs) - len(start), model.outputs))])
+        table = self._scaled(inputs, outputs)
+        gaps = np.flatnonzero(~complete(table))
+        if len(needed := gaps[gaps >= len(start) - model.depth]):
+            raise DataError(f"sample {max(needed[0] - settling, 0)} is missing; free_run restarts after gaps")
+        skipped = int(gaps.max(initial=-1)) + 1
+        made = run(model, table[skipped:], lead=len(start) - skipped, first=skipped - settling)
+        outputs[len(start) :] = model.unscaled(made[len(start) - skipped :])
+        return self._shaped(outputs[settling:])
 
     def free_run(self, u: Any, y: Any) -> Any:
-        """The free run to compare with a measured `y`, which only starts it, and starts it again after each gap.
+        """The free run to compare with a measured `y`, which only starts it, and starts it again after a missing input.
 
-        NaN in the gaps, and in the `max_lag_` rows that start each stretch. A list of records gives a list.
+        NaN in such gaps, and in the `max_lag_` rows that start each stretch. A list of records gives a list.
         """
-        return self._along(u, y, Expansion.run)
+        return self._as_records(run(self.model_, self._scaled(u, y)), y)
 
     def predict(self, u: Any, y: Any, steps: int = 1) -> Any:
         """Each output from the inputs, and from the outputs measured at least `steps` samples before it.
 
         Rows and records are as for `free_run`, which the first `steps` predictions of each stretch equal.
         """
-        if not isinstance(steps, int | np.integer) or steps < 1:
-            raise UsageError(f"steps must be a whole number from 1, not {steps!r}")
+        _check_steps(steps)
+        return self._as_records(look_ahead(self.model_, self._scaled(u, y), steps), y)
 
-        def ahead(function: Expansion, pairs: Pairs) -> np.ndarray:
-            # With more steps than any stretch has samples it is the free run, which takes one pass and not one a step.
-            return function.run(pairs) if steps > pairs.ages.max(initial=0) else function.look_ahead(pairs, steps)
+    def interval(self, predicted: Any, level: float = 0.95, *, steps: int | None = None) -> tuple[Any, Any]:
+        """The lower and upper ends of prediction intervals around a free run, or around predictions `steps` ahead.
 
-        return self._along(u, y, ahead)
+        An interval holds a share `level` of the errors that the model made on the folds.
+        """
+        if not 0 < level < 1:
+            raise UsageError(f"the level of an interval lies between 0 and 1, such as 0.95, not {level!r}")
+        _check_steps(1 if steps is None else steps)
+        bounds = [team.bound(level, steps) for team in self.model_.teams]
+        if None in bounds:
+            raise UsageError("the model has no such errors from folds; fit it again with intervals=True")
+        widths = self._shaped(np.array([bounds]) * self.model_.scales[: len(bounds)])[0]
+        if is_several(predicted):
+            return [record - widths for record in predicted], [record + widths for record in predicted]
+        return predicted - widths, predicted + widths
 
-    def _along(self, u: Any, y: Any, method: Callable[[Expansion, Pairs], np.ndarray]) -> Any:
-        outputs = self._average(self._scaled(u, y), method)
-        if not is_several(y):
-            return outputs
-        ends = np.cumsum([len(record) + 1 for record in y]) - 1
-        return [outputs[end - len(record) : end] for record, end in zip(y, ends, strict=True)]
+    def stepper(self, u: Any, y: Any = None) -> Stepper:
+        """A stateful one-step call for a control loop, which goes on from past samples of `u` and `y`.
 
-    def _scaled(self, u: Any, y: Any) -> np.ndarray:
+        They need at least `max_lag_` rows. Without `y`, `u` is one value of each input, under which it starts at rest.
+
+        Examples
+        --------
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 100)
+        >>> stepper = NARX(1, 1, n_support=0).fit(u, np.append(0, 2 * u[:-1])).stepper(u=1.0)
+        >>> [round(stepper.step(level), 3) for level in (3.0, 3.0)]
+        [2.0, 6.0]
+        """
         model = self.model_
-        signals = join(_ordered(u, model.input_names), y)
-        if signals.shape[1] != len(model.centres):
-            raise DataError(f"the model has {len(model.centres) - 1} input(s), but u has {signals.shape[1] - 1}")
-        return (signals - model.centres) / model.scales
+        if y is None:
+            return settled(model, self._operating_point(u, None)[model.outputs :])
+        inputs = None if u is None else self._rows(u, model.input_names, model.inputs, "u")
+        history = self._scaled(inputs, self._rows(y, model.output_names, model.outputs, "y"))
+        history = history[np.flatnonzero(~complete(history)).max(initial=-1) + 1 :]
+        if len(history) < model.depth:
+            raise DataError(f"u and y must end in {model.depth} samples with no value missing, not {len(history)}")
+        return Stepper(model, history)
 
-    def _average(
-        self, signals: np.ndarray, method: Callable[[Expansion, Pairs], np.ndarray], first: int = 0
-    ) -> np.ndarray:
+    def linearise(self, u: Any, y: Any = None) -> "StateSpace":
+        """The model of small changes around constant inputs `u`, as a discrete `scipy.signal` system.
+
+        The outputs are `y`, or else those at which the model comes to rest. The units are those of the record.
+
+        Examples
+        --------
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 300)
+        >>> system = NARX(1, 1).fit(u, np.append(0, u[:-1] ** 2)).linearise(0.5)
+        >>> round(float(system.step(n=20)[1][0][-1, 0]), 2)
+        1.0
+        """
         model = self.model_
-        pairs = model.lags.pairs(signals)
-        # Signals far beyond the training range rightly take a stable model as far beyond it.
-        trained = (model.ranges - model.centres) / model.scales
-        sizes = np.abs(signals - trained.mean(axis=0)) / np.where(
-            np.ptp(trained, axis=0), np.ptp(trained, axis=0), np.inf
-        )
-        sizes[pairs.rows, 0] = 0 if method is Expansion.run else sizes[pairs.rows, 0]
-        stretch = float(np.nanmax(sizes, initial=1.0))
-        total, shares, failures = np.zeros(len(pairs)), 0.0, []
-        for share, _, function in model.members:
-            limits = function.limits._replace(reach=function.limits.reach * stretch)
-            run = method(replace(function, limits=limits), pairs)
-            if np.isnan(run).any():
-                failures.append(first + pairs.rows[np.isnan(run).argmax()])
-            else:
-                total, shares = total + share * run, shares + share
-        if not shares:
-            raise DivergenceError(f"the model diverged at sample {max(*failures, 0)}; train it on data like these")
-        if failures:
-            message = (
-                f"{len(failures)} of the {len(model.members)} averaged models diverged, and the result does without"
-            )
-            warnings.warn(message, DivergenceWarning, stacklevel=3)
-        outputs = np.full(len(signals), np.nan)
-        outputs[pairs.rows] = model.centres[0] + model.scales[0] * total / shares
-        return outputs
+        if not model.inputs:
+            raise UsageError("a model with no input has no response to linearise")
+        point = self._operating_point(u, y)
+        inputs = point[model.outputs :]
+        return linearise(model, settled(model, inputs) if y is None else Stepper.held(model, point), inputs)
 
     def summary(self) -> str:
         """The regressors and the members, a line each."""
-        model = self.model_
-        lines = ["regressors: " + ", ".join(model.lags.names(model.signal_names))]
-        lines += [
-            f"{share:4.0%} {description} ({len(function.weights)} support vectors)"
-            for share, description, function in model.members
-        ]
-        clip = model.centres[0] + model.scales[0] * np.array(model.members[0].function.limits.saturation)
-        return "\n".join(lines + [f"the output saturates at {level:g}" for level in clip[np.isfinite(clip)]])
+        return "\n".join(line for output in range(self.model_.outputs) for line in self.model_.describe(output))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, which every later release opens."""
@@ -222,24 +214,64 @@ class NARX:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a model that `save` or `tsvr identify` wrote."""
         narx = cls()
         narx.settings, narx._fitted = storage.load(Path(path))
         return narx
 
+    def _operating_point(self, u: Any, y: Any) -> np.ndarray:
+        """One value of each output and each input, scaled."""
+        model = self.model_
+        inputs = None if u is None else self._rows(u, model.input_names, model.inputs, "u")
+        outputs = self._rows(model.centres[: model.outputs] if y is None else y, model.output_names, model.outputs, "y")
+        if len(outputs) != 1 or (inputs is not None and len(inputs) != 1):
+            raise DataError("an operating point has one value for each signal")
+        point = self._scaled(inputs, outputs)[0]
+        if np.isnan(point).any():
+            raise DataError("a value of the operating point is missing")
+        return point
 
-def _check_training(known: np.ndarray, names: list[str] | None) -> None:
-    """`known` has the complete rows, the output first."""
-    if len(known) < 2:
-        raise DataError(f"only {len(known)} training row(s) have a value for the output and for every input")
-    changes = spans(known) > 0
-    if not changes[0]:
-        raise DataError("the output never changes in the rows that have every value, so there is nothing to fit")
-    idle = [repr(names[place]) if names else str(place + 1) for place in np.flatnonzero(~changes[1:])]
-    complaint = f"input {', '.join(idle)} never changes in the training rows, so its effect cannot be learnt"
-    if idle and not changes[1:].any():
-        raise DataError(f"{complaint}; train on rows in which it does, or with no input")
-    if idle:
-        warnings.warn(complaint, stacklevel=3)
+    @staticmethod
+    def _rows(values: Any, names: list[str] | None, width: int, what: str) -> np.ndarray:
+        """Samples of `width` signals, a row each. A lone sample may be flat, or a mapping by name."""
+        if (
+            names
+            and hasattr(values, "keys")
+            and not hasattr(values, "columns")
+            and all(name in values for name in names)
+        ):
+            values = np.transpose([values[name] for name in names])
+        table = as_table(np.atleast_1d(_ordered(values, names, f"{what} lacks the column")), what)
+        if table.shape[1] != width and table.size != width:
+            raise DataError(f"{what} must have {width} column(s) for this model, not {table.shape[1]}")
+        return table.reshape(-1, width) if width else table
+
+    def _scaled(self, u: Any, y: Any) -> np.ndarray:
+        model = self.model_
+        y = _ordered(y, model.output_names if model.outputs > 1 else None, "y lacks the output")
+        table = join(_ordered(u, model.input_names), y)
+        outputs = as_table(y[0] if is_several(y) else y, "y").shape[1]
+        if outputs != model.outputs:
+            raise DataError(f"the model has {model.outputs} output(s), but y has {outputs}")
+        if table.shape[1] != len(model.centres):
+            raise DataError(f"the model has {model.inputs} input(s), but u has {table.shape[1] - outputs}")
+        return model.scaled(table)
+
+    def _shaped(self, outputs: np.ndarray) -> np.ndarray:
+        """A column for each of several outputs, but a plain array for one."""
+        return outputs if self.model_.outputs > 1 else outputs[:, 0]
+
+    def _as_records(self, scaled: np.ndarray, y: Any) -> Any:
+        outputs = self._shaped(self.model_.unscaled(scaled))
+        if not is_several(y):
+            return outputs
+        ends = np.cumsum([len(record) + 1 for record in y]) - 1
+        return [outputs[end - len(record) : end] for record, end in zip(y, ends, strict=True)]
+
+
+def _check_steps(steps: Any) -> None:
+    if not isinstance(steps, int | np.integer) or steps < 1:
+        raise UsageError(f"steps must be a whole number from 1, not {steps!r}")
 
 
 def _names(signal: Any) -> list[str] | None:
@@ -248,12 +280,12 @@ def _names(signal: Any) -> list[str] | None:
     return names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) > 0 else None
 
 
-def _ordered(u: Any, names: list[str] | None) -> Any:
-    """A frame's inputs, picked by name."""
-    if isinstance(u, list | tuple) and len(u) and hasattr(u[0], "columns"):
-        return [_ordered(record, names) for record in u]
-    if names is None or not hasattr(u, "columns") or _names(u) is None:
-        return u
-    if missing := [name for name in names if name not in u.columns]:
-        raise DataError(f"u lacks the input {missing[0]!r}")
-    return u[names]
+def _ordered(signals: Any, names: list[str] | None, complaint: str = "u lacks the input") -> Any:
+    """Pick the columns of a frame, or of each in a list, by name."""
+    if isinstance(signals, list | tuple) and len(signals) and hasattr(signals[0], "columns"):
+        return [_ordered(record, names, complaint) for record in signals]
+    if names is None or not hasattr(signals, "columns") or _names(signals) is None:
+        return signals
+    if missing := [name for name in names if name not in signals.columns]:
+        raise DataError(f"{complaint} {missing[0]!r}")
+    return signals[names]

@@ -11,6 +11,7 @@ from kernelcore.errors import UsageError
 from kernelcore.kernels.composite import FAMILIES, KERNEL_TYPES, AnyKernel, Columns, Product, Sum
 
 LONGEST_LAG = 10_000
+LEARNT_METRIC = "metric"
 _AUTONOMOUS_HORIZON = 10
 _LARGEST_WHOLE = 1_000_000
 _BY_NAME = {kind.name: kind for kind in reversed(KERNEL_TYPES)}
@@ -22,7 +23,8 @@ def kernel_from(table: Any) -> AnyKernel:
         return table
     if not isinstance(table, dict) or not isinstance(table.get("name"), str):
         raise UsageError("a kernel is a table with a name, such as {name = 'gaussian', length = 2}")
-    kind, fields = _BY_NAME.get(table["name"], KERNEL_TYPES[0]), dict(table)
+    kind = _BY_NAME.get(table["name"], KERNEL_TYPES[0])
+    fields = dict(table)
     if unknown := set(fields) - set(kind.__dataclass_fields__):
         raise UsageError(f"the {table['name']} kernel has no setting {min(unknown)!r}")
     for name, value in fields.items():
@@ -38,7 +40,7 @@ def kernel_from(table: Any) -> AnyKernel:
 
 
 def _check_number(annotation: Any, value: Any, what: str) -> None:
-    """Compiled code takes a kernel's numbers as they come, and would cut 2.5 down to 2."""
+    """Refuse a number of the wrong type. Compiled code takes it as it comes, and would cut 2.5 down to 2."""
     for number in value if annotation == Sequence[int] and isinstance(value, list | tuple) else [value]:
         if annotation in (int, Sequence[int]) and not (isinstance(number, int) and abs(number) < _LARGEST_WHOLE):
             raise UsageError(f"{what} is of the wrong type: it takes whole numbers below {_LARGEST_WHOLE:,}")
@@ -47,8 +49,8 @@ def _check_number(annotation: Any, value: Any, what: str) -> None:
 
 
 def _kernel_or_family(value: Any) -> Any:
-    if isinstance(value, str) and value not in FAMILIES:
-        raise UsageError(f"unknown kernel {value!r}; choose from {', '.join(FAMILIES)}")
+    if isinstance(value, str) and value not in (*FAMILIES, LEARNT_METRIC):
+        raise UsageError(f"unknown kernel {value!r}; choose from {', '.join(FAMILIES)}, {LEARNT_METRIC}")
     return value if value is None or isinstance(value, str) else kernel_from(value)
 
 
@@ -78,7 +80,13 @@ def _input_lags(value: Any) -> Any:
 
 
 class Settings(BaseModel):
-    """The keywords of `NARX`, and the keys of its settings file. docs/identification.md describes each."""
+    """The keywords of `NARX`, and the keys of its settings file. docs/identification.md describes each.
+
+    Examples
+    --------
+    >>> Settings(y_lags=2, u_lags=[0, 3]).y_lags
+    (1, 2)
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -102,7 +110,8 @@ class Settings(BaseModel):
 
     folds: int = Field(default=4, ge=2, le=20)
     horizon: int | None = Field(default=None, ge=1)
-    average: int = Field(default=4, ge=1, le=20)
+    average: int = Field(default=6, ge=1, le=20)
+    intervals: bool = False
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -114,23 +123,47 @@ class Settings(BaseModel):
             raise UsageError("input_kernel needs the composite structure, and a full kernel for the outputs")
         if self.n_support == 0 and not self.linear:
             raise UsageError("a model needs support vectors or a linear part")
+        if self.kernel == LEARNT_METRIC and not self._leaves_method_open:
+            raise UsageError(
+                "the learnt metric has its own solver, so it takes no solver, n_support, penalty or structure, and "
+                "needs linear, scale and refine to be true"
+            )
         return self
 
+    @property
+    def _leaves_method_open(self) -> bool:
+        is_set = any(value is not None for value in (self.solver, self.n_support, self.penalty, self.structure))
+        return self.linear and self.scale and self.refine is not False and not is_set
+
+    @property
+    def learns_metric(self) -> bool:
+        """Whether learnt metrics are candidates. Otherwise the search tries a grid of fixed kernels."""
+        return self.kernel in (None, LEARNT_METRIC) and self._leaves_method_open
+
+    @property
+    def may_be_linear(self) -> bool:
+        """Whether the linear model is a candidate."""
+        return self.n_support == 0 or (self.linear and not (self.kernel or self.solver or self.n_support))
+
     def horizon_for(self, inputs: int) -> int | None:
-        """With no input to drive it, a long run drifts out of phase, and the mean would beat any model."""
+        """The length of the runs to judge. With no input a long run drifts out of phase, and the mean would win."""
         return self.horizon or (None if inputs else _AUTONOMOUS_HORIZON)
 
-    def lags(self, inputs: int, otherwise: Lags | None = None) -> Lags:
-        """The lags that are set, with one list repeated for every input, and those of `otherwise` for the rest."""
+    def lags(self, inputs: int, others: int = 0, otherwise: Lags | None = None) -> Lags:
+        """The lags that are set, with one list repeated for every input, and those of `otherwise` for the rest.
+
+        After the inputs come so many other outputs, which have the lags of an output.
+        """
         otherwise = otherwise or Lags((), ())
-        u = otherwise.u if self.u_lags is None else self.u_lags * inputs if len(self.u_lags) == 1 else self.u_lags
+        u = (
+            otherwise.u[:inputs]
+            if self.u_lags is None
+            else self.u_lags * inputs
+            if len(self.u_lags) == 1
+            else self.u_lags
+        )
         if len(u) != inputs or (not inputs and any(self.u_lags or ())):
             raise UsageError(f"u_lags has lags for {len(self.u_lags or ())} inputs, but there are {inputs}")
-        return Lags(otherwise.y if self.y_lags is None else self.y_lags, u)
-
-
-def explain(error: ValidationError) -> str:
-    """The first complaint, on one line."""
-    first = error.errors()[0]
-    message = "unknown setting" if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
-    return ": ".join(filter(None, [".".join(map(str, first["loc"])), message]))
+        if self.y_lags is not None:
+            return Lags(self.y_lags, (*u, *[self.y_lags] * others))
+        return Lags(otherwise.y, (*u, *(tuple(lag for lag in own if lag) for own in otherwise.u[inputs:])))

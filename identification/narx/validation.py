@@ -1,74 +1,175 @@
 """How a model does on rows that it was not fitted on, beside the linear ARX model with the same lags."""
 
+import contextlib
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from identification.data.scores import goodness_of_fit, rmse
+from identification.data.scores import coverage, goodness_of_fit, rmse
 from identification.narx.estimator import NARX
 from identification.narx.functions.limits import DivergenceError
-from kernelcore.errors import DataError
+from identification.narx.model import LEAST_FIT
+from identification.narx.residuals import Correlogram, residual_tests, verdict
+from kernelcore.errors import DataError, UsageError
+
+LEVEL = 0.95  # of the intervals
+_CLEARLY_WORSE = 1.02  # times the RMSE of ARX
+_EXACT = 1e-7  # of the output's spread: smaller residuals are rounding errors
 
 
 class Outputs(NamedTuple):
-    """NaN in the rows that are not scored."""
+    """What a model gives for one output, with NaN in the rows that are not scored. None where it diverged."""
 
-    run: np.ndarray
-    one_step: np.ndarray
+    run: np.ndarray | None
+    one_step: np.ndarray | None
+    size: int  # the number of support vectors
 
 
 @dataclass(frozen=True)
 class Validation:
-    """`signals` hold the scored rows and those that start their runs. `linear` is None if ARX diverged."""
+    """The results for one output. The arrays hold the scored rows and those that start their runs."""
 
-    model: NARX
+    name: str
+    horizon: int | None  # the length of the runs, if they are not free
     rows: np.ndarray
-    signals: np.ndarray
+    measured: np.ndarray
+    inputs: dict[str, np.ndarray]
     outputs: Outputs
-    linear: Outputs | None
+    linear: Outputs
+    interval: tuple[np.ndarray, np.ndarray] | None  # around the run
+    scored: int
+    fell_back: bool  # whether the search returned the linear model, for want of a better one
 
     @property
     def run_name(self) -> str:
-        horizon = self.model.settings.horizon_for(self.signals.shape[1] - 1)
-        return f"{horizon}-step" if horizon else "free-run"
+        """What the runs are called in tables and plots."""
+        return f"{self.horizon}-step" if self.horizon else "free-run"
 
-    @property
-    def scored(self) -> int:
-        return int(np.isfinite(self.outputs.run).sum())
+    @cached_property
+    def tests(self) -> list[Correlogram]:
+        """The tests of the one-step residuals, if there are any to speak of."""
+        if self.outputs.one_step is None or not self._error(self.outputs.one_step) > _EXACT * np.nanstd(self.measured):
+            return []
+        return residual_tests(self.measured - self.outputs.one_step, self.inputs)
 
-    def table(self) -> str:
-        y = self.signals[:, 0]
+    def _error(self, outputs: np.ndarray | None) -> float:
+        return np.inf if outputs is None else rmse(self.measured, outputs)
+
+    def advice(self) -> str | None:
+        """What is wrong and what to try, if the model diverges or beats neither the mean nor the linear model."""
+        subject = f"the model of {self.name}"
+        if self.outputs.run is None:
+            return (
+                f"{subject} diverged on the validation rows. Train it on data that cover the same range, or give "
+                "--horizon if the plant is unstable or integrates; it may still serve `predict --steps`"
+            )
+        fit = goodness_of_fit(self.measured, self.outputs.run)
+        if fit < LEAST_FIT:
+            return (
+                f"{subject} does {'hardly' if fit > 0 else 'no'} better than the mean (fit {fit:.1%}). Try other "
+                "inputs, longer lags (--y-lags, --u-lags), or --horizon if the plant drifts or integrates"
+            )
+        error, linear_error = self._error(self.outputs.run), self._error(self.linear.run)
+        if error > _CLEARLY_WORSE * linear_error + _EXACT * np.nanstd(self.measured):
+            return (
+                f"{subject} does not beat the linear ARX model (RMSE {error:.4g} against {linear_error:.4g}). Try "
+                "training rows that cover the same range, or the linear model itself (n_support = 0 in --config)"
+            )
+        if self.fell_back:
+            return (
+                f"{subject} is linear: no nonlinear one beat the linear model on the training folds. If the plant is "
+                "not linear, try a longer record or larger inputs"
+            )
+        return None
+
+    def report(self) -> list[str]:
+        """The scores as a table, the coverage of the interval, and the verdict of the residual tests."""
         lines = [f"{'':6}{self.run_name + ' RMSE':>14}{'fit':>9}{'one-step RMSE':>16}{'support vectors':>18}"]
-        for name, outputs, size in (("NARX", self.outputs, self.model.n_support_), ("ARX", self.linear, 0)):
-            if outputs is None:
-                lines.append(f"{name:6}{'diverged':>14}")
-            else:
-                run, fit, step = rmse(y, outputs.run), goodness_of_fit(y, outputs.run), rmse(y, outputs.one_step)
-                lines.append(f"{name:6}{run:#14.4g}{fit:9.1%}{step:#16.4g}{size:18}")
-        return "\n".join(lines)
+        for name, (run, one_step, size) in (("NARX", self.outputs), ("ARX", self.linear)):
+            scores = f"{'diverged':>14}{'':9}"
+            if run is not None:
+                scores = f"{self._error(run):#14.4g}{goodness_of_fit(self.measured, run):9.1%}"
+            ahead = f"{'diverged':>16}" if one_step is None else f"{self._error(one_step):#16.4g}"
+            lines.append(f"{name:6}{scores}{ahead}{size:18}")
+        if self.interval:
+            lower, upper = self.interval
+            width = np.nanmean(upper - lower) / 2
+            held = coverage(self.measured, lower, upper)
+            lines.append(f"the {LEVEL:.0%} prediction interval, +/- {width:.3g}, holds {held:.1%} of the samples")
+        if self.tests:
+            lines.append(f"residual tests: {verdict(self.tests)}")
+            lines += [f"  {test}" for test in self.tests if not test.passes]
+        return lines
 
 
-def validate(model: NARX, training: np.ndarray, signals: np.ndarray, scored: np.ndarray) -> Validation:
-    """Score the rows marked `scored`, starting each run from the measured samples just before it.
+def validate(model: NARX, training: np.ndarray, signals: np.ndarray, scored: np.ndarray) -> list[Validation]:
+    """Score the rows marked `scored` for each output, starting each run from the measured samples just before it.
 
-    `training` and `signals` have the output first, and NaN in the gaps.
+    `training` and `signals` have the outputs first, and NaN for what is missing.
     """
+    fitted = model.model_
     needed = np.convolve(scored, np.ones(model.max_lag_ + 1))[model.max_lag_ :] > 0
     rows = np.flatnonzero(needed | np.append(False, needed[:-1]))  # with a gap after each stretch
-    shown = np.where(needed[rows, None], signals[rows], np.nan)
-    u, y, horizon = shown[:, 1:], shown[:, 0], model.settings.horizon_for(shown.shape[1] - 1)
+    y, u = np.hsplit(np.where(needed[rows, None], signals[rows], np.nan), [fitted.outputs])
+    horizon = model.settings.horizon_for(fitted.inputs)
 
-    def outputs_of(narx: NARX) -> Outputs:
-        both = narx.predict(u, y, horizon) if horizon else narx.free_run(u, y), narx.predict(u, y)
-        return Outputs(*np.where(scored[rows], both, np.nan))
+    def attempt(outputs: Callable[[], np.ndarray]) -> np.ndarray | None:
+        try:
+            return np.where(scored[rows, None], outputs().reshape(y.shape), np.nan)
+        except DivergenceError:
+            return None
+
+    def outputs_of(narx: NARX) -> list[Outputs]:
+        run = attempt(lambda: narx.predict(u, y, horizon) if horizon else narx.free_run(u, y))
+        one_step = attempt(lambda: narx.predict(u, y))
+        return [
+            Outputs(_column(run, output), _column(one_step, output), team.size)
+            for output, team in enumerate(narx.model_.teams)
+        ]
 
     outputs = outputs_of(model)
-    if np.isnan(outputs.run).all():
-        raise DataError(f"no held-out row follows {model.max_lag_} unbroken ones, so there is nothing to validate on")
-    arx = NARX(model.y_lags_, model.u_lags_, n_support=0, refine=False, saturation=False)
-    try:
-        linear = outputs_of(arx.fit(training[:, 1:], training[:, 0]))
-    except DivergenceError:
-        linear = None
-    return Validation(model, rows, shown, outputs, linear)
+    linear = outputs_of(_arx(model, training))
+    validations = []
+    for output, (team, own) in enumerate(zip(fitted.teams, outputs, strict=True)):
+        made = next(
+            (values for values in (own.run, own.one_step) if values is not None), np.where(scored[rows], 0, np.nan)
+        )
+        if not (count := int(np.isfinite(made + y[:, output]).sum())):
+            raise DataError(
+                f"no held-out row follows {model.max_lag_} unbroken ones, so there is nothing to validate on"
+            )
+        interval = None
+        with contextlib.suppress(UsageError):  # the model has no errors from folds
+            if own.run is not None:
+                width = np.ravel(model.interval(np.zeros(fitted.outputs), LEVEL, steps=horizon)[1])[output]
+                interval = own.run - width, own.run + width
+        validations.append(
+            Validation(
+                name=fitted.signal_names[output],
+                horizon=horizon,
+                rows=rows,
+                measured=y[:, output],
+                inputs=dict(zip(fitted.signal_names[fitted.outputs :], u.T, strict=True)),
+                outputs=own,
+                linear=linear[output],
+                interval=interval,
+                scored=count,
+                fell_back=not team.size and model.settings.n_support != 0,
+            )
+        )
+    return validations
+
+
+def _column(outputs: np.ndarray | None, output: int) -> np.ndarray | None:
+    return None if outputs is None else outputs[:, output]
+
+
+def _arx(model: NARX, training: np.ndarray) -> NARX:
+    """Plain least squares on every lag that the model uses."""
+    y, u = np.hsplit(training, [model.model_.outputs])
+    with warnings.catch_warnings(action="ignore"):  # the model's own fit gave them
+        return NARX(model.y_lags_, model.u_lags_, n_support=0, refine=False, saturation=False).fit(u, y)

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
 from identification.data.columns import standardise
-from identification.data.records import Lags, Pairs, complete, join
+from identification.data.records import Lags, Pairs, Signals, complete, is_several, join
 from kernelcore.errors import DataError, UsageError
 
 _MOST_PAIRS = 2000
@@ -46,12 +46,15 @@ def determine_order(u: Any, y: Any, max_order: int = 8, *, threshold: float = 3.
     if max_order < 1 or leave_out < 0 or not threshold > 0:
         raise UsageError("max_order and threshold must be positive, and leave_out not negative")
     signals = join(u, y)
+    if np.shape(y[0] if is_several(y) else y)[1:] not in ((), (1,)):
+        raise DataError("y must be one signal; find the order of each output in turn")
     if (known := complete(signals)).any():
         signals[known] = standardise(signals[known])
+    record = Signals(signals, known)
     indices, fractions = np.empty((2, max_order))
     for order in range(max_order, 0, -1):
         lags = tuple(range(1, order + 1))
-        pairs = Lags(lags, (lags,) * (signals.shape[1] - 1)).pairs(signals, max_order).thinned(_MOST_PAIRS)
+        pairs = Lags(lags, (lags,) * (signals.shape[1] - 1)).pairs(record, max_order).thinned(_MOST_PAIRS)
         if len(pairs) < 2 * leave_out + 10:
             raise DataError(f"the record is too short, or has too many gaps, for orders up to {max_order}")
         indices[order - 1] = _lipschitz_index(pairs, leave_out)

@@ -6,6 +6,7 @@ import numpy as np
 
 from identification.data.columns import standardise
 from identification.data.scores import goodness_of_fit
+from identification.selection.inputs import overlooked_lags
 from identification.selection.local import LocalSelector, RecursiveSelector
 from identification.selection.rows import Split
 from identification.selection.stepwise import StepwiseSelector, neighbour_counts
@@ -27,6 +28,7 @@ class Ranking:
     scores: np.ndarray  # a stepwise selector's importances, or a local one's greatest strengths
     order: list[int]  # the chosen variables first
     chosen: list[int]
+    overlooked: list[int]  # those of them that showed only once the target's own past was taken out
     fit_before: float  # the goodness of fit with all variables; NaN if no rows were held out
     fit_after: float
     slopes: LocalSelector | None  # of the chosen variables, at points spread over the data
@@ -40,21 +42,29 @@ def named_selector(method: str, split: Split, points: np.ndarray, size: int | No
     return LocalSelector(points) if method == "local" else StepwiseSelector(size, leave_out=split.leave_out)
 
 
-def rank_variables(
-    selector: AnySelector, table: np.ndarray, y: np.ndarray, names: list[str], held_out: np.ndarray
-) -> Ranking:
-    """Select on the rows that are not `held_out`, and predict the others by a mean over nearest neighbours."""
+def rank_variables(selector: AnySelector, split: Split, names: list[str], signals: list[int]) -> Ranking:
+    """Select on the rows that are not held out, and predict the others by a mean over nearest neighbours.
+
+    `signals` numbers the signal of which each variable is a lag, with 0 for the target.
+    """
+    table = split.pairs.x
+    y = split.pairs.y
+    held_out = split.held_out
     selector.fit(table[~held_out], y[~held_out])
     scores = selector.importances_ if isinstance(selector, StepwiseSelector) else selector.strengths_.max(axis=0)
-    order = np.lexsort((-scores, ~selector.support_)).tolist()
-    chosen = order[: selector.support_.sum()]
+    chosen = np.flatnonzero(selector.support_).tolist()
+    overlooked = []
+    if isinstance(selector, StepwiseSelector) and selector.n_features_to_select is None:
+        overlooked = overlooked_lags(table[~held_out], y[~held_out], np.array(signals), chosen, split.leave_out)
+    order = np.lexsort((-scores, ~np.isin(np.arange(len(names)), chosen + overlooked))).tolist()
+    chosen = order[: len(chosen) + len(overlooked)]
     before, after = (_held_out_fit(table[:, columns], y, held_out) for columns in (order, chosen))
     slopes = None
     if chosen:
         rows = np.random.default_rng(0).permutation(len(y))[:_MAP_SAMPLES]
         sample = table[np.ix_(rows, chosen)]
         slopes = LocalSelector(sample[:_MAP_POINTS]).fit(sample, y[rows])
-    return Ranking(selector, names, scores, order, chosen, before, after, slopes)
+    return Ranking(selector, names, scores, order, chosen, overlooked, before, after, slopes)
 
 
 def _held_out_fit(table: np.ndarray, y: np.ndarray, held_out: np.ndarray) -> float:

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.io import savemat
 from scipy.signal import lfilter
 
 from identification import NARX, rmse
@@ -85,12 +86,13 @@ def test_several_files_and_inputs_and_a_test_file(run):
 @pytest.mark.parametrize("clock", [np.arange(300) / 10, pd.date_range("2024-01-01", periods=300, freq="s")])
 def test_a_jump_in_time_is_a_gap(run, clock):
     PLANT.assign(Time=clock).drop(index=range(50, 60)).to_csv("jump.csv", index=False)
-    PLANT.assign(y=PLANT.y.mask(PLANT.index.isin(range(50, 60)))).to_csv("blank.csv", index=False)
+    PLANT.assign(u=PLANT.u.mask(PLANT.index.isin(range(50, 60)))).to_csv("blank.csv", index=False)
     jump, blank = (
         run(f"identify {name}.csv --output y --config fixed.toml --holdout 0").out for name in ("jump", "blank")
     )
     assert jump.replace("jump", "blank") == blank
     assert "on 286 training samples" in jump
+    assert "2 unbroken stretches" in jump
 
 
 def test_records_and_models_must_share_a_sampling_interval(run):
@@ -267,3 +269,70 @@ def test_select_is_not_fooled_by_slow_signals_or_repeated_rows(run):
         assert remark in printed
         assert "chosen: none" in printed
         assert float(re.search(r"fit: (\S+) with", printed)[1]) < 0.1
+
+
+def test_blank_test_outputs_do_not_restart_the_run(run):
+    u, y = plant_record("linear", 1, 600)
+    pd.DataFrame({"u": u[:300], "y": y[:300]}).to_csv("train.csv", index=False)
+    holed = np.where(np.arange(300) % 7 == 0, np.nan, y[300:])
+    pd.DataFrame({"u": u[300:], "y": holed}).to_csv("test.csv", index=False)
+    identified = run("identify train.csv --test test.csv --output y --config fixed.toml -o m.json").out
+    predicted = run("predict m.json test.csv -o out.csv").out
+    assert f"RMSE {scores(identified)['NARX']:#.4g}," in predicted
+    assert "stretches" not in identified
+    assert re.search(r"holds \S+", identified)[0] in predicted
+    table = pd.read_csv("out.csv")
+    assert table.eval("y_lower < y_predicted < y_upper").all()
+    assert "y_lower" not in run("predict m.json test.csv --level 0").out
+
+
+def test_several_outputs(run):
+    PLANT.assign(z=lfilter([0, 1], [1, -0.5], Y)).to_csv("two.csv", index=False)
+    printed = run("identify two.csv --output y --output z --config fixed.toml -o m.json").out
+    assert "regressors of z: z[n-1], z[n-2], u[n-1], u[n-2], y[n-1], y[n-2]\n" in printed
+    assert "held-out samples of y:" in printed
+    assert re.findall(r"(?m)^(\w): RMSE", run("predict m.json two.csv -o out.csv").out) == ["y", "z"]
+    table = pd.read_csv("out.csv")
+    assert rmse(table.z, table.z_predicted) < 0.2 * table.z.std()
+    assert "z_predicted" in run("predict m.json plant.csv --initial 0 --initial 1").out
+
+
+def test_a_poor_model_says_so_first_and_one_that_diverges_still_gives_its_plot(run, tmp_path):
+    PLANT.assign(u=U[::-1]).to_csv("unrelated.csv", index=False)
+    assert "better than the mean" in run("identify unrelated.csv --output y --config fixed.toml").out.splitlines()[0]
+
+    (tmp_path / "cubic.toml").write_text(FIXED.replace("gaussian", "polynomial"))
+    (5 * PLANT).to_csv("large.csv", index=False)
+    printed = run("identify plant.csv --test large.csv --output y --config cubic.toml -o m.json").out
+    assert "diverged on the validation rows" in printed.splitlines()[0]
+    assert (tmp_path / "m.png").stat().st_size > 10_000
+
+    line = NARX(2, 2, n_support=0, refine=False).fit(U, Y).simulate(U)
+    PLANT.assign(y=line).to_csv("line.csv", index=False)
+    printed = run("identify plant.csv --test line.csv --output y --config fixed.toml").out
+    assert "does not beat the linear ARX model" in printed.splitlines()[0]
+    assert "residual tests: fail" in printed
+
+
+def test_a_matlab_file_with_its_own_test_experiment(run):
+    savemat("plant.MAT", {"uEst": U[:200], "yEst": Y[:200], "uVal": U[198:], "yVal": Y[198:], "Ts": 4})
+    line = "identify plant.MAT --output yEst --config fixed.toml -o m.json"
+    printed = run(f"{line} --test-input uVal --test-output yVal").out
+    assert scores(printed) == scores(run("identify plant.csv --output y --config fixed.toml --test-rows 200:").out)
+    assert "over 100 measured" in run("predict m.json plant.MAT --input uVal --output yVal").err
+    assert "fitted on" in run(f"{line} --test-output yEst", 2).err
+
+
+def test_a_long_fit_leaves_notes_in_a_log(run, monkeypatch):
+    monkeypatch.setattr("tsvr.records._QUIET_SECONDS", 0)
+    assert "fitting, 100% done" in run("identify plant.csv --output y --config fixed.toml").err
+
+
+@pytest.mark.parametrize("effect", [lambda u: u, np.square])
+def test_select_finds_the_input_of_a_slow_plant_and_no_idle_one(run, effect):
+    u, idle, noise = np.random.default_rng(0).uniform(-1, 1, (3, 800))
+    y = lfilter([0, 0, 1], [1, -1.9, 0.905], effect(u) - effect(u).mean() + 0.1 * noise)
+    pd.DataFrame({"u": u, "idle": idle, "y": y}).to_csv("slow.csv", index=False)
+    chosen = re.search(r"(?m)^chosen: (.*)", run("select slow.csv --target y --lags 4").out)[1]
+    assert "u[n-2]" in chosen
+    assert "idle" not in chosen

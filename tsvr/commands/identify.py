@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -18,14 +19,29 @@ if TYPE_CHECKING:
     import numpy as np
 
     from identification import NARX
-    from stream.formats.tables import TextTable
+    from identification.data.clock import Clock
+    from tsvr.records import Table
 
 _HOLDOUT = 0.3
 
 
+class _Experiment(NamedTuple):
+    """The signals of one file, the outputs first."""
+
+    file: str
+    table: Table
+    names: list[str]
+    clock: Clock
+    is_test: bool
+
+
 def command(
-    sources: Annotated[list[str], typer.Argument(metavar="DATA...", help="Tables with a row for each sample.")],
-    output: Annotated[str, typer.Option(metavar="NAME", help="The column to model.")],
+    sources: Annotated[
+        list[str], typer.Argument(metavar="DATA...", help="Tables with a row for each sample, or .mat files.")
+    ],
+    outputs: Annotated[
+        list[str], typer.Option("--output", metavar="NAME", help="The column to model; repeat for more.")
+    ],
     inputs: Annotated[
         list[str] | None,
         typer.Option(
@@ -40,7 +56,9 @@ def command(
         list[str] | None, typer.Option(metavar="LAGS", help="Likewise, and may hold 0. Once, or once for each input.")
     ] = None,
     solver: Annotated[str | None, typer.Option(metavar="NAME", help="lssvr (the default), lp or svr.")] = None,
-    kernel: Annotated[str | None, typer.Option(metavar="NAME", help="Search one family, such as wavelet.")] = None,
+    kernel: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Search one family, such as wavelet or metric.")
+    ] = None,
     horizon: Annotated[
         int | None, typer.Option(metavar="N", help="Judge runs of N steps, for a plant that cannot run free.")
     ] = None,
@@ -58,6 +76,13 @@ def command(
         typer.Option(metavar="A:B", help="Or on the samples from A up to B, counted from 0, and fit those before."),
     ] = None,
     tests: Annotated[list[str] | None, typer.Option("--test", metavar="FILE", help="Or on another file.")] = None,
+    test_outputs: Annotated[
+        list[str] | None,
+        typer.Option("--test-output", metavar="NAME", help="Or on other columns: of --test, or else of DATA."),
+    ] = None,
+    test_inputs: Annotated[
+        list[str] | None, typer.Option("--test-input", metavar="NAME", help="The inputs that go with them.")
+    ] = None,
     time: TimeOption = None,
     time_format: TimeFormatOption = None,
     model_file: Annotated[
@@ -66,7 +91,7 @@ def command(
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="By default a .png named as the model.")] = None,
 ) -> None:
-    """Fit a nonlinear model to measured inputs and an output, validate it beside a linear one, and save it.
+    """Fit a nonlinear model to measured inputs and outputs, validate it beside a linear one, and save it.
 
     \b
     Examples:
@@ -78,7 +103,9 @@ def command(
     check_picture(plot)
     if plot.resolve() == model_file.resolve():
         raise UsageError("the model and the plot need different files")
-    if (holdout is not None) + bool(test_rows) + bool(tests) > 1 or (no_input and inputs):
+    if (holdout is not None) + bool(test_rows) + bool(tests or test_outputs or test_inputs) > 1 or (
+        no_input and inputs
+    ):
         raise UsageError("give one of --holdout, --test-rows and --test, and one of --input and --no-input")
     options: dict[str, Any] = {
         "y_lags": y_lags and records.parse_lags(y_lags, "--y-lags"),
@@ -94,49 +121,94 @@ def command(
     from identification.narx.validation import validate
     from identification.plots import draw_validation
     from stream.formats.publish import check_target, publishing
-    from stream.formats.tables import read_table
 
-    model, files = _unfitted(config, options), [*sources, *(tests or [])]
+    model = _unfitted(config, options)
+    files = [*sources, *(tests or [])]
     for target in (model_file, plot):
         check_target(target, [*files, config])
-    if len({Path(file).resolve() for file in files}) < len(files):
+    if len({Path(file).resolve() for file in files}) < len(files) and not test_outputs:
         raise UsageError("a file is given twice, so the model would be judged on the rows that it was fitted on")
-    tables = [read_table(file) for file in files]
-    names = [tables[0].find(output), *records.find_columns(tables[0], inputs or [])]
-    if names[0] in names[1:]:
-        raise UsageError(f"{names[0]!r} is the output, and cannot be an input too")
-    clocks = [find_clock(table, names, time, time_format) for table in tables]
-    step, timed = next(
-        ((clock.step, file) for clock, file in zip(clocks, files, strict=True) if clock.step), (None, "")
-    )
-    for clock, file in zip(clocks, files, strict=True):
-        clock.check_step(file, step, timed)
+
+    def experiment(file: str, outputs: list[str], inputs: list[str], *, is_test: bool) -> _Experiment:
+        table = records.read_record(file, outputs)
+        names = _signal_names(table, outputs, inputs)
+        return _Experiment(file, table, names, find_clock(table, names, time, time_format), is_test)
+
+    first = experiment(sources[0], outputs, inputs or [], is_test=False)
+    outputs = records.find_columns(first.table, outputs)
     if not inputs and not no_input:
-        names += _only_input(tables[0], [names[0], clocks[0].name])
+        first.names.extend(_only_input(first.table, [*outputs, first.clock.name]))
+    inputs = first.names[len(outputs) :]
+    experiments = [first, *(experiment(file, outputs, inputs, is_test=False) for file in sources[1:])]
+    for file in tests or (sources if test_outputs or test_inputs else []):
+        experiments.append(experiment(file, test_outputs or outputs, test_inputs or inputs, is_test=True))
+    _check_tests(experiments, len(outputs))
+    step = _time_step(experiments)
 
-    stretches = []
-    for number, (table, clock) in enumerate(zip(tables, clocks, strict=True)):
-        breaks = clock.breaks
-        share = float(number >= len(sources)) if tests else _HOLDOUT if holdout is None else holdout
-        first, last = _held_out_rows(len(table), share, test_rows)
-        records.note_spikes(table, names, values := records.numbers(table, names))
-        marked = np.column_stack([values, np.arange(len(table)) >= first])[:last]
-        stretches.append(np.insert(marked, [*breaks[breaks < last], last], np.nan, axis=0))
-    joined = np.vstack(stretches)[:-1]
-    signals, held_out = joined[:, :-1], joined[:, -1] == 1
+    share = 0.0 if experiments[-1].is_test else _HOLDOUT if holdout is None else holdout
+    signals, held_out = _joined(experiments, share, test_rows)
     training = np.where(held_out[:, None], np.nan, signals)
-
-    frame = pd.DataFrame(training, columns=names)
+    frame = pd.DataFrame(training, columns=first.names)
     with records.computing():
-        model.fit(frame[names[1:]], frame[names[0]], time_step=step)
-        validation = validate(model, training, signals, held_out if held_out.any() else ~held_out)
-        where = f"{validation.scored:,} {'held-out' if held_out.any() else 'training'} samples"
+        with records.fitting_progress() as progress:
+            model.fit(frame[inputs], frame[outputs], time_step=step, progress=progress)
+        validations = validate(model, training, signals, held_out if held_out.any() else ~held_out)
+        kind = "held-out" if held_out.any() else "training"
         with publishing(model_file) as temporary:
             model.save(temporary)
-        save_picture(draw_validation(validation, where), plot)
-    fitted = f"fitted on {model.model_.pairs:,} samples{_gaps(signals)}"
-    lines = [fitted, model.summary(), "", f"on {where}:", validation.table(), "", f"wrote {model_file} and {plot}"]
-    notes.report(lines)
+        save_picture(draw_validation(validations, f"{validations[0].scored:,} {kind} samples"), plot)
+
+    lines = [advice for validation in validations if (advice := validation.advice())]
+    lines += [""] * bool(lines)
+    lines += [f"fitted on {model.model_.pairs:,} samples{_gaps(training, len(outputs), len(sources))}", model.summary()]
+    for validation in validations:
+        whose = f" of {validation.name}" * (len(validations) > 1)
+        lines += ["", f"on {validation.scored:,} {kind} samples{whose}:", *validation.report()]
+    notes.report([*lines, "", f"wrote {model_file} and {plot}"])
+
+
+def _signal_names(table: Table, outputs: list[str], inputs: list[str]) -> list[str]:
+    """The file's spelling of the outputs and then the inputs."""
+    outputs = records.find_columns(table, outputs)
+    inputs = records.find_columns(table, inputs)
+    if both := [name for name in outputs if name in inputs]:
+        raise UsageError(f"{both[0]!r} is the output, and cannot be an input too")
+    return outputs + inputs
+
+
+def _check_tests(experiments: list[_Experiment], outputs: int) -> None:
+    """Refuse test columns that do not match the training columns, or that are those columns."""
+    fitted = {
+        (Path(own.file).resolve(), name) for own in experiments if not own.is_test for name in own.names[:outputs]
+    }
+    for test in filter(lambda own: own.is_test, experiments):
+        if len(test.names) != len(experiments[0].names):
+            raise UsageError("give a --test-output for each output, and a --test-input for each input")
+        if any((Path(test.file).resolve(), name) in fitted for name in test.names[:outputs]):
+            raise UsageError("the model would be judged on the rows that it was fitted on; name other --test-output")
+
+
+def _time_step(experiments: list[_Experiment]) -> float | None:
+    """The sampling interval that the files with times share."""
+    timed = [own for own in experiments if own.clock.step]
+    for own in timed:
+        own.clock.check_step(own.file, timed[0].clock.step, timed[0].file)
+    return timed[0].clock.step if timed else None
+
+
+def _joined(experiments: list[_Experiment], share: float, test_rows: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """All the signals, with a gap between files and at each jump in time, and which rows are held out."""
+    import numpy as np
+
+    parts = []
+    for _, table, names, clock, is_test in experiments:
+        first, last = _held_out_rows(len(table), 1.0 if is_test else share, test_rows)
+        values = records.numbers(table, names)
+        records.note_spikes(table, names, values)
+        marked = np.column_stack([values, np.arange(len(table)) >= first])[:last]
+        parts.append(np.insert(marked, [*clock.breaks[clock.breaks < last], last], np.nan, axis=0))
+    joined = np.vstack(parts)[:-1]
+    return joined[:, :-1], joined[:, -1] == 1
 
 
 def _input_lags(text: str) -> list[int]:
@@ -147,15 +219,17 @@ def _input_lags(text: str) -> list[int]:
 def _unfitted(config: Path | None, options: dict[str, Any]) -> NARX:
     from identification import NARX
 
-    settings = {}
+    settings: dict[str, Any] = {}
     if config:
         from stream.settings.toml import read_toml
 
         settings = read_toml(config)
-    return NARX(**settings | {name: value for name, value in options.items() if value is not None})
+    return NARX(
+        **{"intervals": True} | settings | {name: value for name, value in options.items() if value is not None}
+    )
 
 
-def _only_input(table: TextTable, taken: list[str | None]) -> list[str]:
+def _only_input(table: Table, taken: Collection[str | None]) -> list[str]:
     from stream.formats.tables import listing
 
     others = [name for name in table.names if name not in taken]
@@ -177,8 +251,9 @@ def _held_out_rows(rows: int, share: float, span: str | None) -> tuple[int, int]
     return int(ends[1]), int(ends[2] or rows)
 
 
-def _gaps(signals: np.ndarray) -> str:
-    from identification.data.records import unbroken_lengths
+def _gaps(training: np.ndarray, outputs: int, files: int) -> str:
+    """A remark if gaps split the training rows further than their files do."""
+    from identification.data.records import bridge_outputs, unbroken_lengths
 
-    stretches = int((unbroken_lengths(signals) == 1).sum())
-    return f"; the data are in {stretches:,} unbroken stretches" if stretches > 1 else ""
+    stretches = int((unbroken_lengths(bridge_outputs(training, outputs)) == 1).sum())
+    return f"; gaps leave {stretches:,} unbroken stretches" if stretches > files else ""

@@ -13,12 +13,16 @@ from kernelcore.errors import DataError, UsageError
 from tsvr import records
 from tsvr.clock import TimeFormatOption, TimeOption, find_clock
 from tsvr.printing import notes
+from tsvr.printing.terminal import printable
 
 if TYPE_CHECKING:
     import numpy as np
 
     from identification import NARX
-    from stream.formats.tables import TextTable
+    from identification.narx.tables import Runs
+    from tsvr.records import Table
+
+_LEVEL = 0.95
 
 
 def command(
@@ -32,12 +36,22 @@ def command(
         list[str] | None,
         typer.Option("--input", metavar="NAME", help="The inputs in the model's order, if named otherwise."),
     ] = None,
-    output: Annotated[str | None, typer.Option(metavar="NAME", help="The measured output, if named otherwise.")] = None,
+    outputs: Annotated[
+        list[str] | None, typer.Option("--output", metavar="NAME", help="The measured outputs, if named otherwise.")
+    ] = None,
     steps: Annotated[
         int | None,
         typer.Option(min=1, metavar="K", help="Predict K steps ahead of the measured output, not a free run."),
     ] = None,
-    initial: Annotated[float | None, typer.Option(metavar="Y", help="Start from this output.")] = None,
+    initial: Annotated[
+        list[float] | None, typer.Option(metavar="Y", help="Start from this output; once for each output.")
+    ] = None,
+    level: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=0.999, metavar="SHARE", help="Of the prediction interval: 0.95 by default, 0 for none."
+        ),
+    ] = None,
     time: TimeOption = None,
     time_format: TimeFormatOption = None,
 ) -> None:
@@ -50,71 +64,118 @@ def command(
       tsvr predict plant-model.json new.csv -o simulated.csv
       tsvr predict plant-model.json new.csv --steps 5
     """
-    if steps and initial is not None:
+    if steps and initial:
         raise UsageError("--steps predicts from measured outputs, so it takes no --initial")
-    if not math.isfinite(initial or 0):
+    if not all(map(math.isfinite, initial or [])):
         raise UsageError("--initial must be a finite number")
 
     import numpy as np
 
-    from identification import NARX, goodness_of_fit, rmse
-    from identification.narx.runs import run_along
+    from identification import NARX
+    from identification.narx.tables import run_along
     from stream.formats.publish import check_target, publishing
-    from stream.formats.tables import read_table
     from stream.writers.csv import write_columns
 
     if target:
         check_target(target, [model_file, source])
-    model, table = NARX.load(model_file), read_table(source)
-    own_output, *own_inputs = model.model_.signal_names
-    names = records.find_columns(table, inputs or own_inputs)
-    if len(names) != len(own_inputs):
-        raise UsageError(f"the model has {len(own_inputs)} input(s): {', '.join(own_inputs)}")
-    has_output = bool(output or steps or own_output.lower() in map(str.lower, table.names))
-    names = [table.find(output or own_output), *names] if has_output else names
-    if len(set(names)) < len(names):
-        raise UsageError(f"{names[0]!r} is the output, and cannot be an input too; name the output with --output")
-    clock = find_clock(table, names, time, time_format)
+    model = NARX.load(model_file)
+    count = model.model_.outputs
+    if initial and len(initial) != count:
+        raise UsageError(f"give --initial once for each of the model's {count} output(s)")
+    table = records.read_record(source, [*(inputs or []), *(outputs or []), *model.model_.signal_names[::-1]])
+    inputs = _named(table, inputs, model.model_.signal_names[count:], "input")
+    if outputs or steps:
+        outputs = measured = _named(table, outputs, model.model_.signal_names[:count], "output")
+    else:
+        known = set(map(str.lower, table.names))
+        outputs = [table.find(own) if own.lower() in known else own for own in model.model_.signal_names[:count]]
+        measured = [name for name in outputs if name in table.names]
+    if both := [name for name in measured if name in inputs]:
+        raise UsageError(f"{both[0]!r} is the output, and cannot be an input too; name the output with --output")
+    clock = find_clock(table, measured + inputs, time, time_format)
     clock.check_step(source, model.model_.time_step, "the training data")
-    values = records.numbers(table, names)
-    u, y = values[:, has_output:], values[:, 0] if has_output else np.full(len(table), np.nan)
+    u = records.numbers(table, inputs)
+    y = np.full((len(table), count), np.nan)
+    y[:, np.isin(outputs, measured)] = records.numbers(table, measured)
 
     with records.computing():
-        predicted, scored, from_rest = run_along(
-            model, u, y, clock.breaks, steps=steps, initial=initial, line_of=table.line
-        )
-    if from_rest:
-        where = f"row {table.line(from_rest[0])}" + f" (and {len(from_rest) - 1:,} after it)" * (len(from_rest) > 1)
-        notes.note(f"the run from {where} starts at rest, for want of {model.max_lag_} measured outputs")
-    if np.isnan(predicted).all():
+        runs = run_along(model, u, y, clock.breaks, steps=steps, initial=initial, line_of=table.line)
+    if np.isnan(runs.outputs).all():
         raise DataError(f"{source}: no row has the inputs{' and the past outputs' * bool(steps)} that the model needs")
-    _note_extrapolation(model, u, predicted)
-    columns = dict(zip(names, values.T, strict=True)) | {f"{output or own_output}_predicted": predicted}
-    if clock.name:
-        columns = {clock.name: _as_read(table, clock.name)} | columns
+    _note_doubts(model, table, u, runs)
+    results = {"predicted": runs.outputs} | _interval(model, runs.outputs, level, steps)
+    columns = {clock.name: _as_read(table, clock.name)} if clock.name else {}
+    columns |= {name: table.numbers(name) for name in measured + inputs}
+    lines = []
+    for place, name in enumerate(outputs):
+        own = {kind: values[:, place] for kind, values in results.items()}
+        columns |= {f"{name}_{kind}": values for kind, values in own.items()}
+        if scores := _scores(np.where(runs.made, y[:, place], np.nan), own, level or _LEVEL):
+            lines.append(f"{name}: " * (count > 1) + scores)
     if target:
         with publishing(target) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
             write_columns(columns, file)
+        notes.report([*lines, f"wrote {target}"])
     else:
         write_columns(columns, sys.stdout)
-    lines = [f"wrote {target}"] * bool(target)
-    if (scored := scored & np.isfinite(y + predicted)).any():
-        error, fit = rmse(y[scored], predicted[scored]), goodness_of_fit(y[scored], predicted[scored])
-        share = f", fit {fit:.1%}" if np.isfinite(fit) else ""
-        lines.insert(0, f"RMSE {error:#.4g}{share}, over {scored.sum():,} measured samples")
-    for line in lines:
-        print(line, file=sys.stdout if target else sys.stderr)
+        for line in lines:
+            print(printable(line), file=sys.stderr)
 
 
-def _note_extrapolation(model: NARX, u: np.ndarray, predicted: np.ndarray) -> None:
+def _named(table: Table, given: list[str] | None, own: list[str], what: str) -> list[str]:
+    """The table's columns for the model's `own` inputs or outputs."""
+    names = records.find_columns(table, given or own)
+    if len(names) != len(own):
+        raise UsageError(f"the model has {len(own)} {what}(s): {', '.join(own)}")
+    return names
+
+
+def _interval(model: NARX, predicted: np.ndarray, level: float | None, steps: int | None) -> dict[str, np.ndarray]:
+    """The ends of the intervals. A model that has no errors from folds gives none, unless a level was asked for."""
+    if level == 0:
+        return {}
+    try:
+        lower, upper = model.interval(predicted, level or _LEVEL, steps=steps)
+    except UsageError:
+        if level:
+            raise
+        return {}
+    return {"lower": lower, "upper": upper}
+
+
+def _scores(y: np.ndarray, results: dict[str, np.ndarray], level: float) -> str | None:
+    """How one output's results compare with its measured values, if it has any."""
+    import numpy as np
+
+    from identification.data.scores import coverage, goodness_of_fit, rmse
+
+    if not (count := np.isfinite(y + results["predicted"]).sum()):
+        return None
+    fit = goodness_of_fit(y, results["predicted"])
+    share = f", fit {fit:.1%}" if np.isfinite(fit) else ""
+    line = f"RMSE {rmse(y, results['predicted']):#.4g}{share}, over {count:,} measured samples"
+    if "lower" in results:
+        line += f"; the {100 * level:g}% interval holds {coverage(y, results['lower'], results['upper']):.1%} of them"
+    return line
+
+
+def _note_doubts(model: NARX, table: Table, u: np.ndarray, runs: Runs) -> None:
+    """Point out runs that start from rest, and signals beyond the training range."""
+    import numpy as np
+
     from identification.data.columns import is_outside
 
-    for what, values, columns in (("an input", u, slice(1, None)), ("the prediction", predicted[:, None], slice(1))):
-        if rows := int(is_outside(values, *model.model_.ranges[:, columns]).any(axis=1).sum()):
+    if runs.from_rest:
+        later = len(runs.from_rest) - 1
+        where = f"row {table.line(runs.from_rest[0])}" + f" (and {later:,} after it)" * bool(later)
+        notes.note(f"the run from {where} starts at rest, for want of {model.max_lag_} measured outputs")
+    output_ranges, input_ranges = np.hsplit(model.model_.ranges, [model.model_.outputs])
+    for what, values, ranges in (("an input", u, input_ranges), ("the prediction", runs.outputs, output_ranges)):
+        if rows := int(is_outside(values, *ranges).any(axis=1).sum()):
             notes.note(f"in {rows:,} row(s) {what} is well outside the range that the model was fitted on")
 
 
-def _as_read(table: TextTable, name: str) -> np.ndarray:
-    """Times in nanoseconds have more digits than a float holds."""
+def _as_read(table: Table, name: str) -> np.ndarray:
+    """The time column, as text if need be: times in nanoseconds have more digits than a float holds."""
     exact = table.is_numeric(name) and not (table.numbers(name) > 2**53).any()
     return table.numbers(name) if exact else table.text(name)

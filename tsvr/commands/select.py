@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from identification.selection.ranking import Ranking
-    from stream.formats.tables import TextTable
+    from tsvr.records import Table
 
 _METHODS = ("stepwise", "local", "recursive")
 _LEAST_ROWS = 20
@@ -80,15 +80,14 @@ def command(
     import numpy as np
 
     from identification.data.clock import NO_CLOCK
-    from identification.data.records import Lags
+    from identification.data.records import Lags, Signals, complete
     from identification.plots import draw_selection
     from identification.selection.ranking import named_selector, rank_variables
     from identification.selection.rows import split_rows
     from stream.formats.publish import check_target
-    from stream.formats.tables import read_table
 
     check_target(plot, [source])
-    table = read_table(source)
+    table = records.read_record(source, [target])
     in_time = any(delays)
     if len(table) < _LEAST_ROWS:
         raise DataError(f"{source} has {len(table)} row(s), but a selection needs {_LEAST_ROWS}")
@@ -105,7 +104,8 @@ def command(
             "; ".join([f"there are {len(grid.terms)} variables, but it takes 1 to {_MOST_VARIABLES}", *remarks])
         )
     records.note_spikes(table, columns, values := records.numbers(table, columns))
-    pairs = grid.pairs(np.insert(values, clock.breaks, np.nan, axis=0))
+    values = np.insert(values, clock.breaks, np.nan, axis=0)
+    pairs = grid.pairs(Signals(values, complete(values)))
     least = _LEAST_ROWS if method == "stepwise" else max(_LEAST_ROWS, 2 * (len(grid.terms) + 1))
     split = split_rows(pairs, grid.depth, holdout)
     if split.copies:
@@ -120,7 +120,8 @@ def command(
     places = np.array([_point(text, table, sources, pairs.x) for text in points or [""]])
 
     with records.computing():
-        found = rank_variables(named_selector(method, split, places, size), pairs.x, pairs.y, names, split.held_out)
+        signals = [signal for signal, _ in grid.terms]
+        found = rank_variables(named_selector(method, split, places, size), split, names, signals)
         save_picture(draw_selection(found, target), plot)
     heading = (
         f"{target} against {len(names)} variable(s), on {split.selecting:,} rows and {split.held_out.sum():,} held out"
@@ -130,7 +131,7 @@ def command(
 
 
 def _usable(
-    table: TextTable, target: str, names: list[str], clock: str | None, in_time: bool
+    table: Table, target: str, names: list[str], clock: str | None, in_time: bool
 ) -> tuple[list[str], list[str]]:
     """The target and the columns that can explain it, and a remark on each of the others and on missing values."""
     import numpy as np
@@ -162,7 +163,7 @@ def _usable(
     return [name for name in columns if name not in reasons], remarks
 
 
-def _point(text: str, table: TextTable, sources: list[str], samples: np.ndarray) -> np.ndarray:
+def _point(text: str, table: Table, sources: list[str], samples: np.ndarray) -> np.ndarray:
     """Read an operating point. A value given for a column holds for all its lags."""
     import numpy as np
 
@@ -201,8 +202,11 @@ def _report(found: Ranking, points: list[str]) -> list[str]:
         for point, mask in zip(points, getattr(found.selector, "local_support_", []), strict=False)
     ]
     lines.append("")
-    for label, mask in [*masks, ("", found.selector.support_)]:
+    for label, mask in [*masks, ("", np.isin(np.arange(len(found.names)), found.chosen))]:
         lines.append(f"chosen{label}: {', '.join(itertools.compress(found.names, mask)) or 'none'}")
+    if found.overlooked:
+        late = ", ".join(found.names[column] for column in sorted(found.overlooked))
+        lines.append(f"the effect of {late} shows only once the target's own past is taken out")
     if np.isfinite(found.fit_before):
         lines.append(
             f"goodness of fit: {found.fit_before:.3f} with all variables, {found.fit_after:.3f} with those chosen"

@@ -1,21 +1,21 @@
-"""One fitted function of the regressors, and how it runs on its own outputs."""
+"""A function of the regressors with a fixed kernel, and how it runs on its own outputs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from identification.data.records import Pairs
-from identification.data.scores import root_mean_square
 from identification.narx.functions.limits import Limits
 from kernelcore.jit.decorators import compiled, is_cached
 from kernelcore.jit.lanes import WIDTH
 from kernelcore.kernels.composite import AnyKernel, evaluate, gram, tables_of
-from kernelcore.kernels.factors import Tables, embed, fill_row
+from kernelcore.kernels.factors import Tables, embed, fill_row, gram_matrix
 
 
 @dataclass(frozen=True)
 class Expansion:
-    """f(x) = bias + slopes . x + sum_i weights[i] kernel(centres[i], x)."""
+    """f(x) = bias + slopes . x + sum_i weights[i] kernel(centres[i], x), within limits."""
 
     kernel: AnyKernel
     centres: np.ndarray
@@ -24,50 +24,39 @@ class Expansion:
     bias: float
     limits: Limits
 
+    @property
+    def size(self) -> int:
+        """The number of support vectors."""
+        return len(self.weights)
+
+    @cached_property
+    def _terms(self) -> tuple[Tables, np.ndarray, np.ndarray]:
+        """The kernel, the centres and the weights, as compiled code takes them."""
+        tables = tables_of(self.kernel, len(self.slopes))
+        # Repeats of no weight fill the last vector, which is quicker than a scalar remainder.
+        spare = np.zeros(-self.size % WIDTH, int)
+        centres = np.concatenate([self.centres, self.centres[spare]])
+        return tables, embed(tables, centres), np.concatenate([self.weights, spare])
+
     def basis(self, x: np.ndarray) -> np.ndarray:
         """The kernel between each centre (a row) and each point (a column)."""
-        return gram(self.kernel, self.centres, x) if len(self.centres) else np.empty((0, len(x)))
+        return gram(self.kernel, self.centres, x) if self.size else np.empty((0, len(x)))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """NaN beyond the reach of the limits."""
-        values = self.bias + x @ self.slopes + evaluate(self.kernel, self.centres, self.weights, x)
-        centre, reach, saturation = self.limits
-        return np.where(np.abs(values - centre) <= reach, values.clip(*saturation), np.nan)
+        """The value for each row of regressors, or NaN beyond the reach of the limits."""
+        return self.limits.apply(self.bias + x @ self.slopes + evaluate(self.kernel, self.centres, self.weights, x))
+
+    def at(self, point: np.ndarray) -> float:
+        """The value for one row of regressors, before the limits are applied."""
+        tables, centres, weights = self._terms
+        kernel_part = gram_matrix(tables, point[None], centres)[0] @ weights if self.size else 0.0
+        return float(self.bias + point @ self.slopes + kernel_part)
 
     def run(self, pairs: Pairs) -> np.ndarray:
-        """The free run, from the measured outputs before each unbroken stretch. NaN from where it diverges."""
-        outputs, tables = np.full(len(pairs), np.nan), tables_of(self.kernel, len(self.slopes))
-        # Repeats of no weight fill the last vector, which is quicker than a scalar remainder.
-        spare = np.zeros(-len(self.weights) % WIDTH, int)
-        centres, weights = np.concatenate([self.centres, self.centres[spare]]), np.concatenate([self.weights, spare])
-        function = tables, embed(tables, centres), weights, self.slopes, self.bias
-        _run(*function, self.limits, pairs.x, pairs.y_lags, pairs.ages, outputs)
+        """The run from the measured outputs before each unbroken stretch. NaN from where it diverges."""
+        outputs = np.full(len(pairs), np.nan)
+        _run(*self._terms, self.slopes, self.bias, self.limits, pairs.x, pairs.y_lags, pairs.fed, outputs)
         return outputs
-
-    def error(self, pairs: Pairs) -> float:
-        return root_mean_square(self.run(pairs) - pairs.y)
-
-    def look_ahead(self, pairs: Pairs, steps: int) -> np.ndarray:
-        """Each output from the measured ones at least `steps` before it, or from those before its stretch."""
-        recent: list[np.ndarray] = []  # the predictions made over one step fewer, two fewer, and so on
-        with np.errstate(over="ignore", invalid="ignore"):
-            for _ in range(min(steps, pairs.ages.max(initial=0) + 1)):
-                x = pairs.x.copy()
-                for column, lag in enumerate(pairs.y_lags):
-                    if lag <= len(recent):
-                        fed = np.flatnonzero(pairs.ages >= lag)
-                        x[fed, column] = recent[lag - 1][fed - lag]
-                recent = [self(x), *recent[: pairs.y_lags.max(initial=0)]]
-        return recent[0]
-
-
-def fed_back(pairs: Pairs, outputs: np.ndarray) -> np.ndarray:
-    """The regressors that a free run with these outputs saw."""
-    x = pairs.x.copy()
-    for column, lag in enumerate(pairs.y_lags):
-        fed = np.flatnonzero(pairs.ages >= lag)
-        x[fed, column] = outputs[fed - lag]
-    return x
 
 
 def is_compiled() -> bool:
@@ -85,16 +74,18 @@ def _run(
     limits: Limits,
     x: np.ndarray,
     y_lags: np.ndarray,
-    ages: np.ndarray,
+    fed: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    point, own = np.empty(len(slopes)), np.empty(tables.width)
-    row, scratch = np.empty(len(weights)), np.empty((2, len(weights)))
+    point = np.empty(len(slopes))
+    row = np.empty(len(weights))
+    own = np.empty(tables.width)
+    scratch = np.empty((2, len(weights)))
     for n in range(len(x)):
         value = bias
         for column in range(len(slopes)):
-            fed = column < len(y_lags) and ages[n] >= y_lags[column]
-            point[column] = outputs[n - y_lags[column]] if fed else x[n, column]
+            is_fed = column < len(y_lags) and fed[n, column]
+            point[column] = outputs[n - y_lags[column]] if is_fed else x[n, column]
             value += slopes[column] * point[column]
         if len(weights):
             fill_row(tables, point, centres, own, scratch, row)

@@ -29,13 +29,17 @@ class Limits(NamedTuple):
 
     @classmethod
     def of(cls, signals: np.ndarray, *, saturation: bool) -> Self:
-        """From training signals without gaps, the output first."""
+        """Find the limits of training signals without gaps, the output first."""
         low, high = float(signals[:, 0].min()), float(signals[:, 0].max())
         clip = (
             low if saturation and _saturates(signals, low) else -np.inf,
             high if saturation and _saturates(signals, high) else np.inf,
         )
         return cls((low + high) / 2, _RANGES_TO_DIVERGE * (high - low), clip)
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """Clip the values, with NaN for those that have diverged."""
+        return np.where(np.abs(values - self.centre) <= self.reach, np.clip(values, *self.saturation), np.nan)
 
 
 def _saturates(signals: np.ndarray, extreme: float) -> bool:

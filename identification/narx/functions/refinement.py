@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from identification.data.records import Pairs
-from identification.narx.functions.expansion import Expansion, fed_back
-from kernelcore.jit.decorators import lean
+from identification.narx.functions.expansion import Expansion
+from identification.narx.functions.feedback import through_run
+from kernelcore.solvers.marquardt import Quadratic, minimise
 
 _MOST_STEPS = 12
-_MOST_TRIES = 6
-_LEAST_GAIN = 0.005
+_LEAST_GAIN = 0.02
 
 
 def refine(model: Expansion, pairs: Pairs, *, penalty: float, linear: bool) -> Expansion:
@@ -23,51 +23,38 @@ def refine(model: Expansion, pairs: Pairs, *, penalty: float, linear: bool) -> E
 
     `penalty` is that on w'Kw in the one-step fit.
     """
-    cost = _Cost(model, pairs, penalty, linear)
-    parameters = cost.start
-    value, outputs = cost(parameters)
-    if not len(parameters) or not len(pairs.y_lags) or not np.isfinite(value):
+    if not len(pairs.y_lags) or not (linear or model.size):
         return model
-    damping = 1e-3
-    for _ in range(_MOST_STEPS):
-        curvature, descent, metric = cost.linearise(parameters, outputs)
-        if not np.isfinite(metric).all():  # a chaotic run has no useful derivative
-            break
-        for _ in range(_MOST_TRIES):
-            trial = parameters + np.linalg.solve(curvature + damping * metric, descent)
-            trial_value, trial_outputs = cost(trial)
-            if trial_value < value:
-                break
-            damping *= 10
-        else:
-            break
-        gain, parameters, value, outputs, damping = value - trial_value, trial, trial_value, trial_outputs, damping / 10
-        if gain < _LEAST_GAIN:
-            break
-    return cost.model(parameters)
+    cost = _Cost(model, pairs, penalty, linear)
+    return cost.model(minimise(cost, cost.start, steps=_MOST_STEPS, least_gain=_LEAST_GAIN))
 
 
 class _Cost:
+    """The parameters are the weights, followed by the slopes and the bias if the model has a linear part."""
+
     def __init__(self, model: Expansion, pairs: Pairs, penalty: float, linear: bool) -> None:
-        self._model, self._pairs, self._linear = model, pairs, linear
+        self._model = model
+        self._pairs = pairs
+        self._linear = linear
         self.start = np.concatenate([model.weights, model.slopes, [model.bias]]) if linear else model.weights
-        self._design = self._design_at(pairs.x)
-        self._target = pairs.y if linear else pairs.y - model.bias
+        ahead = pairs.one_step()
+        self._design = self._design_at(ahead.x)
+        self._target = ahead.y if linear else ahead.y - model.bias
         self._normal = self._design @ self._design.T
-        self._size = float(pairs.y.std()) or 1.0
-        size, self._prior = len(model.weights), np.zeros_like(self._normal)
+        self._spread = float(pairs.y.std()) or 1.0
         noise = self._squares(self._target - self.start @ self._design)
-        self._prior[:size, :size] = 2 * penalty / noise * model.basis(model.centres)
+        self._prior = np.zeros_like(self._normal)
+        self._prior[: model.size, : model.size] = 2 * penalty / noise * model.basis(model.centres)
 
     def _squares(self, residual: np.ndarray) -> float:
-        return residual @ residual + (1e-10 * self._size) ** 2
+        return residual @ residual + (1e-10 * self._spread) ** 2
 
     def _design_at(self, x: np.ndarray) -> np.ndarray:
         """The derivative of f by each parameter (a row) at each point."""
         return np.vstack([self._model.basis(x), x.T, np.ones(len(x))]) if self._linear else self._model.basis(x)
 
     def model(self, parameters: np.ndarray) -> Expansion:
-        size = len(self._model.weights)
+        size = self._model.size
         if not self._linear:
             return replace(self._model, weights=parameters)
         return replace(self._model, weights=parameters[:size], slopes=parameters[size:-1], bias=float(parameters[-1]))
@@ -75,45 +62,33 @@ class _Cost:
     def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """The cost, which is NaN if the run diverges, and the run."""
         outputs = self.model(parameters).run(self._pairs)
-        free, one_step = self._pairs.y - outputs, self._target - parameters @ self._design
-        errors = np.log(self._squares(free)) + np.log(self._squares(one_step))
+        one_step = self._target - parameters @ self._design
+        errors = np.log(self._squares(self._pairs.residuals(outputs))) + np.log(self._squares(one_step))
         return errors + parameters @ self._prior @ parameters, outputs
 
-    def linearise(self, parameters: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The Gauss-Newton curvature and direction of descent, and a metric for steps: how far they move f."""
-        pairs, model = self._pairs, self.model(parameters)
-        x = fed_back(pairs, outputs)
+    def _jacobian(self, model: Expansion, outputs: np.ndarray) -> np.ndarray:
+        """The derivatives of a run's outputs by the parameters. The kernel's slopes are finite differences."""
+        x = self._pairs.seen_by(outputs)
         design = self._design_at(x)
-        size, step = len(model.weights), 1e-6 * self._size
-        kernel_part, gains = model.weights @ design[:size], np.empty((len(pairs.y_lags), len(pairs)))
-        for column in range(len(gains)):
+        step = 1e-6 * self._spread
+        kernel_part = model.weights @ design[: model.size]
+        gains = np.empty((len(x), len(self._pairs.y_lags)))
+        for column in range(gains.shape[1]):
             x[:, column] += step
-            gains[column] = model.slopes[column] + (model.weights @ model.basis(x) - kernel_part) / step
+            gains[:, column] = model.slopes[column] + (model.weights @ model.basis(x) - kernel_part) / step
             x[:, column] -= step
         jacobian = np.ascontiguousarray(design.T)
-        _feed_back(jacobian, gains, pairs.y_lags, pairs.ages, np.isin(outputs, model.limits.saturation))
+        through_run(jacobian, gains, self._pairs, outputs, model.limits)
+        return jacobian
 
-        free, one_step = pairs.y - outputs, self._target - parameters @ self._design
-        free_weight, one_step_weight = 1 / self._squares(free), 1 / self._squares(one_step)
-        with np.errstate(over="ignore", invalid="ignore"):
-            curvature = free_weight * (jacobian.T @ jacobian) + one_step_weight * self._normal + self._prior
-            descent = free_weight * (free @ jacobian) + one_step_weight * (self._design @ one_step)
-            metric = one_step_weight * self._normal + self._prior
-            metric *= np.trace(curvature) / np.trace(metric)
-            curvature += np.diag(1e-13 * np.diag(curvature + metric) + 1e-30)
-        return curvature, descent - self._prior @ parameters, metric
-
-
-@lean
-def _feed_back(jacobian: np.ndarray, gains: np.ndarray, lags: np.ndarray, ages: np.ndarray, stuck: np.ndarray) -> None:
-    """Turn derivatives of f into derivatives of the run's outputs, by the chain rule through the output lags."""
-    for n in range(len(jacobian)):
-        row = jacobian[n]
-        for column in range(len(lags)):
-            if ages[n] >= lags[column]:
-                gain, earlier = gains[column, n], jacobian[n - lags[column]]
-                for parameter in range(len(row)):
-                    row[parameter] += gain * earlier[parameter]
-        if stuck[n]:
-            for parameter in range(len(row)):
-                row[parameter] = 0.0
+    def linearise(self, parameters: np.ndarray, outputs: np.ndarray) -> Quadratic:
+        """A step is as long as it moves f."""
+        jacobian = self._jacobian(self.model(parameters), outputs)
+        free = self._pairs.residuals(outputs)
+        one_step = self._target - parameters @ self._design
+        stride = self._normal / self._squares(one_step) + self._prior
+        curvature = jacobian.T @ jacobian / self._squares(free) + stride
+        descent = free @ jacobian / self._squares(free) + self._design @ one_step / self._squares(one_step)
+        stride *= np.trace(curvature) / np.trace(stride)
+        curvature += np.diag(1e-13 * np.diag(curvature + stride) + 1e-30)
+        return Quadratic(curvature, descent - self._prior @ parameters, stride)

@@ -1,130 +1,136 @@
-"""Find the lags of a NARX model.
+"""Sets of regressors that are worth trying when the lags are not given.
 
-The order methods, the stepwise selector and a linear fit each propose some. All of them judge one step ahead, so a
-few quick models then judge each proposal by its free run.
+The stepwise selector and a linear fit each propose some. Both judge one step ahead, where the last outputs explain
+nearly everything, so they miss a long memory. Runs of lags of several lengths and slow filters are therefore always
+proposed too, and the search judges all by their free runs.
 """
 
-import functools
 import itertools
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
-from identification.data.records import Lags, Pairs, unbroken_lengths
-from identification.narx.functions.limits import Limits
-from identification.narx.search.candidates import quick_candidates
-from identification.narx.search.choice import cross_validate
+from identification.data.memory import Memory, Regressors
+from identification.data.records import Lags, Signals, unbroken_lengths
 from identification.narx.settings import Settings
-from identification.selection.order import determine_order
+from identification.selection.linear import information_criterion
 from identification.selection.stepwise import StepwiseSelector
 from kernelcore.errors import DataError
-from kernelcore.solvers.fitting import fit_trend
 
 _SAMPLE = 1200
 _LEAST_SAMPLES = 40
+_SAMPLES_PER_REGRESSOR = 6
 _DELAYS_PER_LAG = 5
 _MOST_SELECTED = 6
-_PRICE = 0.01  # of a regressor, as a share of the error
+_MEMORY_PER_LAG = 6.4  # the filters span this many times `max_lag`
+_FINE_FILTERS = 16  # for all inputs together
+_COARSE_FILTERS = 4  # for each input
 
 
-def find_lags(signals: np.ndarray, settings: Settings, limits: Limits) -> Lags:
-    """Whichever of the output's and the inputs' lags the settings leave open."""
-    lengths = unbroken_lengths(signals)
-    if np.count_nonzero(lengths > 2) < _LEAST_SAMPLES:
+def propose_regressors(signals: Signals, settings: Settings, others: int) -> list[Regressors]:
+    """Fill in whichever lags the settings leave open. The last `others` inputs are the plant's other outputs."""
+    lengths = unbroken_lengths(signals.values)
+    samples = np.count_nonzero((lengths > 2) & signals.measured)
+    if samples < _LEAST_SAMPLES:
         raise DataError(f"finding lags needs {_LEAST_SAMPLES} samples away from gaps; give the lags")
     # No lag may cost more than a fifth of the samples, and a linear fit on all lags must be well determined.
     affordable = max(2, int(np.quantile(lengths[lengths > 0], 0.2)))
-    longest = max(2, min(settings.max_lag, affordable, np.count_nonzero(lengths) // (6 * signals.shape[1])))
+    width = signals.values.shape[1]
+    longest = max(2, min(settings.max_lag, affordable, samples // (_SAMPLES_PER_REGRESSOR * width)))
+    inputs = width - 1 - others
     delays = _delays(signals, longest, min(_DELAYS_PER_LAG * longest, affordable))
-    proposals = [_selected(signals, longest, delays)]
-    proposals += [_filled(proposals[0]), _linear(signals, longest, delays), *_by_order(signals, longest, delays)]
-    proposals = [settings.lags(len(delays), otherwise=lags) for lags in proposals]
-    depth = max(lags.depth for lags in proposals)
+    selected = _selected(signals, longest, delays)
+    # A linear fit overstates the delay of a plant that answers small changes slowly, so short delays are doubted.
+    dead_times = [delay - 1 if delay > longest // 2 else 0 for delay in delays]
+    orders = sorted({min(order, longest) for order in (4, 6, longest)})
+    proposals = [selected, _filled(selected), _linear(signals, longest, delays), _runs(2, delays, 2, longest)]
+    proposals += [_runs(order, dead_times, order + 1, longest) for order in orders]
+    proposals += [_runs(min(4, longest), [0] * len(delays), min(4, longest) + 1, longest)]
 
-    @functools.cache
-    def cost(lags: Lags) -> float:
-        pairs = replace(_sample(lags, signals, depth), horizon=settings.horizon)
-        if not lags.terms or len(pairs) < settings.folds + 2 * len(lags.terms):
-            return np.inf
-        trials = cross_validate(quick_candidates(pairs), pairs, Settings(folds=settings.folds), limits)
-        least = min((trial.error for trial in trials.values()), default=1e100)
-        return (least + 1e-6 * pairs.y.std()) * (1 + _PRICE * len(lags.terms))
+    def completed(lags: Lags, memory: Memory | None = None) -> Regressors:
+        return Regressors(settings.lags(inputs, others, otherwise=lags), memory)
 
-    best = min(proposals, key=cost)
-    for dropped in range(len(delays)) if settings.u_lags is None and len(delays) > 1 else ():
-        best = min(best, replace(best, u=(*best.u[:dropped], (), *best.u[dropped + 1 :])), key=cost)
-    return best
+    field = list(map(completed, proposals))
+    if inputs and settings.u_lags is None and settings.scale:
+        short = _runs(min(4, longest), dead_times, 3, longest)
+        span = _MEMORY_PER_LAG * settings.max_lag
+        field += [completed(short, memory) for memory in _memories(signals, inputs, span, longest)]
+    usable = [own for own in dict.fromkeys(field) if own.count]
+    return [own for own in usable if own.count * _SAMPLES_PER_REGRESSOR <= samples] or usable[:1]
 
 
 def _span(first: int, last: int) -> tuple[int, ...]:
     return tuple(range(max(first, 0), last + 1))
 
 
-def _sample(lags: Lags, signals: np.ndarray, depth: int = 0) -> Pairs:
-    return lags.pairs(signals, depth, most=_SAMPLE)
+def _runs(order: int, firsts: list[int], length: int, longest: int) -> Lags:
+    """So many output lags, and a run of lags of each input. Only one that starts late may reach beyond `longest`."""
+    ends = [first + length - 1 if first >= longest // 2 + 1 else min(first + length - 1, longest) for first in firsts]
+    return Lags(_span(1, order), tuple(map(_span, firsts, ends)))
 
 
-def _information(lags: Lags, signals: np.ndarray, depth: int) -> float:
-    """The Bayesian information criterion of the linear model."""
-    pairs = _sample(lags, signals, depth)
-    fit = fit_trend(pairs.x, pairs.y)
-    variance = np.var(pairs.y - pairs.x @ fit.slopes) + 1e-20 * pairs.y.var() + 1e-300
-    return len(pairs) * np.log(variance) + len(lags.terms) * np.log(len(pairs))
+def _memories(signals: Signals, inputs: int, span: float, depth: int) -> list[Memory]:
+    """Coarse and fine filters of the same span, if the stretches are long enough to forget how they started."""
+    lengths = unbroken_lengths(signals.values)
+    if np.median(lengths[lengths > 0]) < span or inputs > _FINE_FILTERS // 2:
+        return []
+    counts = dict.fromkeys([_COARSE_FILTERS, max(_COARSE_FILTERS, _FINE_FILTERS // inputs)])
+    return [
+        Memory.of(signals, _span(1, inputs), (span - count) / (span + count), count, depth)
+        for count in counts
+        if count < span
+    ]
 
 
-def _delays(signals: np.ndarray, longest: int, farthest: int) -> list[int]:
-    """For each input, where the window of two lags starts that tells a linear model most, or 1 if none tells much."""
-    windows: list[tuple[int, ...]] = [(1, 2)] * (signals.shape[1] - 1)
-    for index in range(len(windows)):
-
-        def information(window: tuple[int, ...], index: int = index) -> float:
-            u = (*windows[:index], window, *windows[index + 1 :])
-            return _information(Lags(_span(1, min(longest, 4)), u), signals, farthest)
-
-        best = min((_span(first, first + 1) for first in range(farthest)), key=information)
-        windows[index] = best if information(best) < information(()) else (1, 2)
-    return [first for first, _ in windows]
+def _information(pool: Lags, signals: Signals) -> Callable[[Lags], float]:
+    """The information criterion of the linear model with any of the lags in a pool, on the same rows for all."""
+    pairs = pool.pairs(signals, most=_SAMPLE).one_step()
+    criterion = information_criterion(pairs.x, pairs.y)
+    places = {term: place for place, term in enumerate(pool.terms)}
+    return lambda lags: criterion([places[term] for term in lags.terms])
 
 
-def _selected(signals: np.ndarray, longest: int, delays: list[int]) -> Lags:
+def _delays(signals: Signals, longest: int, farthest: int) -> list[int]:
+    """For each input, the first of the two neighbouring lags that tell a linear model most, or 1 if none tells much."""
+    own = _span(1, min(longest, 4))
+    best: list[tuple[int, ...]] = [(1, 2)] * (signals.values.shape[1] - 1)
+    for index in range(len(best)):
+
+        def with_lags(lags: tuple[int, ...], index: int = index) -> Lags:
+            return Lags(own, (*best[:index], lags, *best[index + 1 :]))
+
+        information = _information(with_lags(_span(0, farthest)), signals)
+        found = min((with_lags(_span(first, first + 1)) for first in range(farthest)), key=information)
+        best[index] = found.u[index] if information(found) < information(with_lags(())) else (1, 2)
+    return [first for first, _ in best]
+
+
+def _selected(signals: Signals, longest: int, delays: list[int]) -> Lags:
+    """The lags that the stepwise selector chooses around the delays."""
     starts = [max(0, delay - longest // 2) for delay in delays]
     pool = Lags(_span(1, longest), tuple(_span(start, start + longest) for start in starts))
-    pairs = _sample(pool, signals)
+    pairs = pool.pairs(signals, most=_SAMPLE)
+    pairs = pairs[pairs.measured]
     if len(pairs) < _LEAST_SAMPLES // 2:
         return Lags((1,), tuple((delay,) for delay in delays))
-    leave_out = min(longest, len(pairs) // 8)
-    selector = StepwiseSelector(max_features=_MOST_SELECTED, leave_out=leave_out)
+    selector = StepwiseSelector(max_features=_MOST_SELECTED, leave_out=min(longest, len(pairs) // 8))
     return Lags.of(list(itertools.compress(pool.terms, selector.fit(pairs.x, pairs.y).support_)), len(delays))
 
 
 def _filled(lags: Lags) -> Lags:
-    """With the lags in between, and one more of each signal."""
+    """The lags with those in between, and with one more of each signal."""
     u = tuple(_span(min(own), max(own) + 1) if own else () for own in lags.u)
     return Lags(_span(1, max(lags.y, default=0) + 1), u)
 
 
-def _windows(order: int, length: int, delays: list[int], early: int = 0) -> Lags:
-    return Lags(_span(1, order), tuple(_span(delay - early, delay + length - 1) for delay in delays))
-
-
-def _linear(signals: np.ndarray, longest: int, delays: list[int]) -> Lags:
+def _linear(signals: Signals, longest: int, delays: list[int]) -> Lags:
+    """The runs of lags that suit a linear model best."""
     shapes = itertools.product(range(1, longest + 1), range(1, longest + 1), (0, 1))
-    field = dict.fromkeys(_windows(order, length, delays, early) for order, length, early in shapes)
-    lengths = unbroken_lengths(signals)
-    depth = min(max(lags.depth for lags in field), max(2, int(np.median(lengths[lengths > 0]))))
-    return min((lags for lags in field if lags.depth <= depth), key=lambda lags: _information(lags, signals, depth))
-
-
-def _by_order(signals: np.ndarray, longest: int, delays: list[int]) -> list[Lags]:
-    """Windows of the orders that the two methods find, and of the low orders that most plants have."""
-    aligned = signals.copy()
-    for column, delay in enumerate(delays, start=1):
-        if (shift := delay - 1) > 0:
-            aligned[:shift, column], aligned[shift:, column] = np.nan, signals[:-shift, column]
-    orders = {2, 3, 4}
-    if np.count_nonzero(unbroken_lengths(aligned) > longest) >= 2 * longest + 10:
-        found = determine_order(aligned[:, 1:], aligned[:, 0], min(longest, 6), leave_out=longest)
-        orders |= {found.lipschitz, found.false_neighbours}
-    # A linear fit overstates the delay of a plant that answers small changes slowly.
-    starts = [(delays, 0), (delays, 1), ([min(delay, 1) for delay in delays], 0)]
-    return [_windows(order, order, *start) for order in sorted(orders) if order <= longest for start in starts]
+    field = dict.fromkeys(
+        _runs(order, [max(delay - early, 0) for delay in delays], length + early, longest)
+        for order, length, early in shapes
+    )
+    lengths = unbroken_lengths(signals.values)
+    deepest = max(2, int(np.median(lengths[lengths > 0])), min(lags.depth for lags in field))
+    usable = [lags for lags in field if lags.depth <= deepest]
+    return min(usable, key=_information(Lags.union(usable), signals))

@@ -90,7 +90,7 @@ def test_a_run_starts_with_what_it_is_given_and_sees_no_later_output(model):
 
 
 def test_looking_further_ahead_than_a_long_record_is_one_free_run(model, monkeypatch):
-    monkeypatch.delattr("identification.narx.functions.expansion.Expansion.look_ahead")
+    monkeypatch.delattr("identification.narx.running.records._LookAhead")
     np.testing.assert_array_equal(model.predict(U, Y, 400), model.free_run(U, Y))
 
 
@@ -102,12 +102,12 @@ def test_the_first_of_several_records_may_be_tiny(model):
 
 
 def test_gaps_split_a_record_and_records_do_not_touch():
-    gappy = Y.copy()
+    gappy = U.copy()
     gappy[200:203] = np.nan
     pieces = [U[:200], U[203:]], [Y[:200], Y[203:]]
-    one, two = NARX(2, 2, **QUICK).fit(U, gappy), NARX(2, 2, **QUICK).fit(*pieces)
+    one, two = NARX(2, 2, **QUICK).fit(gappy, Y), NARX(2, 2, **QUICK).fit(*pieces)
     assert one.model_.pairs == two.model_.pairs == 397 - 2 * 2
-    run, (first, second) = one.free_run(U, gappy), two.free_run(*pieces)
+    run, (first, second) = one.free_run(gappy, Y), two.free_run(*pieces)
     np.testing.assert_array_equal(run, np.concatenate([first, [np.nan] * 3, second]))
     assert np.flatnonzero(np.isnan(run)).tolist() == [0, 1, 200, 201, 202, 203, 204]
     np.testing.assert_allclose(second[2:], two.simulate(U[203:], Y[203:205])[2:])
@@ -181,7 +181,7 @@ def test_divergence_is_reported():
     with pytest.raises(DivergenceError):
         fitted.predict(u, 0 * u, steps=20)
     steady = NARX(1, 1, n_support=0).fit(U, Y).model_.members[0]
-    fitted.model_.members.append(steady)
+    fitted.model_.teams[0].members.append(steady)
     with pytest.warns(DivergenceWarning, match="1 of the 2"):
         assert np.isfinite(fitted.simulate(u, [0])).all()
 
@@ -243,7 +243,7 @@ def test_a_version_1_file_still_opens():
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        (lambda document: document.update(version=2), "upgrade"),
+        (lambda document: document.update(version=3), "upgrade"),
         (lambda document: document.pop("format"), "not a saved"),
         (lambda document: document.pop("scales"), "damaged"),
         (lambda document: document.update(members=[]), "damaged"),

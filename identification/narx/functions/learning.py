@@ -1,0 +1,106 @@
+"""Fitting a function whose metric is learnt: first one step ahead, then one step ahead and in free run together.
+
+The one-step error finds the shape of the nonlinearity without getting lost, and the free run corrects what sensor
+noise and the adding up of errors do to it.
+"""
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from identification.data.records import Pairs
+from identification.narx.functions.feedback import through_run
+from identification.narx.functions.learnt import Learnt, Trace
+from identification.narx.functions.limits import Limits
+from kernelcore.solvers.fitting import Fit, fit_trend
+from kernelcore.solvers.marquardt import Quadratic, minimise
+from kernelcore.solvers.metric import Coordinates, Shape, penalised_cost, penalised_quadratic, whitening
+
+_STEPS_AHEAD = 20
+_STEPS_IN_RUNS = 10
+_LEAST_GAIN = 0.02
+_INPUT_SLOPES = 10.0  # their expected square, over the variance that the past outputs leave unexplained
+_SHORT_RUN = 32
+_NOISE_FLOOR = 4.0  # times the variance of a linear fit's one-step error
+
+
+def learn(
+    shape: Shape, pairs: Pairs, limits: Limits, *, seen: np.ndarray, ridge: float, start: Learnt | None = None
+) -> Learnt:
+    """Fit a function whose directions combine the columns marked `seen`. A `start` was fitted to similar pairs."""
+    ahead = pairs.one_step()
+    coordinates = Coordinates(shape, ahead.x, ahead.y, _trend(ahead), _whitening(ahead), seen)
+    penalties = coordinates.penalties(ridge)
+    one_step = pairs.in_runs_of(1)
+    if start:
+        parameters = coordinates.parameters(start.expansion)
+    else:
+        cost = _Cost(coordinates, [one_step], penalties / 2, limits)
+        parameters = minimise(cost, coordinates.start(), steps=_STEPS_AHEAD, least_gain=_LEAST_GAIN / 2)
+
+    cost = _Cost(coordinates, [one_step, pairs], penalties, limits)
+    if not np.isfinite(cost(parameters)[0]):
+        # A run that diverges has no derivatives, and short runs may lead to a function that does not.
+        short = _Cost(coordinates, [one_step, pairs.in_runs_of(_SHORT_RUN)], penalties, limits)
+        parameters = minimise(short, parameters, steps=_STEPS_IN_RUNS, least_gain=_LEAST_GAIN)
+        if not np.isfinite(cost(parameters)[0]):
+            parameters = coordinates.nearly_linear(parameters)
+    parameters = minimise(cost, parameters, steps=_STEPS_IN_RUNS, least_gain=_LEAST_GAIN)
+    return Learnt(coordinates.expansion(parameters), limits)
+
+
+def _unexplained(x: np.ndarray, y: np.ndarray) -> float:
+    """The variance of a linear fit's error."""
+    return float(np.var(y - x @ fit_trend(x, y).slopes))
+
+
+def _trend(pairs: Pairs) -> Fit:
+    """A linear fit with a ridge on the inputs, whose lags least squares would set against each other in huge slopes."""
+    lags = len(pairs.y_lags)
+    ridge = _unexplained(pairs.x, pairs.y) / (_INPUT_SLOPES * _unexplained(pairs.x[:, :lags], pairs.y) + 1e-100)
+    centre = pairs.x.mean(axis=0)
+    pulls = np.diag(np.sqrt(ridge) * pairs.x.std(axis=0))[lags:]
+    target = np.append(pairs.y - pairs.y.mean(), np.zeros(len(pulls)))
+    slopes = np.linalg.lstsq(np.vstack([pairs.x - centre, pulls]), target, rcond=1e-10)[0]
+    return Fit(np.empty(0, int), np.empty(0), slopes, float(pairs.y.mean() - centre @ slopes))
+
+
+def _whitening(pairs: Pairs) -> np.ndarray:
+    """Features for the past outputs, and apart from them for the inputs.
+
+    Differences of outputs are speeds, which matter however small they are, down to the noise. Differences of inputs
+    matter as little as they vary.
+    """
+    outputs, inputs = np.hsplit(pairs.x, [len(pairs.y_lags)])
+    blocks = []
+    if outputs.size:
+        noise = _unexplained(pairs.x, pairs.y)
+        blocks.append(whitening(outputs, min(_NOISE_FLOOR * noise, pairs.y.var()) + 1e-14 * pairs.y.var() + 1e-100))
+    if inputs.size:
+        blocks.append(whitening(inputs, 2 * inputs.var(axis=0).mean() or 1.0))
+    return block_diag(*blocks)
+
+
+class _Cost:
+    """The penalised errors of several runs along the same pairs, each with its own horizon."""
+
+    def __init__(self, coordinates: Coordinates, runs: list[Pairs], penalties: np.ndarray, limits: Limits) -> None:
+        self._coordinates = coordinates
+        self._runs = runs
+        self._penalties = penalties
+        self._limits = limits
+
+    def __call__(self, parameters: np.ndarray) -> tuple[float, tuple[Learnt, list[Trace]]]:
+        function = Learnt(self._coordinates.expansion(parameters), self._limits)
+        traces = [function.trace(pairs) for pairs in self._runs]
+        errors = [pairs.residuals(trace.outputs) for pairs, trace in zip(self._runs, traces, strict=True)]
+        return penalised_cost(parameters, self._penalties, errors), (function, traces)
+
+    def linearise(self, parameters: np.ndarray, evaluation: tuple[Learnt, list[Trace]]) -> Quadratic:
+        function, traces = evaluation
+        errors = []
+        for pairs, trace in zip(self._runs, traces, strict=True):
+            jacobian, by_projection = self._coordinates.derivatives(function.expansion, trace.x, trace.projected)
+            gains = by_projection @ function.expansion.matrix[:, : len(pairs.y_lags)]
+            through_run(jacobian, gains, pairs, trace.outputs, self._limits)
+            errors.append((pairs.residuals(trace.outputs), jacobian))
+        return penalised_quadratic(parameters, self._penalties, errors)

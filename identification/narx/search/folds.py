@@ -1,0 +1,104 @@
+"""Cross-validation: a candidate is fitted without one contiguous fold, and then runs freely along all of that fold."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from identification.data.memory import Regressors
+from identification.data.records import Pairs
+from identification.narx.functions.team import Function
+from identification.narx.search.candidates import Method, is_linear
+from identification.narx.search.fitter import Fitter
+
+GIVE_UP = 2.0  # times the best score
+_BLOCKS_PER_FOLD = 4
+
+
+class Candidate(NamedTuple):
+    """A method on a set of regressors."""
+
+    regressors: Regressors
+    method: Method
+
+
+class FoldErrors(NamedTuple):
+    """How a candidate did on rows that it was not fitted on."""
+
+    residuals: np.ndarray
+    score: float
+    functions: list[Function]  # one for each fold
+
+    @property
+    def size(self) -> float:
+        """The mean number of support vectors."""
+        return sum(function.size for function in self.functions) / len(self.functions)
+
+
+class Folds:
+    """Judges candidates, and remembers those that neither diverged nor fell far behind.
+
+    `pairs_of` gives the pairs of a set of regressors, with the same rows for every set. Of those outside a fold, at
+    most `most_fitted` are fitted. If `by_blocks`, the score is the mean of the RMS errors of short blocks, and not
+    the overall RMS error, which one event that the other folds lack would decide.
+    """
+
+    def __init__(
+        self,
+        pairs_of: Callable[[Regressors], Pairs],
+        measured: np.ndarray,
+        fitter_of: Callable[[Pairs], Fitter],
+        *,
+        count: int,
+        most_fitted: int,
+        by_blocks: bool,
+    ) -> None:
+        self.pairs_of = pairs_of
+        self.measured = measured
+        self.results: dict[Candidate, FoldErrors] = {}
+        self.patience = GIVE_UP  # a candidate is dropped once its score is so many times the best
+        self._fitter_of = fitter_of
+        self._most_fitted = most_fitted
+        self._tried: set[Candidate] = set()
+        self._fitters: dict[Regressors, list[Fitter]] = {}
+        # Each fold and each block has the same number of measured outputs.
+        places = np.flatnonzero(measured)
+        starts = [0, *(part[0] for part in np.array_split(places, count)[1:]), len(measured)]
+        self.slices = list(map(slice, starts, starts[1:]))
+        blocks = min(count * _BLOCKS_PER_FOLD, len(places)) if by_blocks else 1
+        self._block_starts = [part[0] for part in np.array_split(places, blocks)]
+        self._block_size = len(places) / blocks
+
+    def score(self, residuals: np.ndarray) -> float:
+        """What candidates are ranked by; less is better."""
+        return float(np.sqrt(np.add.reduceat(residuals**2, self._block_starts) / self._block_size).mean())
+
+    def rms(self, residuals: np.ndarray) -> float:
+        """The RMS of the residuals of the measured outputs."""
+        return float(np.sqrt(residuals @ residuals / self.measured.sum()))
+
+    def judge(self, candidate: Candidate, earlier: FoldErrors | None = None) -> None:
+        """Add a candidate to the results, unless it fails. `earlier` are its fits to a sample of the same folds."""
+        if candidate in self._tried:
+            return
+        self._tried.add(candidate)
+        least = min((result.score for result in self.results.values()), default=np.inf)
+        bound = np.inf if is_linear(candidate.method) else self.patience * least
+        pairs = self.pairs_of(candidate.regressors)
+        residuals = np.zeros(len(pairs))
+        functions: list[Function] = []
+        for fold, fit in zip(self.slices, self._fitters_of(candidate.regressors), strict=True):
+            functions.append(fit(candidate.method, earlier.functions[len(functions)] if earlier else None))
+            held_out = pairs[fold]
+            residuals[fold] = held_out.residuals(functions[-1].run(held_out))
+            if not self.score(residuals) < bound:
+                return
+        self.results[candidate] = FoldErrors(residuals, self.score(residuals), functions)
+
+    def _fitters_of(self, regressors: Regressors) -> list[Fitter]:
+        """Only those of the last regressors are kept, since they hold kernel matrices."""
+        if regressors not in self._fitters:
+            pairs = self.pairs_of(regressors)
+            rests = (pairs[np.delete(np.arange(len(pairs)), fold)] for fold in self.slices)
+            self._fitters = {regressors: [self._fitter_of(rest.thinned(self._most_fitted)) for rest in rests]}
+        return self._fitters[regressors]

@@ -1,0 +1,268 @@
+"""The search for one output's model, from the regressors to the fitted team."""
+
+import functools
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from identification.data.memory import Regressors
+from identification.data.records import Pairs, Signals
+from identification.narx.functions.limits import DivergenceError, Limits
+from identification.narx.functions.team import Function, Member, Team, combine, error_quantiles
+from identification.narx.search import candidates
+from identification.narx.search.choice import Chooser, Shares
+from identification.narx.search.fitter import Fitter
+from identification.narx.search.folds import GIVE_UP, Candidate, FoldErrors, Folds
+from identification.narx.settings import LEARNT_METRIC, Settings
+from kernelcore.errors import DataError, UsageError
+from kernelcore.solvers.fitting import MOST_SAMPLES, check_svr_size
+
+_MOST_REGRESSORS = 200
+_MOST_JUDGED = 32_000  # pairs
+_MOST_SAMPLED = 3000  # pairs that each fold's first fit sees
+_LEADING_SETS = 3
+_VARIED = 2
+_FINALISTS = 10
+_STRESS = 0.25  # of the inputs' own variation
+_PULSE = 25  # samples
+_STRAY = 1.25  # ranges from the middle of the measured outputs
+_HORIZONS = (1, 2, 4, 8, 16, 32, 64)
+
+
+def search(
+    signals: Signals, field: list[Regressors], settings: Settings, limits: Limits, progress: Callable[[float], None]
+) -> Team:
+    """Choose among the sets of regressors and all that the settings leave open. `progress` gets the fraction done."""
+    return _Race(signals, field, settings, limits, progress).run()
+
+
+class _Race:
+    def __init__(
+        self,
+        signals: Signals,
+        field: list[Regressors],
+        settings: Settings,
+        limits: Limits,
+        progress: Callable[[float], None],
+    ) -> None:
+        self._signals = signals
+        self._field = field
+        self._settings = settings
+        self._limits = limits
+        self._progress = progress
+        self._done = 0.0
+        self._depth = max(regressors.depth for regressors in field)
+        self._judged = functools.cache(functools.partial(self._pairs, most=_MOST_JUDGED))
+        self._final_fitter = functools.lru_cache(1)(lambda own: self._fitter(self._pairs(own, most=MOST_SAMPLES)))
+        self._finals: dict[Candidate, Function] = {}
+        self._count = self._check(min(field, key=lambda regressors: regressors.count))
+        self._is_long = len(self._judged(field[0])) * (1 - 1 / settings.folds) > 1.2 * _MOST_SAMPLED
+        self._use_folds(_MOST_SAMPLED if self._is_long else _MOST_JUDGED)
+
+    def _check(self, regressors: Regressors) -> int:
+        """Refuse lags that the record cannot support, and count the pairs of the final fit."""
+        if not 0 < regressors.count <= _MOST_REGRESSORS:
+            raise UsageError(f"a model takes 1 to {_MOST_REGRESSORS} lagged signals, not {regressors.count}")
+        count = int(self._final_fitter(regressors).pairs.measured.sum())
+        if count < (least := 2 * regressors.count + self._settings.folds):
+            raise DataError(f"these lags need {least} samples that follow {self._depth} unbroken ones, not {count}")
+        if self._settings.solver == "svr":
+            check_svr_size(count)
+        return count
+
+    def _pairs(self, regressors: Regressors, most: int, signals: Signals | None = None) -> Pairs:
+        return regressors.pairs(signals or self._signals, self._depth, most).in_runs_of(self._settings.horizon)
+
+    def _fitter(self, pairs: Pairs) -> Fitter:
+        return Fitter(pairs, self._settings, self._limits)
+
+    def _use_folds(self, most_fitted: int) -> None:
+        settings = self._settings
+        pairs = self._judged(self._field[0])
+        learns = settings.learns_metric
+        self._folds = Folds(
+            self._judged, pairs.measured, self._fitter, count=settings.folds, most_fitted=most_fitted, by_blocks=learns
+        )
+        if learns and self._is_long:
+            self._folds.patience *= 3  # long runs magnify the luck of a fit
+        is_greedy = settings.solver in (None, "lssvr") and not settings.n_support
+        budget = candidates.support_budget(self._count) if is_greedy else np.inf
+        negligible = (1e-4 if learns or settings.n_support == 0 else 0.01) * (float(pairs.y.std()) or 1.0)
+        self._chooser = Chooser(self._folds, settings.average, budget, negligible)
+
+    def _judge(
+        self, field: Iterable[Candidate], until: float, earlier: dict[Candidate, FoldErrors] | None = None
+    ) -> None:
+        """Judge candidates, which takes the search up to the fraction `until`."""
+        field = list(field)
+        for done, candidate in zip(np.linspace(self._done, until, len(field) + 1)[1:], field, strict=True):
+            self._folds.judge(candidate, (earlier or {}).get(candidate))
+            self._done = float(done)
+            self._progress(self._done * (0.5 if self._is_long and self._settings.learns_metric else 0.9))
+
+    def run(self) -> Team:
+        ranked = self._ranked_regressors() if len(self._field) > 1 else self._field
+        field = self._contenders(ranked)
+        if len(field) == 1 and len(ranked) == 1 and not self._settings.intervals:
+            function = self._final_fitter(field[0].regressors)(field[0].method)
+            return Team([Member(1.0, str(field[0].method), field[0].regressors, function)], self._count)
+        self._judge(field, 0.9)
+        if self._settings.learns_metric:
+            self._judge(self._variations(), 1.0)
+            if self._is_long:
+                self._judge_finalists()
+            field = [own for own in self._folds.results if self._settings.may_be_linear or not _is_linear(own)]
+        if not (finished := [candidate for candidate in field if candidate in self._folds.results]):
+            if len(field) == 1:
+                return Team([self._member(field[0], 1.0)], self._count)
+            raise DivergenceError(
+                "every candidate diverged in free run; try other lags, or a short horizon if the plant is unstable"
+            )
+        shares = self._chooser.shares(finished, self._steadiness_test(finished))
+        linear = self._chooser.linear() if self._settings.may_be_linear else None
+        if linear:
+            shares = self._chooser.hedged(shares, linear, self._residuals)
+        return self._team(shares, linear)
+
+    def _scouts(self, regressors: Regressors) -> list[Candidate]:
+        """A few quick models, which are enough to tell good regressors from poor ones."""
+        methods = candidates.linear_methods(self._settings, self._judged(regressors))
+        methods += candidates.SCOUTS if self._settings.n_support != 0 else []
+        return [Candidate(regressors, method) for method in methods]
+
+    def _ranked_regressors(self) -> list[Regressors]:
+        """The sets of regressors by the merit of their scouts, less any input that does not earn its place."""
+
+        def cost(regressors: Regressors) -> float:
+            self._judge(self._scouts(regressors), self._done + 0.35 / len(self._field) * (self._done < 0.35))
+            return min(map(self._chooser.cost, self._scouts(regressors)))
+
+        ranked = sorted(self._field, key=cost)
+        inputs = len(ranked[0].lags.u)
+        for idle in range(inputs) if self._settings.u_lags is None and inputs > 1 else ():
+            if (without := ranked[0].without(idle)).count and cost(without) <= cost(ranked[0]):
+                ranked = [own for own in dict.fromkeys(own.without(idle) for own in ranked) if own.count]
+                self._folds.results = {
+                    own: result for own, result in self._folds.results.items() if own.regressors in ranked
+                }
+        return ranked
+
+    def _contenders(self, ranked: list[Regressors]) -> list[Candidate]:
+        """What the settings leave open, on the best regressors. Fixed kernels see no filters, and prefer few lags."""
+        settings = self._settings
+        if settings.n_support == 0:
+            return [candidate for regressors in ranked for candidate in self._scouts(regressors)]
+        plain = [regressors for regressors in ranked if not regressors.memory] or ranked
+        if not settings.learns_metric:
+            self._use_folds(_MOST_SAMPLED if self._is_long else _MOST_JUDGED)  # or the scouts would set the bar
+            pairs = self._judged(plain[0])
+            methods = candidates.linear_methods(settings, pairs) if settings.may_be_linear else []
+            return [Candidate(plain[0], method) for method in methods + candidates.kernel_grid(settings, pairs)]
+        field = []
+        for regressors in ranked[:_LEADING_SETS]:
+            methods = candidates.metric_methods(self._judged(regressors))
+            field += self._scouts(regressors) + [Candidate(regressors, method) for method in methods]
+        if settings.kernel != LEARNT_METRIC:
+            compact = min(plain[:_LEADING_SETS], key=lambda regressors: regressors.count)
+            field += [Candidate(compact, method) for method in candidates.few_kernels(self._judged(compact))]
+        return field
+
+    def _variations(self) -> list[Candidate]:
+        leaders = sorted(self._folds.results, key=self._chooser.cost)[:_VARIED]
+        return [
+            Candidate(regressors, variation)
+            for regressors, method in leaders
+            for variation in candidates.variations(method, self._judged(regressors))
+        ]
+
+    def _judge_finalists(self) -> None:
+        """The first fits to a long record saw short pieces of it. The best go on to fit whole folds."""
+        earlier = self._folds.results
+        ranked = [candidate for candidate in sorted(earlier, key=self._chooser.cost) if not _is_linear(candidate)]
+        finalists = ranked[:_FINALISTS]
+        if linear := self._chooser.linear():
+            finalists += [own for own in self._scouts(linear.regressors) if _is_linear(own)]
+        self._use_folds(_MOST_JUDGED)
+        self._judge(finalists, 1.7, earlier)
+
+    def _final(self, candidate: Candidate) -> Function:
+        """Fit a candidate to all the pairs.
+
+        A learnt metric has many local minima, so it goes on from its best fit to the folds. On a short record it
+        also starts afresh, and the closer fit is kept.
+        """
+        if candidate not in self._finals:
+            fit = self._final_fitter(candidate.regressors)
+            fits = []
+            if isinstance(candidate.method, candidates.Metric):
+                fits.append(fit(candidate.method, min(self._folds.results[candidate].functions, key=fit.error)))
+            if not (fits and self._is_long):
+                fits.append(fit(candidate.method))
+            self._finals[candidate] = min(fits, key=fit.error)
+            self._progress(0.9 + 0.1 * len(self._finals) / (len(self._finals) + 2))
+        return self._finals[candidate]
+
+    def _steadiness_test(self, field: list[Candidate]) -> Callable[[Candidate], bool]:
+        """A test of whether a candidate stays near the measured range under inputs that are larger, reversed or pulsed.
+
+        The folds cannot show that a model is about to blow up just outside the data. Where most good candidates
+        stray, as those of an integrating plant must, it is enough to stray no more than twice as far.
+        """
+        values, measured = self._signals
+        larger = values.copy()
+        larger[:, 1:] += _STRESS * (values[:, 1:] - np.nanmean(values, axis=0)[1:])
+        pulsed = values.copy()
+        pulses = np.where(np.arange(len(values)) // _PULSE % 2, _STRESS, -_STRESS)
+        pulsed[:, 1:] += np.outer(pulses, np.nanstd(values, axis=0)[1:])
+        stresses = [Signals(larger, measured), Signals(larger[::-1], measured[::-1]), Signals(pulsed, measured)]
+        stressed = functools.cache(lambda own: [self._pairs(own, _MOST_JUDGED // 4, stress) for stress in stresses])
+        low, high = np.nanmin(values[:, 0]), np.nanmax(values[:, 0])
+
+        def stray(candidate: Candidate, function: Function) -> float:
+            runs = np.concatenate([function.run(pairs) for pairs in stressed(candidate.regressors)])
+            return np.inf if np.isnan(runs).any() else np.abs(runs - (low + high) / 2).max() / (high - low)
+
+        good = self._chooser.within(GIVE_UP, field)[:_FINALISTS]
+        usual = np.quantile([stray(own, self._folds.results[own].functions[-1]) for own in good], 0.25, method="lower")
+        allowed = 2 * usual if _STRAY < usual < np.inf else _STRAY
+        return functools.cache(lambda candidate: stray(candidate, self._final(candidate)) <= allowed)
+
+    def _leeway(self, shares: Shares) -> float:
+        """How far a member may differ from the median: the fold error of the best of them."""
+        return min(self._folds.rms(self._folds.results[candidate].residuals) for candidate in shares)
+
+    def _residuals(self, shares: Shares) -> np.ndarray:
+        """The team's residuals on the folds."""
+        residuals = np.array([self._folds.results[candidate].residuals for candidate in shares])
+        return combine(residuals, np.array(list(shares.values())), self._leeway(shares))
+
+    def _errors_after(self, horizon: int | None, shares: Shares) -> np.ndarray:
+        """The team's errors on the folds in the later half of runs of so many steps, or all along free runs."""
+        errors = []
+        for place, fold in enumerate(self._folds.slices):
+            runs = []
+            for candidate in shares:
+                pairs = self._judged(candidate.regressors)[fold].in_runs_of(horizon)
+                runs.append(self._folds.results[candidate].functions[place].run(pairs))
+            outputs = combine(np.array(runs), np.array(list(shares.values())), self._leeway(shares))
+            late = pairs.ages % horizon >= horizon // 2 if horizon else True
+            errors.append(pairs.residuals(outputs)[pairs.measured & late])
+        return np.concatenate(errors)
+
+    def _member(self, candidate: Candidate, share: float) -> Member:
+        return Member(share, str(candidate.method), candidate.regressors, self._final(candidate))
+
+    def _team(self, shares: Shares, linear: Candidate | None) -> Team:
+        errors = {horizon or 0: self._errors_after(horizon, shares) for horizon in (*_HORIZONS, None)}
+        return Team(
+            [self._member(candidate, share) for candidate, share in shares.items()],
+            self._count,
+            error=self._folds.rms(self._residuals(shares)),
+            linear_error=linear and self._folds.rms(self._folds.results[linear].residuals),
+            leeway=self._leeway(shares),
+            quantiles=error_quantiles(errors),
+        )
+
+
+def _is_linear(candidate: Candidate) -> bool:
+    return candidates.is_linear(candidate.method)
