@@ -31,7 +31,10 @@ def place_in_time(valid: np.ndarray, times: np.ndarray, margin: float, max_step:
     """
     if not len(valid) or np.isnan(valid[0]):
         return np.full(len(times), 0.0 if len(valid) else np.nan)
-    moments = np.interp(times, valid, np.arange(len(valid), dtype=float))
+    before = np.maximum(np.searchsorted(valid, times, "right") - 1, 0)
+    fraction = np.maximum((times - valid[before]) / np.diff(valid, append=np.inf)[before], 0)
+    # A whole number adds to a multiple of 2**-32 without rounding, so earlier valid times change no bit of a weight.
+    moments = before + np.rint(fraction * 2**32) / 2**32
     is_loose = ~((times >= valid[0]) & (times <= valid[-1]))
     for gap in np.flatnonzero(np.diff(valid) > max_step):
         is_loose |= (times > valid[gap]) & (times < valid[gap + 1])

@@ -95,7 +95,8 @@ def test_a_granule_outside_a_regional_forecast_does_not_fail_a_run(folder):
 
 def test_the_files_that_were_used_give_the_same_again(folder):
     settings = InputSettings(forecast=folder)
-    rows = sea(10, 20, [1, 2])
+    saved(gridded(10, [-9, -6, -3]), folder / "earlier and unused.nc")
+    rows = sea(10, 20, np.linspace(0.1, 2.9, 50))
     first = sample_forecast(rows, settings)
     saved(gridded(10, [3]) + 50, folder / "newer.nc")
     assert not sample_forecast(rows, settings).observations.equals(first.observations)
