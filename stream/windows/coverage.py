@@ -104,7 +104,7 @@ def _fingerprints(rows: xr.Dataset, layer_hpa: float) -> np.ndarray:
     """The lowest hashes of time and position: a sample in which two granules choose the same of what they share."""
     lat, lon = (np.rint(rows[name].values.astype(float) * 1e4).astype(np.int64) for name in ("lat", "lon"))
     hashes = np.sort(_hashed([_seconds(rows), lat, lon % 3_600_000], rows, layer_hpa))
-    return np.unique(hashes[: max(_MIN_FINGERPRINTS, len(hashes) // _FINGERPRINT_EVERY)])
+    return pd.unique(hashes[: max(_MIN_FINGERPRINTS, len(hashes) // _FINGERPRINT_EVERY)])
 
 
 def _seconds(rows: xr.Dataset) -> np.ndarray:

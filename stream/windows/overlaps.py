@@ -30,13 +30,16 @@ def earlier_repeats(coverages: Sequence[Coverage], *, same_platform: bool) -> di
 def _shared_counts(sets: list[np.ndarray]) -> dict[tuple[int, int], int]:
     """How many values each pair of sets has in common, for the pairs that have any. The lower place comes first."""
     values = np.concatenate(sets)
-    ordered = np.sort(values)
-    repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-    if not len(repeated):
+    if not len(values):
         return {}
-    owners = np.repeat(np.arange(len(sets)), [len(each) for each in sets])
-    columns = np.searchsorted(repeated, values).clip(max=len(repeated) - 1)
-    held = repeated[columns] == values
-    holdings = scipy.sparse.csr_array((np.ones(held.sum(), np.int32), (owners[held], columns[held])))
+    order = np.argsort(values)
+    repeats_last = np.r_[False, np.diff(values[order]) == 0]
+    if not repeats_last.any():
+        return {}
+    # A matrix with a row for each set, and a column for each value that is in several.
+    is_shared = repeats_last | np.roll(repeats_last, -1)
+    rows = np.repeat(np.arange(len(sets)), [len(each) for each in sets])[order[is_shared]]
+    columns = np.cumsum(~repeats_last[is_shared]) - 1
+    holdings = scipy.sparse.csr_array((np.ones(len(rows), np.int32), (rows, columns)))
     shared = scipy.sparse.triu(holdings @ holdings.T, k=1).tocoo()
     return dict(zip(zip(shared.row.tolist(), shared.col.tolist(), strict=True), shared.data.tolist(), strict=True))

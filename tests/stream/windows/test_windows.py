@@ -275,3 +275,17 @@ def test_granules_without_rows_or_times(feed, output):
     done = stream.replay(feed, output, configured(**SLIDING, feed_chunk="1min"))
     assert published(output) == ["empty.nc"]
     assert list(done.failed.values()) == ["has no times, which chunks and windows need; name them with --time"]
+
+
+def test_granules_with_and_without_a_background_share_a_window(rows):
+    early = (rows["time"] < rows["time"].values[rows.sizes["obs"] // 2]).values
+    bare = rows.isel(obs=early).drop_vars(["eastward_wind_background", "northward_wind_background"])
+    settings = thinning.Settings()
+    kept = [thinning.thin(granule, settings) for granule in (bare, rows.isel(obs=~early))]
+    pieces = [Piece.of(bare, kept[0]), Piece.of(rows.isel(obs=~early), kept[1])]
+    window = assemble(pieces, 0, 2**32, settings)
+    is_early = window["time"].values <= bare["time"].values.max()
+    assert (np.isnan(window["eastward_wind_background"].values) == is_early).all()
+    assert window["eastward_wind_background"].units == rows["eastward_wind_background"].units
+    assert np.isfinite(window["eastward_wind"]).all()
+    assert window["count"].sum() == rows.sizes["obs"]
