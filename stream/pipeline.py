@@ -69,7 +69,7 @@ def thin_file(granule: Loaded, target: Path, progress: Progress | None = None) -
 
 def thin_stream(
     granules: Iterable[xr.Dataset],
-    settings: thinning.Settings | None = None,
+    settings: thinning.Settings | Settings | None = None,
     *,
     chunk: str | float | None = None,
     executor: Executor | None = None,
@@ -84,7 +84,7 @@ def thin_stream(
         Datasets of observations. Pass a lazy iterable, such as `map(stream.read, paths)`, to overlap the reading too.
         An error that it raises is raised here, after the results that came before it.
     settings, overrides
-        As for `thinning.thin`.
+        As for `thinning.thin`. Of a whole `stream.Settings`, the tables [thinning], [products] and [cluster] count.
     executor
         Where the cells are fitted; by default on Dask's threads, one for each core.
     chunk
@@ -99,10 +99,18 @@ def thin_stream(
     >>> len(list(stream.thin_stream([granule], chunk="3min", keep=0.2)))
     2
     """
-    run = Settings(thinning=(settings or thinning.Settings()).replacing(**overrides))
+    run = settings if isinstance(settings, Settings) else Settings(thinning=settings or thinning.Settings())
+    run.thinning.replacing(**overrides)  # a wrong one is refused now, and not with the first result
     seconds = FeedSettings.checked({"chunk": chunk}).chunk
-    chunks = (planned for observations in granules for planned in plan(Loaded(observations, run), seconds))
-    return _fit_each(_drawn_ahead(chunks, max(ahead, 1)), executor)
+
+    def chunks() -> Iterator[Chunk]:
+        for observations in granules:
+            own = run.for_product(observations.attrs.get("product"))
+            own = own.model_copy(update={"thinning": own.thinning.replacing(**overrides)})
+            yield from plan(Loaded(observations, own), seconds)
+
+    workers = contextlib.nullcontext(executor) if executor else open_executor(run.cluster)
+    return _fit_each(_drawn_ahead(chunks(), max(ahead, 1)), workers)
 
 
 def cut(observations: xr.Dataset, seconds: float | None) -> Iterator[tuple[int | None, xr.Dataset]]:
@@ -131,10 +139,12 @@ def times_of(observations: xr.Dataset) -> np.ndarray:
     return observations["time"].values
 
 
-def _fit_each(chunks: Generator[Chunk, None, None], executor: Executor | None) -> Generator[xr.Dataset, None, None]:
-    with contextlib.closing(chunks), contextlib.nullcontext(executor) if executor else open_executor() as workers:
+def _fit_each(
+    chunks: Generator[Chunk, None, None], workers: contextlib.AbstractContextManager[Executor]
+) -> Generator[xr.Dataset, None, None]:
+    with contextlib.closing(chunks), workers as executor:
         for chunk in chunks:
-            yield fit(chunk, workers)
+            yield fit(chunk, executor)
 
 
 def _drawn_ahead(items: Iterator[Item], ahead: int) -> Generator[Item, None, None]:

@@ -32,8 +32,8 @@ class Threads:
         return dask.local.get_async(self._pool.submit, 2 * self.workers, graph, list(graph))
 
 
-def local_workers(settings: ClusterSettings) -> int:
-    """The number asked for, or the cores that the affinity mask and the control group allow."""
+def local_cores(settings: ClusterSettings) -> int:
+    """The number of workers that was asked for, or the cores that the affinity mask and the control group allow."""
     from dask.system import cpu_count
 
     return settings.workers or cpu_count()
@@ -41,7 +41,16 @@ def local_workers(settings: ClusterSettings) -> int:
 
 @contextlib.contextmanager
 def open_executor(settings: ClusterSettings | None = None) -> Iterator["Executor"]:
-    """The executor that the [cluster] table asks for, to be passed to `thinning.thin`."""
+    """The executor that the [cluster] table asks for, to be passed to `thinning.thin`.
+
+    Examples
+    --------
+    >>> import stream, thinning
+    >>> with stream.open_executor() as executor:
+    ...     kept = thinning.thin(stream.simulate(duration="3min", grid_step=50), executor=executor)
+    >>> kept.sizes["obs"] > 0
+    True
+    """
     settings = settings or ClusterSettings()
     if settings.is_distributed:
         from stream.parallel.cluster.connection import Connection
@@ -50,6 +59,6 @@ def open_executor(settings: ClusterSettings | None = None) -> Iterator["Executor
             connection.wait()
             yield connection
     else:
-        workers = local_workers(settings)
+        workers = local_cores(settings)
         with ThreadPoolExecutor(workers, thread_name_prefix="fit") as pool:
             yield Threads(pool, workers)

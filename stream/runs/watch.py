@@ -6,16 +6,20 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from kernelcore.errors import UsageError
-from stream.feeds.announcements import Announcements
 from stream.feeds.arrivals import Arrivals
-from stream.feeds.sources import Lister, Source, look_at, normalise
+from stream.feeds.sources import Lister, Source, normalise
+from stream.feeds.wis2.subscription import Broker, is_broker
 from stream.formats.urls import is_url
 from stream.runs.driver import Driver
 from stream.runs.inputs import open_lister
+from stream.runs.live.announced import AnnouncedFeed
+from stream.runs.live.feed import Feed
+from stream.runs.live.polled import PolledFeed
+from stream.runs.live.wis2 import Wis2Feed
 from stream.runs.tally import Tally
 from stream.settings import Settings
 
@@ -36,93 +40,67 @@ def watch(
 ) -> Tally:
     """Thin the granules of a feed as they arrive, until `stop` is set.
 
-    The feed is a folder, glob or fsspec URL to poll, or an iterable of paths, whose end also ends the run. Pass a
-    `tally` to follow the run from another thread. Events go to the logger `stream`, with their facts as `extra`.
+    The feed is a folder, glob or fsspec URL to poll; the URL of a WIS2 broker, with `feed.topics` in the settings; or
+    an iterable of paths, whose end also ends the run. Pass a `tally` to follow the run from another thread. Events go
+    to the logger `stream`, with their facts as `extra`.
+
+    Examples
+    --------
+    >>> import stream
+    >>> stream.write(stream.simulate(duration="3min", grid_step=50), "granule.nc")
+    >>> settings = stream.Settings.load(overrides={"feed.settle": 0})
+    >>> stream.watch(["granule.nc"], "thinned", settings).events["thinned"]
+    1
     """
-    settings, stop, tally = settings or Settings(), stop or threading.Event(), tally or Tally()
+    settings = settings or Settings()
+    tally = tally or Tally()
     lister = open_lister(output, settings)
-    if isinstance(feed, str | Path):
-        lister.refuse_own(feed := normalise(feed))
-        if not (is_url(feed) or glob.has_magic(feed) or Path(feed).is_dir()):
-            raise UsageError(f"{feed} is not a folder; name a folder, glob or URL, or - for paths on standard input")
+    place = _checked(feed, settings, lister)
     with contextlib.ExitStack() as stack:
         if settings.feed.metrics_port is not None:
             from stream.runs.metrics import serving
 
             stack.enter_context(serving(tally, settings.feed))
         driver = stack.enter_context(Driver.open(Path(output).resolve(), settings, tally, live=True))
-        source = _Polled(feed, lister, tally) if isinstance(feed, str) else _Announced(feed, lister, driver)
-        log.info("started", extra={"feed": feed if isinstance(feed, str) else "-", "output": str(driver.ledger.root)})
-        _Daemon(source, driver, settings).run(stop)
+        followed: Feed
+        if isinstance(place, Broker):
+            followed = stack.enter_context(Wis2Feed.open(place, driver))
+        elif isinstance(place, str):
+            followed = PolledFeed(place, lister, tally)
+        else:
+            followed = AnnouncedFeed(place, lister, driver)
+        log.info("started", extra={"feed": followed.name, "output": str(driver.ledger.root)})
+        _Daemon(followed, driver).run(stop or threading.Event())
     log.info("stopped")
     return tally
 
 
-class _Polled:
-    ended = False
-
-    def __init__(self, place: str, lister: Lister, tally: Tally) -> None:
-        self._place, self._lister, self._tally = place, lister, tally
-        self.interval = 10.0 if is_url(place) else 0.5
-
-    def list(self) -> Iterator[Source]:
-        """Ends early while the feed is out of reach, as when a mount or the network is down."""
-        try:
-            yield from self._lister.list(self._place)
-        except OSError as error:
-            if not self._tally.unlisted:
-                log.error("cannot list the feed", extra={"reason": str(error)})
-            self._tally.unlisted = str(error)
-        else:
-            self._tally.unlisted = None
-
-
-class _Announced:
-    """A path is announced once, so it is kept in the ledger until it is done."""
-
-    interval = _TICK
-
-    def __init__(self, lines: Iterable[str], lister: Lister, driver: Driver) -> None:
-        self._announcements, self._lister, self._driver = Announcements(lines), lister, driver
-        self._unrecorded: list[str] = []
-
-    @property
-    def ended(self) -> bool:
-        return self._announcements.ended and not self._unrecorded
-
-    def list(self) -> Iterator[Source]:
-        driver, in_flight = self._driver, self._driver.in_flight
-        for line in self._announcements.take():
-            try:
-                self._lister.refuse_own(path := normalise(line))
-                self._unrecorded.append(path)
-            except ValueError as error:
-                log.error("ignored", extra={"reason": str(error)})
-        # The result of a granule in flight would strike off the announcement of its next version.
-        with driver.ledger.transaction():
-            for path in self._unrecorded:
-                if path not in in_flight:
-                    driver.inputs.announce(path)
-        self._unrecorded = [path for path in self._unrecorded if path in in_flight]
-        paths = (path for path in driver.inputs.announced() if path not in in_flight and not driver.is_waiting(path))
-        return map(_look_or_leave_to_worker, paths)
-
-
-def _look_or_leave_to_worker(path: str) -> Source:
-    """The worker meets the same error, and it is then recorded against the granule."""
-    try:
-        return look_at(path)
-    except (OSError, ValueError):
-        return Source(path, "")
+def _checked(feed: str | Path | Iterable[str], settings: Settings, lister: Lister) -> Broker | str | Iterable[str]:
+    """Refuse a wrong feed before anything is written."""
+    if isinstance(feed, str) and is_broker(feed):
+        return Broker.checked(feed, settings.feed.topics)
+    if settings.feed.topics:
+        raise UsageError("topics are asked of a WIS2 broker; name one as the feed, as in mqtts://HOST")
+    if not isinstance(feed, str | Path):
+        return feed
+    lister.refuse_own(place := normalise(feed))
+    if not (is_url(place) or glob.has_magic(place) or Path(place).is_dir()):
+        raise UsageError(f"{place} is not a folder; name a folder, glob or URL, or - for paths on standard input")
+    return place
 
 
 class _Daemon:
-    def __init__(self, feed: _Polled | _Announced, driver: Driver, settings: Settings) -> None:
-        self._feed, self._driver, self._settings = feed, driver, settings.feed
-        self._arrivals = Arrivals(settings.feed.settle, driver.inputs.next_attempt)
+    """The main loop: poll the feed, hand what is ready to the driver, and tell it when windows are due."""
+
+    def __init__(self, feed: Feed, driver: Driver) -> None:
+        self._feed = feed
+        self._driver = driver
+        self._settings = driver.settings.feed
+        settle = self._settings.settle if feed.needs_settling else 0.0
+        self._arrivals = Arrivals(settle, driver.inputs.next_attempt)
         self._last_poll = self._next_poll = self._next_tidy = 0.0
         # What is in the feed at the start belongs in the first windows.
-        self._hold_windows_until = time.monotonic() + settings.feed.settle + _WINDOW_HOLD
+        self._hold_windows_until = time.monotonic() + settle + _WINDOW_HOLD
         self._has_settled = False
         self._settled_by = math.inf  # when the files that were in the feed at the start, or after an outage, are ready
         self._arrears: set[str] = set()  # those of them that are not done
@@ -134,7 +112,7 @@ class _Daemon:
             with driver.outlasting():
                 if time.monotonic() >= self._next_poll:
                     self._poll()
-                    if self._feed.ended and self._is_finished():
+                    if self._feed.has_ended and self._is_finished():
                         self._tidy()
                         return
                 if time.monotonic() >= self._next_tidy and self._has_caught_up and not driver.tally.paused:
@@ -144,14 +122,15 @@ class _Daemon:
                 clock = self._window_clock()
             with driver.outlasting():
                 driver.advance(min(max(self._next_poll - time.monotonic(), 0.0), _TICK), clock)
-            driver.tally.backlog = driver.backlog + self._arrivals.settling
+            driver.tally.backlog = driver.backlog + self._arrivals.settling + self._feed.pending
             driver.tally.heartbeat = time.monotonic()
 
     def _poll(self) -> None:
-        started, driver = time.monotonic(), self._driver
+        driver = self._driver
+        started = time.monotonic()
         interval = self._settings.poll or self._feed.interval
         self._next_poll = started + interval
-        listing = self._feed.list()
+        listing = self._feed.poll()
         with driver.ledger.transaction():  # a waiting file that has changed is found out by its worker
             ready = self._arrivals.ready(source for source in listing if not driver.is_waiting(source.path))
         driver.offer(ready)
@@ -169,6 +148,8 @@ class _Daemon:
         elif not self._has_caught_up:
             if self._settled_by == math.inf:
                 self._settled_by = time.monotonic() + self._settings.settle
+            if self._feed.pending:
+                self._settled_by = max(self._settled_by, time.monotonic() + _TICK)
             if self._last_poll < self._settled_by:
                 self._arrears.update(source.path for source in ready)
             in_flight = driver.in_flight
@@ -180,10 +161,12 @@ class _Daemon:
         return self._driver.is_idle and not self._arrivals.settling and not self._driver.due_windows(time.time())
 
     def _window_clock(self) -> float | None:
-        driver, windows = self._driver, self._driver.windows
+        """The time up to which windows are due, or None while they wait for a backlog."""
+        driver = self._driver
+        windows = driver.windows
         if not windows:
             return None
-        if self._has_settled and not driver.backlog:
+        if self._has_settled and not driver.backlog and not self._feed.pending:
             self._hold_windows_until = time.monotonic() + _WINDOW_HOLD
         elif time.monotonic() < self._hold_windows_until:
             return None
@@ -198,3 +181,4 @@ class _Daemon:
     def _tidy(self) -> None:
         self._next_tidy = time.monotonic() + min(_TIDY_EVERY, self._settings.retain or _TIDY_EVERY)
         self._driver.tidy(self._arrivals.is_listed)
+        self._feed.tidy()

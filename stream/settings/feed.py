@@ -1,14 +1,35 @@
 """The [feed] table."""
 
-from pydantic import Field
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from stream.settings.durations import Seconds
 from stream.settings.paths import PathText
 from thinning.settings import Table
 
 
+def _topic(text: str) -> str:
+    if not (text and text.isprintable() and re.fullmatch(r"((\+|[^+#/]*)/)*(\+|#|[^+#/]*)", text)):
+        raise ValueError("should be an MQTT topic, in which + is a whole level and # is the last")
+    return text
+
+
+_Topics = Annotated[
+    tuple[Annotated[str, AfterValidator(_topic)], ...],
+    BeforeValidator(lambda topics: [topics] if isinstance(topics, str) else topics),
+]
+
+
 class FeedSettings(Table):
-    """How `replay` and `watch` take in granules. Only `chunk` changes a result."""
+    """How `replay` and `watch` take in granules. Only `chunk` changes a result.
+
+    Examples
+    --------
+    >>> FeedSettings(chunk="3min", include=["*.nc.gz"]).chunk
+    180.0
+    """
 
     chunk: Seconds | None = Field(default=None, ge=1, multiple_of=1)
     include: tuple[str, ...] = ()  # patterns for the names of the files in a folder; by default all but side files
@@ -18,6 +39,7 @@ class FeedSettings(Table):
     timeout: Seconds = Field(default=600.0, gt=0)  # for each of the two stages of one granule
 
     speed: float | None = Field(default=None, gt=0)  # replay only, and the rest watch only
+    topics: _Topics = ()  # to ask of a WIS2 broker
     settle: Seconds = Field(default=5.0, ge=0)
     poll: Seconds | None = Field(default=None, ge=0.01)  # by default 0.5 s for a folder and 10 s for a URL
     retry_delay: Seconds = Field(default=30.0, ge=0)

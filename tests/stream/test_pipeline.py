@@ -39,6 +39,13 @@ def test_the_cells_of_a_stream_are_fitted_by_dask():
     assert tasks
 
 
+def test_each_product_of_a_stream_gets_its_own_settings():
+    settings = stream.Settings.load(overrides={"thinning.keep": 0.2, "products.synthetic.thinning.keep": 0.4})
+    granules = [granule(), granule().assign_attrs(product="ascat")]
+    for kept, observations, keep in zip(stream.thin_stream(granules, settings), granules, (0.4, 0.2), strict=True):
+        xr.testing.assert_identical(kept, thinning.thin(observations, keep=keep))
+
+
 def test_chunks_are_the_granules_that_a_feed_would_send():
     whole = granule(duration="9min").assign_attrs(rejected_flagged=5)
     chunks = [rows for _, rows in cut(whole, 180)]

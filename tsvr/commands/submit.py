@@ -1,3 +1,5 @@
+"""`tsvr submit`."""
+
 import sys
 from typing import TYPE_CHECKING, Annotated
 

@@ -1,16 +1,20 @@
+"""`tsvr watch`."""
+
 import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tsvr import runs
-from tsvr.options import with_settings
+from tsvr.options import Words, with_settings
 
 if TYPE_CHECKING:
     from stream import Settings
 
+_FEED = "A folder, glob, fsspec URL or WIS2 broker (mqtts://HOST); - reads paths on standard input."
 _DAEMON = runs.flags(
     "Daemon",
+    ("--topic", "feed.topics", Words, "TOPIC", "Subscribe to this topic of a WIS2 broker; repeat for several."),
     ("--settle", "feed.settle", str, "SECONDS", "Take a file once it has not changed for this long; 5 by default."),
     ("--poll", "feed.poll", str, "SECONDS", "Between listings; 0.5 for a folder and 10 for a URL by default."),
     ("--cutoff", "windows.cutoff", str, "LENGTH", "Take late data this long after a window's end; 24h by default."),
@@ -22,7 +26,7 @@ _DAEMON = runs.flags(
 
 @with_settings(*_DAEMON, *runs.SHARED)
 def command(
-    feed: Annotated[str, typer.Argument(metavar="FEED", help="A folder, glob or fsspec URL; - reads paths on stdin.")],
+    feed: Annotated[str, typer.Argument(metavar="FEED", help=_FEED)],
     output: runs.Output,
     settings: "Settings",
 ) -> None:

@@ -17,7 +17,7 @@ def marks(tmp_path, monkeypatch):
     """Counts what the stages of `tests.support.spied_work` have marked."""
     (tmp_path / "marks").mkdir()
     monkeypatch.setenv("MARKS", str(tmp_path / "marks"))
-    monkeypatch.setattr("stream.runs.local_workers.WORK", "tests.support.spied_work")
+    monkeypatch.setattr("stream.runs.workers.local.WORK", "tests.support.spied_work")
     return lambda: collections.Counter(path.stem for path in (tmp_path / "marks").iterdir())
 
 

@@ -1,12 +1,12 @@
-"""Who does the tasks of a run: children on this machine, or a cluster."""
+"""What the driver asks of its workers, and choosing them."""
 
 import contextlib
 from collections.abc import Iterator
 from typing import Any, Protocol
 
 from stream.ledger.tasks import GranuleTask, WindowTask
-from stream.parallel.executors import local_workers
-from stream.runs.local_workers import LocalWorkers, warm_children
+from stream.parallel.executors import local_cores
+from stream.runs.workers.local import LocalWorkers, warm_children
 from stream.settings import Settings
 
 
@@ -28,11 +28,11 @@ class Workers(Protocol):
 @contextlib.contextmanager
 def open_workers(settings: Settings, *, eagerly: bool = False) -> Iterator[Workers]:
     """The workers that the [cluster] table asks for. `eagerly` gets ready for the first granule before it comes."""
-    cores = local_workers(settings.cluster)
+    cores = local_cores(settings.cluster)
     with contextlib.closing(warm_children(settings.thinning)) as children:
         if settings.cluster.is_distributed:
             from stream.parallel.cluster.connection import Connection
-            from stream.runs.cluster_workers import ClusterWorkers
+            from stream.runs.workers.cluster import ClusterWorkers
 
             with Connection(settings.cluster) as connection:
                 yield ClusterWorkers(connection, children, cores, settings.cluster.shared_files)

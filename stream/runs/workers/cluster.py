@@ -16,7 +16,7 @@ from stream.ledger.tasks import GranuleTask, LargeError, UnseenError, WindowTask
 from stream.parallel.children import Child, Children
 from stream.parallel.cluster.bundles import Bundler
 from stream.parallel.cluster.connection import Connection
-from stream.runs.local_workers import WORK, perform, warm_children
+from stream.runs.workers.local import WORK, perform, warm_children
 from thinning.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,36 @@
+"""What a daemon asks of its feed."""
+
+import abc
+import logging
+from collections.abc import Iterable
+
+from stream.feeds.sources import Source
+from stream.runs.tally import Tally
+
+log = logging.getLogger(__name__)
+
+
+class Feed(abc.ABC):
+    name: str  # for the log
+    interval: float  # seconds between polls, unless `feed.poll` is set
+    needs_settling = True  # whether a file may be listed before it is whole
+    pending = 0  # granules that are known of, and cannot be listed yet
+
+    @abc.abstractmethod
+    def poll(self) -> Iterable[Source]:
+        """The granules that are there now. Those that are done may be among them."""
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether nothing more will be announced."""
+        return False
+
+    def tidy(self) -> None:  # noqa: B027 - most feeds keep nothing
+        """Remove what the feed has kept for long enough."""
+
+
+def note_reach(tally: Tally, trouble: str | None) -> None:
+    """Tell the health check why the feed is out of reach, or that it is not. An outage is logged once."""
+    if trouble and not tally.unlisted:
+        log.error("cannot list the feed", extra={"reason": trouble})
+    tally.unlisted = trouble

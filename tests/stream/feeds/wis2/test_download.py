@@ -1,0 +1,118 @@
+import base64
+import contextlib
+import gzip
+import hashlib
+import os
+import socket
+import threading
+
+import paramiko
+import pytest
+
+from kernelcore.errors import DataError
+from stream.feeds.wis2.download import download, origin
+from stream.feeds.wis2.messages import Copy
+from tests.support.websites import serving
+
+DATA = b"time,lat,lon,sst\n"
+
+
+@pytest.fixture
+def site(tmp_path):
+    (tmp_path / "a b::c").write_bytes(DATA)
+    with serving(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def fetch(tmp_path):
+    def fetched(timeout=60, **copy):
+        download(Copy(**copy), tmp_path / "fetched", 1, timeout)
+        return (tmp_path / "fetched").read_bytes()
+
+    return fetched
+
+
+@pytest.mark.parametrize("method", ["sha256", "sha384", "sha512", "sha3-256", "sha3-384", "sha3-512"])
+def test_a_digest_is_verified_in_base64_or_hexadecimal(site, fetch, method):
+    right, wrong = (hashlib.new(method.replace("-", "_"), data).digest() for data in (DATA, b"other"))
+    for spell in (lambda digest: base64.b64encode(digest).decode(), lambda digest: digest.hex().upper()):
+        assert fetch(href=f"{site.url}/a b::c", integrity={"method": method, "value": spell(right)}) == DATA
+        with pytest.raises(DataError, match="digest"):
+            fetch(href=f"{site.url}/a%20b::c", integrity={"method": method, "value": spell(wrong)})
+
+
+def test_data_inside_a_message_are_decoded(fetch):
+    for encoding, value in [
+        ("utf-8", DATA),
+        ("base64", base64.b64encode(DATA)),
+        ("gzip", base64.b64encode(gzip.compress(DATA))),
+    ]:
+        assert fetch(content={"encoding": encoding, "value": value}) == DATA
+    with pytest.raises(DataError, match="decoded"):
+        fetch(content={"encoding": "gzip", "value": base64.b64encode(DATA)})
+
+
+def test_too_much_and_too_little_are_refused(site, fetch, tmp_path):
+    (tmp_path / "large").write_bytes(large := bytes(2 << 20))
+    for copy in (
+        {"href": f"{site.url}/large"},
+        {"content": {"encoding": "gzip", "value": base64.b64encode(gzip.compress(large))}},
+    ):
+        with pytest.raises(DataError, match="max_unpacked_mb"):
+            fetch(**copy)
+    with pytest.raises(DataError, match="of the 100 bytes"):
+        fetch(href=f"{site.url}/a b::c", length=100)
+    site.answers["/cut"] = (200, {"Content-Length": "100"})
+    with pytest.raises(ConnectionError, match="cut short"):
+        fetch(href=f"{site.url}/cut")
+
+
+def test_a_redirection_is_followed_but_never_to_a_local_file(site, fetch, tmp_path):
+    site.answers["/moved"] = (302, {"Location": "/a%20b::c"})
+    site.answers["/local"] = (302, {"Location": (tmp_path / "a b::c").as_uri()})
+    assert fetch(href=f"{site.url}/moved") == DATA
+    with pytest.raises(ConnectionError, match="not allowed"):
+        fetch(href=f"{site.url}/local")
+
+
+def test_a_silent_server_is_given_up(fetch):
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(ConnectionError, match="timed out"):
+        fetch(href=f"http://127.0.0.1:{silent.getsockname()[1]}/a", timeout=0.05)
+
+
+def test_the_secrets_of_a_link_are_not_repeated(site, fetch):
+    with_login = site.url.replace("//", "//me:secret@")
+    assert fetch(href=f"{with_login}/a b::c") == DATA
+    for href in (f"{with_login}/absent?key=secret", "http://me:secret@127.0.0.1:port/", "sftp://me:secret@[/"):
+        with pytest.raises((ConnectionError, DataError)) as failure:
+            fetch(href=href)
+        assert "secret" not in f"{origin(Copy(href=href))} {failure.value}"
+
+
+class _Account(paramiko.ServerInterface):
+    def check_auth_password(self, *login):
+        return paramiko.AUTH_SUCCESSFUL if login == ("me", "p@ss") else paramiko.AUTH_FAILED
+
+    def check_channel_request(self, *_):
+        return paramiko.OPEN_SUCCEEDED
+
+
+class _Files(paramiko.SFTPServerInterface):
+    def open(self, path, flags, _attributes):
+        handle = paramiko.SFTPHandle(flags)
+        handle.readfile = os.fdopen(os.open(path, os.O_RDONLY), "rb")
+        return handle
+
+
+def test_a_link_may_be_sftp(fetch, tmp_path):
+    def answer(listener, stack):
+        transport = stack.enter_context(paramiko.Transport(listener.accept()[0]))
+        transport.add_server_key(paramiko.ECDSAKey.generate())
+        transport.set_subsystem_handler("sftp", paramiko.SFTPServer, _Files)
+        transport.start_server(server=_Account())
+
+    (tmp_path / "a.csv").write_bytes(DATA)
+    with socket.create_server(("127.0.0.1", 0)) as listener, contextlib.ExitStack() as stack:
+        threading.Thread(target=answer, args=(listener, stack), daemon=True).start()
+        assert fetch(href=f"sftp://me:p%40ss@127.0.0.1:{listener.getsockname()[1]}{tmp_path}/a.csv") == DATA
