@@ -58,12 +58,13 @@ def test_s3_is_replayed_and_watched(granules, tmp_path, monkeypatch):
         threading.Thread(target=moto.stderr.read, daemon=True).start()
         store = s3fs.S3FileSystem(key="dummy", secret="dummy", endpoint_url=endpoint, skip_instance_cache=True)
         store.mkdir("swaths")
+        stream.write(stream.read(granules[0]).isel(obs=slice(None, None, 2)), tmp_path / "draft.nc")
         with watching("s3://swaths/day", tmp_path / "watched", feed_poll=0.2, cluster_workers=1) as tally:
             store.put_file(granules[2], "swaths/day/tmp/staged.nc")
-            store.put_file(granules[1], f"swaths/day/{granules[0].name}")
+            store.put_file(tmp_path / "draft.nc", f"swaths/day/{granules[0].name}")
             wait_until(lambda: tally.events["thinned"])
             store.put_file(granules[0], f"swaths/day/{granules[0].name}")
-            wait_until(lambda: tally.events["reissued"])
+            wait_until(lambda: tally.events["reissued"], 30)
         assert not stream.replay("s3://swaths/day/*.nc", tmp_path / "replayed").failed
         assert stream.replay(f"s3://swaths/day/{granules[0].name}", tmp_path / "replayed").done_before == 1
         with pytest.raises(FileNotFoundError):
