@@ -38,6 +38,8 @@ class Loss(NamedTuple):
 
 
 class _Granule(NamedTuple):
+    """What is needed here of a row of the table `granules`."""
+
     stem: str
     path: str
     digest: str | None
@@ -48,6 +50,19 @@ class _Granule(NamedTuple):
     without_forecast: bool
     outdated: bool
     is_to_be_remade: bool
+
+
+class _Version(NamedTuple):
+    """A content that has been thinned, and is to be entered."""
+
+    source: Source
+    digest: str
+    thinned: Thinned
+    extent: Extent
+
+    @property
+    def forecast(self) -> str | None:
+        return None if self.thinned.forecast is None else json.dumps(self.thinned.forecast)
 
 
 class GranuleBook:
@@ -69,10 +84,11 @@ class GranuleBook:
 
     def forecasts_used(self, source: Source) -> dict[str, tuple[Source, ...]]:
         """The forecast files of the granules that this input may be making again, by the digest of the granule."""
-        query = (
-            f"SELECT digest, forecast FROM granules WHERE forecast NOT NULL AND {_TO_BE_REMADE}"
-            " AND (digest = ? OR name = ?)"
+        stems = (
+            "SELECT stem FROM losses UNION SELECT stem FROM granules WHERE outdated AND digest = ?"
+            " UNION SELECT stem FROM granules WHERE outdated AND name = ?"
         )
+        query = f"SELECT digest, forecast FROM granules WHERE forecast NOT NULL AND stem IN ({stems})"
         rows = self._ledger.rows(query, self._inputs.last_digest(source), without_gzip(source.name))
         return {digest: tuple(Source(*file) for file in json.loads(files)) for digest, files in rows}
 
@@ -84,16 +100,19 @@ class GranuleBook:
         if holder is None and self._is_known(digest):
             self._inputs.finish(source, digest, is_copy=last_digest != digest)
             return Entry("duplicate", "")
-        if holder:
-            # Only the path that held the correction can take it back. Anywhere else, old content is a stale copy.
-            is_taken_back = digest != holder.digest == last_digest
-            if not is_taken_back and not (digest == holder.digest and holder.is_to_be_remade):
-                return self._enter_copy(source, digest, holder)
-        if not thinned.parts:
+        # Only a path that held the latest version can take it back. Anywhere else, old content is a stale copy.
+        is_taken_back = holder and holder.digest != digest and holder.digest == last_digest
+        is_remade = holder and holder.digest == digest and holder.is_to_be_remade
+        if holder and not (is_taken_back or is_remade):
+            return self._enter_copy(source, digest, holder)
+        if not thinned.extent:
             return None
-        assert thinned.extent
+        version = _Version(source, digest, thinned, thinned.extent)
         replaced = [holder] if holder else self._corrected_by(source, thinned.extent)
-        entry = self._enter_version(source, digest, thinned, replaced)
+        if replaced and replaced[0].digest in (digest, None):
+            entry = self._enter_again(version, replaced[0])
+        else:
+            entry = self._enter_new(version, replaced)
         self._inputs.finish(source, digest, is_copy=False)
         return entry
 
@@ -177,54 +196,63 @@ class GranuleBook:
         self._inputs.finish(source, digest, is_copy=holder.path != storable(source.path) or digest != holder.digest)
         return Entry("duplicate", holder.stem, late)
 
-    def _enter_version(self, source: Source, digest: str, thinned: Thinned, replaced: list[_Granule]) -> Entry:
-        """Enter a new granule, or a new version of the first of the granules that it replaces."""
-        assert thinned.extent
-        ledger = self._ledger
-        earlier = replaced[0] if replaced else None
-        stem = earlier.stem if earlier else self._free_stem(source, digest, thinned.extent)
-        forecast = None if thinned.forecast is None else json.dumps(thinned.forecast)
-        is_remade = earlier is not None and earlier.digest in (digest, None)
-        is_same = earlier is not None and is_remade and earlier.forecast == forecast
-        if earlier and is_remade:
-            reissues, precedence = earlier.reissues, earlier.precedence
-        else:
-            reissues = earlier.reissues + 1 if earlier else 0
-            precedence = self._next_precedence(source, thinned.extent, replaced)
-        # Whoever takes the output must not get a file a second time because only its piece was lost.
-        keeps_files = earlier is not None and is_same and not earlier.outdated
-        in_place = "SELECT file FROM parts WHERE stem = ? AND file NOT IN lost"
-        published = set(ledger.column(in_place, stem)) if keeps_files else set()
-        late = self._remove_parts(stem, but=published)
-        ledger.insert(
-            "granules",
-            stem=stem,
-            path=source.path,
-            name=without_gzip(source.name),
-            digest=digest,
-            at=time.time(),
-            read=thinned.read,
-            kept=thinned.kept,
-            reissues=reissues,
-            late=False,
-            product=thinned.product,
-            extent=thinned.extent.to_json(),
-            precedence=precedence,
-            forecast=forecast,
-            without_forecast=earlier.without_forecast if earlier and is_same else thinned.is_forecast_late,
-            outdated=False,
+    def _enter_new(self, version: _Version, replaced: list[_Granule]) -> Entry:
+        """Enter a new granule, or a correction, which takes the name of the first granule that it replaces."""
+        thinned = version.thinned
+        stem = replaced[0].stem if replaced else self._free_stem(version)
+        late = self._store(
+            stem,
+            version,
+            reissues=replaced[0].reissues + 1 if replaced else 0,
+            precedence=self._next_precedence(version.source, version.extent, replaced),
         )
         for other in replaced[1:]:
             late |= self._merge(other, stem)
+        observed = {} if thinned.middle is None else {"observed": thinned.middle}
+        self._ledger.insert("products", name=thinned.product, published=time.time(), **observed)
+        return Entry("reissued" if replaced else "thinned", stem, late)
+
+    def _enter_again(self, version: _Version, granule: _Granule) -> Entry:
+        """Enter a granule that was thinned again, because settings were added or one of its files was lost."""
+        kept = {"reissues": granule.reissues, "precedence": granule.precedence}
+        self._ledger.rows("INSERT OR IGNORE INTO products VALUES (?, ?, NULL)", version.thinned.product, time.time())
+        if granule.forecast == version.forecast:
+            kept["without_forecast"] = granule.without_forecast
+            if not granule.outdated:
+                # Whoever takes the output must not get a file a second time because another was lost.
+                published = self._ledger.column(
+                    "SELECT file FROM parts WHERE stem = ? AND file NOT IN lost", granule.stem
+                )
+                return Entry("remade", granule.stem, self._store(granule.stem, version, set(published), **kept))
+        return Entry("thinned", granule.stem, self._store(granule.stem, version, (), **kept))
+
+    def _store(self, stem: str, version: _Version, published: Collection[str] = (), **columns: int) -> bool:
+        """Make a version the latest of a granule, and plan to publish those of its files that are not `published`.
+
+        Returns whether it is too late for a window.
+        """
+        ledger = self._ledger
+        source, digest, thinned, extent = version
+        late = self._remove_parts(stem, but=published)
+        row = {
+            "path": source.path,
+            "name": without_gzip(source.name),
+            "digest": digest,
+            "at": time.time(),
+            "read": thinned.read,
+            "kept": thinned.kept,
+            "product": thinned.product,
+            "extent": extent.to_json(),
+            "forecast": version.forecast,
+            "without_forecast": thinned.is_forecast_late,
+        }
+        ledger.insert("granules", stem=stem, late=False, outdated=False, **row | columns)
         ledger.insert("versions", digest=digest, stem=stem)
-        ledger.insert("aliases", path=without_gzip(source.path), stem=stem, last=thinned.extent.last)
-        ledger.rows("UPDATE aliases SET last = ? WHERE stem = ?", thinned.extent.last, stem)
+        ledger.insert("aliases", path=without_gzip(source.path), stem=stem, last=extent.last)
+        ledger.rows("UPDATE aliases SET last = ? WHERE stem = ?", extent.last, stem)
         late |= self._add_parts(stem, digest, thinned, but=published)
         ledger.rows("UPDATE granules SET late = ? WHERE stem = ?", late, stem)
-        if not is_remade or not ledger.value("SELECT 1 FROM products WHERE name = ?", thinned.product):
-            observed = {} if thinned.middle is None else {"observed": thinned.middle}
-            ledger.insert("products", name=thinned.product, published=time.time(), **observed)
-        return Entry("remade" if keeps_files else "reissued" if reissues and not is_remade else "thinned", stem, late)
+        return late
 
     def _next_precedence(self, source: Source, extent: Extent, replaced: list[_Granule]) -> int:
         """New content wins over what it replaces, and over what else at its path has some of its times."""
@@ -241,7 +269,7 @@ class GranuleBook:
         ledger.rows("DELETE FROM granules WHERE stem = ?", corrected.stem)
         return late
 
-    def _add_parts(self, stem: str, digest: str, thinned: Thinned, but: set[str]) -> bool:
+    def _add_parts(self, stem: str, digest: str, thinned: Thinned, but: Collection[str]) -> bool:
         """Plan to publish a granule's files, except those in `but`. Returns whether it is too late for a window."""
         late = False
         for part in thinned.parts:
@@ -265,10 +293,14 @@ class GranuleBook:
         self._ledger.rows("DELETE FROM parts WHERE stem = ?", stem)
         return late
 
-    def _free_stem(self, source: Source, digest: str, extent: Extent) -> str:
+    def _free_stem(self, version: _Version) -> str:
         """A name for a new granule's output that no other granule has."""
         taken = "SELECT 1 FROM granules WHERE stem = ?"
-        return next(stem for stem in self._stems(source, digest, extent) if not self._ledger.value(taken, stem))
+        return next(
+            stem
+            for stem in self._stems(version.source, version.digest, version.extent)
+            if not self._ledger.value(taken, stem)
+        )
 
     def _stems(self, source: Source, digest: str, extent: Extent) -> Iterator[str]:
         """The input's name without its ending: plain, with its time if the name is reused, or with a mark."""

@@ -20,6 +20,7 @@ CREATE TABLE IF NOT EXISTS granules (
     without_forecast INTEGER NOT NULL DEFAULT 0, outdated INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS granules_by_name ON granules (name);
+CREATE INDEX IF NOT EXISTS outdated_by_name ON granules (name) WHERE outdated;
 
 -- Every content that a granule has had, so that a stale copy is known for one.
 CREATE TABLE IF NOT EXISTS versions (

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from kernelcore.errors import UsageError
-from stream.feeds.sources import Source, look_at
+from stream.feeds.sources import Source
 from stream.formats.urls import is_url
 from stream.ledger import folder, retention
-from stream.ledger.granule_book import GranuleBook, Loss
+from stream.ledger.granule_book import GranuleBook
 from stream.ledger.input_book import InputBook
 from stream.ledger.opening import OpenFolder, open_folder
 from stream.ledger.tasks import (
@@ -32,6 +32,7 @@ from stream.ledger.tasks import (
 from stream.ledger.window_book import Window, WindowBook
 from stream.parallel.cluster.errors import ClusterError
 from stream.runs.forecast_wait import ForecastWait
+from stream.runs.losses import Losses
 from stream.runs.tally import Tally
 from stream.runs.workers import Workers, open_workers
 from stream.settings import Settings
@@ -87,9 +88,7 @@ class Driver:
         self._jobs: list[Job] = []
         self._finished = threading.Event()
         self._failed_windows: dict[Window, float] = {}
-        self._losses: set[Loss] = set()  # those that are known
-        self._remaking: set[str] = set()  # the inputs from which lost files are being made again
-        self._unnamed_losses: set[Loss] = set()  # found by this run, and to be named if they cannot be made again
+        self._losses = Losses(self.ledger, self.granules, self.windows)
         self._pause = self._paused_until = self._last_commit = 0.0
 
     @classmethod
@@ -101,8 +100,7 @@ class Driver:
                 (root / folder.WINDOWS).mkdir(exist_ok=True)
             tally.carry_on(output.ledger.rows("SELECT name, published, observed FROM products"), settings.products)
             driver = cls(output, workers, tally, live=live)
-            driver._remake_losses()
-            driver._unnamed_losses.clear()  # the run that found them has named them
+            driver.offer(driver._losses.new_inputs(are_named=True))  # by the run that found them
             yield driver
             driver._finish()
 
@@ -152,7 +150,7 @@ class Driver:
 
     def due_windows(self, clock: float) -> list[Window]:
         """The windows that can be started now, when observation time has reached `clock`."""
-        if not self.windows or self._remaking:
+        if not self.windows or self._losses.remaking:
             return []
         now = time.monotonic()
         self._failed_windows = {
@@ -203,6 +201,7 @@ class Driver:
             del self._waiting[source.path]
 
     def _granule_task(self, source: Source, backlog: int) -> GranuleTask:
+        may_wait = self._live and self._forecast_deadline(source) > time.time()
         return GranuleTask(
             source=source,
             settings=self.settings,
@@ -211,7 +210,7 @@ class Driver:
             backlog=backlog,
             forecasts=self.granules.forecasts_used(source),
             live=self._live,
-            may_wait=self._live and self._forecast_deadline(source) > time.time() and source.path not in self._remaking,
+            may_wait=may_wait and source.path not in self._losses.remaking,
         )
 
     def _forecast_deadline(self, source: Source) -> float:
@@ -344,24 +343,9 @@ class Driver:
         return None
 
     def _remake_losses(self) -> None:
-        """Have newly lost files made again from their inputs, and name those for which that has come to nothing."""
-        if not self._losses and not self.ledger.value("SELECT 1 FROM lost"):
-            return
-        with self.ledger.transaction():
-            if self.windows:
-                self.windows.reopen_lost()
-            losses = set(self.granules.losses())
-            inputs = {source for loss in losses - self._losses for source in self.granules.inputs_of(loss)}
-        self._unnamed_losses = (self._unnamed_losses & losses) | (losses - self._losses)
-        self._losses = losses
-        sources = list(filter(None, map(_as_it_is_now, sorted(inputs))))
-        self.offer(sources)
-        busy = self.in_flight | self._waiting.keys()
-        self._remaking = (self._remaking | {source.path for source in sources}) & busy if losses else set()
-        if not self._remaking:
-            for loss in sorted(self._unnamed_losses):
-                self.tally.loss(loss)
-            self._unnamed_losses.clear()
+        self.offer(self._losses.new_inputs())
+        for loss in self._losses.given_up(lambda path: path in self._waiting or path in self.in_flight):
+            self.tally.loss(loss)
 
     def _put_back(self, jobs: list[Job]) -> None:
         for job in reversed(jobs):
@@ -378,14 +362,6 @@ class Driver:
             self._publish(self._take_finished())
             self.ledger.make_moves()
             folder.sweep(self.ledger.root)
-
-
-def _as_it_is_now(source: Source) -> Source | None:
-    """An input with its present stamp, or None if it is out of reach. A URL keeps the stamp of its listing."""
-    with contextlib.suppress(OSError, ValueError):
-        if (now := look_at(source.path)).stamp:
-            return source if is_url(source.path) else now
-    return None
 
 
 def _is_outage(error: BaseException | None) -> bool:

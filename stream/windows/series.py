@@ -55,8 +55,7 @@ class Series(NamedTuple):
         from stream.formats.units import same_units
 
         shared = self.units.keys() & units.keys()
-        different = self.units.keys() ^ units.keys()
-        if not shared - set(_VERTICAL) or (different and self.is_together) or different & set(_VERTICAL):
+        if not shared - set(_VERTICAL) or (self.is_together and self.units.keys() != units.keys()):
             return False
         return all(same_units(self.units[name], units[name]) for name in shared)
 

@@ -95,7 +95,8 @@ class LedgerMachine(RuleBasedStateMachine):
     @rule(name=names, day=days)
     def arrive(self, name, day):
         number = next(self.numbers)
-        self.put(name, Version(f"2024-01-0{day}T{1 + number // 12:02}:{number % 12 * 5:02}:00", number, 8))
+        hour, minute = divmod(number * 187 % 300, 60)  # each its own, and in no order
+        self.put(name, Version(f"2024-01-0{day}T0{1 + hour}:{minute:02}:00", number, 8))
 
     @rule(pick=picks, name=names)
     def copy_of_any_version(self, pick, name):
@@ -175,4 +176,4 @@ class LedgerMachine(RuleBasedStateMachine):
 
 
 TestLedger = LedgerMachine.TestCase
-TestLedger.settings = settings(max_examples=15, stateful_step_count=20, suppress_health_check=list(HealthCheck))
+TestLedger.settings = settings(max_examples=30, stateful_step_count=20, suppress_health_check=list(HealthCheck))
