@@ -49,12 +49,14 @@ class Extent(NamedTuple):
         """Whether new content under an old name corrects the earlier content, rather than being another granule.
 
         It does if most rows of either lie within the times of the other, so a correction may have fewer rows or more.
-        Where there are no times to go by, it does unless it would replace rows by nothing.
+        If the earlier has no times, it does unless it would replace rows by nothing.
         """
         if self.platform and earlier.platform and self.platform != earlier.platform:
             return False
-        if not self.stretches or not earlier.stretches:
+        if not earlier.stretches:
             return earlier.is_empty or not self.is_empty
+        if not self.stretches:
+            return False
         return (self._holds_most_of(earlier) or earlier._holds_most_of(self)) and not self._has_rolled_from(earlier)
 
     def _holds_most_of(self, other: Self) -> bool:

@@ -79,6 +79,7 @@ class Ledger:
         return json.loads(self.value("SELECT value FROM facts WHERE name = ?", name) or "null")
 
     def keep_fact(self, name: str, value: Any) -> None:
+        """Store a single value, which JSON can hold, under a name."""
         self.insert("facts", name=name, value=json.dumps(value))
 
     @contextlib.contextmanager

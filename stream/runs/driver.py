@@ -111,6 +111,7 @@ class Driver:
 
     @property
     def is_idle(self) -> bool:
+        """Whether nothing waits and nothing is in flight."""
         return not self._waiting and not self._jobs and not self._forecast_wait
 
     @property

@@ -70,6 +70,7 @@ class Tally:
                 self.products[name] = ProductTally(0, published, observed)
 
     def granule(self, source: Source, thinned: Thinned, entry: Entry, seconds: float) -> None:
+        """An input is done."""
         facts: dict[str, object] = {"source": source.path, "granule": entry.stem}
         is_news = entry.event in ("thinned", "reissued")
         if is_news:
@@ -92,43 +93,53 @@ class Tally:
         self.events[entry.event] += 1
 
     def wait(self, source: Source, deadline: float) -> None:
+        """An input has begun to wait for its forecast."""
         log.info("waiting for the forecast", extra={"source": source.path, "until": time_text(deadline)})
 
     def withdrawal(self, path: str, stem: str) -> None:
+        """A granule was taken out, because its producer deleted it."""
         self.events["withdrawn"] += 1
         log.info("withdrawn", extra={"source": path, "granule": stem})
 
     def loss(self, loss: Loss) -> None:
+        """A lost file could not be made again."""
         self.events["lost"] += 1
         reason = f"{loss.file} is gone or damaged, and its rows are missing until this input is given again"
         log.error("lost", extra={"source": loss.source, "file": loss.file, "reason": reason})
 
     def expiry(self, expired: Expired) -> None:
+        """Retention has run."""
         if any(expired):
             log.info("expired", extra=expired._asdict())
 
     def failure(self, source: Source, error: BaseException, attempt: int) -> None:
+        """An attempt at an input has failed."""
         self.events["failed"] += 1
         log.error("failed", extra={"source": source.path, "reason": str(error), "attempt": attempt})
 
     def change(self, source: Source) -> None:
+        """An input was not the same when it was read as when it was listed."""
         self.events["changed"] += 1
         log.info("changed", extra={"source": source.path, "reason": "it changed or vanished after it was listed"})
 
     def window(self, file: str, rows: int) -> None:
+        """A window was published."""
         self.windows += 1
         log.info("window", extra={"file": file, "rows": rows})
 
     def window_failure(self, window: Window, reason: str) -> None:
+        """A window could not be made."""
         self.window_failures += 1
         log.error("failed", extra={"window": f"{window.series} to {time_text(window.end)}", "reason": reason})
 
     def pause(self, reason: str) -> None:
+        """The output or the cluster cannot be used for now."""
         if not self.paused:
             log.error("paused", extra={"reason": reason})
         self.paused = reason
 
     def resume(self) -> None:
+        """The pause is over."""
         log.warning("resumed")
         self.paused = None
 

@@ -9,12 +9,15 @@ from stream.settings.windows import WindowSettings
 
 
 class Calendar(NamedTuple):
+    """The length of the windows, the step between their ends, and the offset of the ends from 00 UTC, in seconds."""
+
     length: int
     step: int
     offset: int = 0
 
     @classmethod
     def of(cls, settings: WindowSettings) -> Self | None:
+        """The calendar of these settings, or None if they ask for no windows."""
         if settings.length is None:
             return None
         step = int(settings.step or settings.length)
@@ -30,17 +33,19 @@ class Calendar(NamedTuple):
         return sorted({end for before, last in spans for end in range(before + self.step, last + 1, self.step)})
 
     def label(self, end: int) -> str:
+        """The beginning and the end of a window, as they stand in the name of its file."""
         return f"{time_label(end - self.length)}_{time_label(end)}"
 
 
 def time_label(seconds: float) -> str:
     """A time as it stands in the name of a file."""
-    return f"{to_datetime(seconds):%Y%m%dT%H%M%SZ}"
+    return f"{_to_datetime(seconds):%Y%m%dT%H%M%SZ}"
 
 
 def time_text(seconds: float) -> str:
-    return f"{to_datetime(seconds):%Y-%m-%dT%H:%M:%SZ}"
+    """A time in ISO 8601."""
+    return f"{_to_datetime(seconds):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def to_datetime(seconds: float) -> datetime:
+def _to_datetime(seconds: float) -> datetime:
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)

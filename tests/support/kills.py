@@ -31,17 +31,10 @@ def kill_repeatedly(folder: Path, granules: int, kills: int, seed: int = 0) -> d
     busy = 0
     with _reading_along(output) as seen:
         for turn in range(kills):
-            before = len(published(output))
             for path in staged[turn * granules // kills : (turn + 1) * granules // kills]:
                 path.rename(feed / path.name)
             with running(*TSVR, "watch", feed, "-o", output, *DAEMON, stderr=subprocess.PIPE) as daemon:
-                if chance.random() < 0.2:
-                    time.sleep(chance.uniform(0, 1))  # while starting
-                else:
-                    assert daemon.stderr
-                    daemon.stderr.readline()
-                    wait_until(lambda: _is_writing(output) or len(published(output)) > before, pause=0.001)  # noqa: B023
-                    time.sleep(chance.uniform(0, 0.05))
+                _wait_for_a_moment_to_kill(daemon, feed, output, chance)
                 orphans += psutil.Process(daemon.pid).children(recursive=True)
             busy += len(published(output)) < len(published(feed, ".")) or _is_writing(output)
         with running(*TSVR, "watch", feed, "-o", output, *DAEMON, stderr=subprocess.PIPE) as daemon:
@@ -62,6 +55,23 @@ def kill_repeatedly(folder: Path, granules: int, kills: int, seed: int = 0) -> d
         "no child outlived its parent": wait_until(lambda: are_gone(orphans), 20),
         "SIGTERM exits 0": daemon.returncode == 0,
     }
+
+
+def _wait_for_a_moment_to_kill(daemon: subprocess.Popen, feed: Path, output: Path, chance: random.Random) -> None:
+    """A moment while the daemon starts, while it publishes granules, or while it publishes windows."""
+    (doing,) = chance.choices(["starting", "granules", "windows"], [2, 5, 3])
+    if doing == "starting":
+        time.sleep(chance.uniform(0, 1))
+        return
+    before = len(published(output))
+    assert daemon.stderr
+    daemon.stderr.readline()
+    if doing == "granules":
+        wait_until(lambda: _is_writing(output) or len(published(output)) > before, pause=0.001)
+        time.sleep(chance.uniform(0, 0.05))
+    else:
+        wait_until(lambda: len(published(output)) == len(published(feed, ".")), pause=0.002)
+        time.sleep(chance.uniform(0, 0.25))
 
 
 def _is_writing(output: Path) -> bool:

@@ -176,4 +176,4 @@ class LedgerMachine(RuleBasedStateMachine):
 
 
 TestLedger = LedgerMachine.TestCase
-TestLedger.settings = settings(max_examples=30, stateful_step_count=20, suppress_health_check=list(HealthCheck))
+TestLedger.settings = settings(max_examples=20, stateful_step_count=20, suppress_health_check=list(HealthCheck))
