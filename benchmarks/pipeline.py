@@ -15,7 +15,8 @@ from stream.pipeline import cut
 from tests.support.real_data import DATA
 from thinning.observations import value_names
 
-CHUNK, STEPS = 180, 8  # seconds, and chunks in a window
+CHUNK = 180  # seconds
+STEPS = 8  # chunks in a window
 
 
 def overlap(orbit: xr.Dataset, count: int = 30) -> None:
@@ -52,7 +53,9 @@ class Cost(NamedTuple):
 
 def sliding(runs: list[xr.Dataset], settings: thinning.Settings) -> dict[str, Cost]:
     """Thin only what is new at each step, or thin the whole window again. Only full windows are scored."""
-    new, whole, errors = [], [], []
+    new = []
+    whole = []
+    errors = []
     for run in runs:
         chunks = dict(cut(run, CHUNK))
         starts = range(min(chunks), max(chunks) + 1, CHUNK)

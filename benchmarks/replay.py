@@ -46,7 +46,8 @@ def plain_script(archive: list[Path], output: Path) -> None:
             if "wind_speed" in file:
                 good = np.isfinite(file["wind_speed"].values)
                 good[good] = file["wvc_quality_flag"].values[good].astype(int) & 0x70000 == 0
-                speed, direction = file["wind_speed"].values[good], np.radians(file["wind_dir"].values[good])
+                speed = file["wind_speed"].values[good]
+                direction = np.radians(file["wind_dir"].values[good])
                 columns = {name: file[name].values[good] for name in ("lat", "lon", "time")}
                 columns |= {"eastward_wind": speed * np.sin(direction), "northward_wind": speed * np.cos(direction)}
                 rows = xr.Dataset({name: ("obs", column) for name, column in columns.items()})
@@ -54,27 +55,33 @@ def plain_script(archive: list[Path], output: Path) -> None:
 
 
 def against_script(archive: list[Path], folder: Path) -> None:
-    """The command's time includes its start-up, and the script's does not."""
+    """The command's time includes its start-up, and the script's does not. The script runs between its two turns."""
 
     def replay(name: str, *options: str) -> float:
         started = time.perf_counter()
         subprocess.run([*TSVR, "replay", archive[0].parent, "-o", folder / name, *options], **_QUIET)
         return time.perf_counter() - started
 
-    subprocess.run([*TSVR, "replay", archive[0], "-o", folder / "warm"], **_QUIET)
-    ours = {
-        "tsvr replay": replay("plain"),
-        "  with --workers 1": replay("one", "--workers", "1"),
-        "  with --window 6h --step 3h": replay("windows", "--window", "6h", "--step", "3h"),
-        "  with --method superob": replay("superob", "--method", "superob"),
+    def replay_each(turn: int) -> list[float]:
+        return [replay(f"{turn}-{number}", *options) for number, options in enumerate(ways.values())]
+
+    ways = {
+        "tsvr replay": [],
+        "  with --no-background": ["--no-background"],
+        "  with --workers 1": ["--workers", "1"],
+        "  with --window 6h --step 3h": ["--window", "6h", "--step", "3h"],
+        "  with --method superob": ["--method", "superob"],
     }
+    for method in ("lssvr", "superob"):
+        subprocess.run([*TSVR, "replay", archive[0], "-o", folder / method, "--method", method], **_QUIET)
+    before = replay_each(0)
     started = time.perf_counter()
     plain_script(archive, folder / "script")
     theirs = time.perf_counter() - started
     print(f"{'plain script':32}{theirs:6.1f} s")
-    for name, seconds in ours.items():
+    for name, seconds in zip(ways, map(min, before, replay_each(1)), strict=True):
         print(f"{name:32}{seconds:6.1f} s {theirs / seconds:5.1f}x")
-    print(f"{'  again, with nothing to do':32}{replay('plain'):6.1f} s")
+    print(f"{'  again, with nothing to do':32}{replay('0-0'):6.1f} s")
 
 
 def daemon_delay(archive: list[Path], folder: Path) -> None:
@@ -94,7 +101,8 @@ def daemon_delay(archive: list[Path], folder: Path) -> None:
 
 def cluster_scaling(archive: list[Path], folder: Path) -> None:
     """Each worker is pinned to a core, which it shares with the driver and the scheduler if there are no more."""
-    seconds, cores = [], sorted(os.sched_getaffinity(0))[:2]
+    seconds = []
+    cores = sorted(os.sched_getaffinity(0))[:2]
     with DaskProcesses(folder) as cluster:
         cluster.start_scheduler()
         settings = stream.Settings.load(None, {"cluster.scheduler": cluster.address})

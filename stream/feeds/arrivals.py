@@ -19,7 +19,7 @@ class Arrivals:
         self.settling = 0
 
     def ready(self, listing: Iterable[Source]) -> list[Source]:
-        """Only what is in this listing is remembered, so that memory follows the folder and not its history."""
+        """The files of a listing that are to be thinned now. Only this listing is remembered, not the history."""
         listed = set()
         finished = set()
         first_seen = {}

@@ -35,6 +35,7 @@ _CHILD_ENVIRONMENT = {
 _MOST_SPARES = 3
 _spares: list["Child"] = []  # left by earlier runs of this process, so that the next need not wait for the imports
 _starting = threading.Lock()
+os.register_at_fork(after_in_child=_spares.clear)  # the threads that talk to them are not forked
 
 
 class Child:
@@ -44,7 +45,10 @@ class Child:
         self._is_sound = True
         self._lifeline, their_end = multiprocessing.Pipe()
         with _starting, their_end:
-            _prepare_for_children()
+            _leave_unusable_folder()
+            # A Dask nanny makes its worker a daemon, which Python allows no children for fear of orphans.
+            multiprocessing.current_process().daemon = False
+            _start_cleaners()
             self._executor = loky.ProcessPoolExecutor(
                 1, initializer=in_child.end_with_parent, initargs=(their_end,), env=_CHILD_ENVIRONMENT
             )
@@ -78,6 +82,7 @@ class Child:
 
     def share_surroundings(self) -> None:
         """Give the child this process's environment and folder as they are now."""
+        _leave_unusable_folder()
         environment = os.environ | _CHILD_ENVIRONMENT
         self.call(f"{in_child.__name__}:adopt", environment, Path.cwd(), Path(self._scratch))
 
@@ -143,11 +148,17 @@ def _end(executor: loky.ProcessPoolExecutor, lifeline: Connection, scratch: str)
     resource_tracker.maybe_unlink(scratch, "folder")
 
 
+def _leave_unusable_folder() -> None:
+    """A child must enter the present folder. One that is deleted or closed to us, as after sudo, serves no path."""
+    with contextlib.suppress(OSError):
+        if os.access(Path.cwd(), os.X_OK):
+            return
+    os.chdir("/")
+
+
 @functools.cache
-def _prepare_for_children() -> None:
-    # A Dask nanny makes its worker a daemon, which Python allows no children for fear of orphans. Ours leave none.
-    multiprocessing.current_process().daemon = False
-    # The two helpers that clean up after a kill take their environment from ours, and need not say that they did.
+def _start_cleaners() -> None:
+    """Start the two small processes that clean up after a kill. They can be configured only through our environment."""
     ours = os.environ.copy()
     theirs = _SAFE_PATH | {"PYTHONWARNINGS": "ignore"}
     os.environ.update(theirs)

@@ -87,7 +87,9 @@ class DaskProcesses:
     """`dask scheduler` and `dask worker` processes that find each other through a scheduler file."""
 
     def __init__(self, folder: Path, options: Sequence[Any] = ()) -> None:
-        self.file, self._folder, self._options = folder / "scheduler.json", folder, options
+        self.file = folder / "scheduler.json"
+        self._folder = folder
+        self._options = options
         self.workers: list[subprocess.Popen] = []
         self._started: list[subprocess.Popen] = []
 

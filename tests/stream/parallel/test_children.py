@@ -1,4 +1,5 @@
 import contextlib
+import multiprocessing
 import os
 import signal
 
@@ -6,16 +7,18 @@ import psutil
 import pytest
 
 from kernelcore.errors import DataError
-from stream.parallel.children import Children
+from stream.parallel.children import Children, _spares
 from tests.support.rig import are_gone, wait_until
 
 
 @pytest.fixture
-def children(monkeypatch):
+def children():
     """Without the spares of other tests, whose libraries are loaded and worth keeping."""
-    monkeypatch.setattr("stream.parallel.children._spares", [])
+    others = _spares.copy()
+    _spares.clear()
     with contextlib.closing(Children(lambda child: None)) as lender:
         yield lender
+    _spares[:] = others
 
 
 def call(children, function, *arguments, **options):
@@ -63,3 +66,22 @@ def test_the_next_run_takes_over_a_child_with_the_present_environment_and_folder
     assert call(later, "os:getpid") == before
     assert call(later, "os:getenv", "CHANGED") == "since"
     assert call(later, "os:getcwd") == os.path.realpath(tmp_path)
+
+
+def test_a_child_starts_although_the_present_folder_is_deleted(children, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    assert call(children, "os:getcwd") == "/"
+
+
+def test_a_forked_daemon_process_gets_children_of_its_own_and_can_exit(children):
+    def run():
+        assert call(kept := Children(lambda child: None), "os:getppid") == os.getpid()
+        kept.close()
+
+    call(children, "os:getpid")
+    children.close()
+    process = multiprocessing.get_context("fork").Process(target=run, daemon=True)
+    process.start()
+    process.join(20)
+    assert process.exitcode == 0
