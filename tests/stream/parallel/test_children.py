@@ -76,8 +76,8 @@ def test_a_child_starts_although_the_present_folder_is_deleted(children, tmp_pat
 
 def test_a_forked_daemon_process_gets_children_of_its_own_and_can_exit(children):
     def run():
-        assert call(kept := Children(lambda child: None), "os:getppid") == os.getpid()
-        kept.close()
+        with contextlib.closing(Children(lambda child: None)) as its_own:
+            assert call(its_own, "os:getppid") == os.getpid()
 
     call(children, "os:getpid")
     children.close()
