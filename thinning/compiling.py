@@ -6,7 +6,7 @@ import xarray as xr
 from kernelcore.jit.decorators import is_cached
 from thinning.observations import DIMENSION
 from thinning.points.spacing import enforce_spacing
-from thinning.result.model import evaluate_cells
+from thinning.result.field import evaluate_cells
 from thinning.settings import Settings
 from thinning.stages import thin
 

@@ -10,18 +10,21 @@ import xarray as xr
 from kernelcore.errors import DataError, UsageError
 from thinning.observations import DIMENSION, PASCALS_IN, PLACE_COLUMNS, category_names
 
+_HOW_TO_CONVERT = "stream.read(data) converts a Dataset of any shape, a DataArray, a DataFrame or a file"
+
 
 def standardise(dataset: xr.Dataset) -> xr.Dataset:
     """The dataset itself if it is in that form already, as all that `stream.read` gives are."""
     if not isinstance(dataset, xr.Dataset):
-        raise UsageError(f"observations are an xarray.Dataset on {DIMENSION!r}, not a {type(dataset).__name__}")
+        kind = type(dataset).__name__
+        raise UsageError(f"observations are an xarray.Dataset on {DIMENSION!r}, not a {kind}; {_HOW_TO_CONVERT}")
     if odd := [name for name in dataset.variables if not isinstance(name, str)]:
         raise DataError(f"the name of the variable {odd[0]!r} is not text; rename it")
     step = dataset.attrs.get("grid_step_km", 0)
     if not isinstance(step, numbers.Real) or not 0 <= float(step) < math.inf:
         raise DataError(f"the attribute grid_step_km must be a distance, not {step!r}")
     if DIMENSION not in dataset.sizes:
-        raise DataError(f"the observations have no dimension {DIMENSION!r}; rename or stack theirs")
+        raise DataError(f"the observations have no dimension {DIMENSION!r}; {_HOW_TO_CONVERT}")
     if DIMENSION in dataset.xindexes:
         dataset = dataset.reset_index(DIMENSION)
     if not isinstance(categories := dataset.attrs.get("categories", ""), str):

@@ -4,14 +4,22 @@ An `xarray.Dataset` on the dimension `obs`. Its data variables are fitted; its c
 
 Coordinates
     `lat`, `lon` in degrees, and optionally `time` (datetime64; without it the data are one snapshot), `source_index`,
-    `pressure` (Pa), `priority` (larger is better), category columns and any others.
+    `pressure` (Pa), `depth` or `height` (m), `priority` (larger is better), category columns and any others.
 Companions
-    `<name>_error`, `<name>_background` and `<name>_truth` belong to the variable `<name>` and are not fitted.
+    `<name>_error`, `<name>_background` and `<name>_truth` belong to the variable `<name>` and are not fitted. The
+    background is a forecast of the observed value, and the observed value less the background is its departure.
 Attributes
-    `grid_step_km`, `categories` (names of coordinates, space-separated), `spike_screen` (0 turns it off) and
-    `default_values` ("raw") are the product's advice, which settings override. `rejected_<reason>` count the rows
+    `categories` names the coordinates, separated by spaces, whose different values never share a fit.
+    `instrument_categories` names those among them that tell instruments apart, which still share one spacing.
+    `channel_variables` names variables that may be missing at a row; the row stays while any of them has a value.
+    `grid_step_km`, `spike_screen` (0 turns it off) and `default_values` ("raw") are the product's advice, which
+    settings override. `background_source` says where the backgrounds come from. `rejected_<reason>` count the rows
     that were left out. All attributes are carried into the thinned dataset.
 """
+
+import re
+from collections.abc import Mapping
+from typing import Any
 
 import xarray as xr
 
@@ -22,6 +30,9 @@ COMPANIONS = ("_error", "_background", "_truth", "_raw", "_misfit")
 PASCALS_IN = {"pa": 1, "hpa": 100, "mb": 100, "mbar": 100, "millibar": 100, "millibars": 100, "kpa": 1000}
 REJECTED = "rejected_"
 SPIKES = "model_spike_source_index"  # in a thinned dataset that had any
+_DIRECTION_NAME = re.compile(
+    r"(?i:(^|[^a-z])((w|wind)?dir(ection)?|m?wd|heading|bearing)($|[^a-z]))|[a-z]Dir(ection)?($|[^a-z])"
+)
 
 
 def value_names(dataset: xr.Dataset) -> list[str]:
@@ -33,9 +44,46 @@ def value_names(dataset: xr.Dataset) -> list[str]:
     return [name for name in names if name not in others]
 
 
+def has_column(dataset: xr.Dataset, name: str) -> bool:
+    """Whether there is a variable of this name with a value for each row."""
+    return name in dataset.variables and dataset.variables[name].dims == (DIMENSION,)
+
+
+def listed_in(dataset: xr.Dataset, attribute: str) -> list[str]:
+    """The names that an attribute lists."""
+    names = dataset.attrs.get(attribute, "")
+    return names.split() if isinstance(names, str) else list(names)
+
+
 def category_names(dataset: xr.Dataset) -> list[str]:
     """The columns whose different values never share a fit."""
-    return str(dataset.attrs.get("categories", "")).split()
+    return listed_in(dataset, "categories")
+
+
+def instrument_names(dataset: xr.Dataset) -> list[str]:
+    """The categories that tell instruments apart."""
+    return [name for name in listed_in(dataset, "instrument_categories") if name in category_names(dataset)]
+
+
+def level_names(dataset: xr.Dataset) -> list[str]:
+    """The vertical coordinates other than pressure: `depth`, `height`, and any that CF's attributes mark as one."""
+    return [
+        str(name)
+        for name, column in dataset.coords.variables.items()
+        if name in ("depth", "height") or column.attrs.get("axis") == "Z" or "positive" in column.attrs
+        if name != "pressure" and column.dims == (DIMENSION,) and column.dtype.kind in "fiu"
+    ]
+
+
+def is_direction(name: str, attributes: Mapping[Any, Any]) -> bool:
+    """Whether a variable holds compass directions, by its name or its attributes."""
+    units, standard_name, long_name = (str(attributes.get(key, "")) for key in ("units", "standard_name", "long_name"))
+    units = units.lower()
+    if re.search(r"_direction($|[_ ])", standard_name) or re.search(r"deg.*true", units):
+        return True
+    if units.startswith(("deg", "rad", "°")):
+        return any(map(_DIRECTION_NAME.search, (name, long_name)))
+    return units in ("", "1", "none") and bool(_DIRECTION_NAME.search(name))
 
 
 def rejections(dataset: xr.Dataset) -> dict[str, int]:

@@ -1,10 +1,13 @@
 """Everything that decides the result of a thinning."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from kernelcore.errors import UsageError
+from kernelcore.kernels.names import KernelName
+from kernelcore.validation import explain
 from thinning.method_table import METHODS, Method
 
 Positive = Annotated[float, Field(gt=0)]
@@ -24,21 +27,13 @@ class Table(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise UsageError("; ".join(_describe(fault) for fault in error.errors())) from None
-
-
-def _describe(fault: Any) -> str:
-    key = ".".join(map(str, fault["loc"]))
-    reason = "unknown setting" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
-    return f"{key}: {reason}" if key else reason
+            raise UsageError(explain(error)) from None
 
 
 class SvrSettings(Table):
     """The published epsilon-SVR. `C`, `epsilon` and `prune` are in the units of the values."""
 
-    kernel: Literal[
-        "gaussian", "matern12", "matern32", "matern52", "inverse_multiquadric", "linear", "polynomial", "sigmoid"
-    ] = "gaussian"
+    kernel: KernelName = "gaussian"
     sigma: Positive = 1.0  # the kernel's length, in units of `unit`
     unit: Kilometres | None = None  # the unit of position; by default six grid steps
     degree: int = Field(default=3, ge=1, le=10)
@@ -50,7 +45,14 @@ class SvrSettings(Table):
 
 
 class Settings(Table):
-    """How to thin. None means: take it from the product, or else from the data."""
+    """How to thin. None means: take it from the product, or else from the data.
+
+    At most one of `keep` (a share), `resolution` (km) and `tolerance` (in the units of the values) sets the budget.
+    The manual's page on settings describes every field.
+
+    >>> Settings(keep=0.05).replacing(resolution=100).keep is None
+    True
+    """
 
     method: str = "lssvr"
     keep: float | None = Field(default=None, gt=0, le=1)
@@ -65,6 +67,7 @@ class Settings(Table):
     grid_step: Kilometres | None = None
     max_minutes_apart: Positive = 30.0
     layer_hpa: Positive = 100.0
+    layer_percent: float = Field(default=2.0, ge=0.001)
     cell_size: int | None = Field(default=None, ge=8, le=512)
     seeding: Literal["even", "every-kth"] = "even"
     random_seed: int = Field(default=0, ge=0)
@@ -74,6 +77,20 @@ class Settings(Table):
     def traits(self) -> Method:
         """What the chosen method can do."""
         return METHODS[self.method]
+
+    @property
+    def is_forecast_aware(self) -> bool:
+        """Whether the background and the spike screen are used unless they are turned off."""
+        return self.traits.forecast_aware and not self.tolerance  # a tolerance is a promise about the whole field
+
+    @property
+    def wants_background(self) -> bool:
+        """Whether departures are fitted wherever the input has a background."""
+        return self.is_forecast_aware if self.background is None else self.background
+
+    def emits_raw(self, attributes: Mapping[Any, Any]) -> bool:
+        """Whether the measured values are written, given the attributes in which a product may advise that."""
+        return (self.values or attributes.get("default_values")) == "raw" and not self.traits.averages
 
     @field_validator("method")
     @classmethod

@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 
 from thinning.intake import standardise
-from thinning.points.points import INDEX, Points, gather
+from thinning.points.gathering import gather
+from thinning.points.points import INDEX, Points
 from thinning.result.emit import emit
 from thinning.result.misfits import measure_misfits
 from thinning.result.selection import Prepared, Selection
@@ -30,7 +31,7 @@ class _NothingToThin(NamedTuple):
     points: Points
 
     def select(self, rounds: Rounds) -> Selection:
-        misfits = measure_misfits(self.points, np.empty(0, INDEX), 0, [])
+        misfits = measure_misfits(self.points, np.empty(0, INDEX), 0, [], self.points.values)
         return Selection(self.points, self.points.rows, self.points.values, misfits, 0.0, 0.0, 0.0)
 
 

@@ -16,8 +16,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 
-# Wraps a constant argument, for whose very value Numba would otherwise compile the callee again.
+# These wrap a constant argument, for whose very value Numba would otherwise compile the callee again.
 any_int: Any = np.int64
+any_bool: Any = np.bool_
 
 
 def _cached(function: Function, **options: Any) -> Function:

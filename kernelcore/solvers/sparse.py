@@ -173,7 +173,8 @@ def solve_sparse(
         raise DataError("kernel values and targets must be finite, and some sample must have weight")
     size = min(int(size), candidates, samples)
     own_row = np.arange(candidates) + samples * separate
-    tableau = start(gram, own_row, np.array(targets.reshape(samples, -1), order="C"), weights, float(penalty), size + 1)
+    values = np.array(targets.reshape(samples, -1), order="C")
+    tableau = start(gram, own_row, values, weights, float(penalty), size + 1, True)
     rules = open_rules(tableau, np.inf)
     while tableau.size[0] < size and best_candidate(tableau, rules, -1)[1] > least_gain:
         grow(tableau, rules)

@@ -24,6 +24,7 @@ class Tableau(NamedTuple):
     own_row: np.ndarray
     sample_weights: np.ndarray
     penalty: float
+    has_bias: bool
     targets: int
     size: np.ndarray
     active: np.ndarray  # (slot,)
@@ -77,9 +78,15 @@ def _project(vectors: np.ndarray, count: int, gram: np.ndarray, out: np.ndarray,
 
 @compiled
 def start(
-    gram: np.ndarray, own_row: np.ndarray, values: np.ndarray, sample_weights: np.ndarray, penalty: float, room: int
+    gram: np.ndarray,
+    own_row: np.ndarray,
+    values: np.ndarray,
+    sample_weights: np.ndarray,
+    penalty: float,
+    room: int,
+    has_bias: bool,
 ) -> Tableau:
-    """The model that has only a bias.
+    """The model in which no candidate is active yet.
 
     Parameters
     ----------
@@ -91,6 +98,8 @@ def start(
     values : (sample, target)
     room
         The most candidates that will be active or entering at once.
+    has_bias
+        Without one, the model falls to zero away from its active candidates.
     """
     (samples, targets), (rows, width) = values.shape, gram.shape
     by_row = aligned_empty(room + _BLOCK + 1, padded(rows), gram)
@@ -109,12 +118,12 @@ def start(
             mean = 0.0
             for i in range(samples):
                 mean += weights[i] * values[i, q]
-            target_means[q] = mean = mean / total
+            target_means[q] = mean = mean / total if has_bias else 0.0
             for i in range(samples):
                 vector[i] = weights[i] * (values[i, q] - mean)
         else:
             for i in range(samples):
-                vector[i] = weights[i] / total
+                vector[i] = weights[i] / total if has_bias else 0.0
         if q == targets or q % _BLOCK == _BLOCK - 1:
             _project(vectors, q % _BLOCK + 1, gram, swept, q - q % _BLOCK)
     for first in range(0, width, WIDTH):
@@ -131,7 +140,7 @@ def start(
         negligible[c] = max(8 * rounding, 1e-12) * diagonal[c] + total * (8 * rounding * means[c]) ** 2
     size, active = np.zeros(1, np.int64), np.empty(room, np.int64)
     return Tableau(
-        gram, own_row, weights, penalty, targets, size, active,
+        gram, own_row, weights, penalty, has_bias, targets, size, active,
         swept, diagonal, negligible, means, target_means, columns, vectors,
     )  # fmt: skip
 
@@ -148,11 +157,12 @@ def _orthogonalise(tableau: Tableau, candidate: int, slot: int, vector: np.ndarr
         for other in range(tableau.size[0]):
             rest -= load(tableau.columns[other], first) * tableau.swept[tableau.targets + other, candidate]
         store(vector, first, rest * load(weights, first))
-    imbalance = total = real(0)
-    for i in range(len(vector)):
-        imbalance += vector[i]
-        total += weights[i]
-    add_scaled(vector, -imbalance / total, weights)
+    if tableau.has_bias:
+        imbalance = total = real(0)
+        for i in range(len(vector)):
+            imbalance += vector[i]
+            total += weights[i]
+        add_scaled(vector, -imbalance / total, weights)
     vector[tableau.own_row[candidate]] += tableau.penalty
     for other in range(tableau.size[0]):
         loading = tableau.swept[tableau.targets + other, candidate]
@@ -241,4 +251,22 @@ def bias(tableau: Tableau, target: int) -> float:
     for slot in range(tableau.size[0]):
         candidate = tableau.active[slot]
         total -= np.float64(tableau.swept[target, candidate]) * tableau.column_means[candidate]
+    return total
+
+
+@lean
+def leverage(tableau: Tableau, row: int) -> float:
+    """The variance of the fit at a row of `gram`, as a share of the error variance of a sample of weight 1."""
+    total = 0.0
+    if tableau.has_bias:
+        for weight in tableau.sample_weights:
+            total += weight
+        total = 1 / total
+    active = tableau.active[: tableau.size[0]]
+    for slot, one in enumerate(active):
+        product = 0.0
+        for other in active:
+            centred = tableau.gram[row, other] - tableau.column_means[other]
+            product -= tableau.swept[tableau.targets + slot, other] * centred
+        total += product * (tableau.gram[row, one] - tableau.column_means[one])
     return total

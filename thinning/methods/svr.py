@@ -15,9 +15,10 @@ from thinning.methods.search import CLOSE_ENOUGH, Search
 from thinning.points.points import Points
 from thinning.result.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
-from thinning.tessellation.batches import Batch, Rounds, cut_batches, patch_gram
-from thinning.tessellation.cells import Cells, central_members, cut_cells
+from thinning.tessellation.batches import Batch, Call, Rounds, cut_batches
+from thinning.tessellation.cells import Cells, best_members, cut_cells
 from thinning.tessellation.count import asked_count, misses_count
+from thinning.tessellation.kernels import patch_gram
 from thinning.tessellation.survey import Survey, survey
 
 _CELL_SIZE = 40
@@ -60,11 +61,11 @@ class EpsilonFit:
         return Kernel(svr.kernel, svr.sigma * (svr.unit or _UNIT * self.survey.scale.step), svr.degree, svr.offset)
 
     def select(self, rounds: Rounds) -> Selection:
-        points, scale, scales = self.survey.points, self.survey.scale, self.survey.value_scales
+        points, scale, scales = self.survey.points, self.survey.joint_scale, self.survey.value_scales
         notes = []
         given = self.settings.svr.epsilon
         if given is None:
-            count = asked_count(self.settings, scale, len(points) + self.survey.spikes)
+            count = asked_count(self.settings, scale, len(points) + self.survey.spike_count)
             attempt = self._search(rounds, count)
             if misses_count(len(attempt.kept), count):
                 notes.append(f"no epsilon gives {count} support vectors; the nearest gives {len(attempt.kept)}")
@@ -80,14 +81,14 @@ class EpsilonFit:
         svr, unit, points = self.settings.svr, float(self.survey.value_scales[0]), self.survey.points
         bound = _BOUND if svr.C is None else svr.C / unit
         tube = Tube(self.kernel.spec, bound, float(epsilon), svr.prune / unit, svr.max_iterations)
-        results = rounds.run(fit_cells, [(batch, tube) for batch in self.batches], share)
+        results = rounds.run([Call(fit_cells, (batch, tube)) for batch in self.batches], share)
         terms = [part for part, _ in results]
         kept = np.sort(np.concatenate([part.points for part in terms]))
         # A sheet that lies wholly inside the tube still needs a point to stand for it.
         bare = np.flatnonzero(np.diff(np.searchsorted(kept, points.sheet_starts)) == 0)
         if len(bare):
             cells = np.searchsorted(self.cells.sheets, np.intersect1d(bare, self.cells.sheets))
-            kept = np.union1d(kept, central_members(self.cells, self.cells.squares)[cells])
+            kept = np.union1d(kept, best_members(self.cells, points.places, self.cells.seeds.T)[cells])
         return Attempt(epsilon, terms, kept, sum(unconverged for _, unconverged in results))
 
     def _search(self, rounds: Rounds, count: int) -> Attempt:
@@ -101,7 +102,7 @@ class EpsilonFit:
 def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> EpsilonFit:
     surveyed = survey(points, observations, settings)
     cells = cut_cells(surveyed.points, settings, _CELL_SIZE)
-    batches = cut_batches(surveyed.points, surveyed.tree, cells, surveyed.value_scales, 0)
+    batches = cut_batches(surveyed.points, surveyed.own_index, cells, surveyed.value_scales)
     return EpsilonFit(surveyed, settings, cells, batches)
 
 
@@ -113,7 +114,7 @@ def fit_cells(batch: Batch, tube: Tube) -> tuple[Terms, int]:
     counts, biases = np.zeros(cells, np.int64), np.empty((cells, variables))
     for cell in range(cells):
         first, own = batch.starts[cell], batch.own[cell]
-        gram = patch_gram(tube.kernel, batch.offsets[first : first + own], np.arange(own))
+        gram = patch_gram(tube.kernel, 0.0, batch.offsets[first : first + own], np.arange(own))
         work, y, dual = aligned_empty(WORK_ROWS, gram.shape[1], gram), np.empty(own), np.empty((variables, own))
         for q in range(variables):
             for i in range(own):

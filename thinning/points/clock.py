@@ -12,12 +12,15 @@ import pandas as pd
 import xarray as xr
 
 from kernelcore.errors import DataError
-from thinning.observations import category_names
+from thinning.observations import category_names, level_names
 from thinning.points.categories import identities
 from thinning.settings import Settings
 
+_EVEN_LAYERS_M = 10.0  # layers of depth or height thicken in proportion to their level from about here on
+
 
 def max_lag_ms(settings: Settings) -> float:
+    """The time limit: the most by which the clocks of two observations that meet may differ."""
     return float(round(min(max(settings.max_minutes_apart * 60_000, 1), 1e12)))
 
 
@@ -33,12 +36,15 @@ def milliseconds(dataset: xr.Dataset, rows: np.ndarray | slice = slice(None)) ->
 
 
 def group_columns(dataset: xr.Dataset, settings: Settings) -> dict[str, np.ndarray]:
-    """The columns that must all be equal within a group."""
+    """The columns that must all be equal within a group: the categories, and the number of each row's layer."""
     if absent := [name for name in category_names(dataset) if name not in dataset.variables]:
         raise DataError(f"the category column {absent[0]} is missing")
     columns = {name: identities(dataset.variables[name].values) for name in category_names(dataset)}
     if "pressure" in dataset.variables:
         columns["pressure"] = np.floor(dataset.variables["pressure"].values / (100.0 * settings.layer_hpa))
+    for name in level_names(dataset):
+        stretched = np.arcsinh(dataset.variables[name].values.astype(np.float64) / _EVEN_LAYERS_M)
+        columns.setdefault(name, np.rint(stretched / (settings.layer_percent / 100)))
     return columns
 
 
@@ -52,6 +58,7 @@ def number_groups(columns: list[np.ndarray], rows: int) -> np.ndarray:
 
 
 def read_clock(times: np.ndarray, groups: np.ndarray, max_lag: float) -> np.ndarray:
+    """The clock of each row: its time, moved into the stretch that belongs to its group."""
     if not len(times):
         return times
     first, last_group = times.min(), groups.max()

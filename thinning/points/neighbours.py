@@ -1,8 +1,8 @@
 """Searches among places, which are x, y, z and a clock as `geometry.places` lays them out.
 
-Every search has a limit on the clock, which keeps passes, layers and categories apart and which SciPy's trees cannot
-express. Places that lie along a space-filling curve need no further sorting: the index is just the bounding boxes of
-runs of 16, of runs of those, and so on. Distances are chords, in km.
+Every search has a limit on the clock, which keeps passes, layers and categories apart and which SciPy's trees can
+express only for whole sheets. Places that lie along a space-filling curve need no further sorting: the index is just
+the bounding boxes of runs of 16, of runs of those, and so on. Distances are chords, in km.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 from kernelcore.jit.decorators import compiled, inlined, lean
 from kernelcore.jit.lanes import WIDTH, at_least, first_lane, if_greater, larger, largest, load, spread, store
 from thinning.points.geometry import EARTH_KM
-from thinning.points.points import INDEX
+from thinning.points.points import INDEX, pad
 
 Corner = tuple[float, float, float, float]
 ANYWHERE = 2.1 * EARTH_KM
@@ -47,6 +47,11 @@ def build_index(places: np.ndarray, size: int) -> Index:
                 node[axis, child % WIDTH], node[4 + axis, child % WIDTH] = -largest(0.0 - lows), largest(highs)
         children = starts[level + 1] - starts[level]
     return Index(size, places, boxes, starts[:depth])
+
+
+def index_of(places: np.ndarray, chosen: np.ndarray) -> Index:
+    """An index of some of the places."""
+    return build_index(places.take(pad(chosen), axis=1), len(chosen))
 
 
 @compiled

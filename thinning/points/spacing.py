@@ -6,23 +6,41 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.jit.decorators import compiled
-from thinning.observations import DIMENSION
+from thinning.observations import DIMENSION, instrument_names
 from thinning.points import clock as clocks
 from thinning.points.curve import curve_order
 from thinning.points.geometry import ROUNDING_KM, places
-from thinning.points.neighbours import ANYWHERE, Index, build_index, leaf_list, nearest, place_of, stamp, within
-from thinning.points.points import INDEX, PART, Points, numbers, pad
+from thinning.points.measurements import error_weights
+from thinning.points.neighbours import (
+    ANYWHERE,
+    Index,
+    build_index,
+    index_of,
+    leaf_list,
+    nearest,
+    place_of,
+    stamp,
+    within,
+)
+from thinning.points.points import INDEX, PART, Points, numbers
 from thinning.settings import Settings
 
 _CACHED = 4096  # points; an index of fewer stays in the processor's cache
 
 
 def settle(
-    index: Index, max_lag: float, ranked: np.ndarray, count: int | None, spacing: float, gap: float
+    index: Index,
+    max_lag: float,
+    ranked: np.ndarray,
+    count: int | None,
+    spacing: float,
+    gap: float,
+    appeal: np.ndarray | None = None,
 ) -> np.ndarray:
     """Keep `count` points, or any number, the earliest of `ranked` first, and return them in ascending order.
 
-    No two are within `spacing` km, and every point is within `gap` km of one. Both win over the count.
+    No two are within `spacing` km, and every point is within `gap` km of one. Both win over the count. Where points
+    must be added to those ranked, those of more `appeal`, from 0 to 1, are preferred.
     """
     spacing = spacing + ROUNDING_KM if spacing else 0.0
     most = count or index.size
@@ -31,12 +49,16 @@ def settle(
         stride = max(1, round(index.size * 0.618))
         while math.gcd(stride, index.size) > 1:
             stride += 1
-        added = _take_spaced(index, max_lag, np.r_[added, np.arange(index.size) * stride % index.size], most, spacing)
+        scattered = np.arange(index.size) * stride % index.size
+        if appeal is not None:
+            scattered = scattered[np.argsort(-appeal[scattered], kind="stable")]
+        added = _take_spaced(index, max_lag, np.r_[added, scattered], most, spacing)
     taken = np.zeros(index.size, bool)
     taken[added] = True
     if gap < np.inf:
         cover = np.zeros(index.places.shape[1])
-        _cover(index, max_lag, most, spacing, max(gap - ROUNDING_KM, spacing), taken, added, cover)
+        appeal = np.empty(0, np.float32) if appeal is None else appeal
+        _cover(index, max_lag, most, spacing, max(gap - ROUNDING_KM, spacing), taken, added, cover, appeal)
     return np.flatnonzero(taken)
 
 
@@ -47,7 +69,7 @@ def _take_spaced(index: Index, max_lag: float, ranked: np.ndarray, count: int, s
     # The ranks jump all over the globe, and a search there waits for memory. So the candidates get a small index of
     # their own, and one pass along the curve clears those that have no rival.
     candidates, ranked = np.unique(ranked, return_inverse=True)
-    index = _index_of(index.places, candidates)
+    index = index_of(index.places, candidates)
     return candidates[_take_in_turn(index, max_lag, ranked, count, spacing, _have_rivals(index, max_lag, spacing))]
 
 
@@ -91,6 +113,7 @@ def _cover(
     taken: np.ndarray,
     added: np.ndarray,
     cover: np.ndarray,
+    appeal: np.ndarray,
 ) -> None:
     """Fill the gaps, then pay for that with the last-added points that leave no gap behind."""
     width, leaves, size = index.places.shape[1], leaf_list(index), len(added)
@@ -116,6 +139,7 @@ def _cover(
         for hit in hits:
             square = (places[0, hit] - x / bare) ** 2 + (places[1, hit] - y / bare) ** 2
             square += (places[2, hit] - z / bare) ** 2
+            square += gap * gap * (1 - appeal[hit]) if len(appeal) else 0.0
             if cover[hit] == 0 and square < least:
                 central, least = hit, square
         taken[central], size = True, size + 1
@@ -129,23 +153,20 @@ def _cover(
             taken[point], size = False, size - 1
 
 
-def _index_of(all_places: np.ndarray, chosen: np.ndarray) -> Index:
-    return build_index(all_places.take(pad(chosen), axis=1), len(chosen))
-
-
 def nearest_kept(
     all_places: np.ndarray, kept: np.ndarray, max_lag: float, where: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each padded place of `where`, which of `kept` is the nearest that it may meet, and the squared distance."""
-    return nearest(_index_of(all_places, kept), where, where[3], max_lag, ANYWHERE)
+    return nearest(index_of(all_places, kept), where, where[3], max_lag, ANYWHERE)
 
 
 def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
     """Which of the kept is nearest each point, and the largest such distance: infinite if a point can meet none."""
-    index = _index_of(points.places, kept)
+    shared = points.shared_places
+    index = index_of(shared, kept)
     owners, farthest = np.empty(points.places.shape[1], INDEX), 0.0
     for first in range(0, len(owners), PART):
-        some = np.ascontiguousarray(points.places[:, first : first + PART])
+        some = np.ascontiguousarray(shared[:, first : first + PART])
         owners[first : first + PART], squares = nearest(index, some, some[3], points.max_lag, ANYWHERE)
         farthest = max(farthest, squares.max())
     owners[kept] = np.arange(len(kept))  # even where another sheet has one in the same spot
@@ -153,18 +174,34 @@ def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def enforce_spacing(thinned: xr.Dataset, km: float, settings: Settings) -> xr.Dataset:
-    """Drop rows that lie within `km` of an earlier one. The nearest row that stays takes over their `count`."""
+    """Drop rows that lie within `km` of one that goes before them. The nearest row that stays takes their `count`.
+
+    Earlier rows go first. Where there are several instruments, the higher priority does, and then the smaller error.
+    """
     rows = thinned.sizes[DIMENSION]
     if not rows or not km:
         return thinned
     lat, lon, max_lag = numbers(thinned, "lat"), numbers(thinned, "lon"), clocks.max_lag_ms(settings)
-    groups = clocks.number_groups(list(clocks.group_columns(thinned, settings).values()), rows)
+    columns = clocks.group_columns(thinned, settings)
+    instruments = clocks.number_groups([columns.pop(name) for name in instrument_names(thinned)], rows)
+    groups = clocks.number_groups(list(columns.values()), rows)
     clock = clocks.read_clock(clocks.milliseconds(thinned), groups, max_lag)
     order = curve_order(lat, lon, (clock // max_lag).astype(np.int64))[0]
     index = build_index(places(lat, lon, clock, order), rows)
-    kept = settle(index, max_lag, np.argsort(order), None, km, np.inf)
+    ranked = np.argsort(order)[_best_first(thinned)] if instruments.any() else np.argsort(order)
+    kept = settle(index, max_lag, ranked, None, km, np.inf)
     owners = nearest_kept(index.places, kept, max_lag, index.places)[0][:rows]
     counts = np.bincount(owners, thinned["count"].values[order], len(kept)).astype(thinned["count"].dtype)
     back = np.argsort(order[kept])
     result = thinned.isel({DIMENSION: order[kept][back]})
     return result.assign(count=result["count"].copy(data=counts[back]))
+
+
+def _best_first(thinned: xr.Dataset) -> np.ndarray:
+    """The rows by falling priority, then by rising error, and otherwise as they come."""
+    everywhere = np.ones(thinned.sizes[DIMENSION], bool)
+    weights = error_weights(thinned, everywhere)
+    keys = [everywhere if weights is None else -weights]
+    if "priority" in thinned.variables:
+        keys.append(-np.nan_to_num(numbers(thinned, "priority"), nan=-np.inf))
+    return np.lexsort(keys)

@@ -1,5 +1,7 @@
 """Build the thinned dataset from what a method selected."""
 
+import json
+
 import numpy as np
 import xarray as xr
 
@@ -7,7 +9,9 @@ from kernelcore.errors import DataError
 from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, SPIKES, category_names
 from thinning.points import clock as clocks
 from thinning.points.geometry import ROUNDING_KM, wrap_longitude
-from thinning.points.points import numbers
+from thinning.points.measurements import Measurements, background_names
+from thinning.points.points import pad
+from thinning.points.spacing import nearest_kept
 from thinning.result.misfits import root_mean_squares
 from thinning.result.model import Model, model_variables
 from thinning.result.selection import Field, Selection
@@ -16,27 +20,23 @@ from thinning.tessellation.scale import NEARBY
 
 
 def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> xr.Dataset:
+    """The kept rows with their new values, their counts and misfits, and the model."""
     points = selection.points
-    rows = points.rows[selection.kept]
-    riders = {*observations.coords, *PLACE_COLUMNS, *category_names(observations)}
-    taken = {
-        str(name): _column(column.values.take(rows), column.attrs) if column.dims else column.copy()
-        for name, column in observations.variables.items()
-        if column.dims in ((DIMENSION,), ()) and name != DIMENSION
-    }
-    taken.setdefault("source_index", _column(rows, {"long_name": "row of the observations"}))
-    for name, column in ({"lon": wrap_longitude(taken["lon"].values)} | selection.moved).items():
-        taken[name] = _column(column, taken[name].attrs)
-    misfits = root_mean_squares(selection.misfits, points, observations, settings)
-    raw = (settings.values or observations.attrs.get("default_values")) == "raw" and not selection.moved
+    departing = background_names(observations, settings)
+    taken = _kept_rows(observations, selection)
+    misfits = root_mean_squares(selection.misfits, points, Measurements.of(observations, departing))
+    is_raw = settings.emits_raw(observations.attrs)
     for name, values, misfit in zip(points.names, selection.values.T, misfits.T, strict=True):
-        measured, attributes = taken[name].values.astype(np.float64), taken[name].attrs
+        measured = taken[name].values.astype(np.float64)
+        attributes = taken[name].attrs
         units = {"units": attributes["units"]} if "units" in attributes else {}
-        fitted = values + numbers(observations, f"{name}_background")[rows] if settings.background else values
-        taken[name] = _column((measured if raw else fitted).copy(), attributes)
+        taken[name] = _column((measured if is_raw else values).copy(), attributes)
         taken[f"{name}_raw"] = _column(measured, {"long_name": f"{name} as measured"} | units)
         about = {"long_name": f"RMS misfit of {name} over the observations that this point stands for"}
         taken[f"{name}_misfit"] = _column(misfit.copy(), about | units)
+        if selection.variance_shares is not None and not is_raw and (error := taken.get(f"{name}_error")) is not None:
+            shares = settings.error_share + (1 - settings.error_share) * selection.variance_shares
+            taken[f"{name}_error"] = _column(error.values * np.sqrt(shares), error.attrs)
     about = {"long_name": "number of observations that this point stands for", "units": "1"}
     taken["count"] = _column(selection.misfits.counts, about)
     if selection.fitted:
@@ -49,11 +49,26 @@ def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> 
         spikes = observations["source_index"].values[spikes] if "source_index" in observations else spikes
         about = {"long_name": "source_index of each row that was rejected as a spike"}
         taken[SPIKES] = xr.Variable("model_spike", np.sort(spikes), about)
-    attributes = _attributes(observations, settings, selection)
+    attributes = _attributes(observations, settings, selection, departing)
     if not selection.fitted and (lag := _longest_lag(observations, selection, taken)) > points.max_lag:
         attributes["max_gap_minutes"] = lag / 60_000
+    riders = {*observations.coords, *PLACE_COLUMNS, *category_names(observations)}
     coordinates = xr.Coordinates({name: taken.pop(name) for name in list(taken) if name in riders}, indexes={})
     return xr.Dataset(taken, coordinates, attributes)
+
+
+def _kept_rows(observations: xr.Dataset, selection: Selection) -> dict[str, xr.Variable]:
+    """Every column at the kept rows, or where the method has moved them to."""
+    rows = selection.points.rows[selection.kept]
+    taken = {
+        str(name): _column(column.values.take(rows), column.attrs) if column.dims else column.copy()
+        for name, column in observations.variables.items()
+        if column.dims in ((DIMENSION,), ()) and name != DIMENSION
+    }
+    taken.setdefault("source_index", _column(rows, {"long_name": "row of the observations"}))
+    for name, column in ({"lon": wrap_longitude(taken["lon"].values)} | selection.moved).items():
+        taken[name] = _column(column, taken[name].attrs)
+    return taken
 
 
 def _column(values: np.ndarray, attributes: dict) -> xr.Variable:
@@ -76,11 +91,20 @@ def _model(observations: xr.Dataset, selection: Selection, fitted: Field) -> Mod
     shifts = clocks.milliseconds(observations, points.rows[witnesses]) - points.places[3, witnesses]
     spans = points.sheet_spans[cells.sheets] + shifts[:, None]
     radii = np.sqrt(cells.farthest) + NEARBY * selection.grid_step
-    return Model(fitted.kernel, fitted.fits, radii, spans, selection.misfits.owners[witnesses].astype(np.int64))
+    if points.shared_clock is None:
+        return Model(fitted.kernel, fitted.fits, radii, spans, selection.misfits.owners[witnesses].astype(np.int64))
+    # Here the owner may be another population's. A sheet whose own gave way altogether has no fit to store.
+    where = points.places.take(pad(witnesses), axis=1)
+    layer_rows = nearest_kept(points.places, selection.kept, points.max_lag, where)[0][: len(witnesses)]
+    stays = layer_rows >= 0
+    fits = fitted.fits.part(stays, stays.repeat(fitted.fits.terms))
+    return Model(fitted.kernel, fits, radii[stays], spans[stays], layer_rows[stays].astype(np.int64))
 
 
-def _attributes(observations: xr.Dataset, settings: Settings, selection: Selection) -> dict:
-    attributes, notes, repeats = dict(observations.attrs), list(selection.notes), len(selection.points.repeats.rows)
+def _attributes(observations: xr.Dataset, settings: Settings, selection: Selection, departing: list[str]) -> dict:
+    attributes = dict(observations.attrs)
+    notes = list(selection.notes)
+    repeats = len(selection.points.repeats.rows)
     read = len(selection.points) + repeats + len(selection.spike_rows)
     if missing := observations.sizes[DIMENSION] - read:
         attributes[f"{REJECTED}missing"] = attributes.get(f"{REJECTED}missing", 0) + missing
@@ -89,8 +113,13 @@ def _attributes(observations: xr.Dataset, settings: Settings, selection: Selecti
     if len(selection.spike_rows) > max(0.02 * read, 10):
         share = len(selection.spike_rows) / read
         notes.append(f"{share:.0%} of the rows were taken for spikes; if they are real, give --no-spikes")
+    background = "none"
+    if departing:
+        background = attributes.get("background_source") or ", ".join(f"{name}_background" for name in departing[:3])
+        attributes["background_variables"] = json.dumps(departing)
     return attributes | {
-        "thinning_settings": settings.model_dump_json(),
+        "thinning_settings": settings.model_copy(update={"background": bool(departing)}).model_dump_json(),
+        "background_used": background,
         "observations_read": read,
         f"{REJECTED}spike": len(selection.spike_rows),
         "grid_step_km": selection.grid_step,

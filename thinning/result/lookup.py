@@ -6,7 +6,8 @@ import numpy as np
 
 from thinning.points.neighbours import Index, nearest
 from thinning.points.points import pad
-from thinning.result.model import Model, evaluate
+from thinning.result.field import evaluate
+from thinning.result.model import Model
 from thinning.tessellation.cells import assign
 
 
@@ -18,6 +19,15 @@ class Sheets(NamedTuple):
     of_cell: np.ndarray
 
 
+class Found(NamedTuple):
+    """What a thinned dataset has for some places."""
+
+    owners: np.ndarray  # the nearest kept point, or -1 if none is in reach
+    is_kept: np.ndarray  # whether that point is at this very place and time
+    cells: np.ndarray  # the cell whose fit applies, or -1
+    values: np.ndarray  # (place, variable): that fit, else the nearest kept value, else NaN
+
+
 class Lookup(NamedTuple):
     kept: Index
     values: np.ndarray  # (kept, variable)
@@ -27,43 +37,41 @@ class Lookup(NamedTuple):
     # A merged point has one time, so the rows behind it may exceed the time limit from the point that covers it.
     longest_lag: float
 
-    def at(self, where: np.ndarray, size: int) -> np.ndarray:
-        """The field at the first `size` of some padded places; NaN away from the data."""
-        owners, found = self._nearest(where, size, self.max_lag)
-        field = self._near(where, size, owners, found)
-        if self.longest_lag > self.max_lag and len(found) < size:
-            far = np.delete(np.arange(size), found)
-            owners, found = self._nearest(where.take(pad(far), axis=1), len(far), self.longest_lag)
+    def at(self, where: np.ndarray, size: int) -> Found:
+        """What there is for the first `size` of some padded places."""
+        found = self._nearest(where, size, self.max_lag)
+        self._use_fits(found, where, np.flatnonzero(found.owners >= 0), self.max_lag)
+        if self.longest_lag > self.max_lag and len(far := np.flatnonzero(found.owners < 0)):
+            later = self._nearest(where.take(pad(far), axis=1), len(far), self.longest_lag)
+            found.owners[far] = later.owners
             if self.sheets:
-                self._fill_from_fits(field, where, far[found], self.sheets, 0.0)
+                self._use_fits(found, where, far[later.owners >= 0], 0.0)
             else:
-                field[far[found]] = self.values[owners[found]]
-        return field
+                found.values[far] = later.values
+        return found
 
-    def at_any_time(self, where: np.ndarray, size: int, kept_clock: np.ndarray) -> np.ndarray:
+    def at_any_time(self, where: np.ndarray, size: int, kept_clock: np.ndarray) -> Found:
         """As `at`, where the index and the places hold a group for a clock. Each takes its nearest point's time."""
-        owners, found = self._nearest(where, size, 0.0)
-        where[3] = kept_clock[owners]
-        return self._near(where, size, owners, found)
+        found = self._nearest(where, size, 0.0)
+        where = np.vstack([where[:3], kept_clock[pad(found.owners)]])
+        self._use_fits(found, where, np.flatnonzero(found.owners >= 0), self.max_lag)
+        return found
 
-    def _nearest(self, where: np.ndarray, size: int, max_lag: float) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest kept point of each place, and the places that it reaches."""
-        owners, squares = nearest(self.kept, where, where[3], max_lag, self.km)
-        return owners, np.flatnonzero(squares[:size] <= self.km**2)
+    def _nearest(self, where: np.ndarray, size: int, max_lag: float) -> Found:
+        """The value of the nearest kept point, for the places that it reaches."""
+        owners, squares = (part[:size] for part in nearest(self.kept, where, where[3], max_lag, self.km))
+        owners = np.where(squares <= self.km**2, owners, -1)
+        values = self.values.take(owners, axis=0)
+        values[owners < 0] = np.nan
+        is_kept = (squares == 0) & (self.kept.places[3].take(owners) == where[3, :size])
+        return Found(owners, is_kept, np.full(size, -1), values)
 
-    def _near(self, where: np.ndarray, size: int, owners: np.ndarray, found: np.ndarray) -> np.ndarray:
-        """The nearest kept value stands wherever no fit reaches."""
-        field = np.full((size, self.values.shape[1]), np.nan)
-        field[found] = self.values.take(owners[found], axis=0)
-        if self.sheets:
-            self._fill_from_fits(field, where, found, self.sheets, self.max_lag)
-        return field
-
-    def _fill_from_fits(
-        self, field: np.ndarray, where: np.ndarray, wanted: np.ndarray, sheets: Sheets, max_lag: float
-    ) -> None:
-        """Use the sheet nearest in time that reaches each wanted place."""
-        (model, spans, of_cell), clock = sheets, where[3, wanted]
+    def _use_fits(self, found: Found, where: np.ndarray, wanted: np.ndarray, max_lag: float) -> None:
+        """Give each wanted place the fit of the sheet nearest in time that reaches it."""
+        if not self.sheets:
+            return
+        model, spans, of_cell = self.sheets
+        clock = where[3, wanted]
         choices = np.clip(np.searchsorted(spans[:, 1], clock) + np.array([[-1], [0], [1]]), 0, len(spans) - 1)
         lags = np.maximum(spans[choices, 0] - clock, clock - spans[choices, 1])
         pending = np.ones(len(wanted), bool)
@@ -73,7 +81,9 @@ class Lookup(NamedTuple):
             if len(tried):
                 some = where.take(pad(wanted[tried]), axis=1)
                 cells = assign(model.fits.seed, of_cell, some, choices[rank[tried], tried])
-                for members, values in evaluate(model.kernel, model.fits, self.kept.places, some, cells):
-                    reached = cells.squares[members] <= model.radius[cells.cell_of[members]] ** 2
-                    done = tried[members[reached]]
-                    field[wanted[done]], pending[done] = values[reached], False
+                for part in evaluate(model.kernel, model.fits, self.kept.places, some, cells):
+                    reached = cells.squares[part.places] <= model.radius[part.cells] ** 2
+                    done = tried[part.places[reached]]
+                    found.values[wanted[done]] = part.values[reached]
+                    found.cells[wanted[done]] = part.cells[reached]
+                    pending[done] = False

@@ -8,40 +8,43 @@ import xarray as xr
 
 from kernelcore.jit.decorators import compiled
 from thinning.observations import value_names
-from thinning.points.points import Points, fitted_columns
-from thinning.settings import Settings
+from thinning.points.measurements import Measurements
+from thinning.points.points import Points
 
 
 class Misfits(NamedTuple):
     owners: np.ndarray  # (point,): which of the kept stands for it
     counts: np.ndarray  # (kept,): rows
     squares: np.ndarray  # (kept, variable): summed over the rows, as if coincident rows all held their mean
+    compared: np.ndarray  # (kept, variable): the rows in that sum, which leaves out what is missing on either side
     worst: np.ndarray  # (variable,)
 
 
 def measure_misfits(
-    points: Points, owners: np.ndarray, kept: int, estimates: Iterable[tuple[np.ndarray, np.ndarray]]
+    points: Points,
+    owners: np.ndarray,
+    kept: int,
+    estimates: Iterable[tuple[np.ndarray, np.ndarray]],
+    values: np.ndarray,
 ) -> Misfits:
-    """`estimates` come in parts, each some points and the field there, so that they need never be held together."""
-    variables = len(points.names)
-    misfits = Misfits(owners, np.zeros(kept, np.int64), np.zeros((kept, variables)), np.zeros(variables))
+    """Compare estimates with the points' `values`. They come in parts, each some points and the field there."""
+    shape = kept, len(points.names)
+    misfits = Misfits(owners, np.zeros(kept, np.int64), np.zeros(shape), np.zeros(shape), np.zeros(shape[1]))
     repeats = np.bincount(points.repeats.points, minlength=len(points) if len(points.repeats.rows) else 0)
     for some, field in estimates:
-        _add(misfits, points.values, repeats, some, field)
+        _add(misfits, values, repeats, some, field)
     return misfits
 
 
-def root_mean_squares(misfits: Misfits, points: Points, observations: xr.Dataset, settings: Settings) -> np.ndarray:
-    """Per kept point and variable, over the rows as they were observed."""
+def root_mean_squares(misfits: Misfits, points: Points, measurements: Measurements) -> np.ndarray:
+    """The RMS misfit of each kept point and variable, over the rows as they were observed."""
     squares = misfits.squares.copy()
     if len(points.repeats.rows):
         merged = np.unique(points.repeats.points)
         rows, merged = np.r_[points.rows[merged], points.repeats.rows], np.r_[merged, points.repeats.points]
-        for q, column in enumerate(fitted_columns(observations, points.names, settings)):
-            scatter = (column[rows] - points.values[merged, q]) ** 2
-            squares[:, q] += np.bincount(misfits.owners[merged], scatter, len(squares))
-    squares /= np.maximum(misfits.counts, 1)[:, None]
-    return np.sqrt(squares, out=squares)
+        scatter = np.nan_to_num(measurements.fitted_at(rows) - points.values[merged]) ** 2
+        np.add.at(squares, misfits.owners[merged], scatter)
+    return np.sqrt(squares / np.where(misfits.compared > 0, misfits.compared, np.nan))
 
 
 def overall_misfit(*thinned: xr.Dataset) -> dict[str, float]:
@@ -58,11 +61,14 @@ def overall_misfit(*thinned: xr.Dataset) -> dict[str, float]:
 
 @compiled
 def _add(misfits: Misfits, values: np.ndarray, repeats: np.ndarray, points: np.ndarray, field: np.ndarray) -> None:
-    owners, counts, squares, worst = misfits
+    owners, counts, squares, compared, worst = misfits
     for i, point in enumerate(points):
-        owner, rows = owners[point], 1 + repeats[point] if len(repeats) else 1
+        owner = owners[point]
+        rows = 1 + repeats[point] if len(repeats) else 1
         counts[owner] += rows
         for q in range(len(worst)):
             misfit = field[i, q] - values[point, q]
-            squares[owner, q] += rows * misfit * misfit
-            worst[q] = max(worst[q], abs(misfit))
+            if not np.isnan(misfit):
+                squares[owner, q] += rows * misfit * misfit
+                compared[owner, q] += rows
+                worst[q] = max(worst[q], abs(misfit))

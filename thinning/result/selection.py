@@ -9,10 +9,11 @@ import numpy as np
 from kernelcore.kernels.basic import Kernel
 from thinning.points.points import Points, pad
 from thinning.points.spacing import share_out
+from thinning.result.field import Fits, add_background, evaluate
 from thinning.result.misfits import Misfits, measure_misfits
-from thinning.result.model import Fits, evaluate
 from thinning.tessellation.batches import Batch, Rounds
 from thinning.tessellation.cells import Cells
+from thinning.tessellation.kernels import Shape
 from thinning.tessellation.survey import Survey
 
 
@@ -30,13 +31,14 @@ class Selection:
 
     points: Points  # those that were chosen from: all but the spikes
     kept: np.ndarray  # points; each lends its row's coordinates and companions to the output
-    values: np.ndarray  # (kept, variable): what to emit, in the terms of `Points.values`
+    values: np.ndarray  # (kept, variable): the full values to emit; NaN in a bad channel
     misfits: Misfits
     grid_step: float
     spacing: float  # km that no two kept points are within; 0 if none is held
     gap: float  # km within which every point has a kept one
     fitted: Field | None = None  # without it, `restore` gives the nearest kept value
     spike_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    variance_shares: np.ndarray | None = None  # (kept,): the variance of a value over that of one observation
     moved: dict[str, np.ndarray] = field(default_factory=dict)  # coordinates that replace those of the kept rows
     notes: list[str] = field(default_factory=list)
     attributes: dict[str, float] = field(default_factory=dict)
@@ -66,25 +68,53 @@ def select_with_fits(
     terms: list[Terms],
     kernel: Kernel,
     spacing: float = 0.0,
+    shapes: list[Shape] | None = None,
 ) -> Selection:
-    """Evaluate the fits at every point, and give each point to its nearest kept one."""
+    """Evaluate the fits at every point, and give each point to its nearest kept one.
+
+    There are `terms`, and for the default method's kernel `shapes`, for each of the batches.
+    """
     points = survey.points
-    scales = survey.value_scales
     owners, gap = share_out(points, kept)
-    counts, supports, weights, biases, lengths = map(np.concatenate, zip(*terms, strict=True))
-    references, ranges = (np.concatenate([getattr(b, part) for b in batches]) for part in ("references", "ranges"))
-    weights *= scales
-    seeds, supports = np.ascontiguousarray(cells.seeds), owners[supports].astype(np.int64)
-    fits = Fits(seeds, lengths, references + biases * scales, ranges, counts, supports, weights)
-    values = np.empty((len(kept), len(scales)))
+    fits = _join_fits(points, cells, batches, terms, shapes or [Shape(kernel.length)] * len(batches))
+    fits = fits._replace(support=owners[fits.support].astype(np.int64))
+    values = np.empty((len(kept), len(points.names)))
 
     def estimates() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for some, part in evaluate(kernel, fits, points.places.take(pad(kept), axis=1), points.places, cells):
-            rows = owners.take(some)
-            own = np.flatnonzero(kept.take(rows) == some)
-            values[rows[own]] = part.take(own, axis=0)
-            yield some, part
+        for part in evaluate(kernel, fits, points.places.take(pad(kept), axis=1), points.places, cells):
+            some = part.places
+            full = part.values
+            if points.observed is not None:
+                full = add_background(fits, part.cells, full, points.background_at(some))
+            if points.filled is not None:
+                full[points.filled.take(some, axis=0)] = np.nan
+            their_owners = owners.take(some)
+            if points.shared_clock is not None:  # a point that gave way to another population has no fit to miss
+                full[points.population_numbers(some) != points.population_numbers(kept[their_owners])] = np.nan
+            are_kept = np.flatnonzero(kept.take(their_owners) == some)
+            values[their_owners[are_kept]] = full.take(are_kept, axis=0)
+            yield some, full
 
-    misfits = measure_misfits(points, owners, len(kept), estimates())
+    misfits = measure_misfits(points, owners, len(kept), estimates(), points.full_values)
     fitted = Field(kernel, fits, cells)
     return Selection(points, kept, values, misfits, survey.scale.step, spacing, gap, fitted, survey.spike_rows)
+
+
+def _join_fits(points: Points, cells: Cells, batches: list[Batch], terms: list[Terms], shapes: list[Shape]) -> Fits:
+    """The fits of all batches in the units of the values. Their supports are still points."""
+    cells_in = [len(batch.own) for batch in batches]
+    departs = np.array([population.has_background for population in points.populations], np.int64)
+    both = list(zip(batches, terms, strict=True))
+    return Fits(
+        seed=np.ascontiguousarray(cells.seeds),
+        length=np.concatenate([part.lengths for part in terms]),
+        tail=np.repeat([shape.tail for shape in shapes], cells_in),
+        rotation=np.repeat([shape.rotation for shape in shapes], cells_in),
+        departs=departs[points.population_numbers(points.sheet_starts[cells.sheets])],
+        bias=np.concatenate([batch.references + part.biases * batch.scales for batch, part in both]),
+        range=np.concatenate([batch.ranges for batch in batches]),
+        limits=np.concatenate([batch.limits for batch in batches]),
+        terms=np.concatenate([part.counts for part in terms]),
+        support=np.concatenate([part.points for part in terms]),
+        weight=np.concatenate([part.weights * batch.scales for batch, part in both]),
+    )

@@ -4,18 +4,16 @@ A cell's patch is its own points followed by a halo of its neighbours' points, n
 data alone, so no result can depend on the number of workers.
 """
 
-import importlib
 import itertools
+import pkgutil
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from kernelcore.jit.decorators import compiled
-from kernelcore.jit.lanes import aligned_empty, padded
-from kernelcore.kernels.basic import KernelSpec, fill_gram
 from thinning.points.neighbours import Index, leaf_list, middle, within
-from thinning.points.points import INDEX, Points
+from thinning.points.points import INDEX, Points, Population
 from thinning.tessellation.cells import Cells
 
 Result = TypeVar("Result")
@@ -30,31 +28,43 @@ class Executor(Protocol):
 class Batch(NamedTuple):
     """Patches, one after another. An entry is one point in one patch."""
 
+    first_cell: int
     starts: np.ndarray  # (cell + 1,)
     own: np.ndarray  # (cell,): how many of the patch's entries are the cell's own
     points: np.ndarray  # (entry,)
     homes: np.ndarray  # (entry,): the entry at which the same point is a cell's own; itself if outside the batch
+    seeds: np.ndarray  # (cell, 3)
     offsets: np.ndarray  # (entry, 3): km from the cell's seed
-    values: np.ndarray  # (entry, variable): scaled differences from the cell's reference
+    values: np.ndarray  # (entry, variable): differences from the cell's reference, divided by `scales`
+    scales: np.ndarray  # (variable,)
     references: np.ndarray  # (cell, variable)
     ranges: np.ndarray  # (cell, lowest and highest, variable), over the patch
+    limits: np.ndarray  # the same for the values as they were observed
+
+
+class Call(NamedTuple):
+    """What a worker is to do with one batch."""
+
+    function: Callable[..., Any]
+    arguments: tuple
 
 
 class Rounds:
-    """Runs a function over batches, and reports what share of the expected rounds is done."""
+    """Runs calls on an executor, a round at a time, and reports what share of the expected rounds is done."""
 
     def __init__(self, executor: Executor | None, progress: Callable[[float], object] | None) -> None:
         self._executor = executor
         self._progress = progress
         self._done = 0.0
 
-    def run(self, function: Callable[..., Result], jobs: list[tuple], share: float) -> list[Result]:
-        """Call `function(*job)` for each job. `share` is this round's part of the work that is left."""
-        results, step = [], share * (1 - self._done) / len(jobs)
+    def run(self, calls: list[Call], share: float) -> list[Any]:
+        """The result of each call. `share` is this round's part of the work that is left."""
+        results, step = [], share * (1 - self._done) / len(calls)
         if self._executor is None:
-            outcomes: Iterable[Result] = itertools.starmap(function, jobs)
+            outcomes: Iterable[Any] = (call.function(*call.arguments) for call in calls)
         else:
-            outcomes = self._executor.map(_call, [(function.__module__, function.__name__, job) for job in jobs])
+            named = [(f"{call.function.__module__}:{call.function.__name__}", call.arguments) for call in calls]
+            outcomes = self._executor.map(_call, named)
         for result in outcomes:
             results.append(result)
             self._done += step
@@ -63,11 +73,11 @@ class Rounds:
         return results
 
 
-def _call(task: tuple[str, str, tuple]) -> Any:
+def _call(named: tuple[str, tuple]) -> Any:
     # By name, because a compiled function is pickled by value and would be compiled again on arrival. Arrays that
     # have crossed a network can be read-only, which to Numba is another type.
-    module, name, job = task
-    return getattr(importlib.import_module(module), name)(*_writable(job))
+    name, arguments = named
+    return pkgutil.resolve_name(name)(*_writable(arguments))
 
 
 def _writable(value: Any) -> Any:
@@ -78,31 +88,56 @@ def _writable(value: Any) -> Any:
     return value
 
 
-def batch_edges(cells: Cells) -> list[int]:
-    """An even number of batches, each a few milliseconds of work on an orbit and more on a large granule."""
-    size = max(5_000, min(len(cells.members) / 64, 40_000))
-    count = min(len(cells.seeds), max(1, 2 * round(len(cells.members) / size / 2)))
-    return [len(cells.seeds) * i // count for i in range(count + 1)]
-
-
 def cut_batches(
-    points: Points, index: Index, cells: Cells, scales: np.ndarray, halo: int, precision: type = np.float32
+    points: Points,
+    index: Index,
+    cells: Cells,
+    scales: np.ndarray,
+    *,
+    halo: int = 0,
+    population: Population | None = None,
+    reference: np.ndarray | None = None,
+    precision: type = np.float32,
 ) -> list[Batch]:
-    """Batches whose patches have up to `halo` points besides the cell's own."""
+    """The batches of all cells, or of those of one population.
+
+    A patch has up to `halo` points besides the cell's own. Its values are measured from `reference`, or else from its
+    first point's, which keeps single precision enough for any field.
+    """
+    begin, end = 0, len(cells.seeds)
+    if population:
+        begin, end = np.searchsorted(cells.sheets, [population.first_sheet, population.end_sheet]).tolist()
     rank = np.empty(len(points), INDEX)
     rank[cells.members] = np.arange(len(points), dtype=INDEX)
     like: np.ndarray = np.empty(0, precision)
-    return [
-        _fill_batch(points.places, points.values, scales, cells, rank, first, like, *patches)
-        for first, last in itertools.pairwise(batch_edges(cells))
-        for patches in [_list_patches(index, points.sheet_spans, cells, first, last, halo)]
-    ]
+    reference = scales[:0] if reference is None else reference
+    batches = []
+    for first, last in itertools.pairwise(_batch_edges(cells, begin, end)):
+        starts, entries = _list_patches(index, points.sheet_spans, cells, first, last, halo)
+        homes, offsets = _locate_entries(points.places, cells, rank, first, starts, entries, like)
+        measured = _measure_entries(points.values, points.full_values, scales, reference, starts, entries, like)
+        values, references, ranges, limits = measured
+        own = np.diff(cells.starts[first : last + 1])
+        seeds = np.ascontiguousarray(cells.seeds[first:last])
+        batches.append(
+            Batch(first, starts, own, entries, homes, seeds, offsets, values, scales, references, ranges, limits)
+        )
+    return batches
+
+
+def _batch_edges(cells: Cells, begin: int, end: int) -> list[int]:
+    """An even number of batches, each a few milliseconds of work on an orbit and more on a large granule."""
+    members = int(cells.starts[end] - cells.starts[begin])
+    size = max(5_000, min(members / 64, 40_000))
+    count = min(end - begin, max(1, 2 * round(members / size / 2)))
+    return [begin + (end - begin) * i // max(count, 1) for i in range(count + 1)]
 
 
 @compiled
 def _list_patches(
     index: Index, spans: np.ndarray, cells: Cells, first: int, last: int, halo: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The `starts` and `points` of a batch. A halo is taken ring by ring, outwards from the cell's edge."""
     starts = np.zeros(last - first + 1, np.int64)
     entries = np.empty(cells.starts[last] - cells.starts[first] + halo * (last - first), INDEX)
     leaves, tally = leaf_list(index), np.empty(_RINGS + 2, np.int64)
@@ -139,47 +174,55 @@ def _list_patches(
 
 
 @compiled
-def _fill_batch(
+def _locate_entries(
     places: np.ndarray,
-    values: np.ndarray,
-    scales: np.ndarray,
     cells: Cells,
     rank: np.ndarray,
     first: int,
-    like: np.ndarray,
     starts: np.ndarray,
     points: np.ndarray,
-) -> Batch:
-    count, variables = len(starts) - 1, len(scales)
-    own, homes = np.empty(count, np.int64), np.empty(len(points), INDEX)
-    offsets, scaled = np.empty((len(points), 3), like.dtype), np.empty((len(points), variables), like.dtype)
-    references, ranges = np.empty((count, variables)), np.empty((count, 2, variables))
+    like: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A batch's `homes` and `offsets`. `rank` is each point's place in `cells.members`."""
+    count = len(starts) - 1
+    homes, offsets = np.empty(len(points), INDEX), np.empty((len(points), 3), like.dtype)
     for cell in range(count):
-        own[cell] = cells.starts[first + cell + 1] - cells.starts[first + cell]
-        x, y, z = cells.seeds[first + cell, 0], cells.seeds[first + cell, 1], cells.seeds[first + cell, 2]
         for entry in range(starts[cell], starts[cell + 1]):
             point = np.uint32(points[entry])
-            offsets[entry, 0], offsets[entry, 1] = places[0, point] - x, places[1, point] - y
-            offsets[entry, 2] = places[2, point] - z
+            for axis in range(3):
+                offsets[entry, axis] = places[axis, point] - cells.seeds[first + cell, axis]
             home = cells.cell_of[point] - first
             homes[entry] = starts[home] + rank[point] - cells.starts[first + home] if 0 <= home < count else entry
-        for q in range(variables):
-            reference = low = high = values[points[starts[cell]], q]
-            for entry in range(starts[cell], starts[cell + 1]):
-                value = values[np.uint32(points[entry]), q]
-                scaled[entry, q] = (value - reference) / scales[q]
-                low, high = min(low, value), max(high, value)
-            references[cell, q], ranges[cell, 0, q], ranges[cell, 1, q] = reference, low, high
-    return Batch(starts, own, points, homes, offsets, scaled, references, ranges)
+    return homes, offsets
 
 
 @compiled
-def patch_gram(kernel: KernelSpec, offsets: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """The kernel between some offsets and those of them that are candidates, padded for the solvers."""
-    sites = aligned_empty(3, padded(len(candidates)), offsets)
-    for axis in range(3):
-        for c in range(sites.shape[1]):
-            sites[axis, c] = offsets[candidates[min(c, len(candidates) - 1)], axis]
-    gram = aligned_empty(len(offsets), sites.shape[1], offsets)
-    fill_gram(kernel, offsets, sites, gram)
-    return gram
+def _measure_entries(
+    values: np.ndarray,
+    full_values: np.ndarray,
+    scales: np.ndarray,
+    reference: np.ndarray,
+    starts: np.ndarray,
+    points: np.ndarray,
+    like: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A batch's `values`, `references`, `ranges` and `limits`. `reference` may be empty."""
+    count, variables = len(starts) - 1, len(scales)
+    scaled, references = np.empty((len(points), variables), like.dtype), np.empty((count, variables))
+    ranges, limits = np.empty((count, 2, variables)), np.empty((count, 2, variables))
+    for cell in range(count):
+        for q in range(variables):
+            origin = reference[q] if len(reference) else values[points[starts[cell]], q]
+            low = full_low = np.inf
+            high = full_high = -np.inf
+            for entry in range(starts[cell], starts[cell + 1]):
+                point = np.uint32(points[entry])
+                value = values[point, q]
+                full = full_values[point, q]
+                scaled[entry, q] = (value - origin) / scales[q]
+                low, high = min(low, value), max(high, value)
+                full_low, full_high = min(full_low, full), max(full_high, full)
+            references[cell, q] = origin
+            ranges[cell, 0, q], ranges[cell, 1, q] = low, high
+            limits[cell, 0, q], limits[cell, 1, q] = full_low, full_high
+    return scaled, references, ranges, limits

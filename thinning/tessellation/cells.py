@@ -71,11 +71,25 @@ def tessellate(points: Points, size: float, *, every_kth: bool = False, largest:
     )
 
 
-def central_members(cells: Cells, squares: np.ndarray) -> np.ndarray:
-    """For each cell, the first of its points with the least of these squared distances."""
-    ordered = squares[cells.members]
-    least = np.flatnonzero(ordered == np.repeat(np.minimum.reduceat(ordered, cells.starts[:-1]), np.diff(cells.starts)))
-    return cells.members[least[np.searchsorted(least, cells.starts[:-1])]].astype(np.int64)
+def best_members(cells: Cells, places: np.ndarray, centres: np.ndarray, appeal: np.ndarray | None = None) -> np.ndarray:
+    """The point of each cell that lies nearest its centre, given as (axis, cell). Low appeal counts as distance."""
+    return _best_members(
+        cells, places, np.ascontiguousarray(centres), np.empty(0, np.float32) if appeal is None else appeal
+    )
+
+
+@compiled
+def _best_members(cells: Cells, places: np.ndarray, centres: np.ndarray, appeal: np.ndarray) -> np.ndarray:
+    best = np.empty(len(cells.seeds), np.int64)
+    for cell in range(len(best)):
+        least = np.inf
+        for point in cells.members[cells.starts[cell] : cells.starts[cell + 1]]:
+            cost = 4 * cells.farthest[cell] * (1 - appeal[point]) if len(appeal) else 0.0
+            for axis in range(3):
+                cost += (places[axis, point] - centres[axis, cell]) ** 2
+            if cost < least:
+                best[cell], least = point, cost
+    return best
 
 
 @compiled

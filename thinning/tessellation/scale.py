@@ -12,19 +12,25 @@ from thinning.settings import Settings
 
 NEIGHBOURS = 12
 NEARBY = 2.0  # grid steps
+TRUSTED = 0.1  # observations of less weight have no say in a granule's statistics
 MOSTLY_FLAT = 0.25  # the share of flat neighbourhoods that marks such a field
 _SAMPLE_SIZES = (64, 512, 8192)  # the fewest, enough for an orbit, and enough for anything
 # The 12th neighbour is 3 times as far as the 4th on a line, and at most about twice as far on a surface.
 _TRACK_RATIO = 2.6
 _UNLIKE = 10  # the ratio of spreads
+_SPREAD_SAMPLE = 4096
+_WILD = 10.0  # a value is wild this many times farther from the median than 99% of them are
 
 
 class Sample(NamedTuple):
+    """Some points, and the nearest neighbours of each."""
+
     points: np.ndarray
     neighbours: np.ndarray  # (point, NEIGHBOURS); -1 where a sheet has too few
     distances: np.ndarray
 
     def complete(self) -> "Sample":
+        """The neighbourhoods that lack no point."""
         return self.where((self.points >= 0) & (self.neighbours >= 0).all(axis=1))
 
     def where(self, chosen: np.ndarray) -> "Sample":
@@ -46,29 +52,38 @@ class Scale(NamedTuple):
         return self.step / keep ** (1 / self.dimensions)
 
     def keep(self, spacing: float) -> float:
+        """The share of the points that must be kept for this mean distance."""
         return min(1.0, (self.step / spacing) ** self.dimensions)
 
 
 def quantile(values: np.ndarray, share: float = 0.5) -> float:
-    """Without interpolation, and so at a tenth of the cost of NumPy's on a small sample."""
+    """The value that `share` of the values lie below. On a small sample NumPy's own costs ten times as much."""
     return float(np.sort(values)[int(share * len(values))])
 
 
-def neighbourhoods(points: Points, index: Index, wanted: np.ndarray) -> Sample:
-    return Sample(wanted, *k_nearest(index, points.sheet_starts, points.sheet_spans, wanted, NEIGHBOURS))
+def neighbourhoods(points: Points, index: Index, wanted: np.ndarray, size: int = NEIGHBOURS) -> Sample:
+    """The nearest other points in the same sheet of each of some points, which are given in ascending order."""
+    return Sample(wanted, *k_nearest(index, points.sheet_starts, points.sheet_spans, wanted, size))
 
 
-def draw_sample(points: Points, index: Index, times: int = 1) -> Sample:
-    fewest, enough, most = _SAMPLE_SIZES
-    size = min(len(points), times * max(fewest, min(len(points) // 16, enough), min(len(points) // 200, most)))
-    # One point from each equal run, at a place that varies, because a fixed stride aliases with a regular grid.
-    edges = np.arange(size + 1) * len(points) // max(size, 1)
+def spread_evenly(run: slice, size: int) -> np.ndarray:
+    """One point from each of `size` equal parts of a run, at a place that varies: a stride would alias with a grid."""
+    edges = run.start + np.arange(size + 1) * (run.stop - run.start) // max(size, 1)
     jitter = np.arange(size) * 0.6180339887 % 1
-    return neighbourhoods(points, index, edges[:-1] + (jitter * np.diff(edges)).astype(np.int64))
+    return edges[:-1] + (jitter * np.diff(edges)).astype(np.int64)
+
+
+def draw_sample(points: Points, index: Index, times: int = 1, run: slice | None = None) -> Sample:
+    """Neighbourhoods from all over the points, or over a run of them; `times` as many as usual."""
+    run = run or slice(0, len(points))
+    count = run.stop - run.start
+    fewest, enough, most = _SAMPLE_SIZES
+    size = min(count, times * max(fewest, min(count // 16, enough), min(count // 200, most)))
+    return neighbourhoods(points, index, spread_evenly(run, size))
 
 
 def measure_scale(sample: Sample, observations: xr.Dataset, settings: Settings) -> Scale:
-    """The nearest neighbour misleads on oversampled scans, so the step comes from the farthest of the sample's."""
+    """The grid step and the shape. The step comes from the farthest neighbours, as scans may be oversampled."""
     known = int(quantile((sample.neighbours >= 0).sum(1))) if len(sample.points) else 0
     dimensions, step = 2, 1.0
     if known:
@@ -91,10 +106,22 @@ def value_scales(points: Points, observations: xr.Dataset) -> np.ndarray:
     Those without units share one too, unless their spreads show that they measure different things.
     """
     units = [str(observations.variables[name].attrs.get("units", "")) for name in points.names]
-    variances = np.array([column.var() for column in points.values.T])
+    variances = np.array([_steady_variance(column, points.weights) for column in points.values.T])
     alike = np.array([[unit == other for other in units] for unit in units])
     scales = np.sqrt((alike * variances).sum(axis=1) / alike.sum(axis=1))
     unknown = [q for q, name in enumerate(points.names) if not units[q] and name not in WIND]
     if unknown and variances[unknown].max() > _UNLIKE**2 * variances[unknown].min():
         scales[unknown] = np.sqrt(variances[unknown])
     return np.where(scales > 0, scales, 1.0)
+
+
+def _steady_variance(column: np.ndarray, weights: np.ndarray | None) -> float:
+    """The variance, with wild values pulled in and poor observations left out, so that a few rows cannot set it."""
+    if weights is not None:
+        column = column[weights >= min(TRUSTED, weights.max())]
+    sample = column[:: 1 + len(column) // _SPREAD_SAMPLE]
+    middle = quantile(sample)
+    if not (deviations := np.abs(sample - middle)).any():
+        deviations = np.abs(column - middle)
+    reach = _WILD * quantile(deviations[deviations > 0], 0.99) if deviations.any() else 0.0
+    return float(np.clip(column, middle - reach, middle + reach).var())

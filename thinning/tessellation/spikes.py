@@ -1,65 +1,134 @@
-"""Find isolated wild values, to which a support-vector fit would be drawn.
+"""Find spikes: wild values, alone or in small clumps and lines, to which a support-vector fit would be drawn.
 
-Over a point's 12 nearest neighbours, d is the distance in value to the second most similar, and s the 9th smallest
-distance of the neighbours from their median. A spike has d > 1.5 s + 6 q, where q is the 90th percentile of non-zero d.
+A point is a suspect if it lies far from the median of the points around it. But so do the sides of a front and the
+core of a storm. Those are joined to the rest of the field by small steps, whereas bad data are cut off from it by a
+jump on every side. So a suspect is cleared by two witnesses: close neighbours that are like it. A suspect that is
+gross, which is much farther out, is no witness until it has been cleared itself, and so a clump cannot clear itself.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from kernelcore.jit.decorators import compiled
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
-from thinning.tessellation.scale import MOSTLY_FLAT, NEARBY, Sample, neighbourhoods, quantile
+from thinning.tessellation.scale import MOSTLY_FLAT, NEARBY, NEIGHBOURS, TRUSTED, Sample, neighbourhoods, quantile
 
+# A jump is so many stated errors. It is held within multiples of the usual step, which is what nine points in ten stay
+# within of their second most similar neighbour. With no stated errors, the larger multiple holds.
+_JUMP_IN_ERRORS = 2.5
+_JUMP_IN_STEPS = (2.5, 6.0)
+_GROSS_IN_STEPS = (2.5, 24.0)
+_SUSPECT = 0.7  # of a jump, from the median
+_SCATTERS = 1.5  # so many times the scatter of a point's neighbours is added to what it is allowed
+_AROUND = 36  # neighbours, of which a clump must be less than half
+_WITNESSES, _CLOSE = 2, 8  # so many of so many nearest neighbours
+_CLEARING_ROUNDS = 2  # more would let one contact clear a whole bad scan line
 _FEWEST_SAMPLED = 30  # below this a percentile says nothing
+_AT_ONCE = 1 << 20  # values
+
+
+class _Limits(NamedTuple):
+    """Distances in value, once each variable is divided by its scale."""
+
+    scales: np.ndarray
+    jump: float
+    gross: float
+
+
+class _Suspects(NamedTuple):
+    points: np.ndarray
+    are_gross: np.ndarray
+    neighbours: np.ndarray  # (suspect, _CLOSE)
+    are_alike: np.ndarray  # (suspect, _CLOSE): whether the step to that neighbour is no jump
 
 
 def find_spikes(
-    points: Points, index: Index, sample: Sample, step: float, scales: np.ndarray, *, insist: bool
+    points: Points, index: Index, sample: Sample, step: float, scales: np.ndarray, stated_error: float, *, insist: bool
 ) -> np.ndarray:
-    """The spikes, in ascending order. Unless we insist, a mostly flat field such as rain has none."""
-    sample, none = sample.complete(), np.empty(0, np.int64)
-    unlikeness = _unlikeness(points.values, scales, sample)
-    if len(unlikeness) < _FEWEST_SAMPLED or not unlikeness.any():
+    """The spikes, in ascending order. Unless we insist, a mostly flat field such as rain has none.
+
+    `stated_error` is that of a usual observation, in scaled values, and infinite if none is stated.
+    """
+    none = np.empty(0, np.int64)
+    sample = sample.complete()
+    if points.weights is not None:
+        sample = sample.where(points.weights[sample.points] >= TRUSTED)
+    if len(sample.points) < _FEWEST_SAMPLED or (not insist and sample.flat(points.full_values).mean() > MOSTLY_FLAT):
         return none
-    if not insist and sample.flat(points.values).mean() > MOSTLY_FLAT:
+    steps = np.sort(_steps(points.values, scales, sample.points, sample.neighbours))[:, _WITNESSES - 1]
+    if not steps.any():
         return none
-    floor = 6 * quantile(unlikeness[unlikeness > 0], 0.9)
-    near = quantile(sample.distances[:, -1])
-    suspects = neighbourhoods(points, index, _lacking_company(points.places, points.values, 1 / (scales * floor), near))
-    suspects = suspects.complete()
-    unlikeness = _unlikeness(points.values, scales, suspects)
+    usual = quantile(steps[steps > 0], 0.9)
+    jump, gross = (
+        min(max(_JUMP_IN_ERRORS * stated_error, least * usual), most * usual)
+        for least, most in (_JUMP_IN_STEPS, _GROSS_IN_STEPS)
+    )
+    limits = _Limits(scales, jump, gross)
+    doubtful = _lacking_company(points.values, 1 / (scales * _SUSPECT * jump))
+    suspects = _examine(points, index, doubtful, step, limits)
+    # The inside of a clump has company enough, and is found from its edge.
+    if len(inside := np.setdiff1d(suspects.neighbours[suspects.are_alike & suspects.are_gross[:, None]], doubtful)):
+        suspects = _join([suspects, _examine(points, index, inside, step, limits)])
+    are_spikes = np.ones(len(suspects.points), bool)
+    for _ in range(_CLEARING_ROUNDS):
+        may_testify = ~np.isin(suspects.neighbours, suspects.points[are_spikes & suspects.are_gross])
+        are_spikes &= (suspects.are_alike & may_testify).sum(axis=1) < _WITNESSES
+    return np.sort(suspects.points[are_spikes])
+
+
+def _steps(values: np.ndarray, scales: np.ndarray, some: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """The distances in value from some points to each of their neighbours."""
+    differences = (values.take(neighbours, axis=0) - values[some, None]) / scales
+    return np.sqrt(np.einsum("pnv,pnv->pn", differences, differences))
+
+
+def _join(parts: list[_Suspects]) -> _Suspects:
+    return _Suspects(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _examine(points: Points, index: Index, doubtful: np.ndarray, step: float, limits: _Limits) -> _Suspects:
+    """The suspects among some points, a lot at a time."""
+    lots = np.array_split(doubtful, 1 + len(doubtful) * _AROUND * len(limits.scales) // _AT_ONCE)
+    return _join([_suspects_of(points, neighbourhoods(points, index, lot, _AROUND), step, limits) for lot in lots])
+
+
+def _suspects_of(points: Points, sample: Sample, step: float, limits: _Limits) -> _Suspects:
     # A point that stands alone has nothing to be judged by.
-    odd = (unlikeness > floor) & (suspects.distances[:, 1] <= NEARBY * step)
-    if not odd.any():
-        return none
-    around = points.values[suspects.neighbours[odd]] / scales
-    scatter = np.sort(np.linalg.norm(around - np.median(around, axis=1, keepdims=True), axis=2))[:, 8]
-    return suspects.points[odd][unlikeness[odd] > 1.5 * scatter + floor]
-
-
-def _unlikeness(values: np.ndarray, scales: np.ndarray, sample: Sample) -> np.ndarray:
-    differences = (values.take(sample.neighbours, axis=0) - values[sample.points, None]) / scales
-    return np.sqrt(np.sort(np.einsum("pnv,pnv->pn", differences, differences))[:, 1])
+    sample = sample.where((sample.neighbours[:, NEIGHBOURS - 1] >= 0) & (sample.distances[:, 1] <= NEARBY * step))
+    # In a small sheet, the nearest neighbours stand in for those that are lacking.
+    stand_ins = np.tile(sample.neighbours[:, :NEIGHBOURS], _AROUND // NEIGHBOURS)
+    around = np.where(sample.neighbours >= 0, sample.neighbours, stand_ins)
+    values = (points.values.take(around, axis=0) / limits.scales).transpose(0, 2, 1).copy()
+    medians = np.sort(values)[..., _AROUND // 2]
+    scatter = np.sort(np.linalg.norm(values - medians[..., None], axis=1))[:, _AROUND // 2]
+    strays = np.linalg.norm(points.values[sample.points] / limits.scales - medians, axis=1) - _SCATTERS * scatter
+    # A poor observation is expected to stray.
+    leeway = np.ones(len(strays)) if points.weights is None else np.minimum(points.weights[sample.points], 1) ** -0.5
+    are_suspects = strays > _SUSPECT * limits.jump * leeway
+    are_gross = strays > _SUSPECT * limits.gross * leeway
+    allowed = (limits.jump * leeway + _SCATTERS * scatter)[are_suspects, None]
+    some, nearest = sample.points[are_suspects], around[are_suspects, :_CLOSE]
+    are_alike = _steps(points.values, limits.scales, some, nearest) <= allowed
+    if points.observed is not None:  # a jump in the departures alone is the background's
+        are_alike |= _steps(points.observed, limits.scales, some, nearest) <= allowed / 2
+    return _Suspects(some, are_gross[are_suspects], nearest, are_alike)
 
 
 @compiled
-def _lacking_company(places: np.ndarray, values: np.ndarray, gauges: np.ndarray, km: float) -> np.ndarray:
-    """Spare most points the search: two similar ones that lie close by along the curve already clear them."""
-    suspects, count = np.empty(len(values), np.int64), 0
+def _lacking_company(values: np.ndarray, gauges: np.ndarray) -> np.ndarray:
+    """Spare most points the search: one that is like half of the 16 nearest along the curve is no suspect."""
+    doubtful, count = np.empty(len(values), np.int64), 0
     for i in range(len(values)):
         company = 0
-        for step in (1, -1, 2, -2, 3, -3, 4, -4):
-            j = i + step
-            if 0 <= j < len(values):
-                apart = unlike = 0.0
-                for axis in range(3):
-                    apart += (places[axis, i] - places[axis, j]) ** 2
-                for q in range(len(gauges)):
-                    unlike += ((values[i, q] - values[j, q]) * gauges[q]) ** 2
-                company += (apart <= km * km) & (unlike <= 1)
-                if company == 2:
-                    break
-        suspects[count] = i
-        count += company < 2
-    return suspects[:count]
+        for j in range(max(i - 8, 0), min(i + 9, len(values))):
+            unlike = 0.0
+            for q in range(len(gauges)):
+                unlike += ((values[i, q] - values[j, q]) * gauges[q]) ** 2
+            company += (unlike <= 1) & (j != i)
+            if company == 8:
+                break
+        doubtful[count] = i
+        count += company < 8
+    return doubtful[:count]

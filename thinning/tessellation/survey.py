@@ -5,35 +5,74 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from thinning.observations import instrument_names
+from thinning.points.measurements import usual_errors
 from thinning.points.neighbours import Index, build_index
+from thinning.points.overlaps import count_near
 from thinning.points.points import Points, pad, renumber
 from thinning.settings import Settings
-from thinning.tessellation.scale import Sample, Scale, draw_sample, measure_scale, value_scales
+from thinning.tessellation.channels import fill_bad_channels
+from thinning.tessellation.scale import Sample, Scale, draw_sample, measure_scale, stated_step, value_scales
 from thinning.tessellation.spikes import find_spikes
+
+_OVERLAP_STEPS = 4  # the radius within which overlapping populations are counted
 
 
 class Survey(NamedTuple):
+    """A granule's points, screened and indexed, and what has been measured of them."""
+
     points: Points  # without the spikes
-    tree: Index
+    own_index: Index
+    shared_index: Index  # of `points.shared_places`
     scale: Scale
+    joint_scale: Scale  # as if all populations were one instrument's, which is what a budget goes by
     value_scales: np.ndarray
     sample: Sample
     spike_rows: np.ndarray
-    spikes: int  # points
-    spike_places: np.ndarray
+    spike_count: int  # points
+    spike_places: np.ndarray  # on the shared clock
 
 
 def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Survey:
     index = build_index(points.places, len(points))
-    sample, scales = draw_sample(points, index), value_scales(points, observations)
+    sample = draw_sample(points, index)
     scale = measure_scale(sample, observations, settings)
-    usual = settings.traits.forecast_aware and not settings.tolerance and observations.attrs.get("spike_screen", True)
+    points = fill_bad_channels(points, scale.step)
+    scales = value_scales(points, observations)
+    is_usual = settings.is_forecast_aware and observations.attrs.get("spike_screen", True)
     spikes = np.empty(0, np.int64)
-    if settings.spikes or (settings.spikes is None and usual):
-        spikes = find_spikes(points, index, sample, scale.step, scales, insist=bool(settings.spikes))
-    spike_rows, spike_places = spikes, points.places.take(pad(spikes), axis=1)
+    if settings.spikes or (settings.spikes is None and is_usual):
+        error = float(np.linalg.norm(usual_errors(observations, points.rows[sample.points]) / scales))
+        spikes = find_spikes(points, index, sample, scale.step, scales, error, insist=bool(settings.spikes))
+    spike_rows = points.rows_of(spikes) if len(spikes) else spikes
+    spike_places = points.shared_places.take(pad(spikes), axis=1)
     if len(spikes):
-        spike_rows, points = points.rows_of(spikes), points.without(spikes)
-        index, scales = build_index(points.places, len(points)), value_scales(points, observations)
+        points = points.without(spikes)
+        index = build_index(points.places, len(points))
+        scales = value_scales(points, observations)
         sample = Sample(renumber(sample.points, spikes), renumber(sample.neighbours, spikes), sample.distances)
-    return Survey(points, index, scale, scales, sample, spike_rows, len(spikes), spike_places)
+    shared_index, joint_scale = index, scale
+    if points.shared_clock is not None:
+        shared_index = build_index(points.shared_places, len(points))
+        if instrument_names(observations) or not stated_step(observations, settings):
+            joint_scale = _joint_scale(points, index, shared_index, observations, settings, scale.dimensions)
+    return Survey(
+        points, index, shared_index, scale, joint_scale, scales, sample, spike_rows, len(spikes), spike_places
+    )
+
+
+def _joint_scale(
+    points: Points, index: Index, shared_index: Index, observations: xr.Dataset, settings: Settings, dimensions: int
+) -> Scale:
+    """The step of an even grid with as many points on the same area. Where populations overlap, they share it."""
+    area = 0.0
+    for population in points.populations:
+        run = points.run_of(population)
+        if run.stop > run.start:
+            sample = draw_sample(points, index, run=run)
+            step = measure_scale(sample, observations, settings).step
+            own, everyone = (
+                count_near(each, sample.points, points.max_lag, _OVERLAP_STEPS * step) for each in (index, shared_index)
+            )
+            area += (run.stop - run.start) * step**dimensions * np.mean(own / everyone)
+    return Scale(float(area / len(points)) ** (1 / dimensions), dimensions)

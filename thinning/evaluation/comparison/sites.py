@@ -12,8 +12,8 @@ from scipy.spatial import cKDTree
 
 from thinning.observations import DIMENSION
 from thinning.points import clock
+from thinning.points.gathering import gather
 from thinning.points.geometry import to_xyz
-from thinning.points.points import gather
 from thinning.settings import Settings
 
 _GROUPS_APART_KM = 1e6

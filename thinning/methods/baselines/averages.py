@@ -7,6 +7,8 @@ import numpy as np
 
 from thinning.methods.baselines.barnes import analyse
 from thinning.methods.baselines.baseline import Baseline, as_method
+from thinning.methods.baselines.members import Members
+from thinning.observations import has_column, level_names
 from thinning.points.geometry import places, to_lat_lon
 from thinning.points.points import numbers
 from thinning.result.selection import Selection
@@ -24,22 +26,49 @@ def _average(granule: Baseline, *, analysed: bool) -> Selection:
     centres = places(lat, lon, clock, np.arange(len(kept)))
 
     moved = {"lat": lat, "lon": lon}
-    if granule.has_column("time"):
+    if has_column(granule.observations, "time"):
         lag = (clock - points.places[3, kept]).astype("timedelta64[ms]")
         moved["time"] = granule.observations.variables["time"].values[points.rows[kept]] + lag
-    if granule.has_column("pressure"):
-        pressure = numbers(granule.observations, "pressure")[points.rows]
-        moved["pressure"] = pressure[kept] + members.mean_excess(pressure, kept)
-    # A departure is taken from the background averaged in the same way, unless the values are departures already.
-    suffixes = ("_truth",) if granule.settings.background else ("_truth", "_background")
-    companions = [name + end for name in points.names for end in suffixes if granule.has_column(name + end)]
-    lines = [*points.values.T, *(numbers(granule.observations, name)[points.rows] for name in companions)]
-    means = members.mean(lines)
-    if analysed:
-        means = analyse(granule.index, points.max_lag, centres, width, lines, means)
-    moved |= dict(zip(companions, means[len(points.names) :], strict=True))
+    for name in ("pressure", *level_names(granule.observations)):
+        if has_column(granule.observations, name):
+            level = numbers(granule.observations, name)[points.rows]
+            moved[name] = level[kept] + members.mean_excess(level, kept)
+
+    def average(lines: list[np.ndarray]) -> np.ndarray:
+        means = members.mean(lines)
+        return analyse(granule.index, points.max_lag, centres, width, lines, means) if analysed else means
+
+    # A companion is averaged over the same rows as its variable, so that a departure taken from the file is the mean.
+    if companions := _companions(granule):
+        means = average(list(companions.values()))
+        moved |= dict(zip(companions, np.where(np.isfinite(means), means, np.nan), strict=True))
+    values = average(list(points.values.T)).T
+    full = values if points.observed is None else average(list(points.observed.T)).T
     gap = np.sqrt(members.squares_to(points.places, centres).max())
-    return replace(granule.selection(kept, means[: len(points.names)].T, members.box, gap, width), moved=moved)
+    chosen = granule.selection(kept, values, members.box, gap, width, full)
+    shares = None if granule.settings.error_share == 1 else _variance_shares(granule, members, chosen)
+    return replace(chosen, moved=moved, variance_shares=shares)
+
+
+def _companions(granule: Baseline) -> dict[str, np.ndarray]:
+    """Each background and truth at the points: NaN where the variable is missing, infinite where it alone is."""
+    lines = {}
+    for name, values in zip(granule.points.names, granule.points.values.T, strict=True):
+        for companion in (f"{name}_truth", f"{name}_background"):
+            if has_column(granule.observations, companion):
+                line = numbers(granule.observations, companion)[granule.points.rows]
+                line[np.isnan(line)] = np.inf
+                line[np.isnan(values)] = np.nan
+                lines[companion] = line
+    return lines
+
+
+def _variance_shares(granule: Baseline, members: Members, chosen: Selection) -> np.ndarray:
+    """The variance of each box's mean over that of the row which lends its error, if errors were independent."""
+    shares = 1 / chosen.misfits.counts
+    if (weights := granule.points.weights) is not None:
+        shares *= weights[chosen.kept] * members.mean([1 / weights])[0]
+    return shares
 
 
 superob = as_method(partial(_average, analysed=False))

@@ -14,10 +14,10 @@ _SHARPENING = 0.5  # Barnes's gamma: the second pass's squared length over the f
 def analyse(
     index: Index, max_lag: float, centres: np.ndarray, width: float, lines: list[np.ndarray], box_means: np.ndarray
 ) -> np.ndarray:
-    """The analysis of each line at the centres, as (line, centre). A centre with nothing in reach keeps its mean."""
+    """The analysis of each line at the centres, as (line, centre). With nothing, or NaN, in reach, the mean stands."""
     analysis = box_means.T.copy()
     _analyse(index, max_lag / 2, centres, width, np.stack(lines, axis=1), analysis)
-    return analysis.T
+    return np.where(np.isnan(analysis.T), box_means, analysis.T)
 
 
 @compiled
@@ -45,7 +45,8 @@ def _analyse(
                     low, high = min(low, value), max(high, value)
                     mean += weights[hit] / total * (value - sums[point, line] / totals[point] if second else value)
                 if second:
-                    analysis[centre, line] = min(max(analysis[centre, line] + mean, low), high)
+                    corrected = analysis[centre, line] + mean
+                    analysis[centre, line] = min(max(corrected, low), high) if np.isfinite(corrected) else np.nan
                 else:
                     analysis[centre, line] = mean
                     for hit in range(hits):

@@ -11,7 +11,6 @@ import xarray as xr
 from thinning.methods.baselines.grid import box_numbers
 from thinning.methods.baselines.members import Members, split_by_clock
 from thinning.methods.search import Search
-from thinning.observations import DIMENSION
 from thinning.points.neighbours import Index, build_index
 from thinning.points.points import INDEX, Points, numbers
 from thinning.result.misfits import measure_misfits
@@ -59,19 +58,30 @@ class Baseline:
             width = Search(lambda km: fill(km).boxes, self.wanted, self.mean_spacing).best_length()
         return width, fill(width)
 
-    def selection(self, kept: np.ndarray, values: np.ndarray, owners: np.ndarray, gap: float, km: float) -> Selection:
-        """The result of a method with no model, in which `owners` says which kept point stands for each point."""
+    def selection(
+        self,
+        kept: np.ndarray,
+        values: np.ndarray,
+        owners: np.ndarray,
+        gap: float,
+        km: float,
+        full: np.ndarray | None = None,
+    ) -> Selection:
+        """The result of a method with no model, in which `owners` says which kept point stands for each point.
+
+        `values` are in the terms of `Points.values`. What is emitted is `full`, or else the kept observations.
+        """
         estimates = np.arange(len(owners), dtype=INDEX), values.take(owners, axis=0)
-        misfits = measure_misfits(self.points, owners.astype(INDEX, copy=False), len(kept), [estimates])
+        misfits = measure_misfits(
+            self.points, owners.astype(INDEX, copy=False), len(kept), [estimates], self.points.values
+        )
+        full = self.points.full_values[kept] if full is None else full
         step = stated_step(self.observations, self.settings) or self.scale.step
-        return Selection(self.points, kept, values, misfits, step, 0.0, float(gap), attributes={"resolution_km": km})
+        return Selection(self.points, kept, full, misfits, step, 0.0, float(gap), attributes={"resolution_km": km})
 
     def lots(self) -> np.ndarray:
         """A random number for each point."""
         return np.random.default_rng(self.settings.random_seed).random(len(self.points))
-
-    def has_column(self, name: str) -> bool:
-        return name in self.observations.variables and self.observations.variables[name].dims == (DIMENSION,)
 
     def box_numbers(self, rows: np.ndarray, width: float) -> np.ndarray:
         return box_numbers(numbers(self.observations, "lat"), numbers(self.observations, "lon"), rows, width)

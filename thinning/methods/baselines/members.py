@@ -17,8 +17,16 @@ class Members(NamedTuple):
         return len(self.sizes)
 
     def mean(self, lines: Iterable[np.ndarray]) -> np.ndarray:
-        """The means of some lines of one number per point, as (line, box)."""
-        return np.stack([_sums(self.box, self.boxes, np.ascontiguousarray(line)) for line in lines]) / self.sizes
+        """The means of some lines of one number per point, as (line, box). NaN counts as absent."""
+        return np.stack([self._mean(line) for line in lines])
+
+    def _mean(self, line: np.ndarray) -> np.ndarray:
+        means = np.bincount(self.box, line, self.boxes) / self.sizes
+        if not np.isnan(means).any():
+            return means
+        known = ~np.isnan(line)
+        sizes = np.bincount(self.box, known, self.boxes)
+        return np.bincount(self.box[known], line[known], self.boxes) / np.where(sizes > 0, sizes, np.nan)
 
     def squares_to(self, places: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The squared distance of each point from its box's target. Both are (axis, any)."""
@@ -37,14 +45,6 @@ class Members(NamedTuple):
         order, numbers = np.argsort(chosen), np.empty(self.boxes, np.int64)
         numbers[order] = np.arange(self.boxes)
         return chosen[order], self._replace(box=numbers[self.box], sizes=self.sizes[order])
-
-
-@compiled
-def _sums(box: np.ndarray, boxes: int, line: np.ndarray) -> np.ndarray:
-    sums = np.zeros(boxes)
-    for point in range(len(box)):
-        sums[np.uint64(box[point])] += line[point]
-    return sums
 
 
 @compiled

@@ -9,6 +9,7 @@ from thinning.methods.baselines.grid import box_centres
 from thinning.methods.baselines.members import Members
 from thinning.methods.search import CLOSE_ENOUGH, Search
 from thinning.points.geometry import to_xyz
+from thinning.points.neighbours import build_index
 from thinning.points.spacing import settle, share_out
 from thinning.result.selection import Selection
 
@@ -42,8 +43,10 @@ def _poisson_disc(granule: Baseline) -> Selection:
     points, lots = granule.points, granule.lots()
     ranked = np.argsort(lots) if points.priority is None else np.lexsort([lots, -points.priority])
 
+    index = build_index(points.shared_places, len(points))
+
     def keep(km: float, count: int | None = None) -> np.ndarray:
-        return settle(granule.index, points.max_lag, ranked, count, km, np.inf)
+        return settle(index, points.max_lag, ranked, count, km, np.inf)
 
     spacing, count = granule.settings.resolution, None
     if spacing is None:

@@ -23,6 +23,8 @@ _LOOSEST_GAP = 4.0  # where a wider gap is allowed, this one costs next to nothi
 
 @dataclass(frozen=True)
 class Budget:
+    """The count and the distances that a thinning aims at."""
+
     count: int
     mean_spacing: float  # km, as it will come out
     spacing: float
@@ -30,11 +32,13 @@ class Budget:
     least_spacing: float  # how far each may give way
     widest_gap: float
 
-    def allot(self, index: Index, max_lag: float, ranked: np.ndarray) -> tuple[np.ndarray, Self]:
+    def allot(
+        self, index: Index, max_lag: float, ranked: np.ndarray, appeal: np.ndarray | None
+    ) -> tuple[np.ndarray, Self]:
         """The points to keep, and this budget as it had to be eased to meet the count."""
         budget, easing = self, 1.1
         while True:
-            kept = settle(index, max_lag, ranked, budget.count, budget.spacing, budget.gap)
+            kept = settle(index, max_lag, ranked, budget.count, budget.spacing, budget.gap, appeal)
             if len(kept) < budget.count and budget.spacing > budget.least_spacing:
                 spacing = budget.spacing / easing**2
                 budget = replace(budget, spacing=max(spacing if spacing > 1e-3 else 0.0, budget.least_spacing))
@@ -60,6 +64,7 @@ class Budget:
 
 
 def draw_budget(settings: Settings, scale: Scale, points: int, spikes: int) -> Budget:
+    """The budget that the settings come to for so many points, of which the spikes have been taken out."""
     mean = settings.resolution or scale.spacing(settings.keep or DEFAULT_KEEP)
     # Randomly packed points lie about 1.2 least spacings apart, and a cover needs one every 1.3 gaps or so.
     mean = min(max(mean, 1.2 * (settings.min_spacing or 0)), 1.3 * (settings.max_gap or np.inf))

@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from thinning.methods.lssvr import rounds, tolerance
+from thinning.methods.lssvr import planning, tolerance
 from thinning.points.points import Points
 from thinning.result.selection import Prepared
 from thinning.settings import Settings
@@ -10,5 +10,7 @@ from thinning.tessellation.survey import survey
 
 
 def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Prepared:
-    fit = tolerance.prepare if settings.tolerance else rounds.prepare
-    return fit(survey(points, observations, settings), settings)
+    surveyed = survey(points, observations, settings)
+    if settings.tolerance:
+        return tolerance.prepare(surveyed, settings)
+    return planning.prepare(surveyed, observations, settings)

@@ -5,34 +5,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thinning.points.points import Points, Repeats, pad
-from thinning.tessellation.cells import central_members, tessellate
+from thinning.points.points import Points, pad
+from thinning.tessellation.cells import best_members, tessellate
 
 
 class Pools(NamedTuple):
-    points: Points  # the pools' mean positions and values
-    masses: np.ndarray  # their sizes, relative to the mean
-    sites: np.ndarray  # the real point nearest each mean position
+    """Groups of close points, each of which the fits see as one."""
+
+    points: Points  # their mean positions and values. A pool of the mean size has the mean weight of its points.
+    mean_size: float
+    sites: np.ndarray  # the real point that would be kept for each: near its middle, and of high appeal
     pool_of: np.ndarray  # for each real point
 
 
-def pool(points: Points, size: float) -> Pools:
+def pool(points: Points, size: float, appeal: np.ndarray | None) -> Pools:
     cells = tessellate(points, size)
     sizes = np.diff(cells.starts)
+    totals = sizes if points.weights is None else np.bincount(cells.cell_of, points.weights)
 
     def means(lines: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(cells.cell_of, line) for line in lines]) / sizes
+        weighted = lines if points.weights is None else (line * points.weights for line in lines)
+        return np.array([np.bincount(cells.cell_of, line) for line in weighted]) / totals
 
     centres = means(points.xyz.T)
-    squares = sum((line - centre[cells.cell_of]) ** 2 for line, centre in zip(points.xyz.T, centres, strict=True))
-    sites = central_members(cells, np.asarray(squares))
+    sites = best_members(cells, points.places, centres, appeal)
     pooled = replace(
-        points,
+        points.only(sites),
         places=pad(np.vstack([centres, points.places[3, sites]])),
         values=means(points.values.T).T.copy(),
-        rows=points.rows[sites],
-        repeats=Repeats(sites[:0], sites[:0]),
-        sheet_starts=np.searchsorted(cells.sheets, np.arange(len(points.sheet_starts))),
-        priority=None if points.priority is None else points.priority[sites],
+        observed=None if points.observed is None else means(points.observed.T).T.copy(),
+        weights=totals / sizes.mean(),
     )
-    return Pools(pooled, sizes / sizes.mean(), sites, cells.cell_of)
+    return Pools(pooled, float(sizes.mean()), sites, cells.cell_of)

@@ -1,4 +1,4 @@
-"""The coordinator's side: cut the batches, send them round three times, and settle the budget before the last."""
+"""The coordinator's side: send the batches round three times, and settle the budget before the last."""
 
 from dataclasses import dataclass, replace
 
@@ -6,85 +6,91 @@ import numpy as np
 
 from kernelcore.kernels.basic import Kernel
 from thinning.methods.lssvr import tasks
-from thinning.methods.lssvr.budget import Budget, draw_budget
-from thinning.methods.lssvr.pooling import Pools, pool
-from thinning.methods.lssvr.smoothing import choose_penalty
+from thinning.methods.lssvr.budget import Budget
+from thinning.methods.lssvr.overruling import overrule
+from thinning.methods.lssvr.pooling import Pools
+from thinning.methods.lssvr.tasks import Job, Offers
+from thinning.methods.lssvr.winds import refit_winds
 from thinning.points.geometry import ROUNDING_KM
-from thinning.points.neighbours import ANYWHERE, build_index, nearest
+from thinning.points.neighbours import ANYWHERE, nearest
+from thinning.points.points import Population
 from thinning.points.spacing import nearest_kept, settle
 from thinning.result.selection import Selection, Terms, select_with_fits
-from thinning.settings import Settings
-from thinning.tessellation.batches import Batch, Rounds, batch_edges, cut_batches
-from thinning.tessellation.cells import Cells, assign, cut_cells
-from thinning.tessellation.scale import draw_sample
+from thinning.tessellation.batches import Call, Rounds
+from thinning.tessellation.cells import Cells, assign
 from thinning.tessellation.survey import Survey
 
-_LENGTH = 2.0  # of the kernel, in mean spacings of the kept points
-_KEPT_PER_CELL = 11.2
-_SMALLEST_CELL, _LARGEST_CELL = 24, 256
-_POOL_BELOW, _POOL_TO = 0.04, 0.08  # shares kept
-_PRIORITY_BONUS = 0.15  # the best priority wins against a gain that is this much larger
 _PRICED_CELLS = 24
 _FLOOR, _LEAST_SWAP = 0.6, 0.1  # in prices of a point
 
 
 @dataclass(frozen=True)
 class SparseFit:
+    """The default method, ready to run. The price of a point is the gain of the last that the budget affords."""
+
     survey: Survey
     budget: Budget
+    appeal: np.ndarray | None
     pools: Pools | None
     cells: Cells  # of the pools, if there are any
-    batches: list[Batch]
-    traits: list[tasks.Traits]
-    kernel: Kernel
-    recipe: tasks.Recipe
+    noises: dict[Population, np.ndarray]  # the standard deviation of each variable
+    choosing_jobs: list[Job]  # for rounds one and two
+    fitting_jobs: list[Job]  # for round three
     share: float  # of the fitted points that will be kept
+    with_leverages: bool
 
     def select(self, rounds: Rounds) -> Selection:
-        kept, budget = self.budget.allot(self.survey.tree, self.survey.points.max_lag, self._rank(rounds))
+        survey, points = self.survey, self.survey.points
+        kept, budget = self.budget.allot(survey.shared_index, points.max_lag, self._rank(rounds), self.appeal)
         kept, spike_gap = self._cover_spikes(kept, budget)
-        points, terms = self.survey.points, self._refit(rounds, kept)
+        terms, variance_shares = self._refit(rounds, kept)
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
-        chosen = select_with_fits(self.survey, kept, cells, self.batches, terms, self.kernel, budget.spacing)
+        batches = [job.batch for job in self.fitting_jobs]
+        shapes = [job.recipe.shape for job in self.fitting_jobs]
+        chosen = select_with_fits(survey, kept, cells, batches, terms, Kernel("matern32"), budget.spacing, shapes)
         gap = max(chosen.gap, spike_gap)
-        notes = self.budget.concessions(len(kept), budget.spacing, gap)
-        return replace(chosen, gap=gap, notes=notes, attributes={"penalty": self.recipe.penalty})
-
-    @property
-    def _jobs(self) -> list[tuple]:
-        return [(batch, traits, self.recipe) for batch, traits in zip(self.batches, self.traits, strict=True)]
-
-    @property
-    def _wanted(self) -> float:
-        return self.share * len(self.cells.members)
+        largest = max(self.fitting_jobs, key=lambda job: len(job.batch.points)).recipe
+        chosen = replace(
+            chosen,
+            gap=gap,
+            variance_shares=variance_shares,
+            notes=self.budget.concessions(len(kept), budget.spacing, gap),
+            attributes={
+                "penalty": largest.penalty,
+                "kernel_length_km": largest.shape.length,
+                "kernel_tail": largest.shape.tail,
+                "kernel_rotation": largest.shape.rotation,
+            },
+        )
+        return overrule(chosen, self.noises)
 
     def _mark(self, chosen: np.ndarray) -> np.ndarray:
         marks = np.zeros(len(self.cells.members), bool)
         marks[chosen] = True
         return marks
 
-    @staticmethod
-    def _price(gains: np.ndarray, wanted: float) -> float:
-        """The gain of the last point that the budget can afford."""
-        return float(np.sort(gains)[-max(1, round(wanted))]) if len(gains) >= max(1, round(wanted)) else 0.0
-
     def _collect_offers(self, rounds: Rounds) -> tuple[np.ndarray, float]:
         """Round one: the best points and the price. A few cells give it roughly, so the rest know how deep to go."""
-        depth, floor, count = min(1.0, 3.5 * self.share), 0.0, max(self.budget.count, round(self._wanted))
-        stride = len(self.cells.seeds) // _PRICED_CELLS
-        if stride > 2:
-            stride = min(stride, 32)
-            some: list[tuple] = [
-                (*job, np.arange(stride // 2, len(job[0].own), stride), 0.0, depth, count) for job in self._jobs
-            ]
-            wanted = self.share * sum(job[0].own[job[3]].sum() for job in some)
-            floor = _FLOOR * self._price(_join(rounds.run(tasks.offer, some, 0.03))[1], wanted)
+        wanted = self.share * len(self.cells.members)
+        depth = min(1.0, 3.5 * self.share)
+        most = max(self.budget.count, round(wanted))
+
+        def ask(stride: int, floor: float, progress: float) -> tuple[Offers, int]:
+            """The offers of every so-manyth cell, and how many points those cells hold."""
+            asked = [np.arange(stride // 2, len(job.batch.own), stride) for job in self.choosing_jobs]
+            pairs = list(zip(self.choosing_jobs, asked, strict=True))
+            offers = rounds.run([Call(tasks.offer, (job, cells, floor, depth, most)) for job, cells in pairs], progress)
+            return _join(offers), sum(job.batch.own[cells].sum() for job, cells in pairs)
+
+        floor = 0.0
+        if (stride := len(self.cells.seeds) // _PRICED_CELLS) > 2:
+            offers, held = ask(min(stride, 32), floor, 0.03)
+            floor = _FLOOR * _price(offers, self.share * held)
         while True:
-            jobs = [(*job, np.arange(len(job[0].own)), floor, depth, count) for job in self._jobs]
-            offered, gains = _join(rounds.run(tasks.offer, jobs, 0.25))
-            price = self._price(gains, self._wanted)
+            offers, _ = ask(1, floor, 0.25)
+            price = _price(offers, wanted)
             if price >= floor:
-                return offered[np.argsort(-gains)[: self.budget.count]], price
+                return _best_first(offers)[: self.budget.count], price
             floor = _FLOOR * price
 
     def _rank(self, rounds: Rounds) -> np.ndarray:
@@ -92,70 +98,68 @@ class SparseFit:
         favourites, price = self._collect_offers(rounds)
         # Exchange steps part most points that are too close across a cell edge; the allotment settles the rest.
         is_kept = self._mark(favourites)
-        jobs = [(*job, is_kept.take(job[0].points), _LEAST_SWAP * price) for job in self._jobs]
-        offered, worth = _join(rounds.run(tasks.improve, jobs, 0.7))
-        ranked = offered[np.argsort(-worth)]
+        calls = [
+            Call(tasks.improve, (job, is_kept.take(job.batch.points), _LEAST_SWAP * price))
+            for job in self.choosing_jobs
+        ]
+        ranked = _best_first(_join(rounds.run(calls, 0.7)))
         return self.pools.sites[ranked] if self.pools else ranked
 
     def _cover_spikes(self, kept: np.ndarray, budget: Budget) -> tuple[np.ndarray, float]:
         """The gap holds at a spike's position too. Where it would not, the nearest good point is added."""
-        points, index, where = self.survey.points, self.survey.tree, self.survey.spike_places
+        index, where, max_lag = self.survey.shared_index, self.survey.spike_places, self.survey.points.max_lag
         if not where.size:
             return kept, 0.0
-        squares = nearest_kept(points.places, kept, points.max_lag, where)[1]
+        squares = nearest_kept(index.places, kept, max_lag, where)[1]
         if (bare := squares > (budget.gap - ROUNDING_KM) ** 2).any():
-            ranked = np.r_[kept, nearest(index, where, where[3], points.max_lag, ANYWHERE)[0][bare]]
-            kept = settle(index, points.max_lag, ranked, None, budget.spacing, np.inf)
-            squares = nearest_kept(points.places, kept, points.max_lag, where)[1]
+            ranked = np.r_[kept, nearest(index, where, where[3], max_lag, ANYWHERE)[0][bare]]
+            kept = settle(index, max_lag, ranked, None, budget.spacing, np.inf)
+            squares = nearest_kept(index.places, kept, max_lag, where)[1]
         return kept, float(np.sqrt(squares.max()))
 
-    def _refit(self, rounds: Rounds, kept: np.ndarray) -> list[Terms]:
+    def _refit(self, rounds: Rounds, kept: np.ndarray) -> tuple[list[Terms], np.ndarray | None]:
+        """Round three: the fits of each batch and, if asked for, the variance of each kept value over its row's."""
+        points = self.survey.points
         fitted = self.pools.pool_of[kept] if self.pools else kept
-        is_kept, jobs, supports = self._mark(fitted), [], []
-        if self.pools:
-            kept_in_pool = np.empty(len(is_kept), np.int64)
-            kept_in_pool[fitted] = kept
-        for job, first in zip(self._jobs, batch_edges(self.cells), strict=False):
-            entries = np.flatnonzero(is_kept.take(job[0].points))
-            counts, points = np.diff(np.searchsorted(entries, job[0].starts)), job[0].points[entries]
-            points = kept_in_pool[points] if self.pools else points
-            seeds = np.repeat(self.cells.seeds[first : first + len(counts)], counts, axis=0)
-            jobs.append((*job, counts, (self.survey.points.xyz[points] - seeds).astype(np.float32, order="C")))
-            supports.append((counts, points))
-        return [
-            Terms(counts, points, weights, biases, np.full(len(counts), self.kernel.length))
-            for (counts, points), (weights, biases) in zip(supports, rounds.run(tasks.refit, jobs, 1.0), strict=True)
-        ]
+        kept_at = np.full(len(self.cells.members), -1, np.int32)  # which of `kept` each fitted point stands for
+        kept_at[fitted] = np.arange(len(kept))
+        calls, supports = [], []
+        for job in self.fitting_jobs:
+            which = kept_at.take(job.batch.points)
+            entries = np.flatnonzero(which >= 0)
+            counts = np.diff(np.searchsorted(entries, job.batch.starts))
+            sites = points.xyz[kept[which[entries]]] - np.repeat(job.batch.seeds, counts, axis=0)
+            sites = sites.astype(np.float32, order="C")
+            if job.recipe.loyalty != 1:
+                weights = job.weights.copy() if len(job.weights) else np.ones(len(which), np.float32)
+                weights[entries] *= job.recipe.loyalty
+                job = job._replace(weights=weights)
+            refit = refit_winds if job.recipe.shape.rotation else tasks.refit
+            calls.append(Call(refit, (job, counts, sites, self.with_leverages)))
+            supports.append((counts, which[entries]))
+        terms, leverages = [], np.ones(len(kept))
+        for job, (counts, which), fits in zip(self.fitting_jobs, supports, rounds.run(calls, 1.0), strict=True):
+            terms.append(
+                Terms(counts, kept[which], fits.weights, fits.biases, np.full(len(counts), job.recipe.shape.length))
+            )
+            if self.with_leverages:
+                cells = job.batch.first_cell + np.repeat(np.arange(len(counts)), counts)
+                at_home = self.cells.cell_of[fitted[which]] == cells
+                leverages[which[at_home]] = fits.leverages[at_home] / (self.pools.mean_size if self.pools else 1)
+        if not self.with_leverages:
+            return terms, None
+        return terms, np.clip(leverages * (1 if points.weights is None else points.weights[kept]), 0, 1)
 
 
-def prepare(survey: Survey, settings: Settings) -> SparseFit:
-    points, index, sample, pools = survey.points, survey.tree, survey.sample, None
-    budget = draw_budget(settings, survey.scale, len(points), survey.spikes)
-    share = survey.scale.keep(budget.mean_spacing)
-    if share < _POOL_BELOW:
-        pools = pool(points, min(_POOL_TO / share, max(1.0, len(points) / 64)))
-        share, points = min(1.0, share * len(points) / len(pools.points)), pools.points
-        index = build_index(points.places, len(points))
-        sample = draw_sample(points, index)
-    size = settings.cell_size or min(max(round(_KEPT_PER_CELL / share), _SMALLEST_CELL), _LARGEST_CELL)
-    cells = cut_cells(points, settings, size)
-    batches = cut_batches(points, index, cells, survey.value_scales, halo=size)
-    masses = pools.masses if pools else None
-    appeal = None if points.priority is None else 1 + _PRIORITY_BONUS * points.priority
-    traits = [
-        tasks.Traits(*(np.empty(0) if trait is None else trait[batch.points] for trait in (masses, appeal)))
-        for batch in batches
-    ]
-    kernel = Kernel("matern32", _LENGTH * budget.mean_spacing)
-    recipe = tasks.Recipe(
-        kernel.spec,
-        *choose_penalty(points, index, sample, survey.value_scales, kernel.spec),
-        float(kernel([[0.0]], [[budget.spacing * 1.0001]])[0, 0]) if budget.spacing else np.inf,
-        stride=2 if share < 0.15 else 1,
-    )
-    return SparseFit(survey, budget, pools, cells, batches, traits, kernel, recipe, share)
+def _join(parts: list[Offers]) -> Offers:
+    return Offers(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _join(results: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    points, worth = zip(*results, strict=True)
-    return np.concatenate(points), np.concatenate(worth)
+def _best_first(offers: Offers) -> np.ndarray:
+    return offers.points[np.argsort(-offers.gains)]
+
+
+def _price(offers: Offers, wanted: float) -> float:
+    """The gain of the last of the `wanted` best offers; 0 if there are too few."""
+    count = max(1, round(wanted))
+    return float(np.sort(offers.gains)[-count]) if len(offers.gains) >= count else 0.0

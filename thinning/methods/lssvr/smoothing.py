@@ -1,54 +1,78 @@
 """Choose the penalty by how well each sampled point is predicted from its neighbours alone."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kernelcore.jit.decorators import compiled
 from kernelcore.jit.lanes import WIDTH, load, spread, store
-from kernelcore.kernels.basic import KernelSpec, apply_profile
 from thinning.methods.lssvr.tasks import LEAST_PENALTY
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
-from thinning.tessellation.scale import MOSTLY_FLAT, Sample, draw_sample
+from thinning.tessellation.kernels import Shape, apply_two_scales
+from thinning.tessellation.scale import MOSTLY_FLAT, TRUSTED, Sample, draw_sample
 
 PENALTIES = np.geomspace(LEAST_PENALTY, 3, 8)
 _BIAS_VARIANCE = 100.0  # a constant added to the kernel frees the mean
+_MOST_VALUES = 1 << 15  # of the sampled points; many variables need fewer points
+_WILD = 6.0  # times the error that four in five stay below; a larger one counts as this much
 
 
-def choose_penalty(
-    points: Points, index: Index, sample: Sample, scales: np.ndarray, kernel: KernelSpec
-) -> tuple[float, float]:
-    """The best penalty, and the variance of the errors that it leaves, which bounds that of the noise."""
+class Smoothing(NamedTuple):
+    penalty: float  # the ratio of noise to signal
+    noise: np.ndarray  # (variable,): the variance of the errors that this leaves, which bounds that of the noise
+
+
+def choose_smoothing(
+    points: Points, index: Index, run: slice, sample: Sample, scales: np.ndarray, shape: Shape
+) -> Smoothing:
+    """The penalty that best predicts a sample of a run of points. The noise is in scaled values, for a weight of 1."""
+    sample = _telling_sample(points, index, run, sample)
+    patches = np.column_stack([sample.neighbours, sample.points])
+    patches = patches[:: 1 + len(patches) * len(scales) // max(_MOST_VALUES, 64 * len(scales))]
+    patches = np.ascontiguousarray(patches[: len(patches) // WIDTH * WIDTH])
+    if not len(patches):
+        return Smoothing(LEAST_PENALTY, np.zeros(len(scales)))
+    weights = np.ones(patches.shape) if points.weights is None else points.weights[patches].astype(np.float64)
+    errors = _left_out_errors(shape, points.places, points.values, scales, patches, weights, PENALTIES)
+    usual = np.sort(errors[len(PENALTIES) // 2])[:, int(0.8 * len(patches)), None]
+    np.minimum(errors, _WILD * usual, out=errors)
+    best = errors.sum(axis=(1, 2)).argmin()  # by size, because squares would let one front decide
+    return Smoothing(float(PENALTIES[best]), np.mean(errors[best] ** 2, axis=1))
+
+
+def _telling_sample(points: Points, index: Index, run: slice, sample: Sample) -> Sample:
+    """The neighbourhoods that say something of the noise: those of sound points, and not flat."""
     sample = sample.complete()
-    if sample.flat(points.values).sum() > MOSTLY_FLAT * len(sample.points):
-        # Flat neighbourhoods say nothing of the noise, so look at more, and only where something happens.
-        sample = draw_sample(points, index, times=16).complete()
-        sample = sample.where(~sample.flat(points.values))
-    patches = np.column_stack([sample.neighbours, sample.points])[: len(sample.points) // WIDTH * WIDTH]
-    errors = _left_out_errors(kernel, points.places, points.values, scales, patches, PENALTIES)
-    best = errors[0].argmin()  # by size, because squares would let one front decide
-    return float(PENALTIES[best]), float(errors[1, best] / max(len(patches) * len(scales), 1))
+    if sample.flat(points.full_values).sum() > MOSTLY_FLAT * len(sample.points):
+        sample = draw_sample(points, index, times=16, run=run).complete()
+        sample = sample.where(~sample.flat(points.full_values))
+    return sample if points.weights is None else sample.where(points.weights[sample.points] >= TRUSTED)
 
 
 @compiled
 def _left_out_errors(
-    kernel: KernelSpec,
+    shape: Shape,
     places: np.ndarray,
     values: np.ndarray,
     scales: np.ndarray,
     patches: np.ndarray,
+    weights: np.ndarray,
     penalties: np.ndarray,
 ) -> np.ndarray:
-    """For each penalty, the sums of the sizes and of the squares of the errors at the patches' last points.
+    """The size of the error with which each patch predicts its last point, as (penalty, variable, patch).
 
-    Eliminating the other points from [K + penalty I; y'] leaves that error. A lane holds a patch.
+    Eliminating the other points from [K + penalty / weight; y'] leaves that error. Sixteen patches are solved at
+    once, one in each lane of the vectors.
     """
     size, variables = patches.shape[1], len(scales)
     system, work = np.zeros((size + variables, size, WIDTH)), np.empty((size + variables, size, WIDTH))
-    errors = np.zeros((2, len(penalties)))
+    xyz, variances = np.empty((3, size, WIDTH)), np.empty((size, WIDTH))
+    errors = np.empty((len(penalties), variables, len(patches)))
     for first in range(0, len(patches), WIDTH):
-        xyz = work[:3]
         for lane, patch in enumerate(patches[first : first + WIDTH]):
             for i, point in enumerate(patch):
+                variances[i, lane] = 1 / weights[first + lane, i]
                 for axis in range(3):
                     xyz[axis, i, lane] = places[axis, point]
                 for q in range(variables):
@@ -60,13 +84,12 @@ def _left_out_errors(
                     apart = load(xyz[axis, i], 0) - load(xyz[axis, j], 0)
                     squares += apart * apart
                 store(system[i, j], 0, squares)
-        apply_profile(kernel, system[:size].reshape(-1))
-        for trial, penalty in enumerate(penalties):
+        apply_two_scales(shape.length, shape.tail, system[:size].reshape(-1))
+        for turn, penalty in enumerate(penalties):
             for i in range(size + variables):
                 for j in range(min(i + 1, size)):
-                    rest = load(system[i, j], 0) + (
-                        (_BIAS_VARIANCE if i < size else 0.0) + (penalty if i == j else 0.0)
-                    )
+                    rest = load(system[i, j], 0) + (_BIAS_VARIANCE if i < size else 0.0)
+                    rest += load(variances[j], 0) * (penalty if i == j else 0.0)
                     for k in range(j):
                         rest -= load(work[i, k], 0) * load(work[k, j], 0)
                     store(work[i, j], 0, rest)
@@ -74,6 +97,5 @@ def _left_out_errors(
                         store(work[j, i], 0, rest / load(work[j, j], 0))
             for q in range(variables):
                 for lane in range(WIDTH):
-                    errors[0, trial] += abs(work[size + q, size - 1, lane])
-                    errors[1, trial] += work[size + q, size - 1, lane] ** 2
+                    errors[turn, q, first + lane] = abs(work[size + q, size - 1, lane]) / np.sqrt(variances[-1, lane])
     return errors

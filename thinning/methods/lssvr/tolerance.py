@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernelcore.jit.decorators import any_int, compiled
+from kernelcore.jit.decorators import any_bool, any_int, compiled
 from kernelcore.kernels.basic import Kernel, KernelSpec
 from kernelcore.solvers.sparse import grow, open_rules
 from kernelcore.solvers.sweep import bias, enter, start
@@ -12,8 +12,9 @@ from thinning.methods.lssvr.budget import GAP
 from thinning.points.spacing import settle
 from thinning.result.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
-from thinning.tessellation.batches import Batch, Rounds, cut_batches, patch_gram
+from thinning.tessellation.batches import Batch, Call, Rounds, cut_batches
 from thinning.tessellation.cells import Cells, cut_cells
+from thinning.tessellation.kernels import patch_gram
 from thinning.tessellation.survey import Survey
 
 _LENGTH = 8.0  # of the kernel, in grid steps
@@ -30,12 +31,12 @@ class ToleranceFit:
     batches: list[Batch]
 
     def select(self, rounds: Rounds) -> Selection:
-        points, index, scale, scales = self.survey[:4]
+        points, scale, scales = self.survey.points, self.survey.scale, self.survey.value_scales
         kernel, limits = Kernel("matern32", _LENGTH * scale.step), self.tolerance / scales
-        terms = rounds.run(fit_within, [(batch, kernel.spec, limits) for batch in self.batches], 1.0)
+        terms = rounds.run([Call(fit_within, (batch, kernel.spec, limits)) for batch in self.batches], 1.0)
         needed = np.sort(np.concatenate([part.points for part in terms]))
         gap = self.max_gap or GAP * scale.spacing(max(len(needed), len(self.cells.seeds)) / len(points))
-        kept = settle(index, points.max_lag, needed, None, 0.0, gap)
+        kept = settle(self.survey.shared_index, points.max_lag, needed, None, 0.0, gap)
         chosen = select_with_fits(self.survey, kept, self.cells, self.batches, terms, kernel)
         worst = float(chosen.misfits.worst.max())
         if worst > self.tolerance:
@@ -45,7 +46,7 @@ class ToleranceFit:
 
 def prepare(survey: Survey, settings: Settings) -> ToleranceFit:
     cells = cut_cells(survey.points, settings, _CELL_SIZE)
-    batches = cut_batches(survey.points, survey.tree, cells, survey.value_scales, 0, np.float64)
+    batches = cut_batches(survey.points, survey.own_index, cells, survey.value_scales, precision=np.float64)
     return ToleranceFit(survey, settings.tolerance or 0.0, settings.max_gap, cells, batches)
 
 
@@ -59,8 +60,10 @@ def fit_within(batch: Batch, kernel: KernelSpec, limits: np.ndarray) -> Terms:
         first, own, length = batch.starts[cell], batch.own[cell], kernel[1]
         values, everyone, misfits = batch.values[first : first + own], np.arange(own), np.empty(own)
         while True:
-            gram = patch_gram((kernel[0], length, kernel[2], kernel[3]), batch.offsets[first : first + own], everyone)
-            tableau = start(gram, everyone, values, np.ones(own), 0.0, own + 1)
+            gram = patch_gram(
+                (kernel[0], length, kernel[2], kernel[3]), 0.0, batch.offsets[first : first + own], everyone
+            )
+            tableau = start(gram, everyone, values, np.ones(own), 0.0, own + 1, any_bool(True))
             rules = open_rules(tableau, np.inf)
             while True:
                 worst, culprit, size = 0.0, 0, tableau.size[0]

@@ -1,0 +1,131 @@
+"""Learn the kernel from how the values differ with distance.
+
+The variogram is half the mean squared difference between pairs of points, as a function of their distance. It rises
+from the variance of the noise as the correlation falls, so the kernel whose fall matches it best is the field's own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelcore.jit.decorators import compiled
+from thinning.observations import WIND
+from thinning.points.points import Points, Population
+from thinning.tessellation.kernels import TAIL_LENGTH, Shape, east_and_north
+from thinning.tessellation.scale import TRUSTED, Scale, spread_evenly
+from thinning.tessellation.survey import Survey
+
+# In mean spacings of the kept points. A shorter kernel would not reach from one to the next, and a longer one differs
+# too little over a cell for single precision.
+SHORTEST, LONGEST = 0.35, 2.0
+_WIDENING = 1.2  # a few kernels carry a field best when they are a little wider than its correlation
+_LENGTHS = np.geomspace(SHORTEST, LONGEST, 16) / _WIDENING
+_TAILS = np.array([0.3, 0.4, 0.5, 0.65, 0.8])
+_REACH = 6.0  # of the variogram, in mean spacings
+_BINS = 12  # each is the square root of two narrower than the next
+_STRIDES = 16  # pairs for each sampled point
+_MOST_SAMPLED = 4096
+_FEWEST_PAIRS, _FEWEST_BINS = 30, 4
+_LARGEST_SQUARE = 30.0  # in variances of a variable, so that a few wild pairs cannot set a bin
+_LEAST_ROTATION = 0.35  # less is within the estimate's own error, and is not worth the slower fit
+_DILUTION = 1.3  # errors that neighbours share have no rotation, and so hide some of the field's
+
+
+class Variogram(NamedTuple):
+    """By bin of distance."""
+
+    km: np.ndarray
+    pairs: np.ndarray
+    overall: np.ndarray  # in scaled values
+    along: np.ndarray  # for a wind, of its component along the line between the two points
+
+
+class Covariance(NamedTuple):
+    shape: Shape
+    contrast: float  # the RMS difference between values half a spacing apart, over the root of two
+
+
+def learn_covariance(survey: Survey, population: Population, spacing: float) -> Covariance:
+    """The kernel for one population's points, of which those that are kept will lie `spacing` km apart."""
+    points, scales, are_departures = survey.points, survey.value_scales, population.has_background
+    variogram = measure_variogram(points, points.run_of(population), scales, survey.scale, _REACH * spacing)
+    if len(variogram.km) < _FEWEST_BINS:
+        return Covariance(Shape(LONGEST * spacing), 1.0)
+    contrast = float(np.interp(spacing / 2, variogram.km, variogram.overall)) ** 0.5
+    tails = _TAILS if are_departures else np.zeros(1)
+    shape, _ = _match(variogram, variogram.overall, spacing, tails)
+    if are_departures and tuple(points.names) == WIND and scales[0] == scales[1] and variogram.along.all():
+        along, variance = _match(variogram, variogram.along, spacing, tails)
+        excess, expected = 2 * (variogram.overall - variogram.along), variance * along.sideways_loss(variogram.km)
+        weights = expected / variogram.overall**2
+        if variance > 0 and (rotation := weights @ excess / (weights @ expected)) >= _LEAST_ROTATION:
+            shape = along._replace(rotation=min(_DILUTION * float(rotation), 1.0))
+    shape = shape._replace(length=_WIDENING * shape.length)
+    return Covariance(shape, contrast)
+
+
+def measure_variogram(points: Points, run: slice, scales: np.ndarray, scale: Scale, reach: float) -> Variogram:
+    """Out to `reach` km. Points that lie a range of strides apart on the curve lie a range of distances apart."""
+    count = run.stop - run.start
+    sampled = spread_evenly(run, min(count, _MOST_SAMPLED, max(256, 16 * _MOST_SAMPLED // len(scales))))
+    longest_stride = max(2.0, min((reach / scale.step) ** scale.dimensions / 2, count / 2))
+    ends = points.sheet_starts[np.searchsorted(points.sheet_starts, sampled, "right")]
+    weights = np.empty(0, np.float32) if points.weights is None else points.weights
+    sums = _sum_pairs(points.places, points.values, weights, 1 / scales, sampled, ends, longest_stride, reach)
+    pairs, km, squares, along = sums[:, (sums[0] >= _FEWEST_PAIRS) & (sums[2] > 0)]
+    return Variogram(km / pairs, pairs, squares / (2 * pairs * len(scales)), along / (2 * pairs))
+
+
+def _match(variogram: Variogram, measured: np.ndarray, spacing: float, tails: np.ndarray) -> tuple[Shape, float]:
+    """The shape, and its variance, that with some noise comes nearest to a variogram in relative terms."""
+    lengths = spacing * _LENGTHS
+    near = 1 - Shape(1.0).along(variogram.km / lengths[:, None])
+    far = 1 - Shape(TAIL_LENGTH).along(variogram.km / lengths[:, None])
+    rises = (1 - tails[:, None, None]) * near + tails[:, None, None] * far  # (tail, length, bin)
+    weights = np.sqrt(variogram.pairs) / measured**2
+    weights /= weights.sum()
+    mean_rise, mean = rises @ weights, measured @ weights
+    centred = rises - mean_rise[..., None]
+    variances = np.maximum(centred @ (weights * measured) / np.maximum(centred**2 @ weights, 1e-30), 0)
+    noises = np.maximum(mean - variances * mean_rise, 0)
+    variances = (measured - noises[..., None]) * rises @ weights / (rises**2 @ weights)
+    costs = (noises[..., None] + variances[..., None] * rises - measured) ** 2 @ weights
+    tail, length = np.unravel_index(costs.argmin(), costs.shape)
+    return Shape(float(lengths[length]), float(tails[tail])), float(variances[tail, length])
+
+
+@compiled
+def _sum_pairs(
+    places: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    gauges: np.ndarray,
+    sampled: np.ndarray,
+    ends: np.ndarray,
+    longest_stride: float,
+    reach: float,
+) -> np.ndarray:
+    """For each bin: the number of pairs, and the sums of their distances and of the two kinds of squares."""
+    sums, growth = np.zeros((4, _BINS)), longest_stride ** (1 / _STRIDES)
+    for turn, one in enumerate(sampled):
+        stride = 1 + (growth - 1) * (turn * 0.6180339887 % 1)
+        x, y, z = places[0, one], places[1, one], places[2, one]
+        for _ in range(_STRIDES):
+            other, stride = one + int(stride), stride * growth
+            if other >= ends[turn] or (len(weights) and min(weights[one], weights[other]) < TRUSTED):
+                continue
+            dx, dy, dz = places[0, other] - x, places[1, other] - y, places[2, other] - z
+            square_km, which, edge = dx * dx + dy * dy + dz * dz, _BINS, reach * reach
+            while which and square_km < edge:
+                which, edge = which - 1, edge / 2
+            if which == _BINS:
+                continue
+            sums[0, which] += 1
+            sums[1, which] += np.sqrt(square_km)
+            for q in range(len(gauges)):
+                sums[2, which] += min(((values[other, q] - values[one, q]) * gauges[q]) ** 2, _LARGEST_SQUARE)
+            if len(gauges) == 2:
+                east, north = east_and_north(x, y, z, dx, dy, dz)
+                along = (values[other, 0] - values[one, 0]) * east + (values[other, 1] - values[one, 1]) * north
+                sums[3, which] += min((along * gauges[0]) ** 2 / (square_km + 1e-30), _LARGEST_SQUARE)
+    return sums

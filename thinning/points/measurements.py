@@ -1,0 +1,102 @@
+"""What is fitted at each row, and how much it counts: values, backgrounds and stated errors."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import xarray as xr
+
+from thinning.observations import has_column, listed_in, value_names
+from thinning.points.points import numbers
+from thinning.settings import Settings
+
+LARGEST_VALUE = 1e30  # anything beyond is a fill value that was never decoded
+_WEIGHTS = (1e-6, 16.0)  # the upper limit keeps a few rows that claim a tiny error from ruling a fit
+
+
+def is_known(column: np.ndarray) -> np.ndarray:
+    return (column < LARGEST_VALUE) & (column > -LARGEST_VALUE)
+
+
+def background_names(observations: xr.Dataset, settings: Settings) -> list[str]:
+    """The variables whose departures are fitted. A background that the settings demand must be there."""
+    if not settings.wants_background:
+        return []
+    names = value_names(observations)
+    if settings.background is None:
+        names = [name for name in names if has_column(observations, f"{name}_background")]
+    return [name for name in names if is_known(numbers(observations, f"{name}_background")).any()]
+
+
+class Measurements(NamedTuple):
+    """The columns of the fitted variables."""
+
+    values: dict[str, np.ndarray]
+    backgrounds: dict[str, np.ndarray]  # of the variables whose departures are fitted
+    channels: set[str]
+
+    @classmethod
+    def of(cls, dataset: xr.Dataset, departing: list[str]) -> Self:
+        values = {name: numbers(dataset, name) for name in value_names(dataset)}
+        backgrounds = {name: numbers(dataset, f"{name}_background") for name in departing}
+        return cls(values, backgrounds, values.keys() & listed_in(dataset, "channel_variables"))
+
+    def usable(self) -> np.ndarray:
+        """Which rows have a value in some channel, and in every variable that is no channel."""
+        needed = [is_known(column) for name, column in self.values.items() if name not in self.channels]
+        if self.channels:
+            needed.append(np.logical_or.reduce([is_known(self.values[name]) for name in self.channels]))
+        return np.logical_and.reduce(needed)
+
+    def have_background(self) -> np.ndarray:
+        """Which rows have a background for each of their values. The others are fitted as a full field."""
+        lacking = [is_known(self.values[name]) & ~is_known(column) for name, column in self.backgrounds.items()]
+        return ~np.logical_or.reduce(lacking)
+
+    def background_at(self, rows: np.ndarray) -> np.ndarray:
+        """What is taken off the values of some rows, as (row, variable): 0 where the full field is fitted."""
+        background = np.zeros((len(rows), len(self.values)))
+        has_one = self.have_background().take(rows)
+        for q, name in enumerate(self.values):
+            if name in self.backgrounds:
+                column = self.backgrounds[name].take(rows)
+                np.copyto(background[:, q], column, where=has_one & is_known(column))
+        return background
+
+    def full_at(self, rows: np.ndarray) -> np.ndarray:
+        """The values of some rows, as (row, variable), with NaN in a bad channel."""
+        values = np.stack(list(self.values.values()), axis=1).take(rows, axis=0)  # one cache miss a row
+        if self.channels:
+            values[~is_known(values)] = np.nan
+        return values
+
+    def fitted_at(self, rows: np.ndarray) -> np.ndarray:
+        """The values of some rows, less their background."""
+        return self.full_at(rows) - self.background_at(rows) if self.backgrounds else self.full_at(rows)
+
+
+def error_weights(observations: xr.Dataset, usable: np.ndarray) -> np.ndarray | None:
+    """For each row, the usual error variance over its own, from the stated errors. None if all rows are alike.
+
+    A variable's usual error is its lower quartile, so that it describes the good rows even if most are poor.
+    """
+    ratios = []
+    for name in value_names(observations):
+        if has_column(observations, f"{name}_error"):
+            errors = numbers(observations, f"{name}_error")
+            is_stated = usable & (errors > 0) & (errors < LARGEST_VALUE)
+            stated = errors[is_stated]
+            if len(stated) and stated.min() < stated.max():
+                usual = np.partition(stated, len(stated) // 4)[len(stated) // 4]
+                ratios.append(np.where(is_stated, np.minimum(errors / usual, 1e6), 1.0).astype(np.float32) ** 2)
+    return np.clip(len(ratios) / sum(ratios), *_WEIGHTS) if ratios else None
+
+
+def usual_errors(observations: xr.Dataset, rows: np.ndarray) -> np.ndarray:
+    """Each variable's usual error over some rows; infinite where none is stated."""
+    names = value_names(observations)
+    errors = np.full((len(names), max(len(rows), 1)), np.inf)
+    for line, name in zip(errors, names, strict=True):
+        if len(rows) and has_column(observations, f"{name}_error"):
+            stated = numbers(observations, f"{name}_error").take(rows)
+            np.copyto(line, stated, where=stated > 0)
+    return np.sort(errors)[:, len(rows) // 4]
