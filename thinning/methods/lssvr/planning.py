@@ -87,7 +87,7 @@ def prepare(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spa
         batches = _batches(fitted, population, scales, recipe)
         jobs = [usual.job(batch, recipe) for batch in batches]
         fitting_jobs += jobs
-        is_noise_negligible = (np.isfinite(errors) & (errors > _AMPLE_ERROR * noises[population])).all()
+        is_noise_negligible = np.isfinite(errors).any() and (errors > _AMPLE_ERROR * noises[population]).all()
         choosing_jobs += [blind.job(batch, recipe) for batch in batches] if blind and not is_noise_negligible else jobs
     with_leverages = settings.error_share < 1
     return SparseFit(
