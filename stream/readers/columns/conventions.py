@@ -15,7 +15,7 @@ from stream.readers.columns.columns import split_level
 from stream.readers.columns.vertical import is_plain_level, is_vertical
 from stream.readers.containers.container import Container, Variable
 from stream.settings.profile import Convention
-from thinning.observations import COMPANIONS, PLACE_COLUMNS
+from thinning.observations import COMPANIONS, PLACE_COLUMNS, is_direction
 
 
 class _Signs(NamedTuple):
@@ -40,9 +40,6 @@ _SIGNS = {
 _GRID_AXIS = re.compile(f"{_SIGNS['x'].standard_name}|{_SIGNS['y'].standard_name}")
 Dimensions = frozenset[tuple[str, int]]  # each with its size
 _TIME_NAME = re.compile(r"(?i:(^|[_ ])(time|date|utc))|[a-z](Time|Date)")
-_DIRECTION_NAME = re.compile(
-    r"(?i:(^|[^a-z])((w|wind)?dir(ection)?|m?wd|heading|bearing)($|[^a-z]))|[a-z]Dir(ection)?($|[^a-z])"
-)
 _CONVENTIONS: dict[str, Convention] = {"wind_from_direction": "from", "wind_to_direction": "towards"}
 
 
@@ -160,12 +157,7 @@ class Conventions:
 
     def is_direction(self, source: str) -> bool:
         """Whether a variable holds compass directions, by any sign."""
-        units = self.attribute(source, "units").lower()
-        if re.search(r"_direction($|[_ ])", self.attribute(source, "standard_name")) or re.search(r"deg.*true", units):
-            return True
-        if units.startswith(("deg", "rad", "°")):
-            return any(map(_DIRECTION_NAME.search, (leaf(source), self.attribute(source, "long_name"))))
-        return units in ("", "1", "none") and bool(_DIRECTION_NAME.search(leaf(source)))
+        return is_direction(leaf(source), self.variable(source).attributes)
 
     def wind_convention(self, direction: str) -> Convention | None:
         """Whether the wind blows from or towards a direction, if the file says."""
