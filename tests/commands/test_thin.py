@@ -12,7 +12,9 @@ import pytest
 from typer.testing import CliRunner
 
 import stream
+import thinning
 from tests.stream.granules import winds, write_points
+from thinning.method_table import METHODS
 from tsvr import options
 from tsvr.app import app
 
@@ -31,7 +33,7 @@ def run(line):
 
 def test_thin_prints_a_summary_and_restore_holds_the_tolerance():
     summary = run("thin orbit.nc -o thinned.nc --tolerance 0.05")
-    assert [line.split()[0] for line in summary.splitlines()] == ["read", "rejected", "kept", "misfit", "wrote"]
+    assert [line.split()[0] for line in summary.splitlines()] == "read rejected kept background misfit wrote".split()
     assert "400 observations" in summary
     run("restore thinned.nc --at orbit.nc -o restored.nc")
     assert 0 < abs(stream.read("restored.nc")["northward_wind"] - winds()["northward_wind"]).max() <= 0.05
@@ -138,3 +140,11 @@ def test_the_first_run_says_that_it_is_compiling(tmp_path):
         said = process.stderr.readline()
         process.kill()
     assert "compiling" in said
+
+
+def test_compile_warms_up_every_method_and_the_tolerance(monkeypatch):
+    warmed = []
+    monkeypatch.setattr(thinning, "warm_up", warmed.append)
+    assert "compiled" in run("compile")
+    assert {settings.method for settings in warmed} == set(METHODS)
+    assert any(settings.tolerance for settings in warmed)
