@@ -4,11 +4,14 @@ from pathlib import Path
 
 import xarray as xr
 
-from kernelcore.errors import UsageError
+from kernelcore.errors import DataError, UsageError
 from stream.forecast.background import add_forecast
 from stream.readers.positions import read_positions
 from stream.settings.input import InputSettings
 from thinning.observations import DIMENSION, category_names, value_names
+from thinning.result.restoration import settings_of
+
+_ROUNDING = 0.05  # in m/s or K; as much as packing a forecast anew may change it
 
 
 def positions_for(kept: xr.Dataset, source: str | Path, settings: InputSettings) -> xr.Dataset:
@@ -29,4 +32,18 @@ def positions_for(kept: xr.Dataset, source: str | Path, settings: InputSettings)
     if not used_forecast:
         return positions
     positions = positions.drop_vars([f"{name}_background" for name in value_names(kept)], errors="ignore")
-    return add_forecast(positions, settings, like=kept) if settings.forecast else positions
+    if not settings.forecast or not kept.sizes[DIMENSION]:
+        return positions
+    if not _is_same_forecast(kept, settings):
+        raise DataError(f"the thinned file was fitted against {used}, and this forecast has other values")
+    # Its files may have other names by now.
+    return add_forecast(positions, settings, like=kept).assign_attrs(background_source=used)
+
+
+def _is_same_forecast(kept: xr.Dataset, settings: InputSettings) -> bool:
+    """Whether the forecast gives the backgrounds that the kept points hold. Means of rows cannot tell."""
+    if settings_of(kept).traits.averages:
+        return True
+    again = add_forecast(kept, settings)
+    names = [f"{name}_background" for name in value_names(kept) if f"{name}_background" in kept]
+    return not any((abs(again[name] - kept[name]) > _ROUNDING).any() for name in names if name in again)

@@ -20,6 +20,7 @@ _DAY = 86_400
 _DAYS_BEFORE_1970 = 134_774  # DART counts from 1601-01-01
 _MISSING = -888_888.0
 _SURFACE, _PRESSURE, _HEIGHT = -1, 2, 3  # DART's codes for the kind of vertical position
+_SURFACE_WIND_HEIGHT = 10.0
 _COMPONENTS = {"windEastward": "U", "windNorthward": "V"}
 _SEA_TEMPERATURE = re.compile(r"(?i)sst|sea_?surface_?((sub)?skin|foundation)?_?temperature")
 _MICROWAVE = re.compile(r"(?i)AMSR|\b[GT]MI\b|WindSat|GCOM-W|\bGPM\b|Coriolis")  # sensors, and their platforms
@@ -127,8 +128,9 @@ def _observations(dataset: xr.Dataset, name: str, settings: OutputSettings) -> p
     if usual in _COMPONENTS:
         if not same_units(units := str(dataset.variables[name].attrs.get("units") or "m s-1"), "m s-1"):
             raise DataError(f"DART needs a wind in m s-1, and {name} is in {units}")
-        if levels is None:
-            raise DataError("DART needs the level of a wind; give --pressure NAME, or --constant height=10")
+        if levels is None and _are_motion_vectors(dataset):
+            raise DataError("DART needs the level of a motion vector; give --pressure NAME")
+        levels = levels or _Levels(np.full(len(values), _SURFACE_WIND_HEIGHT), np.full(len(values), _HEIGHT))
         types = np.where(levels.kind == _PRESSURE, "SAT", "QKSWND") + f"_{_COMPONENTS[usual]}_WIND_COMPONENT"
     elif chosen.endswith("_SST") or any(map(_SEA_TEMPERATURE.fullmatch, names)):
         units = assimilation.sea_temperature_units(dataset[name])
@@ -161,6 +163,11 @@ def _levels(dataset: xr.Dataset, settings: OutputSettings) -> _Levels | None:
             is_known = ~np.isnan(column)
             levels = _Levels(np.where(is_known, column, others.value), np.where(is_known, kind, others.kind))
     return levels
+
+
+def _are_motion_vectors(dataset: xr.Dataset) -> bool:
+    is_of_that_product = str(dataset.attrs.get("product")).startswith("amv")
+    return is_of_that_product or "satellite_derived_wind_computation_method" in dataset.variables
 
 
 def _is_microwave(dataset: xr.Dataset) -> np.ndarray:

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 from typer.testing import CliRunner
 
-from kernelcore.errors import UsageError
+from kernelcore.errors import DataError, UsageError
 from tsvr.app import app
 
 LAT, LON = np.mgrid[0:12, 0:12].reshape(2, -1) / 4
@@ -54,6 +54,16 @@ def test_after_a_forecast_the_products_background_is_never_added(at):
     assert largest_error(f"thinned.nc --at {at}") < 1
     with pytest.raises(UsageError, match="is an input"):
         run(f"restore thinned.nc --at {at} --forecast forecast.nc -o forecast.nc")
+
+
+def test_the_forecast_is_known_by_its_values_and_not_its_name():
+    run("thin sea.csv -o thinned.nc --keep 0.2 --workers 1 --forecast forecast.nc")
+    forecast = xr.load_dataset("forecast.nc")
+    forecast.to_netcdf("renamed.nc")
+    assert largest_error("thinned.nc --at bare.csv --forecast renamed.nc") < 0.05
+    forecast.assign(t=forecast["t"].copy(data=forecast["t"] + 1)).to_netcdf("other.nc")
+    with pytest.raises(DataError, match="other values"):
+        run("restore thinned.nc --at bare.csv -o restored.csv --forecast other.nc")
 
 
 def test_departures_in_format_version_1():

@@ -27,7 +27,8 @@ def complete(profile: Profile, container: Container, max_observations: int) -> P
     radiances = any(name.startswith("brightness_temperature") for name in variables)
     found: dict[str, object] = {
         "variables": variables,
-        "values": "raw" if radiances else "fitted",
+        # As for the same products in BUFR.
+        "values": "raw" if radiances or container.has("MetaData/windComputationMethod") else "fitted",
         "pressure": pressure,
         "categories": (*profile.categories, *str(container.attributes.get("tsvr_categories", "")).split()),
     }

@@ -147,6 +147,15 @@ def test_radiances_stay_raw(real_file):
     assert (kept["brightness_temperature_ch7"] == kept["brightness_temperature_ch7_raw"]).all()
 
 
+def test_a_motion_vector_in_bufr_is_written_as_it_was_measured(real_file, tmp_path):
+    """Among them is one of +32.7 m/s, with a good quality index, that a fit brings to about 2 m/s."""
+    vectors = stream.read(real_file("bufr/amv2*"), error=4)
+    stream.write(vectors, tmp_path / "ioda.nc", format="ioda")
+    for observations in (vectors, stream.read(tmp_path / "ioda.nc")):
+        kept = thinning.thin(observations, resolution=200)
+        assert (kept["eastward_wind"] == observations["eastward_wind"].values[kept["source_index"]]).all()
+
+
 def test_bare_arrays_thin_through_python(real_file):
     lon, lat, kelvin = np.load(real_file("other/ssmis_swath.npz"))["data"].T
     valid = kelvin > 0

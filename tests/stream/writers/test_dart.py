@@ -65,6 +65,10 @@ def test_types_and_units_can_be_chosen(written):
     assert set(written(PATCH.drop_attrs(deep=False), constants={"height": 4})["vertical"]) == {4}
 
 
+def test_a_wind_without_a_level_is_at_ten_metres(written):
+    assert set(written(PATCH.drop_attrs(deep=False))["vertical"]) == {10}
+
+
 def test_what_is_not_whole_is_left_out(written):
     patch = PATCH.copy(deep=True)
     patch["eastward_wind"][0], patch["northward_wind_error"][1] = np.nan, np.nan
@@ -85,7 +89,7 @@ def test_of_all_rows_only_the_kept_pass_darts_limit(written, tmp_path):
     [
         (PATCH.drop_vars("time"), {}, "--time"),
         (PATCH.drop_vars("eastward_wind_error"), {}, "--error"),
-        (PATCH.drop_attrs(deep=False), {}, "level of a wind"),
+        (PATCH.drop_attrs(deep=False).assign_attrs(product="amv-bufr"), {}, "level of a motion vector"),
         (PATCH.assign(eastward_wind=PATCH["eastward_wind"].assign_attrs(units="kt")), {}, "is in kt"),
         (scalar("rain", 1.0), {}, "--dart-type rain=TYPE"),
         (scalar("brightness_temperature_ch5", 250.0), {}, "radiance"),
