@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from thinning.observations import DIMENSION, category_names
-from thinning.points.categories import identities
+from thinning.observations import DIMENSION, category_names, level_names
+from thinning.settings import Settings
 
 # A longer pause ends a stretch, so that a granule with a hole leaves room for the one that fills it.
 _LONGEST_PAUSE = np.timedelta64(60, "s")
@@ -50,14 +50,20 @@ class Coverage(NamedTuple):
     tile_km: float
     layer_hpa: float
     fingerprints: np.ndarray
+    layer_percent: float = 0.0  # 0 in a piece of format 1, whose tiles know no depth or height
 
     @classmethod
-    def of(cls, observations: xr.Dataset, grid_step_km: float, layer_hpa: float) -> Self:
-        """What the rows of a granule cover."""
+    def of(cls, observations: xr.Dataset, grid_step_km: float, layer_hpa: float, layer_percent: float) -> Self:
+        """What the rows of a granule cover. The layers are as in `thinning.Settings`."""
         tile_km = _TILE_STEPS * grid_step_km if 0 < grid_step_km < np.inf else _FALLBACK_TILE_KM
-        tiles = np.sort(pd.unique(_tiles(observations, tile_km, layer_hpa)))
+        groups = _groups(observations, layer_hpa, layer_percent)
         return cls(
-            stretches(observations["time"].values), tiles, tile_km, layer_hpa, _fingerprints(observations, layer_hpa)
+            stretches=stretches(observations["time"].values),
+            tiles=np.sort(pd.unique(_tiles(observations, groups, tile_km))),
+            tile_km=tile_km,
+            layer_hpa=layer_hpa,
+            fingerprints=_fingerprints(observations, groups),
+            layer_percent=layer_percent,
         )
 
     def holds(self, rows: xr.Dataset) -> np.ndarray:
@@ -65,8 +71,9 @@ class Coverage(NamedTuple):
         held = self._during(rows["time"].values)
         if held.any():
             during = rows.isel({DIMENSION: held})
+            groups = _groups(during, self.layer_hpa, self.layer_percent)
             # The time of a mean may lie just outside the tiles of its observations.
-            near = [_tiles(during, self.tile_km, self.layer_hpa, shift) for shift in (-1, 0, 1)]
+            near = [_tiles(during, groups, self.tile_km, shift) for shift in (-1, 0, 1)]
             held[held] = np.isin(near, self.tiles).any(axis=0)
         return held
 
@@ -91,19 +98,19 @@ class Coverage(NamedTuple):
         return (stretch >= 0) & ((first if last is None else last) <= self.stretches[stretch, 1])
 
 
-def _tiles(rows: xr.Dataset, tile_km: float, layer_hpa: float, shift: int = 0) -> np.ndarray:
-    """A hash of each row's cube in space and its span of time, moved by `shift` spans."""
+def _tiles(rows: xr.Dataset, groups: list[np.ndarray], tile_km: float, shift: int = 0) -> np.ndarray:
+    """A hash of each row's groups, its cube in space, and its span of time moved by `shift` spans."""
     from thinning.points.geometry import to_xyz
 
     keys = list(np.floor(to_xyz(rows["lat"].values, rows["lon"].values) / tile_km).astype(np.int64).T)
     keys.append(_seconds(rows) // _TILE_SECONDS + shift)
-    return _hashed(keys, rows, layer_hpa)
+    return _hashed([*keys, *groups])
 
 
-def _fingerprints(rows: xr.Dataset, layer_hpa: float) -> np.ndarray:
+def _fingerprints(rows: xr.Dataset, groups: list[np.ndarray]) -> np.ndarray:
     """The lowest hashes of time and position: a sample in which two granules choose the same of what they share."""
     lat, lon = (np.rint(rows[name].values.astype(float) * 1e4).astype(np.int64) for name in ("lat", "lon"))
-    hashes = np.sort(_hashed([_seconds(rows), lat, lon % 3_600_000], rows, layer_hpa))
+    hashes = np.sort(_hashed([_seconds(rows), lat, lon % 3_600_000, *groups]))
     return pd.unique(hashes[: max(_MIN_FINGERPRINTS, len(hashes) // _FINGERPRINT_EVERY)])
 
 
@@ -111,9 +118,17 @@ def _seconds(rows: xr.Dataset) -> np.ndarray:
     return rows["time"].values.astype("datetime64[s]").view(np.int64)
 
 
-def _hashed(keys: list[np.ndarray], rows: xr.Dataset, layer_hpa: float) -> np.ndarray:
-    """A hash of each row's keys, its layer and its categories."""
-    keys = [*keys, *(identities(rows[name].values) for name in category_names(rows))]
-    if "pressure" in rows.variables:
-        keys.append(np.nan_to_num(rows["pressure"].values // (100 * layer_hpa)).astype(np.int64))
+def _groups(rows: xr.Dataset, layer_hpa: float, layer_percent: float) -> list[np.ndarray]:
+    """Each row's categories and layers, as the thinning has them."""
+    from thinning.points.clock import group_columns
+
+    if not layer_percent:
+        rows = rows.drop_vars(set(level_names(rows)) - set(category_names(rows)))
+    columns = group_columns(rows, Settings.model_construct(layer_hpa=layer_hpa, layer_percent=layer_percent))
+    categories = category_names(rows)
+    return [each if name in categories else np.nan_to_num(each).astype(np.int64) for name, each in columns.items()]
+
+
+def _hashed(keys: list[np.ndarray]) -> np.ndarray:
+    """A hash of each row's keys."""
     return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(keys))), index=False).to_numpy()

@@ -25,8 +25,9 @@ class Piece(NamedTuple):
     @classmethod
     def of(cls, observations: xr.Dataset, kept: xr.Dataset) -> Self:
         """The piece of a thinning, from what went into `thinning.thin` and what came out."""
-        layer_hpa = json.loads(kept.attrs["thinning_settings"])["layer_hpa"]
-        coverage = Coverage.of(observations, float(kept.attrs.get("grid_step_km", np.nan)), layer_hpa)
+        settings = json.loads(kept.attrs["thinning_settings"])
+        grid_step = float(kept.attrs.get("grid_step_km", np.nan))
+        coverage = Coverage.of(observations, grid_step, settings["layer_hpa"], settings["layer_percent"])
         model = [name for name, column in kept.variables.items() if column.dims != (DIMENSION,)]
         return cls(kept.drop_vars(model), coverage)
 
@@ -60,7 +61,7 @@ class Piece(NamedTuple):
                 name: (DIMENSION, file[f"arr_{number}"], attributes)
                 for number, (name, attributes) in enumerate(header["columns"].items())
             }
-            coverage = Coverage(*(file[name][()] for name in Coverage._fields))
+            coverage = Coverage(**{name: file[name][()] for name in Coverage._fields if name in file})
         return cls(xr.Dataset(columns, attrs=header["attributes"]).set_coords(header["coordinates"]), coverage)
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # The driver of a run imports this module and no numerical library, so the functions below import what they need.
 
 _MAX_NAME_BYTES = 120
-_VERTICAL = ("pressure", "depth", "height")
+_LEVEL = "level of "  # before the name of a vertical coordinate, among those of the variables
 _OF_ANY_CONTENT = ("generic", "ioda")  # products that are only a format, and are told apart by their columns
 
 
@@ -37,7 +37,7 @@ class Series(NamedTuple):
         words = list(group or (observations.attrs.get(key) for key in ("product", "platform", "sensor")))
         if product in _OF_ANY_CONTENT and len(group) < 2:
             words += [word for name in sorted(value_names(observations)) for word in (name, units[name])]
-            words += [name for name in _VERTICAL if name in observations.coords]
+            words += _vertical_names(observations)
             words += sorted(category_names(observations))
         return cls(_file_name(words), product, units, bool(group))
 
@@ -55,7 +55,7 @@ class Series(NamedTuple):
         from stream.formats.units import same_units
 
         shared = self.units.keys() & units.keys()
-        if not shared - set(_VERTICAL) or (self.is_together and self.units.keys() != units.keys()):
+        if all(name.startswith(_LEVEL) for name in shared) or (self.is_together and self.units.keys() != units.keys()):
             return False
         return all(same_units(self.units[name], units[name]) for name in shared)
 
@@ -70,7 +70,13 @@ def units_of(rows: "xr.Dataset") -> dict[str, str]:
     from thinning.observations import value_names
 
     units = {name: str(rows.variables[name].attrs.get("units", "")) for name in value_names(rows)}
-    return units | {name: "" for name in _VERTICAL if name in rows.coords}
+    return units | {_LEVEL + name: "" for name in _vertical_names(rows)}
+
+
+def _vertical_names(rows: "xr.Dataset") -> list[str]:
+    from thinning.observations import level_names
+
+    return ["pressure"] * ("pressure" in rows.variables) + sorted(level_names(rows))
 
 
 def _file_name(words: list) -> str:

@@ -52,7 +52,9 @@ def old_run(tmp_path, monkeypatch, in_process):
 
 def with_background(when, value):
     header, *lines = table(when, value, rows=100).splitlines()
-    return "\n".join([f"{header},sst_background", *(f"{line},{value - 0.5}" for line in lines), ""])
+    return "\n".join(
+        [f"{header},sst_background", *(f"{line},{value - n % 7 / 10}" for n, line in enumerate(lines)), ""]
+    )
 
 
 @pytest.mark.parametrize("name", FORMAT_1)
@@ -79,7 +81,7 @@ def test_a_folder_of_format_1_goes_on_without_a_background_where_a_new_one_uses_
     stream.replay("feed/new.csv", "off", configured(output_format="csv", thinning_background=False))
     stream.replay("feed/new.csv", "default", configured(output_format="csv"))
     rows = {name: csv_rows(Path(name, "granules/new.csv")) for name in ("plain", "off", "default")}
-    assert rows["plain"] == rows["off"]
+    assert rows["plain"] == rows["off"] != rows["default"]
     assert stream.status("plain")["settings"]["thinning.background"] is False
     assert "thinning.background" not in stream.status("default")["settings"]
     with pytest.raises(UsageError, match=r"thinning.background was false and is true"):

@@ -7,12 +7,14 @@ import urllib.request
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from scipy.spatial.distance import pdist
 
 import stream
 from kernelcore.errors import UsageError
 from tests.stream.runs.conftest import configured, deliver, watching
 from tests.support.rig import contents, free_port, published, wait_until
 from tests.support.runs import csv_rows, table
+from thinning.points.geometry import to_xyz
 
 pytestmark = pytest.mark.usefixtures("in_process")
 WINDOWS = {"windows.length": "6h", "windows.offset": "3h"}
@@ -79,7 +81,8 @@ def test_a_profile_without_units_keeps_kelvin_and_celsius_in_windows_of_their_ow
 def test_platforms_that_are_together_share_a_window_and_a_spacing(granules, feed, output):
     rows = stream.read(granules[0])
     stream.write(rows.assign_attrs(platform="Metop-B"), feed / "b.nc")
-    stream.write(rows.assign_coords(lat=rows["lat"] + 0.2).assign_attrs(platform="Metop-C"), feed / "c.nc")
+    better = rows.assign({name: rows[name] / 2 for name in rows.data_vars if name.endswith("_error")})
+    stream.write(better.assign_coords(lat=rows["lat"] + 0.2).assign_attrs(platform="Metop-C"), feed / "c.nc")
     later = rows.assign_coords(time=rows["time"] + np.timedelta64(12, "h"))
     stream.write(later.assign_attrs(platform="Metop-C"), feed / "later.nc")
     replay(feed, output, {"windows.together": [["synthetic"]], "thinning.min_spacing": 100, "thinning.keep": 0.05})
@@ -88,7 +91,10 @@ def test_platforms_that_are_together_share_a_window_and_a_spacing(granules, feed
         ("Metop-B", "b.nc"),
         ("Metop-C", "c.nc"),
     }
+    assert pdist(to_xyz(both["lat"], both["lon"])).min() >= 100
     assert both["count"].sum() == 2 * rows.sizes["obs"]
+    own = stream.open_thinned(output / "granules/c.nc")
+    assert (both["platform"] == "Metop-C").sum() == own.sizes["obs"]  # the smaller error wins every contest
     assert set(empty.variables) == set(alone.variables) == set(both.variables)
 
 

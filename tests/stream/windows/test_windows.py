@@ -1,5 +1,7 @@
 import random
 import shutil
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -288,4 +290,41 @@ def test_granules_with_and_without_a_background_share_a_window(rows):
     assert (np.isnan(window["eastward_wind_background"].values) == is_early).all()
     assert window["eastward_wind_background"].units == rows["eastward_wind_background"].units
     assert np.isfinite(window["eastward_wind"]).all()
+    assert set(window.attrs["background_used"].split("; ")) == {"none", kept[1].attrs["background_used"]}
     assert window["count"].sum() == rows.sizes["obs"]
+
+
+def test_two_depths_under_one_spot_are_no_overlap_and_a_repeated_depth_is(rows):
+    shallow, deep = (rows.assign_coords(depth=("obs", np.full(rows.sizes["obs"], metres))) for metres in (5.0, 500.0))
+    assert counted_together(shallow, deep, deep.isel(obs=slice(50))) == 2 * rows.sizes["obs"]
+
+
+@pytest.mark.parametrize("output_format", ["cf", "ioda"])
+def test_a_channel_that_is_dead_in_one_granule_is_missing_in_its_rows_alone(rows, tmp_path, output_format):
+    names = ["brightness_temperature_ch1", "brightness_temperature_ch2"]
+    about = {"units": "K", "standard_name": "toa_brightness_temperature"}
+    channels = {name: ("obs", 250 + n + rows["eastward_wind"].values, about) for n, name in enumerate(names)}
+    channels |= {f"{name}_error": ("obs", np.ones(rows.sizes["obs"])) for name in names}
+    sounder = xr.Dataset(channels, rows.coords, {"channel_variables": " ".join(names)})
+    early = (rows["time"] < rows["time"].values[rows.sizes["obs"] // 2]).values
+    sounder[names[0]].values[early] = np.nan
+    granules = sounder.isel(obs=early), sounder.isel(obs=~early)
+    window = assemble([Piece.of(each, thinning.thin(each)) for each in granules], 0, 2**32, thinning.Settings())
+    is_early = window["time"].values <= granules[0]["time"].values.max()
+    stream.write(window, tmp_path / "window.nc", format=output_format)
+    stored = xr.load_datatree(tmp_path / "window.nc")
+    values = (
+        stored["ObsValue/brightnessTemperature"].values.T if output_format == "ioda" else [stored[n] for n in names]
+    )
+    assert (np.isnan(values[0]) == is_early).all()
+    assert np.isfinite(values[1]).all()
+    assert window["count"].sum() == rows.sizes["obs"]
+
+
+def test_pieces_of_format_1_and_of_today_find_their_overlap(tmp_path):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "ledger/folders-format-1.zip") as sample:
+        sample.extractall(tmp_path)
+    rows = stream.read(tmp_path / "feed/latest.csv").isel(obs=slice(60))
+    old = map(Piece.load, tmp_path.glob(f"windows/.tsvr/pieces/{'?' * 32}.npz"))
+    window = assemble([*old, Piece.of(rows, thinning.thin(rows))], 0, 2**32, thinning.Settings())
+    assert (window["count"].sum(), window.attrs["granule_count"]) == (200, 2)
