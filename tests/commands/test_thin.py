@@ -33,7 +33,8 @@ def run(line):
 
 def test_thin_prints_a_summary_and_restore_holds_the_tolerance():
     summary = run("thin orbit.nc -o thinned.nc --tolerance 0.05")
-    assert [line.split()[0] for line in summary.splitlines()] == "read rejected kept background misfit wrote".split()
+    labels = [line.split()[0] for line in summary.splitlines()]
+    assert labels == ["read", "rejected", "kept", "background", "misfit", "wrote"]
     assert "400 observations" in summary
     run("restore thinned.nc --at orbit.nc -o restored.nc")
     assert 0 < abs(stream.read("restored.nc")["northward_wind"] - winds()["northward_wind"]).max() <= 0.05
