@@ -24,7 +24,8 @@ _TIME_LIMIT_STEPS = 20
 
 def point_of_row(observations: xr.Dataset, settings: Settings) -> np.ndarray:
     """Number the distinct positions as `thin` does. Coincident rows share a number, and an unusable row gets -1."""
-    return gather(observations, settings).of_rows(observations.sizes[DIMENSION])
+    # A row is usable with or without a background.
+    return gather(observations, settings.replacing(background=False)).of_rows(observations.sizes[DIMENSION])
 
 
 def group_labels(dataset: xr.Dataset, settings: Settings) -> dict[str, np.ndarray]:

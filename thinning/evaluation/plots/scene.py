@@ -85,7 +85,8 @@ class Scene:
                 top = labels[self._focus] * self.settings.layer_hpa
                 parts.append(f"{top:g} to {top + self.settings.layer_hpa:g} hPa")
             else:
-                parts.append(f"{name} about {self.kept[name].values[self._focus]:.4g} m")
+                level = self.kept[name]
+                parts.append(f"{name} about {level.values[self._focus]:.4g} {unit_of(level)}".rstrip())
         return ", ".join(parts)
 
     def seeds(self) -> tuple[np.ndarray, np.ndarray]:

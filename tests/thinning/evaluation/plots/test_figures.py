@@ -113,3 +113,14 @@ def test_departures_are_drawn_only_where_there_is_a_background(swath, kept):
     assert "Kept less background" in titles(kept)
     bare = swath[["eastward_wind"]]
     assert not any("background" in title for title in titles(thinning.thin(bare), bare))
+
+
+def test_a_fit_of_departures_is_drawn_against_an_input_that_lacks_the_background(swath, kept):
+    scene = Scene(kept, swath[["eastward_wind", "northward_wind"]])
+    assert scene.observed.sizes["obs"] == swath.sizes["obs"]
+    assert not scene.has_departures
+
+
+def test_the_caption_names_a_depth():
+    deep = dataset(*grid(20, 20), t=np.arange(400)).assign_coords(depth=("obs", np.full(400, 500.0), {"units": "m"}))
+    assert Scene(thinning.thin(deep)).caption().endswith("depth about 500 m")

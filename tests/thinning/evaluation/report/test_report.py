@@ -72,6 +72,22 @@ def test_the_json_still_holds_all_that_version_1_did(findings):
         assert {key: type(new[key]) for key in old} == {key: type(value) for key, value in old.items()}
 
 
+def test_channels_with_gaps_or_no_values_and_backgrounds_for_only_some_are_reported(swath):
+    rows = np.arange(swath.sizes["obs"])
+    channels = swath[["eastward_wind", "northward_wind", "eastward_wind_background"]]
+    channels = channels.assign(
+        eastward_wind=swath.eastward_wind.where(rows % 2 == 0), dead=swath.northward_wind * np.nan
+    )
+    channels.attrs["channel_variables"] = "eastward_wind northward_wind dead"
+    findings = examine(channels, thinning.Settings(), methods=[], fractions=[], splits=1)
+    scored = findings.table.query("method == 'lssvr' and score == 'withheld'").set_index("variable").scored
+    assert scored.to_dict() == pytest.approx(
+        {"eastward_wind": len(rows) / 20, "northward_wind": len(rows) / 10, "all": len(rows) / 10}, rel=0.15
+    )
+    assert set(findings.sample.variable) == {"eastward_wind", "all"}
+    assert findings.verdict[0] in render(findings)
+
+
 def test_the_rival_is_superob_unless_that_is_being_judged():
     assert choose_rival(thinning.Settings(), None) == "superob"
     assert choose_rival(thinning.Settings(method="superob"), None) == "lssvr"
