@@ -31,6 +31,9 @@ _CHILD_ENVIRONMENT = {
     **_SAFE_PATH,
     "PYTHONFAULTHANDLER": "",  # a crash is reported in one line, by the parent
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # or loky replaces a child that holds a large granule between two calls
+    # glibc would hand the arrays of each granule back to the kernel, and fault them in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
 _MOST_SPARES = 3
 _spares: list["Child"] = []  # left by earlier runs of this process, so that the next need not wait for the imports
