@@ -110,7 +110,7 @@ class Settings(BaseModel):
 
     folds: int = Field(default=4, ge=2, le=20)
     horizon: int | None = Field(default=None, ge=1)
-    average: int = Field(default=6, ge=1, le=20)
+    average: int = Field(default=8, ge=1, le=20)
     intervals: bool = False
 
     @model_validator(mode="after")

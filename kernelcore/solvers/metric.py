@@ -17,7 +17,6 @@ _ON_WEIGHTS = 0.06
 _STRIDE = 10.0
 _STATIC_STEPS = 60
 _STATIC_GAIN = 0.005
-LEAST_SQUARES = 1e-20  # added to a sum of squared errors, so that an exact fit has a logarithm
 
 
 class Shape(NamedTuple):
@@ -145,25 +144,36 @@ class Coordinates:
         return Derivatives(by_parameter, by_projection)
 
 
+class Errors(NamedTuple):
+    """Residuals whose sum of squares enters a cost by its logarithm, which weighs it by its own level of noise."""
+
+    residuals: np.ndarray
+    weight: float = 1.0
+
+    @property
+    def squares(self) -> float:
+        """The sum of squares, and a little more, so that an exact fit has a logarithm."""
+        return self.residuals @ self.residuals + 1e-20
+
+
+def penalised_cost(parameters: np.ndarray, penalties: np.ndarray, errors: list[Errors]) -> float:
+    """The penalties times the squared parameters, plus the weighted logarithm of each sum of squares."""
+    return float(penalties @ parameters**2 + sum(own.weight * np.log(own.squares) for own in errors))
+
+
 def penalised_quadratic(
-    parameters: np.ndarray, penalties: np.ndarray, errors: list[tuple[np.ndarray, np.ndarray]]
+    parameters: np.ndarray, penalties: np.ndarray, errors: list[Errors], jacobians: list[np.ndarray]
 ) -> Quadratic:
-    """The shape of the penalty plus the logarithm of each sum of squares, given as (residuals, their Jacobian)."""
+    """The shape of that cost, given the derivatives of the fitted values. The first errors set the length of a step."""
     curvature = np.diag(penalties)
     descent = -penalties * parameters
-    weights = [1 / (residuals @ residuals + LEAST_SQUARES) for residuals, _ in errors]
     sizes = []
-    for weight, (residuals, jacobian) in zip(weights, errors, strict=True):
-        normal = weight * (jacobian.T @ jacobian)
-        curvature += normal
-        descent += weight * (residuals @ jacobian)
-        sizes.append(normal.trace() / len(normal))
+    for own, jacobian in zip(errors, jacobians, strict=True):
+        normal = jacobian.T @ jacobian
+        sizes.append(normal.trace() / len(normal) / own.squares)
+        curvature += own.weight / own.squares * normal
+        descent += own.weight / own.squares * (own.residuals @ jacobian)
     return Quadratic(curvature, descent, _STRIDE * sizes[0] * np.eye(len(parameters)))
-
-
-def penalised_cost(parameters: np.ndarray, penalties: np.ndarray, errors: list[np.ndarray]) -> float:
-    """The penalty plus the logarithm of each sum of squares, which weighs each by its own level of noise."""
-    return float(penalties @ parameters**2 + sum(np.log(residuals @ residuals + LEAST_SQUARES) for residuals in errors))
 
 
 class _StaticCost:
@@ -175,12 +185,12 @@ class _StaticCost:
 
     def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         residuals = self._y - self._coordinates.expansion(parameters)(self._x)
-        return penalised_cost(parameters, self._penalties, [residuals]), residuals
+        return penalised_cost(parameters, self._penalties, [Errors(residuals)]), residuals
 
     def linearise(self, parameters: np.ndarray, residuals: np.ndarray) -> Quadratic:
         function = self._coordinates.expansion(parameters)
         jacobian = self._coordinates.derivatives(function, self._x, function.project(self._x)).by_parameter
-        return penalised_quadratic(parameters, self._penalties, [(residuals, jacobian)])
+        return penalised_quadratic(parameters, self._penalties, [Errors(residuals)], [jacobian])
 
 
 def fit_metric(shape: Shape, x: np.ndarray, y: np.ndarray) -> MetricExpansion:

@@ -4,6 +4,8 @@ The one-step error finds the shape of the nonlinearity without getting lost, and
 noise and the adding up of errors do to it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import block_diag
 
@@ -11,9 +13,10 @@ from identification.data.records import Pairs
 from identification.narx.functions.feedback import through_run
 from identification.narx.functions.learnt import Learnt, Trace
 from identification.narx.functions.limits import Limits
+from kernelcore.kernels.metric import MetricExpansion
 from kernelcore.solvers.fitting import Fit, fit_trend
 from kernelcore.solvers.marquardt import Quadratic, minimise
-from kernelcore.solvers.metric import Coordinates, Shape, penalised_cost, penalised_quadratic, whitening
+from kernelcore.solvers.metric import Coordinates, Errors, Shape, penalised_cost, penalised_quadratic, whitening
 
 _STEPS_AHEAD = 20
 _STEPS_IN_RUNS = 10
@@ -24,9 +27,19 @@ _NOISE_FLOOR = 4.0  # times the variance of a linear fit's one-step error
 
 
 def learn(
-    shape: Shape, pairs: Pairs, limits: Limits, *, seen: np.ndarray, ridge: float, start: Learnt | None = None
+    shape: Shape,
+    pairs: Pairs,
+    limits: Limits,
+    *,
+    seen: np.ndarray,
+    ridge: float,
+    ahead_weight: float,
+    start: Learnt | None = None,
 ) -> Learnt:
-    """Fit a function whose directions combine the columns marked `seen`. A `start` was fitted to similar pairs."""
+    """Fit a function whose directions combine the columns marked `seen`. A `start` was fitted to similar pairs.
+
+    `ahead_weight` is that of the one-step error, beside 1 for the free run's.
+    """
     ahead = pairs.one_step()
     coordinates = Coordinates(shape, ahead.x, ahead.y, _trend(ahead), _whitening(ahead), seen)
     penalties = coordinates.penalties(ridge)
@@ -34,13 +47,13 @@ def learn(
     if start:
         parameters = coordinates.parameters(start.expansion)
     else:
-        cost = _Cost(coordinates, [one_step], penalties / 2, limits)
+        cost = _Cost(coordinates, [one_step], [1.0], penalties / 2, limits)
         parameters = minimise(cost, coordinates.start(), steps=_STEPS_AHEAD, least_gain=_LEAST_GAIN / 2)
 
-    cost = _Cost(coordinates, [one_step, pairs], penalties, limits)
+    cost = _Cost(coordinates, [one_step, pairs], [ahead_weight, 1.0], penalties, limits)
     if not np.isfinite(cost(parameters)[0]):
         # A run that diverges has no derivatives, and short runs may lead to a function that does not.
-        short = _Cost(coordinates, [one_step, pairs.in_runs_of(_SHORT_RUN)], penalties, limits)
+        short = _Cost(coordinates, [one_step, pairs.in_runs_of(_SHORT_RUN)], [1.0, 1.0], penalties, limits)
         parameters = minimise(short, parameters, steps=_STEPS_IN_RUNS, least_gain=_LEAST_GAIN)
         if not np.isfinite(cost(parameters)[0]):
             parameters = coordinates.nearly_linear(parameters)
@@ -81,26 +94,38 @@ def _whitening(pairs: Pairs) -> np.ndarray:
 
 
 class _Cost:
-    """The penalised errors of several runs along the same pairs, each with its own horizon."""
+    """The penalised errors of several runs along the same pairs, each with its own horizon and weight."""
 
-    def __init__(self, coordinates: Coordinates, runs: list[Pairs], penalties: np.ndarray, limits: Limits) -> None:
+    def __init__(
+        self, coordinates: Coordinates, runs: list[Pairs], weights: list[float], penalties: np.ndarray, limits: Limits
+    ) -> None:
         self._coordinates = coordinates
         self._runs = runs
+        self._weights = weights
         self._penalties = penalties
         self._limits = limits
 
-    def __call__(self, parameters: np.ndarray) -> tuple[float, tuple[Learnt, list[Trace]]]:
+    def __call__(self, parameters: np.ndarray) -> tuple[float, "_Evaluation"]:
         function = Learnt(self._coordinates.expansion(parameters), self._limits)
         traces = [function.trace(pairs) for pairs in self._runs]
-        errors = [pairs.residuals(trace.outputs) for pairs, trace in zip(self._runs, traces, strict=True)]
-        return penalised_cost(parameters, self._penalties, errors), (function, traces)
+        errors = [
+            Errors(pairs.residuals(trace.outputs), weight)
+            for pairs, trace, weight in zip(self._runs, traces, self._weights, strict=True)
+        ]
+        return penalised_cost(parameters, self._penalties, errors), _Evaluation(function.expansion, traces, errors)
 
-    def linearise(self, parameters: np.ndarray, evaluation: tuple[Learnt, list[Trace]]) -> Quadratic:
-        function, traces = evaluation
-        errors = []
+    def linearise(self, parameters: np.ndarray, evaluation: "_Evaluation") -> Quadratic:
+        expansion, traces, errors = evaluation
+        jacobians = []
         for pairs, trace in zip(self._runs, traces, strict=True):
-            jacobian, by_projection = self._coordinates.derivatives(function.expansion, trace.x, trace.projected)
-            gains = by_projection @ function.expansion.matrix[:, : len(pairs.y_lags)]
+            jacobian, by_projection = self._coordinates.derivatives(expansion, trace.x, trace.projected)
+            gains = by_projection @ expansion.matrix[:, : len(pairs.y_lags)]
             through_run(jacobian, gains, pairs, trace.outputs, self._limits)
-            errors.append((pairs.residuals(trace.outputs), jacobian))
-        return penalised_quadratic(parameters, self._penalties, errors)
+            jacobians.append(jacobian)
+        return penalised_quadratic(parameters, self._penalties, errors, jacobians)
+
+
+class _Evaluation(NamedTuple):
+    expansion: MetricExpansion
+    traces: list[Trace]
+    errors: list[Errors]

@@ -18,21 +18,23 @@ _MOST_STEPS = 12
 _LEAST_GAIN = 0.02
 
 
-def refine(model: Expansion, pairs: Pairs, *, penalty: float, linear: bool) -> Expansion:
+def refine(model: Expansion, pairs: Pairs, *, penalty: float, linear: bool, ahead_weight: float) -> Expansion:
     """The model with better weights, and with better slopes and bias if it has a `linear` part.
 
-    `penalty` is that on w'Kw in the one-step fit.
+    `penalty` is that on w'Kw in the one-step fit, and `ahead_weight` that of the one-step error, beside 1 for the
+    free run's.
     """
     if not len(pairs.y_lags) or not (linear or model.size):
         return model
-    cost = _Cost(model, pairs, penalty, linear)
+    cost = _Cost(model, pairs, penalty, linear, ahead_weight)
     return cost.model(minimise(cost, cost.start, steps=_MOST_STEPS, least_gain=_LEAST_GAIN))
 
 
 class _Cost:
     """The parameters are the weights, followed by the slopes and the bias if the model has a linear part."""
 
-    def __init__(self, model: Expansion, pairs: Pairs, penalty: float, linear: bool) -> None:
+    def __init__(self, model: Expansion, pairs: Pairs, penalty: float, linear: bool, ahead_weight: float) -> None:
+        self._ahead_weight = ahead_weight
         self._model = model
         self._pairs = pairs
         self._linear = linear
@@ -63,7 +65,9 @@ class _Cost:
         """The cost, which is NaN if the run diverges, and the run."""
         outputs = self.model(parameters).run(self._pairs)
         one_step = self._target - parameters @ self._design
-        errors = np.log(self._squares(self._pairs.residuals(outputs))) + np.log(self._squares(one_step))
+        errors = np.log(self._squares(self._pairs.residuals(outputs))) + self._ahead_weight * np.log(
+            self._squares(one_step)
+        )
         return errors + parameters @ self._prior @ parameters, outputs
 
     def _jacobian(self, model: Expansion, outputs: np.ndarray) -> np.ndarray:
@@ -86,9 +90,10 @@ class _Cost:
         jacobian = self._jacobian(self.model(parameters), outputs)
         free = self._pairs.residuals(outputs)
         one_step = self._target - parameters @ self._design
-        stride = self._normal / self._squares(one_step) + self._prior
+        ahead = self._ahead_weight / self._squares(one_step)
+        stride = ahead * self._normal + self._prior
         curvature = jacobian.T @ jacobian / self._squares(free) + stride
-        descent = free @ jacobian / self._squares(free) + self._design @ one_step / self._squares(one_step)
+        descent = free @ jacobian / self._squares(free) + ahead * (self._design @ one_step)
         stride *= np.trace(curvature) / np.trace(stride)
         curvature += np.diag(1e-13 * np.diag(curvature + stride) + 1e-30)
         return Quadratic(curvature, descent - self._prior @ parameters, stride)

@@ -20,6 +20,7 @@ _MOST_PARAMETERS = 300
 _C = (1.0, 10.0, 100.0)
 _EPSILON = (0.05, 0.01)
 _FIRM = 8.0  # a ridge that suits short or noisy records
+_LIGHT = 0.02  # a weight of the one-step error that suits a noisy sensor, whose noise biases that error
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,14 @@ class Solved:
     C: float = 0.0  # of lp and svr, as is epsilon
     epsilon: float = 0.0
     refined: bool = False
+    ahead_weight: float = 1.0  # of the one-step error in refinement
 
     def __str__(self) -> str:
         names = ("size", "penalty") if self.solver == "lssvr" else ("C", "epsilon")
         values = [self.solver, *(f"{name} {getattr(self, name):.3g}" for name in names)]
-        return ", ".join([self.description, *(values if self.kernel else []), *["refined"] * self.refined])
+        return ", ".join(
+            [self.description, *(values if self.kernel else []), *["refined" + _emphasis(self)] * self.refined]
+        )
 
 
 @dataclass(frozen=True)
@@ -48,13 +52,20 @@ class Metric:
     shape: Shape
     ridge: float = 1.0
     outputs_only: bool = False
+    ahead_weight: float = 1.0
 
     def __str__(self) -> str:
         seen = " of the outputs" * self.outputs_only
-        return f"learnt metric, {self.shape.profile} in {self.shape.rank} direction(s){seen}, ridge {self.ridge:g}"
+        profile, rank = self.shape
+        return f"learnt metric, {profile} in {rank} direction(s){seen}, ridge {self.ridge:g}{_emphasis(self)}"
 
 
 Method = Solved | Metric
+
+
+def _emphasis(method: Method) -> str:
+    return ", mainly in free run" * (method.ahead_weight < 1)
+
 
 ARX = Solved()
 SCOUTS = [Metric(Shape("gaussian", 1)), Metric(Shape("hinge", 2), _FIRM)]
@@ -89,6 +100,8 @@ _FEW_FORMS = {
     _Form("joint", "polynomial", 3): (24, 1e-5),
     _Form("composite", "gaussian", 1): (24, 1e-2),
     _Form("composite", "gaussian", 0.5): (32, 1e-4),
+    _Form("composite", "gaussian", 2): (8, 1.0),
+    _Form("joint", "gaussian", 1): (8, 1.0),
 }
 
 
@@ -103,7 +116,9 @@ def is_linear(method: Method) -> bool:
 
 def linear_methods(settings: Settings, pairs: Pairs) -> list[Method]:
     """ARX, as fitted one step ahead and as refined in free run."""
-    return [replace(ARX, refined=refined) for refined in _stages(settings, pairs)]
+    methods = [replace(ARX, refined=refined) for refined in _stages(settings, pairs)]
+    is_open = settings.refine is None and methods[-1].refined
+    return [*methods, *[replace(methods[-1], ahead_weight=_LIGHT)] * is_open]
 
 
 def metric_methods(pairs: Pairs) -> list[Method]:
@@ -122,11 +137,12 @@ def few_kernels(pairs: Pairs) -> list[Method]:
 
 
 def variations(method: Method, pairs: Pairs) -> list[Method]:
-    """Methods like a good one, but larger where the pairs allow that, or held down more or less firmly."""
+    """Methods like a good one, but larger, or held down more or less firmly, or fitted mainly in free run."""
     if isinstance(method, Metric):
         larger = method.shape._replace(rank=2 * method.shape.rank)
         affordable = larger.rank * pairs.x.shape[1] <= min(len(pairs) / _PAIRS_PER_PARAMETER, _MOST_PARAMETERS)
-        return [replace(method, ridge=method.ridge / 4), *[replace(method, shape=larger)] * affordable]
+        freer = [replace(method, ridge=method.ridge / 4), replace(method, ahead_weight=_LIGHT)]
+        return [*freer, *[replace(method, shape=larger)] * affordable]
     size = min(2 * method.size, support_budget(len(pairs)))
     others = [replace(method, size=size), *(replace(method, penalty=method.penalty * by) for by in (0.01, 100))]
     return list(others) if method.kernel else []

@@ -11,11 +11,13 @@ Shares = dict[Candidate, float]
 
 _LEAST = 3  # members, so that the others remain if one diverges
 _PER_SUPPORT = 0.002  # what a support vector costs, as a share of the score
-_PER_REGRESSOR = 0.005
-_SHARPNESS = 4  # a member's share falls as this power of its cost
-_OWN_WEIGHT = 0.3  # of the members' own costs in that of a team, since errors that cancel on the folds may not later
-_TOLERANCE = 0.02
-_NO_GAIN = 0.97
+_PER_REGRESSOR = 0.003
+_SHARPNESS = 3  # a member's share falls as this power of its cost
+_OWN_WEIGHT = 0.1  # of the members' own costs in that of a team, since errors that cancel on the folds may not later
+_TOLERANCE = 0.1  # by how much one more member may raise the cost of the team
+_WIDER_TOLERANCE = 0.03  # the same, if it has more regressors than any other
+_WHITE = 0.3  # the autocorrelation of errors from sample to sample
+_NO_GAIN = 0.97  # times the linear model's score
 
 
 class Chooser:
@@ -43,8 +45,16 @@ class Chooser:
         ranked = sorted(field, key=self.cost)
         return [candidate for candidate in ranked if self.cost(candidate) <= factor * self.cost(ranked[0])]
 
-    def residuals(self, shares: Shares) -> np.ndarray:
-        """Those of the weighted mean."""
+    def leaders(self, count: int) -> list[Candidate]:
+        """The best nonlinear candidates, each of another kind."""
+        best: dict[tuple, Candidate] = {}
+        for candidate in sorted(self._folds.results, key=self.cost):
+            if not is_linear(candidate.method):
+                best.setdefault(candidate.kind, candidate)
+        return list(best.values())[:count]
+
+    def _residuals(self, shares: Shares) -> np.ndarray:
+        """The residuals of the weighted mean."""
         results = [self._folds.results[candidate].residuals for candidate in shares]
         return np.array(list(shares.values())) @ results / sum(shares.values())
 
@@ -81,7 +91,7 @@ class Chooser:
 
     def _team_cost(self, team: Shares) -> float:
         own = np.average([self.cost(candidate) ** 2 for candidate in team], weights=list(team.values()))
-        together = self._folds.score(self.residuals(team)) + self._negligible
+        together = self._folds.score(self._residuals(team)) + self._negligible
         return float(np.sqrt((1 - _OWN_WEIGHT) * together**2 + _OWN_WEIGHT * own))
 
     def _team(self, field: list[Candidate]) -> Shares:
@@ -90,17 +100,22 @@ class Chooser:
             return {}
         leader, *pool = self.within(GIVE_UP, field)
         team = {leader: 1.0}
+        errors = self._folds.results[leader].residuals
+        is_white = errors[1:] @ errors[:-1] <= _WHITE * (errors @ errors)  # then more lags have nothing to add
         least = self._team_cost(team)
         while len(team) < self._most:
             spare = self._budget + 0.5 - sum(self._folds.results[member].size for member in team)
             widest = max(member.regressors.count for member in team)
+            kinds = {member.kind for member in team}
             options = []
             for candidate in pool:
-                if candidate in team or self._folds.results[candidate].size >= spare or _has_twin(candidate, team):
+                if candidate.kind in kinds or self._folds.results[candidate].size >= spare:
                     continue
                 larger = team | {candidate: (self.cost(leader) / self.cost(candidate)) ** _SHARPNESS}
-                # More members steady the average even if the folds do not show it, but more regressors must pay.
-                tolerance = 0 if candidate.regressors.count > widest else _TOLERANCE if len(team) >= _LEAST else np.inf
+                # More members steady the average even if the folds do not show it.
+                tolerance = _TOLERANCE if len(team) >= _LEAST else np.inf
+                if candidate.regressors.count > widest:
+                    tolerance = 0 if is_white else _WIDER_TOLERANCE
                 if self._team_cost(larger) < least * (1 + tolerance):
                     options.append(larger)
             if not options:
@@ -108,13 +123,3 @@ class Chooser:
             team = min(options, key=self._team_cost)
             least = min(least, self._team_cost(team))
         return team
-
-
-def _has_twin(candidate: Candidate, team: Shares) -> bool:
-    """Whether a member has the same kernel on the same regressors, and so would err in the same way."""
-
-    def kind(own: Candidate) -> tuple:
-        method = own.method
-        return own.regressors, method.kernel if isinstance(method, Solved) else (method.shape, method.outputs_only)
-
-    return kind(candidate) in map(kind, team)

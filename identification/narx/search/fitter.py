@@ -38,7 +38,15 @@ class Fitter:
             seen = np.arange(self.pairs.x.shape[1]) < (len(self.pairs.y_lags) if method.outputs_only else np.inf)
             earlier = start if isinstance(start, Learnt) else None
             pairs = self.pairs.thinned(_MOST_LEARNT)
-            return learn(method.shape, pairs, self._limits, seen=seen, ridge=method.ridge, start=earlier)
+            return learn(
+                method.shape,
+                pairs,
+                self._limits,
+                seen=seen,
+                ridge=method.ridge,
+                ahead_weight=method.ahead_weight,
+                start=earlier,
+            )
         return self._expansion(method)
 
     def error(self, function: Expansion | Learnt) -> float:
@@ -77,7 +85,7 @@ class Fitter:
         return (problem.lp if method.solver == "lp" else problem.svr)(method.C, method.epsilon)
 
     def _refined(self, method: Solved) -> Expansion:
-        model = self._expansion(replace(method, refined=False))
+        model = self._expansion(replace(method, refined=False, ahead_weight=1.0))
         if model.size > _MOST_REFINED:
             raise UsageError(f"refinement takes at most {_MOST_REFINED} support vectors, not {model.size}")
         if method.kernel and self._settings.linear:
@@ -85,4 +93,6 @@ class Fitter:
             linear = self._expansion(replace(ARX, refined=True))
             if not self.error(model) <= self.error(linear):
                 model = replace(model, weights=0 * model.weights, slopes=linear.slopes, bias=linear.bias)
-        return refine(model, self.pairs, penalty=method.penalty, linear=self._settings.linear)
+        return refine(
+            model, self.pairs, penalty=method.penalty, linear=self._settings.linear, ahead_weight=method.ahead_weight
+        )

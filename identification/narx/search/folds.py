@@ -8,7 +8,7 @@ import numpy as np
 from identification.data.memory import Regressors
 from identification.data.records import Pairs
 from identification.narx.functions.team import Function
-from identification.narx.search.candidates import Method, is_linear
+from identification.narx.search.candidates import Method, Solved, is_linear
 from identification.narx.search.fitter import Fitter
 
 GIVE_UP = 2.0  # times the best score
@@ -20,6 +20,12 @@ class Candidate(NamedTuple):
 
     regressors: Regressors
     method: Method
+
+    @property
+    def kind(self) -> tuple:
+        """Candidates of one kind have the same kernel on the same regressors, and so err in the same way."""
+        method = self.method
+        return self.regressors, method.kernel if isinstance(method, Solved) else (method.shape, method.outputs_only)
 
 
 class FoldErrors(NamedTuple):

@@ -7,24 +7,37 @@ proposed too, and the search judges all by their free runs.
 
 import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from identification.data.memory import Memory, Regressors
 from identification.data.records import Lags, Signals, unbroken_lengths
+from identification.data.scores import correlations
 from identification.narx.settings import Settings
 from identification.selection.linear import information_criterion
 from identification.selection.stepwise import StepwiseSelector
 from kernelcore.errors import DataError
 
 _SAMPLE = 1200
+_SELECTION_SAMPLE = 512  # its time grows with the square
 _LEAST_SAMPLES = 40
 _SAMPLES_PER_REGRESSOR = 6
 _DELAYS_PER_LAG = 5
-_MOST_SELECTED = 6
-_MEMORY_PER_LAG = 6.4  # the filters span this many times `max_lag`
+_MOST_SELECTED = 5
+_SPAN_PER_LAG = 6.4  # the filters span this many times `max_lag`
+_LONGER_SPAN = 6  # times that, for an output that is slow
+_SLOW = 0.5  # its autocorrelation after half the span
 _FINE_FILTERS = 16  # for all inputs together
 _COARSE_FILTERS = 4  # for each input
+
+
+class _Bank(NamedTuple):
+    """Slow filters that span so many samples, and the lags that go with them."""
+
+    span: float
+    filters: int  # for each input
+    lags: Lags
 
 
 def propose_regressors(signals: Signals, settings: Settings, others: int) -> list[Regressors]:
@@ -45,16 +58,27 @@ def propose_regressors(signals: Signals, settings: Settings, others: int) -> lis
     orders = sorted({min(order, longest) for order in (4, 6, longest)})
     proposals = [selected, _filled(selected), _linear(signals, longest, delays), _runs(2, delays, 2, longest)]
     proposals += [_runs(order, dead_times, order + 1, longest) for order in orders]
-    proposals += [_runs(min(4, longest), [0] * len(delays), min(4, longest) + 1, longest)]
+    at_once = [0] * len(delays)
+    proposals += [_runs(order, at_once, order + 1, longest) for order in (orders[0], longest)]
 
     def completed(lags: Lags, memory: Memory | None = None) -> Regressors:
         return Regressors(settings.lags(inputs, others, otherwise=lags), memory)
 
     field = list(map(completed, proposals))
-    if inputs and settings.u_lags is None and settings.scale:
-        short = _runs(min(4, longest), dead_times, 3, longest)
-        span = _MEMORY_PER_LAG * settings.max_lag
-        field += [completed(short, memory) for memory in _memories(signals, inputs, span, longest)]
+    if 0 < inputs <= _FINE_FILTERS // 2 and settings.u_lags is None and settings.scale:
+        span = _SPAN_PER_LAG * settings.max_lag
+        banks = [
+            _Bank(span, _COARSE_FILTERS, _runs(orders[0], dead_times, 3, longest)),
+            _Bank(span, max(_COARSE_FILTERS, _FINE_FILTERS // inputs), _runs(orders[0], at_once, 3, longest)),
+        ]
+        if correlations(signals.values[:, 0], signals.values[:, 0], np.array([min(int(span / 2), samples)]))[0] > _SLOW:
+            filters = max(_COARSE_FILTERS, _FINE_FILTERS // (2 * inputs))
+            banks.append(_Bank(_LONGER_SPAN * span, filters, _runs(1, at_once, 2, longest)))
+        for span, filters, lags in banks:
+            # The stretches must be long enough for the filters to forget how they started.
+            if filters < span <= np.median(lengths[lengths > 0]):
+                pole = (span - filters) / (span + filters)
+                field.append(completed(lags, Memory.of(signals, _span(1, inputs), pole, filters, longest)))
     usable = [own for own in dict.fromkeys(field) if own.count]
     return [own for own in usable if own.count * _SAMPLES_PER_REGRESSOR <= samples] or usable[:1]
 
@@ -67,19 +91,6 @@ def _runs(order: int, firsts: list[int], length: int, longest: int) -> Lags:
     """So many output lags, and a run of lags of each input. Only one that starts late may reach beyond `longest`."""
     ends = [first + length - 1 if first >= longest // 2 + 1 else min(first + length - 1, longest) for first in firsts]
     return Lags(_span(1, order), tuple(map(_span, firsts, ends)))
-
-
-def _memories(signals: Signals, inputs: int, span: float, depth: int) -> list[Memory]:
-    """Coarse and fine filters of the same span, if the stretches are long enough to forget how they started."""
-    lengths = unbroken_lengths(signals.values)
-    if np.median(lengths[lengths > 0]) < span or inputs > _FINE_FILTERS // 2:
-        return []
-    counts = dict.fromkeys([_COARSE_FILTERS, max(_COARSE_FILTERS, _FINE_FILTERS // inputs)])
-    return [
-        Memory.of(signals, _span(1, inputs), (span - count) / (span + count), count, depth)
-        for count in counts
-        if count < span
-    ]
 
 
 def _information(pool: Lags, signals: Signals) -> Callable[[Lags], float]:
@@ -109,7 +120,7 @@ def _selected(signals: Signals, longest: int, delays: list[int]) -> Lags:
     """The lags that the stepwise selector chooses around the delays."""
     starts = [max(0, delay - longest // 2) for delay in delays]
     pool = Lags(_span(1, longest), tuple(_span(start, start + longest) for start in starts))
-    pairs = pool.pairs(signals, most=_SAMPLE)
+    pairs = pool.pairs(signals, most=_SELECTION_SAMPLE)
     pairs = pairs[pairs.measured]
     if len(pairs) < _LEAST_SAMPLES // 2:
         return Lags((1,), tuple((delay,) for delay in delays))

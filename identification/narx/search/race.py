@@ -13,6 +13,7 @@ from identification.narx.search import candidates
 from identification.narx.search.choice import Chooser, Shares
 from identification.narx.search.fitter import Fitter
 from identification.narx.search.folds import GIVE_UP, Candidate, FoldErrors, Folds
+from identification.narx.search.stress import Stress
 from identification.narx.settings import LEARNT_METRIC, Settings
 from kernelcore.errors import DataError, UsageError
 from kernelcore.solvers.fitting import MOST_SAMPLES, check_svr_size
@@ -21,10 +22,8 @@ _MOST_REGRESSORS = 200
 _MOST_JUDGED = 32_000  # pairs
 _MOST_SAMPLED = 3000  # pairs that each fold's first fit sees
 _LEADING_SETS = 3
-_VARIED = 2
+_VARIED = 3
 _FINALISTS = 10
-_STRESS = 0.25  # of the inputs' own variation
-_PULSE = 25  # samples
 _STRAY = 1.25  # ranges from the middle of the measured outputs
 _HORIZONS = (1, 2, 4, 8, 16, 32, 64)
 
@@ -54,6 +53,7 @@ class _Race:
         self._depth = max(regressors.depth for regressors in field)
         self._judged = functools.cache(functools.partial(self._pairs, most=_MOST_JUDGED))
         self._final_fitter = functools.lru_cache(1)(lambda own: self._fitter(self._pairs(own, most=MOST_SAMPLES)))
+        self._stress = Stress(signals, self._pairs)
         self._finals: dict[Candidate, Function] = {}
         self._count = self._check(min(field, key=lambda regressors: regressors.count))
         self._is_long = len(self._judged(field[0])) * (1 - 1 / settings.folds) > 1.2 * _MOST_SAMPLED
@@ -70,7 +70,7 @@ class _Race:
             check_svr_size(count)
         return count
 
-    def _pairs(self, regressors: Regressors, most: int, signals: Signals | None = None) -> Pairs:
+    def _pairs(self, regressors: Regressors, signals: Signals | None = None, most: int | None = None) -> Pairs:
         return regressors.pairs(signals or self._signals, self._depth, most).in_runs_of(self._settings.horizon)
 
     def _fitter(self, pairs: Pairs) -> Fitter:
@@ -158,28 +158,27 @@ class _Race:
             pairs = self._judged(plain[0])
             methods = candidates.linear_methods(settings, pairs) if settings.may_be_linear else []
             return [Candidate(plain[0], method) for method in methods + candidates.kernel_grid(settings, pairs)]
+        compact = min(plain[:_LEADING_SETS], key=lambda regressors: regressors.count)
         field = []
-        for regressors in ranked[:_LEADING_SETS]:
+        # Scouts that saw only pieces of a long record rank roughly, so the safe bet of few regressors stays in.
+        for regressors in dict.fromkeys([*ranked[:_LEADING_SETS], *[compact] * self._is_long]):
             methods = candidates.metric_methods(self._judged(regressors))
             field += self._scouts(regressors) + [Candidate(regressors, method) for method in methods]
         if settings.kernel != LEARNT_METRIC:
-            compact = min(plain[:_LEADING_SETS], key=lambda regressors: regressors.count)
             field += [Candidate(compact, method) for method in candidates.few_kernels(self._judged(compact))]
         return field
 
     def _variations(self) -> list[Candidate]:
-        leaders = sorted(self._folds.results, key=self._chooser.cost)[:_VARIED]
         return [
             Candidate(regressors, variation)
-            for regressors, method in leaders
+            for regressors, method in self._chooser.leaders(_VARIED)
             for variation in candidates.variations(method, self._judged(regressors))
         ]
 
     def _judge_finalists(self) -> None:
         """The first fits to a long record saw short pieces of it. The best go on to fit whole folds."""
         earlier = self._folds.results
-        ranked = [candidate for candidate in sorted(earlier, key=self._chooser.cost) if not _is_linear(candidate)]
-        finalists = ranked[:_FINALISTS]
+        finalists = self._chooser.leaders(_FINALISTS)
         if linear := self._chooser.linear():
             finalists += [own for own in self._scouts(linear.regressors) if _is_linear(own)]
         self._use_folds(_MOST_JUDGED)
@@ -203,29 +202,15 @@ class _Race:
         return self._finals[candidate]
 
     def _steadiness_test(self, field: list[Candidate]) -> Callable[[Candidate], bool]:
-        """A test of whether a candidate stays near the measured range under inputs that are larger, reversed or pulsed.
+        """A test of whether a candidate stays near the measured range under stress.
 
-        The folds cannot show that a model is about to blow up just outside the data. Where most good candidates
-        stray, as those of an integrating plant must, it is enough to stray no more than twice as far.
+        Where most good candidates stray, as those of an integrating plant must, it may stray twice as far as they do.
         """
-        values, measured = self._signals
-        larger = values.copy()
-        larger[:, 1:] += _STRESS * (values[:, 1:] - np.nanmean(values, axis=0)[1:])
-        pulsed = values.copy()
-        pulses = np.where(np.arange(len(values)) // _PULSE % 2, _STRESS, -_STRESS)
-        pulsed[:, 1:] += np.outer(pulses, np.nanstd(values, axis=0)[1:])
-        stresses = [Signals(larger, measured), Signals(larger[::-1], measured[::-1]), Signals(pulsed, measured)]
-        stressed = functools.cache(lambda own: [self._pairs(own, _MOST_JUDGED // 4, stress) for stress in stresses])
-        low, high = np.nanmin(values[:, 0]), np.nanmax(values[:, 0])
-
-        def stray(candidate: Candidate, function: Function) -> float:
-            runs = np.concatenate([function.run(pairs) for pairs in stressed(candidate.regressors)])
-            return np.inf if np.isnan(runs).any() else np.abs(runs - (low + high) / 2).max() / (high - low)
-
         good = self._chooser.within(GIVE_UP, field)[:_FINALISTS]
-        usual = np.quantile([stray(own, self._folds.results[own].functions[-1]) for own in good], 0.25, method="lower")
+        strays = [self._stress.stray(own.regressors, self._folds.results[own].functions[-1]) for own in good]
+        usual = np.quantile(strays, 0.25, method="lower")
         allowed = 2 * usual if _STRAY < usual < np.inf else _STRAY
-        return functools.cache(lambda candidate: stray(candidate, self._final(candidate)) <= allowed)
+        return functools.cache(lambda own: self._stress.stray(own.regressors, self._final(own)) <= allowed)
 
     def _leeway(self, shares: Shares) -> float:
         """How far a member may differ from the median: the fold error of the best of them."""

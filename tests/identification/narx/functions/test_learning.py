@@ -17,7 +17,7 @@ def test_the_gradient_through_a_run_with_holes_and_saturation_is_the_numerical_o
     pairs = Lags((1, 3), ((0, 1, 2),)).pairs(Signals.of(np.column_stack([y, u]))).in_runs_of(horizon)
     seen = np.ones(5, bool)
     coordinates = Coordinates(Shape(profile, 2), pairs.x, pairs.y, learning._trend(pairs), np.eye(5), seen)
-    cost = learning._Cost(coordinates, [pairs], coordinates.penalties(1), Limits(0, 100, (-0.8, 1.0)))
+    cost = learning._Cost(coordinates, [pairs], [0.5], coordinates.penalties(1), Limits(0, 100, (-0.8, 1.0)))
     start = coordinates.start()
     numerical = [(cost(start + nudge)[0] - cost(start - nudge)[0]) / 2e-6 for nudge in 1e-6 * np.eye(len(start))]
     np.testing.assert_allclose(-2 * cost.linearise(start, cost(start)[1]).descent, numerical, atol=1e-6)

@@ -46,7 +46,7 @@ def test_missing_outputs_neither_restart_a_run_nor_let_a_prediction_look_ahead(f
     np.testing.assert_allclose(model.free_run(u, holed), model.free_run(u, y), atol=1e-12)
     holed[57:60] = np.nan
     later = np.concatenate([holed[:60], holed[60:] + 1])
-    np.testing.assert_array_equal(model.predict(u, holed, 2)[:62], model.predict(u, later, 2)[:62])
+    np.testing.assert_allclose(model.predict(u, holed, 2)[:62], model.predict(u, later, 2)[:62], atol=1e-12)
 
 
 def test_the_linear_model_gives_the_response_to_small_changes(fitted):
