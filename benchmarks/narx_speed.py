@@ -1,6 +1,7 @@
-"""LP-SVR beside dense `linprog`, the free run beside a `predict` loop, and the commands, on small and long records."""
+"""The search beside FROLS, LP-SVR beside `linprog`, the free run beside a `predict` loop, and the commands."""
 
 import argparse
+import functools
 import subprocess
 import sys
 import tempfile
@@ -15,12 +16,13 @@ from benchmarks.timing import race
 from identification import NARX
 from kernelcore import Columns, LinearProgramme, Sum, Wavelet
 from tests.support import narx_peers, records
+from tests.support.plants import laboratory_record
 from tests.support.real_data import DATA
 from tests.support.records import simulated
 from tests.support.systems import plant_record
 
 C, EPSILON = 5.0, 0.04
-PARTS = ("programme", "run", "commands", "long")
+PARTS = ("search", "programme", "run", "commands", "long")
 
 # What a user would write in place of `tsvr identify`, without the plot and the saved model.
 PEER_SCRIPT = """
@@ -74,6 +76,25 @@ def programme(name: str, record: records.Record, rounds: int) -> None:
     )
 
 
+def search(name: str, record: records.Record) -> None:
+    """Fit and run. FROLS tries degrees 1 to 3, on the usual lags or on the ten of each signal that NARX looks at."""
+    ten = list(range(1, 11))
+    contenders = {
+        "NARX, lags given": lambda: records.fitted_run(NARX(record.y_lags, record.u_lags), record)[0],
+        "FROLS, lags given": lambda: narx_peers.frols(record)[0],
+        "NARX, lags found": lambda: records.fitted_run(NARX(), record)[0],
+        "FROLS, lags found": lambda: narx_peers.frols(record._replace(y_lags=ten, u_lags=ten))[0],
+    }
+    errors = {}
+
+    def scored(contender: str) -> None:
+        errors[contender] = record.score(contenders[contender]())
+
+    seconds = race({contender: functools.partial(scored, contender) for contender in contenders}, rounds=1)
+    for contender in contenders:
+        print(f"{name}, {contender}: {seconds[contender]:.2f} s, RMSE {errors[contender]:.3g}")
+
+
 def free_runs() -> None:
     """The peer has as many support vectors as it likes, since its time is nearly all overhead."""
     record = simulated("pendulum", 0)
@@ -97,11 +118,14 @@ def free_runs() -> None:
             rounds=3,
         )
         loop, ours = (1e6 * seconds[key] / len(u) for key in ("loop", "ours"))
+        stepper = model.stepper(u[:3], y[:3])
+        stepping = race({"stepper": lambda stepper=stepper: [stepper.step(level) for level in u[3:503]]}, rounds=1)
+        print(f"stepper, {name}: {1e6 * stepping['stepper'] / 500:.0f} us a step")
         print(f"free run, {name}, {model.n_support_} SV: {ours:.2f} us a step, loop {loop:.0f} us ({loop / ours:.0f}x)")
 
 
-def commands(folder: Path) -> None:
-    for samples in (1000, 100_000):
+def commands(folder: Path, sizes: list[int]) -> None:
+    for samples in sizes:
         table, model = folder / f"{samples}.csv", folder / "model.json"
         pd.DataFrame(dict(zip("uy", plant_record("pendulum", 2, samples), strict=True))).to_csv(table, index=False)
         identify = ["-m", "tsvr", "identify", table, "--output", "y", "-o", model]
@@ -134,6 +158,10 @@ def whole_silverbox(folder: Path) -> None:
 
 
 def main(parts: tuple[str, ...] = PARTS) -> None:
+    if "search" in parts:
+        search("simulated Wiener-Hammerstein", laboratory_record("Wiener-Hammerstein", 0))
+        if DATA.is_dir():
+            search("tanks", records.tanks())
     if "programme" in parts:
         programme("simulated pendulum", simulated("pendulum", 0), 3)
         if DATA.is_dir():
@@ -143,7 +171,7 @@ def main(parts: tuple[str, ...] = PARTS) -> None:
         free_runs()
     with tempfile.TemporaryDirectory() as folder:
         if "commands" in parts:
-            commands(Path(folder))
+            commands(Path(folder), [1000, *[100_000] * ("long" in parts)])
         if "long" in parts and DATA.is_dir():
             whole_silverbox(Path(folder))
 

@@ -119,7 +119,7 @@ class NARX:
             settling = _SETTLING_STEPS + model.depth
             y_initial = np.tile(model.ranges.mean(axis=0)[: model.outputs], (model.depth, 1))
             inputs = np.vstack([np.repeat(inputs[:1], settling, axis=0), inputs])
-        start = self._rows(y_initial, model.output_names, model.outputs, "y_initial")
+        start = self._output_rows(y_initial, "y_initial")
         if not model.depth <= len(start) <= len(inputs):
             raise DataError(f"y_initial needs from {model.depth} values to as many as u has, not {len(start)}")
         outputs = np.vstack([start, np.zeros((len(inputs) - len(start), model.outputs))])
@@ -179,7 +179,7 @@ class NARX:
         if y is None:
             return settled(model, self._operating_point(u, None)[model.outputs :])
         inputs = None if u is None else self._rows(u, model.input_names, model.inputs, "u")
-        history = self._scaled(inputs, self._rows(y, model.output_names, model.outputs, "y"))
+        history = self._scaled(inputs, self._output_rows(y, "y"))
         history = history[np.flatnonzero(~complete(history)).max(initial=-1) + 1 :]
         if len(history) < model.depth:
             raise DataError(f"u and y must end in {model.depth} samples with no value missing, not {len(history)}")
@@ -223,13 +223,18 @@ class NARX:
         """One value of each output and each input, scaled."""
         model = self.model_
         inputs = None if u is None else self._rows(u, model.input_names, model.inputs, "u")
-        outputs = self._rows(model.centres[: model.outputs] if y is None else y, model.output_names, model.outputs, "y")
+        outputs = self._output_rows(model.centres[: model.outputs] if y is None else y, "y")
         if len(outputs) != 1 or (inputs is not None and len(inputs) != 1):
             raise DataError("an operating point has one value for each signal")
         point = self._scaled(inputs, outputs)[0]
         if np.isnan(point).any():
             raise DataError("a value of the operating point is missing")
         return point
+
+    def _output_rows(self, values: Any, what: str) -> np.ndarray:
+        """Samples of the outputs. Only several are matched by name."""
+        model = self.model_
+        return self._rows(values, model.output_names if model.outputs > 1 else None, model.outputs, what)
 
     @staticmethod
     def _rows(values: Any, names: list[str] | None, width: int, what: str) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Simulated plants with states that the output does not show, driven and measured as in a laboratory.
 
-The automatic NARX recipe was tuned on `TUNING`, and never on `KEPT_APART`.
+The automatic NARX recipe was tuned on `TUNING`, and never on `KEPT_APART`, which are to stay so.
 """
 
 import numpy as np

@@ -22,6 +22,7 @@ _STEPS_AHEAD = 20
 _STEPS_IN_RUNS = 10
 _LEAST_GAIN = 0.02
 _INPUT_SLOPES = 10.0  # their expected square, over the variance that the past outputs leave unexplained
+_FEW_PAIRS = 3000
 _SHORT_RUN = 32
 _NOISE_FLOOR = 4.0  # times the variance of a linear fit's one-step error
 
@@ -44,20 +45,23 @@ def learn(
     coordinates = Coordinates(shape, ahead.x, ahead.y, _trend(ahead), _whitening(ahead), seen)
     penalties = coordinates.penalties(ridge)
     one_step = pairs.in_runs_of(1)
+    # The more pairs, the smaller a gain that is more than noise, and the less harm in going on.
+    least_gain = _LEAST_GAIN * min(1, _FEW_PAIRS / len(pairs))
+    steps = _STEPS_IN_RUNS * (1 + (len(pairs) > _FEW_PAIRS))
     if start:
         parameters = coordinates.parameters(start.expansion)
     else:
         cost = _Cost(coordinates, [one_step], [1.0], penalties / 2, limits)
-        parameters = minimise(cost, coordinates.start(), steps=_STEPS_AHEAD, least_gain=_LEAST_GAIN / 2)
+        parameters = minimise(cost, coordinates.start(), steps=_STEPS_AHEAD, least_gain=least_gain / 2)
 
     cost = _Cost(coordinates, [one_step, pairs], [ahead_weight, 1.0], penalties, limits)
     if not np.isfinite(cost(parameters)[0]):
         # A run that diverges has no derivatives, and short runs may lead to a function that does not.
         short = _Cost(coordinates, [one_step, pairs.in_runs_of(_SHORT_RUN)], [1.0, 1.0], penalties, limits)
-        parameters = minimise(short, parameters, steps=_STEPS_IN_RUNS, least_gain=_LEAST_GAIN)
+        parameters = minimise(short, parameters, steps=_STEPS_IN_RUNS, least_gain=least_gain)
         if not np.isfinite(cost(parameters)[0]):
             parameters = coordinates.nearly_linear(parameters)
-    parameters = minimise(cost, parameters, steps=_STEPS_IN_RUNS, least_gain=_LEAST_GAIN)
+    parameters = minimise(cost, parameters, steps=steps, least_gain=least_gain)
     return Learnt(coordinates.expansion(parameters), limits)
 
 

@@ -77,6 +77,8 @@ _METRICS = [
     Metric(Shape("gaussian", 2), _FIRM),
     Metric(Shape("sigmoid", 3), outputs_only=True),
 ]
+_OF_LONG_RECORDS = [Metric(Shape("cubic", 3), outputs_only=True)]
+_LONG = 4000  # pairs
 
 
 class _Form(NamedTuple):
@@ -124,7 +126,8 @@ def linear_methods(settings: Settings, pairs: Pairs) -> list[Method]:
 def metric_methods(pairs: Pairs) -> list[Method]:
     """Learnt metrics of every profile."""
     has_both = 0 < len(pairs.y_lags) < pairs.x.shape[1]
-    return [method for method in _METRICS if has_both or not method.outputs_only]
+    methods = _METRICS + _OF_LONG_RECORDS * (len(pairs) > _LONG)
+    return [method for method in methods if has_both or not method.outputs_only]
 
 
 def few_kernels(pairs: Pairs) -> list[Method]:

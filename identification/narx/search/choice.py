@@ -12,10 +12,12 @@ Shares = dict[Candidate, float]
 _LEAST = 3  # members, so that the others remain if one diverges
 _PER_SUPPORT = 0.002  # what a support vector costs, as a share of the score
 _PER_REGRESSOR = 0.003
-_SHARPNESS = 3  # a member's share falls as this power of its cost
+_SHARPNESS = 2  # a member's share falls as this power of its cost
 _OWN_WEIGHT = 0.1  # of the members' own costs in that of a team, since errors that cancel on the folds may not later
 _TOLERANCE = 0.1  # by how much one more member may raise the cost of the team
 _WIDER_TOLERANCE = 0.03  # the same, if it has more regressors than any other
+_BEYOND = 0.1  # the weight of errors beyond the training range
+_MOST_GROWTH = 10.0
 _WHITE = 0.3  # the autocorrelation of errors from sample to sample
 _NO_GAIN = 0.97  # times the linear model's score
 
@@ -28,6 +30,7 @@ class Chooser:
 
     def __init__(self, folds: Folds, most: int, budget: float, negligible: float) -> None:
         self._folds = folds
+        self._risks: dict[Candidate, float] = {}
         self._most = most
         self._budget = budget
         self._negligible = negligible
@@ -38,7 +41,17 @@ class Chooser:
             return np.inf
         is_dense = isinstance(candidate.method, Solved) and candidate.method.solver == "svr"
         prices = (1 + _PER_SUPPORT * result.size * (not is_dense)) * (1 + _PER_REGRESSOR * candidate.regressors.count)
-        return (result.score + self._negligible) * prices
+        return (result.score + self._negligible) * prices * self._risks.get(candidate, 1.0)
+
+    def weigh_extrapolation(self) -> None:
+        """From now on, also charge the candidates for their errors just beyond the range that they were fitted on."""
+        field = [candidate for candidate in self._folds.results if not is_linear(candidate.method)]
+        for candidate in field:
+            growth = np.clip(self._folds.extrapolation(candidate), 1, _MOST_GROWTH)
+            self._risks[candidate] = float(np.sqrt(1 + _BEYOND * (growth**2 - 1)))
+        # What no candidate can follow, such as a stop, tells nothing about them.
+        least = min(self._risks.values(), default=1.0)
+        self._risks = {candidate: risk / least for candidate, risk in self._risks.items()}
 
     def within(self, factor: float, field: list[Candidate]) -> list[Candidate]:
         """The candidates that cost no more than a factor times the least, the best first."""

@@ -13,6 +13,9 @@ from identification.narx.search.fitter import Fitter
 
 GIVE_UP = 2.0  # times the best score
 _BLOCKS_PER_FOLD = 4
+_TAIL = 0.02  # the share of the outputs at each end that count as extreme
+_MOST_INNER = 4000
+_SHORT_RUN = 32
 
 
 class Candidate(NamedTuple):
@@ -100,6 +103,18 @@ class Folds:
             if not self.score(residuals) < bound:
                 return
         self.results[candidate] = FoldErrors(residuals, self.score(residuals), functions)
+
+    def extrapolation(self, candidate: Candidate) -> float:
+        """By what factor a candidate's errors in short runs grow if it is fitted without the extreme outputs."""
+        pairs = self.pairs_of(candidate.regressors).in_runs_of(_SHORT_RUN)
+        low, high = np.quantile(pairs.y, [_TAIL, 1 - _TAIL])
+        outputs = np.column_stack([pairs.y, pairs.x[:, : len(pairs.y_lags)]])
+        inner = pairs[((low <= outputs) & (outputs <= high)).all(axis=1)]
+        if inner.measured.sum() < pairs.measured.sum() / 2:
+            return 1.0
+        without = self._fitter_of(inner.thinned(_MOST_INNER))(candidate.method)
+        errors = [pairs.error(function.run(pairs)) for function in self.results[candidate].functions]
+        return pairs.error(without.run(pairs)) / min(errors) if 0 < min(errors) < np.inf else 1.0
 
     def _fitters_of(self, regressors: Regressors) -> list[Fitter]:
         """Only those of the last regressors are kept, since they hold kernel matrices."""

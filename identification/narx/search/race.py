@@ -183,6 +183,7 @@ class _Race:
             finalists += [own for own in self._scouts(linear.regressors) if _is_linear(own)]
         self._use_folds(_MOST_JUDGED)
         self._judge(finalists, 1.7, earlier)
+        self._chooser.weigh_extrapolation()  # which a short record has too few extremes for
 
     def _final(self, candidate: Candidate) -> Function:
         """Fit a candidate to all the pairs.

@@ -1,11 +1,20 @@
+import functools
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from identification import NARX, PoorFitWarning, rmse
+from identification import NARX, PoorFitWarning, Settings, rmse
+from identification.data.memory import Regressors
+from identification.data.records import Lags, Signals
+from identification.narx.functions.limits import Limits
 from identification.narx.functions.team import combine
 from identification.narx.search import race
+from identification.narx.search.candidates import Metric
+from identification.narx.search.fitter import Fitter
+from identification.narx.search.folds import Candidate, Folds
 from kernelcore import UsageError
+from kernelcore.solvers.metric import Shape
 from tests.support import records
 from tests.support.systems import plant_record
 
@@ -47,17 +56,32 @@ def test_a_long_record_is_judged_on_whole_folds_and_reports_its_progress(monkeyp
     assert np.diff([0, *done]).max() < 0.2
 
 
-def test_an_output_that_leans_on_another_ones_measurements_is_fitted_alone():
+def test_outputs_that_lean_on_each_others_measurements_still_run_together():
     """Each of two sensors of one state says more about the other's next value than the input does."""
     random = np.random.default_rng(0)
     u = random.normal(size=700)
     state = lfilter([0, 1], [1, -0.9], u + 0.5 * random.normal(size=700))
     y = state[:, None] + 0.3 * random.normal(size=(700, 2))
     model = NARX(n_support=0).fit(u[:500], y[:500])
+    assert not all(any(team.lags.u[1:]) for team in model.model_.teams)
     run = model.free_run(u[500:], y[500:])
     lower, upper = model.interval(run, 0.9)
     assert rmse(y[500:], run) < 0.6 * y.std()
     assert np.mean((lower <= y[500:]) & (y[500:] <= upper)) > 0.75
+
+
+def test_a_kernel_that_fades_beyond_the_data_is_charged_for_it():
+    u = np.random.default_rng(0).normal(size=1500)
+    y = np.append(0, u[:-1] ** 3) + 0.05 * u[::-1]
+    regressors = Regressors(Lags((), ((1,),)))
+    pairs = regressors.pairs(Signals.of(np.column_stack([y, u])))
+    fitter_of = functools.partial(Fitter, settings=Settings(), limits=Limits(0, 1e6))
+    folds = Folds(lambda _: pairs, pairs.measured, fitter_of, count=4, most_fitted=1500, by_blocks=True)
+    folds.patience = np.inf
+    cubic, gaussian = (Candidate(regressors, Metric(Shape(profile, 1))) for profile in ("cubic", "gaussian"))
+    for candidate in (cubic, gaussian):
+        folds.judge(candidate)
+    assert folds.extrapolation(cubic) < 1.5 < 3 < folds.extrapolation(gaussian)
 
 
 def test_a_member_that_goes_astray_does_not_take_the_mean_with_it():
