@@ -23,6 +23,7 @@ _STEPS_IN_RUNS = 10
 _LEAST_GAIN = 0.02
 _INPUT_SLOPES = 10.0  # their expected square, over the variance that the past outputs leave unexplained
 _FEW_PAIRS = 3000
+_DRIFT = 100  # times the one-step error
 _SHORT_RUN = 32
 _NOISE_FLOOR = 4.0  # times the variance of a linear fit's one-step error
 
@@ -45,9 +46,7 @@ def learn(
     coordinates = Coordinates(shape, ahead.x, ahead.y, _trend(ahead), _whitening(ahead), seen)
     penalties = coordinates.penalties(ridge)
     one_step = pairs.in_runs_of(1)
-    # The more pairs, the smaller a gain that is more than noise, and the less harm in going on.
-    least_gain = _LEAST_GAIN * min(1, _FEW_PAIRS / len(pairs))
-    steps = _STEPS_IN_RUNS * (1 + (len(pairs) > _FEW_PAIRS))
+    least_gain = _LEAST_GAIN * min(1, _FEW_PAIRS / len(pairs))  # the more pairs, the less of a gain is noise
     if start:
         parameters = coordinates.parameters(start.expansion)
     else:
@@ -61,6 +60,13 @@ def learn(
         parameters = minimise(short, parameters, steps=_STEPS_IN_RUNS, least_gain=least_gain)
         if not np.isfinite(cost(parameters)[0]):
             parameters = coordinates.nearly_linear(parameters)
+    steps = _STEPS_IN_RUNS
+    if len(pairs) > _FEW_PAIRS:
+        ahead_errors, run_errors = cost(parameters)[1].errors
+        # The errors of a run that drifts are a few slow waves, however long it is, and are soon overfitted.
+        drifts = run_errors.squares > _DRIFT**2 * ahead_errors.squares
+        steps *= 1 if drifts else 2
+        least_gain = _LEAST_GAIN if drifts else least_gain
     parameters = minimise(cost, parameters, steps=steps, least_gain=least_gain)
     return Learnt(coordinates.expansion(parameters), limits)
 
