@@ -158,11 +158,18 @@ class Pairs:
         return replace(self, horizon=horizon)
 
     def one_step(self) -> Self:
-        """The pairs for a fit one step ahead: those with no missing output, unless that leaves too few."""
+        """The pairs for a fit one step ahead: those with no missing output, or else all with a measured target."""
         if self.measured.all():
             return self
         whole = self.measured & ~self.in_runs_of(1).fed.any(axis=1)
-        return self[whole if whole.sum() >= _PAIRS_PER_REGRESSOR * self.x.shape[1] else self.measured]
+        if whole.sum() >= _PAIRS_PER_REGRESSOR * self.x.shape[1]:
+            return self[whole]
+        # Outputs interpolated towards the target would give it away, so the last measured one is held instead.
+        since = np.append(0, _ages(self.measured | (self.ages == 0))[:-1] + 1) * (self.ages > 0)
+        rows, columns = np.nonzero(self.y_lags < since[:, None])
+        x = self.x.copy()
+        x[rows, columns] = self.y[rows - since[rows]]
+        return replace(self, x=x)[self.measured]
 
     def residuals(self, outputs: np.ndarray) -> np.ndarray:
         """The targets less the outputs: 0 where nothing was measured, and NaN where a run has diverged."""

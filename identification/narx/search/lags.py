@@ -43,7 +43,7 @@ class _Bank(NamedTuple):
 def propose_regressors(signals: Signals, settings: Settings, others: int) -> list[Regressors]:
     """Fill in whichever lags the settings leave open. The last `others` inputs are the plant's other outputs."""
     lengths = unbroken_lengths(signals.values)
-    samples = np.count_nonzero((lengths > 2) & signals.measured)
+    samples = int(np.count_nonzero((lengths > 2) & signals.measured))
     if samples < _LEAST_SAMPLES:
         raise DataError(f"finding lags needs {_LEAST_SAMPLES} samples away from gaps; give the lags")
     # No lag may cost more than a fifth of the samples, and a linear fit on all lags must be well determined.

@@ -37,6 +37,14 @@ def test_a_fifth_of_the_outputs_may_be_missing():
     assert broken.summary().count("learnt metric") == len(broken.model_.members)
 
 
+@pytest.mark.parametrize("every", [2, 5])
+def test_the_output_may_be_measured_less_often_than_the_input(every):
+    u = np.random.default_rng(0).normal(size=100 * every)
+    y = lfilter([0, 1], [1, -0.7], np.tanh(u))
+    model = NARX().fit(u, np.where(np.arange(len(y)) % every, np.nan, y))
+    assert rmse(y, model.free_run(u, y)) < 0.1 * y.std()
+
+
 def test_noise_gets_the_linear_model_and_a_warning():
     u, y = np.random.default_rng(0).normal(size=(2, 300))
     with pytest.warns(PoorFitWarning, match="hardly better than its mean"):
