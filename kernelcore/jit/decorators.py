@@ -13,16 +13,24 @@ from kernelcore.jit.cache import our_locators
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Enough freedom to vectorise sums, while NaN and infinity keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+_ANY_ORDER = {"reassoc", "contract", "nsz", "arcp"}
+# Code that may be reordered is reordered anew in each caller, and which copy runs depends on whether it was compiled
+# or loaded from disk. Thinning promises the same bits either way, so it may only fuse products with sums.
+_WRITTEN_ORDER = {"contract"}
 
 # These wrap a constant argument, for whose very value Numba would otherwise compile the callee again.
 any_int: Any = np.int64
 any_bool: Any = np.bool_
 
 
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    freedom = _WRITTEN_ORDER if function.__module__.startswith("thinning.") else _ANY_ORDER
+    options |= {"nogil": True, "error_model": "numpy", "fastmath": freedom, "no_cfunc_wrapper": True}
+    return numba.njit(**options)(function)
+
+
 def _cached(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher = _dispatcher(function, **options)
     with our_locators(), contextlib.suppress(RuntimeError):  # with nowhere to write, each process compiles
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
@@ -40,5 +48,4 @@ def lean(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a small helper that allocates nothing into its callers, so that their loops can be vectorised."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
-    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    return cast(Function, _dispatcher(function, no_cpython_wrapper=True, forceinline=True, _nrt=False))

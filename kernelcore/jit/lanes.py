@@ -99,16 +99,28 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _elementwise(emit, a, b, then, otherwise)
 
 
-@intrinsic
-def largest(_: Any, lanes: Any) -> Any:
+def _reduction(combine: Callable[..., Any], lanes: Any) -> Any:
+    """Combine the halves of a vector, then their halves, until one number is left."""
+
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         vector = values[0]
         for step in (8, 4, 2, 1):
-            other = _shuffle(builder, vector, [lane ^ step for lane in range(WIDTH)])
-            vector = builder.select(builder.fcmp_ordered(">", vector, other), vector, other)
+            vector = combine(builder, vector, _shuffle(builder, vector, [lane ^ step for lane in range(WIDTH)]))
         return builder.extract_element(vector, _INDEX(0))
 
     return lanes.dtype(lanes), emit
+
+
+@intrinsic
+def largest(_: Any, lanes: Any) -> Any:
+    """The largest of the lanes."""
+    return _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), lanes)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+    return _reduction(lambda builder, a, b: builder.fadd(a, b), lanes)
 
 
 @intrinsic

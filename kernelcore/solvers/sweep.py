@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelcore.jit.decorators import compiled, inlined, lean
-from kernelcore.jit.lanes import WIDTH, add_scaled, aligned_empty, load, padded, spread, store
+from kernelcore.jit.lanes import WIDTH, add_scaled, aligned_empty, load, padded, spread, store, total
 
 _BLOCK = 4  # vectors that share one pass over the kernel matrix
 
@@ -23,6 +23,7 @@ class Tableau(NamedTuple):
     gram: np.ndarray
     own_row: np.ndarray
     sample_weights: np.ndarray
+    total_weight: float
     penalty: float
     has_bias: bool
     targets: int
@@ -38,6 +39,7 @@ class Tableau(NamedTuple):
     target_means: np.ndarray
     columns: np.ndarray  # (slot, row): the active columns, centred
     vectors: np.ndarray  # scratch for `_project`
+    loadings: np.ndarray  # scratch, for each slot
 
 
 @lean
@@ -56,8 +58,8 @@ def _project(vectors: np.ndarray, count: int, gram: np.ndarray, out: np.ndarray,
             b += load(row, start + WIDTH) * factor
             c += load(row, start + 2 * WIDTH) * factor
             d += load(row, start + 3 * WIDTH) * factor
-        for total in (a, b, c, d):
-            store(out[first], start, total)
+        for products in (a, b, c, d):
+            store(out[first], start, products)
             start += WIDTH
     while start < width:
         # Two blocks of columns at a time; an odd last block is simply done twice.
@@ -74,6 +76,21 @@ def _project(vectors: np.ndarray, count: int, gram: np.ndarray, out: np.ndarray,
             store(out[first + k], start, left)
             store(out[first + k], other, right)
         start += 2 * WIDTH
+
+
+@inlined
+def _squared_norms(gram: np.ndarray, samples: int, weights: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
+    """The weighted sum of squares of each centred column, two vectors of them at a time."""
+    for first in range(0, len(out), 2 * WIDTH):
+        second = min(first + WIDTH, len(out) - WIDTH)
+        left_means, right_means = load(means, first), load(means, second)
+        lefts = rights = spread(gram.dtype.type(0))
+        for i in range(samples):
+            left, right = load(gram[i], first) - left_means, load(gram[i], second) - right_means
+            lefts += left * weights[i] * left
+            rights += right * weights[i] * right
+        store(out, first, lefts)
+        store(out, second, rights)
 
 
 @compiled
@@ -107,10 +124,10 @@ def start(
     by_column = aligned_empty(targets + room + _BLOCK + 4, width, gram)
     swept, diagonal, negligible, means = by_column[:-3], by_column[-3], by_column[-2], by_column[-1]
     by_row[:] = 0
-    total = 0.0
+    real, total_weight = gram.dtype.type, 0.0
     for i in range(samples):
         weights[i] = sample_weights[i]
-        total += weights[i]
+        total_weight += weights[i]
     target_means = np.zeros(targets)
     for q in range(targets + 1):
         vector = vectors[q % _BLOCK]
@@ -118,55 +135,55 @@ def start(
             mean = 0.0
             for i in range(samples):
                 mean += weights[i] * values[i, q]
-            target_means[q] = mean = mean / total if has_bias else 0.0
+            target_means[q] = mean = mean / total_weight if has_bias else 0.0
             for i in range(samples):
                 vector[i] = weights[i] * (values[i, q] - mean)
         else:
             for i in range(samples):
-                vector[i] = weights[i] / total if has_bias else 0.0
+                vector[i] = weights[i] * real(has_bias / total_weight)
         if q == targets or q % _BLOCK == _BLOCK - 1:
             _project(vectors, q % _BLOCK + 1, gram, swept, q - q % _BLOCK)
     for first in range(0, width, WIDTH):
-        centres, norms = load(swept[targets], first), spread(gram.dtype.type(0))
-        for i in range(samples):
-            centred = load(gram[i], first) - centres
-            norms += centred * weights[i] * centred
-        store(means, first, centres)
-        store(diagonal, first, norms)
+        store(means, first, load(swept[targets], first))
+    _squared_norms(gram, samples, weights, means, diagonal)
     rounding = 2.0**-23 if gram.itemsize == 4 else 2.0**-52
     negligible[:] = np.inf
     for c in range(len(own_row)):
         diagonal[c] += penalty * gram[own_row[c], c]
-        negligible[c] = max(8 * rounding, 1e-12) * diagonal[c] + total * (8 * rounding * means[c]) ** 2
+        negligible[c] = max(8 * rounding, 1e-12) * diagonal[c] + total_weight * (8 * rounding * means[c]) ** 2
     size, active = np.zeros(1, np.int64), np.empty(room, np.int64)
     return Tableau(
-        gram, own_row, weights, penalty, has_bias, targets, size, active,
-        swept, diagonal, negligible, means, target_means, columns, vectors,
+        gram, own_row, weights, real(total_weight), penalty, has_bias, targets, size, active,
+        swept, diagonal, negligible, means, target_means, columns, vectors, np.empty(room, gram.dtype),
     )  # fmt: skip
 
 
 @inlined
 def _orthogonalise(tableau: Tableau, candidate: int, slot: int, vector: np.ndarray) -> None:
     """Store a candidate's centred column, and make the vector whose product with `gram` is its residual row."""
-    gram, weights, column = tableau.gram, tableau.sample_weights, tableau.columns[slot]
-    real = gram.dtype.type
+    gram, weights, columns = tableau.gram, tableau.sample_weights, tableau.columns
+    size, column, mean = tableau.size[0], tableau.columns[slot], tableau.column_means[candidate]
     for i in range(len(gram)):
-        column[i] = gram[i, candidate] - tableau.column_means[candidate]
-    for first in range(0, len(vector), WIDTH):
-        rest = load(column, first)
-        for other in range(tableau.size[0]):
-            rest -= load(tableau.columns[other], first) * tableau.swept[tableau.targets + other, candidate]
-        store(vector, first, rest * load(weights, first))
+        column[i] = gram[i, np.uint64(candidate)] - mean
+    loadings, sums = tableau.loadings, spread(gram.dtype.type(0))
+    for other in range(size):
+        loadings[other] = tableau.swept[tableau.targets + other, candidate]
+    for first in range(0, len(vector), 2 * WIDTH):
+        # Two vectors at a time hide the wait for each sum; an odd last one is simply done twice.
+        second = min(first + WIDTH, len(vector) - WIDTH)
+        left, right = load(column, first), load(column, second)
+        for other in range(size):
+            left -= load(columns[other], first) * loadings[other]
+            right -= load(columns[other], second) * loadings[other]
+        left, right = left * load(weights, first), right * load(weights, second)
+        store(vector, first, left)
+        store(vector, second, right)
+        sums += left + right if second > first else left
     if tableau.has_bias:
-        imbalance = total = real(0)
-        for i in range(len(vector)):
-            imbalance += vector[i]
-            total += weights[i]
-        add_scaled(vector, -imbalance / total, weights)
+        add_scaled(vector, -total(sums) / tableau.total_weight, weights)
     vector[tableau.own_row[candidate]] += tableau.penalty
     for other in range(tableau.size[0]):
-        loading = tableau.swept[tableau.targets + other, candidate]
-        vector[tableau.own_row[tableau.active[other]]] -= tableau.penalty * loading
+        vector[tableau.own_row[tableau.active[other]]] -= tableau.penalty * loadings[other]
 
 
 @inlined
@@ -207,7 +224,7 @@ def enter(tableau: Tableau, first: int, count: int) -> None:
             candidate, slot = active[block + k], size[0]
             _move(swept, targets + base + k, targets + slot)
             _move(tableau.columns, base + k, slot)
-            line, factors = swept[targets + slot], tableau.vectors[0]
+            line, factors = swept[targets + slot], tableau.loadings
             # Take out the block's earlier entries, and what rounding has left of the older ones.
             for other in range(slot):
                 factors[other] = line[active[other]]
@@ -239,34 +256,31 @@ def leave(tableau: Tableau, slot: int) -> None:
 @inlined
 def loss(tableau: Tableau, candidate: int) -> float:
     """By how much the cost would rise without an active candidate."""
-    total = 0.0
+    squares = 0.0
     for q in range(tableau.targets):
-        total += tableau.swept[q, candidate] ** 2
-    return total / max(-tableau.diagonal[candidate], 1e-30)
+        squares += tableau.swept[q, candidate] ** 2
+    return squares / max(-tableau.diagonal[candidate], 1e-30)
 
 
 @inlined
 def bias(tableau: Tableau, target: int) -> float:
-    total = tableau.target_means[target]
+    """The constant term of a target's fit."""
+    constant = tableau.target_means[target]
     for slot in range(tableau.size[0]):
         candidate = tableau.active[slot]
-        total -= np.float64(tableau.swept[target, candidate]) * tableau.column_means[candidate]
-    return total
+        constant -= np.float64(tableau.swept[target, candidate]) * tableau.column_means[candidate]
+    return constant
 
 
 @lean
 def leverage(tableau: Tableau, row: int) -> float:
     """The variance of the fit at a row of `gram`, as a share of the error variance of a sample of weight 1."""
-    total = 0.0
-    if tableau.has_bias:
-        for weight in tableau.sample_weights:
-            total += weight
-        total = 1 / total
+    variance = 1 / np.float64(tableau.total_weight) if tableau.has_bias else 0.0
     active = tableau.active[: tableau.size[0]]
     for slot, one in enumerate(active):
         product = 0.0
         for other in active:
             centred = tableau.gram[row, other] - tableau.column_means[other]
             product -= tableau.swept[tableau.targets + slot, other] * centred
-        total += product * (tableau.gram[row, one] - tableau.column_means[one])
-    return total
+        variance += product * (tableau.gram[row, one] - tableau.column_means[one])
+    return variance

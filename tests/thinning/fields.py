@@ -48,3 +48,11 @@ def gap(kept, observations):
 
 def rmse(a, b, names=("u", "v")):
     return float(np.sqrt(np.mean([(a[name].values - b[name].values) ** 2 for name in names])))
+
+
+def random_field(rows, columns, km, seed, smoothness=1.5, step_km=22.2):
+    """A Gaussian field of variance 1 with a Matern correlation of length `km`, on `grid(rows, columns)`."""
+    waves = 2 * np.pi * np.fft.fftfreq(256, step_km)
+    power = (1 + (waves[:, None] ** 2 + waves**2) * km**2 / (2 * smoothness)) ** -(smoothness + 1)
+    field = np.fft.ifft2(np.fft.fft2(np.random.default_rng(seed).normal(size=(256, 256))) * np.sqrt(power)).real
+    return (field / field.std())[:rows, :columns].ravel()

@@ -73,3 +73,9 @@ def test_the_strongest_wind_of_a_storm_is_restored(real_file):
     speeds, ours = (np.hypot(*(winds[name].values for name in WIND)) for winds in (storm, restored))
     print(f"strongest {speeds.max():.2f} m/s, restored {ours[speeds.argmax()]:.2f}")
     assert ours[speeds.argmax()] == pytest.approx(speeds.max(), rel=0.05)
+
+
+def test_the_independent_judge_of_departures_is_satisfied(real_file):
+    real_file(ORBITS[0])
+    verdict = subprocess.run([sys.executable, "-B", DATA.parent / "departures.py"], capture_output=True, text=True)
+    assert verdict.returncode == 0, verdict.stdout + verdict.stderr

@@ -16,7 +16,7 @@ from thinning.points.points import Points
 from thinning.result.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
 from thinning.tessellation.batches import Batch, Call, Rounds, cut_batches
-from thinning.tessellation.cells import Cells, best_members, cut_cells
+from thinning.tessellation.cells import Cells, central_member, cut_cells
 from thinning.tessellation.count import asked_count, misses_count
 from thinning.tessellation.kernels import patch_gram
 from thinning.tessellation.survey import Survey, survey
@@ -88,7 +88,7 @@ class EpsilonFit:
         bare = np.flatnonzero(np.diff(np.searchsorted(kept, points.sheet_starts)) == 0)
         if len(bare):
             cells = np.searchsorted(self.cells.sheets, np.intersect1d(bare, self.cells.sheets))
-            kept = np.union1d(kept, best_members(self.cells, points.places, self.cells.seeds.T)[cells])
+            kept = np.union1d(kept, np.array([central_member(self.cells, cell) for cell in cells], np.int64))
         return Attempt(epsilon, terms, kept, sum(unconverged for _, unconverged in results))
 
     def _search(self, rounds: Rounds, count: int) -> Attempt:

@@ -61,6 +61,8 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
     if priority is not None:
         priority = np.searchsorted(np.sort(priority[rows]), priority[rows]) / max(len(rows) - 1, 1)
 
+    all_places = places(lat, lon, clock, order)
+    del lat, lon, clock
     observed = measurements.full_at(rows)
     _average_coincident(observed, measurements.full_at, weights, rows, repeats)
     values = observed
@@ -70,7 +72,7 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
     sheet_populations = np.zeros(len(spans)) if populations is None else populations[order[starts[:-1]]]
     return Points(
         names=list(measurements.values),
-        places=places(lat, lon, clock, order),
+        places=all_places,
         values=values,
         rows=rows,
         repeats=repeats,

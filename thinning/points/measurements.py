@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import xarray as xr
 
+from kernelcore.errors import DataError
 from thinning.observations import has_column, listed_in, value_names
 from thinning.points.points import numbers
 from thinning.settings import Settings
@@ -18,13 +19,14 @@ def is_known(column: np.ndarray) -> np.ndarray:
 
 
 def background_names(observations: xr.Dataset, settings: Settings) -> list[str]:
-    """The variables whose departures are fitted. A background that the settings demand must be there."""
+    """The variables whose departures are fitted. If the settings demand a background, there must be one."""
     if not settings.wants_background:
         return []
     names = value_names(observations)
-    if settings.background is None:
-        names = [name for name in names if has_column(observations, f"{name}_background")]
-    return [name for name in names if is_known(numbers(observations, f"{name}_background")).any()]
+    having = [name for name in names if has_column(observations, f"{name}_background")]
+    if settings.background and names and not having:
+        raise DataError(f"the observations have no {names[0]}_background")
+    return [name for name in having if is_known(numbers(observations, f"{name}_background")).any()]
 
 
 class Measurements(NamedTuple):
@@ -64,7 +66,9 @@ class Measurements(NamedTuple):
 
     def full_at(self, rows: np.ndarray) -> np.ndarray:
         """The values of some rows, as (row, variable), with NaN in a bad channel."""
-        values = np.stack(list(self.values.values()), axis=1).take(rows, axis=0)  # one cache miss a row
+        columns = list(self.values.values())
+        table = np.stack(columns, axis=1) if len(columns) > 1 else columns[0][:, None]
+        values = table.take(rows, axis=0)  # one cache miss a row, not one a value
         if self.channels:
             values[~is_known(values)] = np.nan
         return values

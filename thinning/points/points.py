@@ -1,7 +1,7 @@
 """Observations as plain arrays, in an order that does not depend on how they came."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
@@ -98,8 +98,7 @@ class Points:
 
     def only(self, chosen: np.ndarray) -> Self:
         """Some of the points, given sheet by sheet, without the rows that were merged into them."""
-        per_point = ("values", "rows", "shared_clock", "observed", "weights", "priority", "filled")
-        taken = {name: array.take(chosen, axis=0) for name in per_point if (array := getattr(self, name)) is not None}
+        taken = {name: array.take(chosen, axis=0) for name, array in self._per_point().items()}
         sheets = np.searchsorted(self.sheet_starts, chosen, "right") - 1
         return replace(
             self,
@@ -109,11 +108,43 @@ class Points:
             **taken,
         )
 
-    def without(self, dropped: np.ndarray) -> Self:
-        """All but some points, given in ascending order. A sheet may be left empty."""
+    def give_up(self, dropped: np.ndarray) -> Self:
+        """All but some points, given in ascending order. A sheet may be left empty.
+
+        A copy would be the peak of a thinning's memory, so the arrays are closed up in place: `self` is spent.
+        """
+        stays = np.ones(len(self), bool)
+        stays[dropped] = False
+        count = len(self) - len(dropped)
+        width = count + -count % WIDTH
+        places = self.places.reshape(-1)[: 4 * width].reshape(4, width)
+        for old, new in zip(self.places, places, strict=True):
+            _close_up(old, stays, new)
+            new[count:] = new[count - 1]
+        closed: dict[str, Any] = {name: _close_up(array, stays, array) for name, array in self._per_point().items()}
         merged_into = renumber(self.repeats.points, dropped)
-        repeats = Repeats(self.repeats.rows[merged_into >= 0], merged_into[merged_into >= 0])
-        return replace(self.only(np.delete(np.arange(len(self)), dropped)), repeats=repeats)
+        return replace(
+            self,
+            places=places,
+            repeats=Repeats(self.repeats.rows[merged_into >= 0], merged_into[merged_into >= 0]),
+            sheet_starts=self.sheet_starts - np.searchsorted(dropped, self.sheet_starts),
+            **closed,
+        )
+
+    def _per_point(self) -> dict[str, Any]:
+        names = ("values", "rows", "shared_clock", "observed", "weights", "priority", "filled")
+        return {name: array for name in names if (array := getattr(self, name)) is not None}
+
+
+def _close_up(source: np.ndarray, stays: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Move the rows that stay to the front of `target`, which may overlap `source` if it starts no later."""
+    filled = 0
+    for first in range(0, len(stays), PART):
+        some = stays[first : first + PART]
+        rows = source[first : first + len(some)].compress(some, axis=0)
+        target[filled : filled + len(rows)] = rows
+        filled += len(rows)
+    return target[:filled]
 
 
 def renumber(points: np.ndarray, dropped: np.ndarray) -> np.ndarray:

@@ -26,16 +26,16 @@ def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> 
     taken = _kept_rows(observations, selection)
     misfits = root_mean_squares(selection.misfits, points, Measurements.of(observations, departing))
     is_raw = settings.emits_raw(observations.attrs)
-    for name, values, misfit in zip(points.names, selection.values.T, misfits.T, strict=True):
+    for q, name in enumerate(points.names):
         measured = taken[name].values.astype(np.float64)
         attributes = taken[name].attrs
         units = {"units": attributes["units"]} if "units" in attributes else {}
-        taken[name] = _column((measured if is_raw else values).copy(), attributes)
+        taken[name] = _column((measured if is_raw else selection.values[:, q]).copy(), attributes)
         taken[f"{name}_raw"] = _column(measured, {"long_name": f"{name} as measured"} | units)
         about = {"long_name": f"RMS misfit of {name} over the observations that this point stands for"}
-        taken[f"{name}_misfit"] = _column(misfit.copy(), about | units)
+        taken[f"{name}_misfit"] = _column(misfits[:, q].copy(), about | units)
         if selection.variance_shares is not None and not is_raw and (error := taken.get(f"{name}_error")) is not None:
-            shares = settings.error_share + (1 - settings.error_share) * selection.variance_shares
+            shares = settings.error_share + (1 - settings.error_share) * selection.variance_shares[:, q]
             taken[f"{name}_error"] = _column(error.values * np.sqrt(shares), error.attrs)
     about = {"long_name": "number of observations that this point stands for", "units": "1"}
     taken["count"] = _column(selection.misfits.counts, about)

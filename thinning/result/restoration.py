@@ -16,7 +16,7 @@ from thinning.points.curve import curve_order
 from thinning.points.geometry import places, to_xyz, wrap_longitude
 from thinning.points.measurements import Measurements, is_known
 from thinning.points.neighbours import build_index
-from thinning.points.points import numbers, on_earth
+from thinning.points.points import INDEX, numbers, on_earth
 from thinning.result.backgrounds import background_model
 from thinning.result.field import add_background
 from thinning.result.lookup import Found, Lookup, Sheets
@@ -207,10 +207,12 @@ class _Restoration:
             values[~fitted] += background[~fitted]
             if self._model:
                 values[fitted] = add_background(
-                    self._model.fits, found.cells[fitted], values[fitted], background[fitted]
+                    self._model.fits, found.cells[fitted].astype(INDEX), values[fitted], background[fitted]
                 )
-        if self._measured.channels and not self._settings.tolerance:
-            values[np.isnan(self._emitted[found.owners])] = np.nan
+        if self._measured.channels:
+            # A channel is missing where the nearest kept point lacks it; but a tolerance holds at every good value.
+            are_bad = np.isnan(self._emitted)
+            np.copyto(values, np.nan, where=are_bad.all(axis=0) if self._settings.tolerance else are_bad[found.owners])
         if self._settings.is_forecast_aware and not self._settings.emits_raw(self._kept.attrs):
             # This differs from the fit only where the fit was overruled by its own observation.
             values[found.is_kept] = self._emitted[found.owners[found.is_kept]]

@@ -38,7 +38,7 @@ class Selection:
     gap: float  # km within which every point has a kept one
     fitted: Field | None = None  # without it, `restore` gives the nearest kept value
     spike_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
-    variance_shares: np.ndarray | None = None  # (kept,): the variance of a value over that of one observation
+    variance_shares: np.ndarray | None = None  # (kept, variable): the squared error of a value over that of its row
     moved: dict[str, np.ndarray] = field(default_factory=dict)  # coordinates that replace those of the kept rows
     notes: list[str] = field(default_factory=list)
     attributes: dict[str, float] = field(default_factory=dict)

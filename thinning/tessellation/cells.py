@@ -5,16 +5,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import cKDTree
 
-from kernelcore.jit.decorators import compiled, lean
+from kernelcore.jit.decorators import compiled, inlined, lean
+from kernelcore.jit.lanes import WIDTH, at_least, first_lane, largest, load
 from thinning.points.neighbours import ANYWHERE
-from thinning.points.points import INDEX, PART, Points
+from thinning.points.points import INDEX, Points
 from thinning.settings import Settings
 
 _SAMPLED_PER_CELL = 16
 _MOST_REFINEMENTS = 60
+_ASK_EVERY = 128  # places
 
 
 class Cells(NamedTuple):
+    """The seeds, sheet by sheet, and the points that belong to each."""
+
     seeds: np.ndarray  # (cell, 3)
     sheets: np.ndarray
     starts: np.ndarray  # (cell + 1,), into `members`
@@ -24,28 +28,46 @@ class Cells(NamedTuple):
     squares: np.ndarray  # (point,): the squared distance to the seed
 
 
+class _Rivals(NamedTuple):
+    """The 16 nearest seeds of each seed, itself among them."""
+
+    seeds: np.ndarray  # (seed, 16), ascending
+    places: np.ndarray  # (seed, x, y, z and sheet, 16)
+    sure: np.ndarray  # (seed,): within this squared distance of the seed, no seed but these can be nearer
+
+
 def assign(seeds: np.ndarray, seed_sheets: np.ndarray, places: np.ndarray, sheets: np.ndarray) -> Cells:
     """Give each place to the nearest seed of its sheet, which must have one.
 
-    The sheet is a fourth axis, on which neighbouring sheets lie farther apart than any two places on Earth.
+    The seeds go into SciPy's k-d tree with the sheet as a fourth axis, on which sheets lie farther apart than any two
+    places on Earth. Asking the tree about every place would be a sixth of a thinning. So it is asked about a few, and
+    for each seed's nearest seeds. That settles most places, as they follow the curve; it is then asked about the rest.
     """
     tree = cKDTree(np.column_stack([seeds, ANYWHERE * seed_sheets]))
-    cell_of = np.empty(len(sheets), INDEX)
-    for first in range(0, len(sheets), PART):
-        part = slice(first, min(first + PART, len(sheets)))
-        _, cell_of[part] = tree.query(np.column_stack([*places[:3, part], ANYWHERE * sheets[part]]))
-    squares = _squares_to_seeds(places, seeds, cell_of)
+    distances, others = tree.query(tree.data, WIDTH)
+    others = np.where(others < len(seeds), others, others[:, :1])  # the tree may hold fewer
+    others.sort()
+    rivals = _Rivals(others, tree.data[others].transpose(0, 2, 1).copy(), (distances[:, -1] / 2) ** 2)
+    sheets = sheets.astype(INDEX, copy=False)
+
+    def ask(some: np.ndarray | slice) -> np.ndarray:
+        return tree.query(np.column_stack([*places[:3, some], ANYWHERE * sheets[some]]))[1]
+
+    cell_of, squares = np.empty(len(sheets), INDEX), np.empty(len(sheets))
+    unsure = _follow_the_curve(rivals, places, sheets, ask(slice(0, len(sheets), _ASK_EVERY)), cell_of, squares)
+    if len(unsure):
+        _settle_ties(rivals, places, sheets, unsure, ask(unsure), cell_of, squares)
     return Cells(seeds, seed_sheets, *_sort_by_cell(cell_of, squares, len(seeds)), cell_of, squares)
 
 
 def cut_cells(points: Points, settings: Settings, usual_size: int) -> Cells:
     """The cells that the settings ask for. None is over twice their size, since a fit's cost is steep in that."""
     size = settings.cell_size or usual_size
-    return tessellate(points, size, every_kth=settings.seeding == "every-kth", largest=2 * size)
+    return tessellate(points, size, every_kth=settings.seeding == "every-kth", most=2 * size)
 
 
-def tessellate(points: Points, size: float, *, every_kth: bool = False, largest: float = np.inf) -> Cells:
-    """Cells of about `size` points; seeds are added to any that holds more than `largest`."""
+def tessellate(points: Points, size: float, *, every_kth: bool = False, most: float = np.inf) -> Cells:
+    """Cells of about `size` points; seeds are added to any that holds more than `most`."""
     sheets = points.sheets
     if every_kth:
         in_input_order = np.lexsort([points.rows, sheets])
@@ -56,9 +78,9 @@ def tessellate(points: Points, size: float, *, every_kth: bool = False, largest:
         seeds, seed_sheets = _even_seeds(points.places, everyone, points.sheet_starts, float(size), 0.0)
     cells = assign(seeds, seed_sheets, points.places, sheets)
     for _ in range(_MOST_REFINEMENTS):
-        if np.diff(cells.starts).max() <= largest:
+        if np.diff(cells.starts).max() <= most:
             break
-        extra, parents = _even_seeds(points.places, cells.members, cells.starts, float(size), float(largest))
+        extra, parents = _even_seeds(points.places, cells.members, cells.starts, float(size), float(most))
         order = np.argsort(np.r_[np.arange(len(cells.seeds)), parents], kind="stable")
         seeds, seed_sheets = np.r_[cells.seeds, extra][order], np.r_[cells.sheets, cells.sheets[parents]][order]
         cells = assign(seeds, seed_sheets, points.places, sheets)
@@ -71,36 +93,58 @@ def tessellate(points: Points, size: float, *, every_kth: bool = False, largest:
     )
 
 
-def best_members(cells: Cells, places: np.ndarray, centres: np.ndarray, appeal: np.ndarray | None = None) -> np.ndarray:
-    """The point of each cell that lies nearest its centre, given as (axis, cell). Low appeal counts as distance."""
-    return _best_members(
-        cells, places, np.ascontiguousarray(centres), np.empty(0, np.float32) if appeal is None else appeal
-    )
+def central_member(cells: Cells, cell: int) -> int:
+    """The point of a cell that lies nearest its seed."""
+    members = cells.members[cells.starts[cell] : cells.starts[cell + 1]]
+    return int(members[cells.squares[members].argmin()])
+
+
+@inlined
+def _walk(rivals: _Rivals, places: np.ndarray, sheets: np.ndarray, point: int, cell: int) -> tuple[int, float]:
+    """Go from a seed to the rival nearest a place, and on until none is nearer. Of equals, the first wins."""
+    while True:
+        seeds = rivals.places[cell]
+        x, y = load(seeds[0], 0) - places[0, point], load(seeds[1], 0) - places[1, point]
+        z, sheet = load(seeds[2], 0) - places[2, point], load(seeds[3], 0) - ANYWHERE * sheets[point]
+        closeness = 0.0 - (x * x + y * y + z * z + sheet * sheet)
+        best = largest(closeness)
+        nearer = rivals.seeds[cell, first_lane(at_least(closeness, best))]
+        if nearer == cell:
+            return cell, -best
+        cell = nearer
 
 
 @compiled
-def _best_members(cells: Cells, places: np.ndarray, centres: np.ndarray, appeal: np.ndarray) -> np.ndarray:
-    best = np.empty(len(cells.seeds), np.int64)
-    for cell in range(len(best)):
-        least = np.inf
-        for point in cells.members[cells.starts[cell] : cells.starts[cell + 1]]:
-            cost = 4 * cells.farthest[cell] * (1 - appeal[point]) if len(appeal) else 0.0
-            for axis in range(3):
-                cost += (places[axis, point] - centres[axis, cell]) ** 2
-            if cost < least:
-                best[cell], least = point, cost
-    return best
+def _follow_the_curve(
+    rivals: _Rivals, places: np.ndarray, sheets: np.ndarray, asked: np.ndarray, cell_of: np.ndarray, squares: np.ndarray
+) -> np.ndarray:
+    """Walk each place from the last one's seed, or after a jump from the next asked one's. Returns the unsure."""
+    unsure, count, cell = np.empty(len(sheets), INDEX), 0, asked[0] if len(asked) else 0
+    for point in range(len(sheets)):
+        cell, square = _walk(rivals, places, sheets, point, cell)
+        if square >= rivals.sure[cell]:
+            start = asked[min((point + _ASK_EVERY - 1) // _ASK_EVERY, len(asked) - 1)]
+            cell, square = _walk(rivals, places, sheets, point, start)
+        cell_of[point], squares[point] = cell, square
+        if square >= rivals.sure[cell]:
+            unsure[count] = point
+            count += 1
+    return unsure[:count].copy()
 
 
-@compiled
-def _squares_to_seeds(places: np.ndarray, seeds: np.ndarray, cell_of: np.ndarray) -> np.ndarray:
-    squares = np.empty(len(cell_of))
-    for point, cell in enumerate(cell_of):
-        x = places[0, point] - seeds[cell, 0]
-        y = places[1, point] - seeds[cell, 1]
-        z = places[2, point] - seeds[cell, 2]
-        squares[point] = x * x + y * y + z * z
-    return squares
+@lean
+def _settle_ties(
+    rivals: _Rivals,
+    places: np.ndarray,
+    sheets: np.ndarray,
+    some: np.ndarray,
+    asked: np.ndarray,
+    cell_of: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """The tree may name any of equally near seeds, and `restore` must find the same cell as the fit did."""
+    for i, point in enumerate(some):
+        cell_of[point], squares[point] = _walk(rivals, places, sheets, point, asked[i])
 
 
 @compiled
@@ -121,7 +165,11 @@ def _sort_by_cell(cell_of: np.ndarray, squares: np.ndarray, cells: int) -> tuple
 def _even_seeds(
     places: np.ndarray, members: np.ndarray, starts: np.ndarray, size: float, over: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The centres of equal k-d boxes of each run of more than `over` members, and the run that each comes from."""
+    """Seeds for cells of about `size` points, and the run of `members` that each is for.
+
+    Each run of more than `over` members is halved along its widest axis, again and again, into boxes that hold equally
+    many points. The middle of each box is a seed. A sample of the points is enough for that.
+    """
     room = int(len(members) / size) + len(starts)
     seeds, runs, count = np.empty((room, 3)), np.empty(room, np.int64), 0
     pending = np.empty((64, 3), np.int64)

@@ -66,6 +66,12 @@ def neighbourhoods(points: Points, index: Index, wanted: np.ndarray, size: int =
     return Sample(wanted, *k_nearest(index, points.sheet_starts, points.sheet_spans, wanted, size))
 
 
+def trusted(points: Points, sample: Sample) -> Sample:
+    """The neighbourhoods that lack no point, and are not those of a poor observation."""
+    sample = sample.complete()
+    return sample if points.weights is None else sample.where(points.weights[sample.points] >= TRUSTED)
+
+
 def spread_evenly(run: slice, size: int) -> np.ndarray:
     """One point from each of `size` equal parts of a run, at a place that varies: a stride would alias with a grid."""
     edges = run.start + np.arange(size + 1) * (run.stop - run.start) // max(size, 1)
@@ -124,4 +130,5 @@ def _steady_variance(column: np.ndarray, weights: np.ndarray | None) -> float:
     if not (deviations := np.abs(sample - middle)).any():
         deviations = np.abs(column - middle)
     reach = _WILD * quantile(deviations[deviations > 0], 0.99) if deviations.any() else 0.0
-    return float(np.clip(column, middle - reach, middle + reach).var())
+    is_tame = middle - reach <= column.min() and column.max() <= middle + reach
+    return float((column if is_tame else np.clip(column, middle - reach, middle + reach)).var())

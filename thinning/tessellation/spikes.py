@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelcore.jit.decorators import compiled
+from kernelcore.jit.decorators import compiled, inlined
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
-from thinning.tessellation.scale import MOSTLY_FLAT, NEARBY, NEIGHBOURS, TRUSTED, Sample, neighbourhoods, quantile
+from thinning.tessellation.scale import MOSTLY_FLAT, NEARBY, NEIGHBOURS, Sample, neighbourhoods, quantile, trusted
 
-# A jump is so many stated errors. It is held within multiples of the usual step, which is what nine points in ten stay
-# within of their second most similar neighbour. With no stated errors, the larger multiple holds.
+# A jump is so many stated errors. It is held within multiples of `usual_step`; with no errors, at the larger.
 _JUMP_IN_ERRORS = 2.5
 _JUMP_IN_STEPS = (2.5, 6.0)
 _GROSS_IN_STEPS = (2.5, 24.0)
@@ -25,6 +24,7 @@ _SCATTERS = 1.5  # so many times the scatter of a point's neighbours is added to
 _AROUND = 36  # neighbours, of which a clump must be less than half
 _WITNESSES, _CLOSE = 2, 8  # so many of so many nearest neighbours
 _CLEARING_ROUNDS = 2  # more would let one contact clear a whole bad scan line
+_MOST_STEPS_INSIDE = 12
 _FEWEST_SAMPLED = 30  # below this a percentile says nothing
 _AT_ONCE = 1 << 20  # values
 
@@ -52,30 +52,37 @@ def find_spikes(
     `stated_error` is that of a usual observation, in scaled values, and infinite if none is stated.
     """
     none = np.empty(0, np.int64)
-    sample = sample.complete()
-    if points.weights is not None:
-        sample = sample.where(points.weights[sample.points] >= TRUSTED)
+    sample = trusted(points, sample)
     if len(sample.points) < _FEWEST_SAMPLED or (not insist and sample.flat(points.full_values).mean() > MOSTLY_FLAT):
         return none
-    steps = np.sort(_steps(points.values, scales, sample.points, sample.neighbours))[:, _WITNESSES - 1]
-    if not steps.any():
+    if not (usual := usual_step(points, sample, scales)):
         return none
-    usual = quantile(steps[steps > 0], 0.9)
     jump, gross = (
         min(max(_JUMP_IN_ERRORS * stated_error, least * usual), most * usual)
         for least, most in (_JUMP_IN_STEPS, _GROSS_IN_STEPS)
     )
     limits = _Limits(scales, jump, gross)
-    doubtful = _lacking_company(points.values, 1 / (scales * _SUSPECT * jump))
-    suspects = _examine(points, index, doubtful, step, limits)
+    doubtful = _lacking_company(points.values, 1 / scales, (_SUSPECT * jump) ** 2, (_SUSPECT * gross) ** 2)
+    found = [_examine(points, index, doubtful, step, limits)]
     # The inside of a clump has company enough, and is found from its edge.
-    if len(inside := np.setdiff1d(suspects.neighbours[suspects.are_alike & suspects.are_gross[:, None]], doubtful)):
-        suspects = _join([suspects, _examine(points, index, inside, step, limits)])
+    for _ in range(_MOST_STEPS_INSIDE):
+        inside = np.setdiff1d(found[-1].neighbours[found[-1].are_alike & found[-1].are_gross[:, None]], doubtful)
+        if not len(inside):
+            break
+        doubtful = np.r_[doubtful, inside]
+        found.append(_examine(points, index, inside, step, limits))
+    suspects = _join(found)
     are_spikes = np.ones(len(suspects.points), bool)
     for _ in range(_CLEARING_ROUNDS):
         may_testify = ~np.isin(suspects.neighbours, suspects.points[are_spikes & suspects.are_gross])
         are_spikes &= (suspects.are_alike & may_testify).sum(axis=1) < _WITNESSES
     return np.sort(suspects.points[are_spikes])
+
+
+def usual_step(points: Points, sample: Sample, scales: np.ndarray) -> float:
+    """What nine points in ten stay within of their second most similar neighbour; 0 in a flat field."""
+    steps = np.sort(_steps(points.values, scales, sample.points, sample.neighbours))[:, _WITNESSES - 1]
+    return quantile(steps[steps > 0], 0.9) if steps.any() else 0.0
 
 
 def _steps(values: np.ndarray, scales: np.ndarray, some: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
@@ -108,7 +115,9 @@ def _suspects_of(points: Points, sample: Sample, step: float, limits: _Limits) -
     leeway = np.ones(len(strays)) if points.weights is None else np.minimum(points.weights[sample.points], 1) ** -0.5
     are_suspects = strays > _SUSPECT * limits.jump * leeway
     are_gross = strays > _SUSPECT * limits.gross * leeway
-    allowed = (limits.jump * leeway + _SCATTERS * scatter)[are_suspects, None]
+    # Around a storm the scatter exceeds a jump, and excuses large steps. Ordinary scatter excuses little that is gross.
+    excuse = np.where(are_gross, np.minimum(scatter / limits.jump, _SCATTERS), _SCATTERS) * scatter
+    allowed = (limits.jump * leeway + excuse)[are_suspects, None]
     some, nearest = sample.points[are_suspects], around[are_suspects, :_CLOSE]
     are_alike = _steps(points.values, limits.scales, some, nearest) <= allowed
     if points.observed is not None:  # a jump in the departures alone is the background's
@@ -117,18 +126,26 @@ def _suspects_of(points: Points, sample: Sample, step: float, limits: _Limits) -
 
 
 @compiled
-def _lacking_company(values: np.ndarray, gauges: np.ndarray) -> np.ndarray:
-    """Spare most points the search: one that is like half of the 16 nearest along the curve is no suspect."""
+def _lacking_company(values: np.ndarray, gauges: np.ndarray, jump_squared: float, gross_squared: float) -> np.ndarray:
+    """Spare most points the search. Along the curve, three like it and eight not grossly unlike it clear a point."""
     doubtful, count = np.empty(len(values), np.int64), 0
     for i in range(len(values)):
-        company = 0
-        for j in range(max(i - 8, 0), min(i + 9, len(values))):
-            unlike = 0.0
-            for q in range(len(gauges)):
-                unlike += ((values[i, q] - values[j, q]) * gauges[q]) ** 2
-            company += (unlike <= 1) & (j != i)
-            if company == 8:
-                break
+        alike = near = 0
+        for j in range(max(i - 4, 0), min(i + 5, len(values))):
+            square = _squared_step(values, gauges, i, j)
+            alike += square <= jump_squared
+            near += square <= gross_squared
+        if near <= 8:
+            for j in range(max(i - 8, 0), min(i + 9, len(values))):
+                near += abs(j - i) > 4 and _squared_step(values, gauges, i, j) <= gross_squared
         doubtful[count] = i
-        count += company < 8
+        count += alike <= 3 or near <= 8
     return doubtful[:count]
+
+
+@inlined
+def _squared_step(values: np.ndarray, gauges: np.ndarray, one: int, other: int) -> float:
+    square = 0.0
+    for q in range(len(gauges)):
+        square += ((values[one, q] - values[other, q]) * gauges[q]) ** 2
+    return square

@@ -68,7 +68,7 @@ def _variance_shares(granule: Baseline, members: Members, chosen: Selection) -> 
     shares = 1 / chosen.misfits.counts
     if (weights := granule.points.weights) is not None:
         shares *= weights[chosen.kept] * members.mean([1 / weights])[0]
-    return shares
+    return np.repeat(shares[:, None], len(granule.points.names), axis=1)
 
 
 superob = as_method(partial(_average, analysed=False))

@@ -17,18 +17,18 @@ from thinning.tessellation.survey import Survey
 
 # In mean spacings of the kept points. A shorter kernel would not reach from one to the next, and a longer one differs
 # too little over a cell for single precision.
-SHORTEST, LONGEST = 0.35, 2.0
+SHORTEST, LONGEST = 0.42, 2.0
 _WIDENING = 1.2  # a few kernels carry a field best when they are a little wider than its correlation
 _LENGTHS = np.geomspace(SHORTEST, LONGEST, 16) / _WIDENING
 _TAILS = np.array([0.3, 0.4, 0.5, 0.65, 0.8])
 _REACH = 6.0  # of the variogram, in mean spacings
 _BINS = 12  # each is the square root of two narrower than the next
 _STRIDES = 16  # pairs for each sampled point
-_MOST_SAMPLED = 4096
+_MOST_SAMPLED = 2048
 _FEWEST_PAIRS, _FEWEST_BINS = 30, 4
 _LARGEST_SQUARE = 30.0  # in variances of a variable, so that a few wild pairs cannot set a bin
 _LEAST_ROTATION = 0.35  # less is within the estimate's own error, and is not worth the slower fit
-_DILUTION = 1.3  # errors that neighbours share have no rotation, and so hide some of the field's
+_DILUTION = 1.5  # errors that neighbours share have no rotation, and so hide some of the field's
 
 
 class Variogram(NamedTuple):

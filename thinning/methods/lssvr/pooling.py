@@ -1,39 +1,85 @@
-"""Pool close points when very few are to be kept, so that the fits see the same number of points per kept one."""
+"""Pool close points when very few are to be kept, so that the fits see about as many points for each kept one."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from kernelcore.jit.decorators import compiled
 from thinning.points.points import Points, pad
-from thinning.tessellation.cells import best_members, tessellate
+from thinning.tessellation.scale import Scale
+
+_ROOM = 1.5  # the most points in a pool, as a multiple of the size aimed at; the curve's jumps end most sooner
+_REACH = 0.85  # the farthest that a point may lie from the middle of its pool, in widths of a pool
 
 
 class Pools(NamedTuple):
-    """Groups of close points, each of which the fits see as one."""
+    """Short runs of points along the curve, each of which the fits see as one."""
 
     points: Points  # their mean positions and values. A pool of the mean size has the mean weight of its points.
-    mean_size: float
+    starts: np.ndarray  # (pool + 1,), into the real points
     sites: np.ndarray  # the real point that would be kept for each: near its middle, and of high appeal
-    pool_of: np.ndarray  # for each real point
+
+    @property
+    def mean_size(self) -> float:
+        return float(self.starts[-1] / len(self.sites))
+
+    def of(self, points: np.ndarray) -> np.ndarray:
+        """The pool of each of some real points."""
+        return np.searchsorted(self.starts, points, "right") - 1
 
 
-def pool(points: Points, size: float, appeal: np.ndarray | None) -> Pools:
-    cells = tessellate(points, size)
-    sizes = np.diff(cells.starts)
-    totals = sizes if points.weights is None else np.bincount(cells.cell_of, points.weights)
+def pool(points: Points, size: float, scale: Scale, appeal: np.ndarray | None) -> Pools:
+    reach = _REACH * scale.step * size ** (1 / scale.dimensions)
+    starts = _cut_runs(points.places, points.sheet_starts, round(_ROOM * size), reach)
+    weights = points.weights
+    totals = np.diff(starts) if weights is None else np.add.reduceat(weights, starts[:-1], dtype=np.float64)
 
     def means(lines: np.ndarray) -> np.ndarray:
-        weighted = lines if points.weights is None else (line * points.weights for line in lines)
-        return np.array([np.bincount(cells.cell_of, line) for line in weighted]) / totals
+        weighted = lines if weights is None else (line * weights for line in lines)
+        return np.array([np.add.reduceat(line, starts[:-1]) / totals for line in weighted])
 
     centres = means(points.xyz.T)
-    sites = best_members(cells, points.places, centres, appeal)
+    sites = _sites(points.places, starts, centres, np.empty(0, np.float32) if appeal is None else appeal, reach)
     pooled = replace(
         points.only(sites),
         places=pad(np.vstack([centres, points.places[3, sites]])),
         values=means(points.values.T).T.copy(),
         observed=None if points.observed is None else means(points.observed.T).T.copy(),
-        weights=totals / sizes.mean(),
+        weights=(totals * len(sites) / len(points)).astype(np.float32),
     )
-    return Pools(pooled, float(sizes.mean()), sites, cells.cell_of)
+    return Pools(pooled, starts, sites)
+
+
+@compiled
+def _cut_runs(places: np.ndarray, sheet_starts: np.ndarray, most: int, reach: float) -> np.ndarray:
+    """Where each pool starts: at a new sheet, after `most` points, or at a point out of reach of the pool so far."""
+    starts, count = np.empty(sheet_starts[-1] + 1, np.int64), 0
+    for sheet in range(len(sheet_starts) - 1):
+        x = y = z = 0.0  # the mean of the pool so far
+        size = most
+        for point in range(sheet_starts[sheet], sheet_starts[sheet + 1]):
+            dx, dy, dz = places[0, point] - x, places[1, point] - y, places[2, point] - z
+            if size == most or dx * dx + dy * dy + dz * dz > reach * reach:
+                starts[count] = point
+                count += 1
+                size = 0
+            size += 1
+            x, y, z = x + dx / size, y + dy / size, z + dz / size
+    starts[count] = sheet_starts[-1]
+    return starts[: count + 1].copy()
+
+
+@compiled
+def _sites(places: np.ndarray, starts: np.ndarray, centres: np.ndarray, appeal: np.ndarray, reach: float) -> np.ndarray:
+    """The point of each pool that lies nearest its centre. Low appeal counts as distance."""
+    sites = np.empty(len(starts) - 1, np.int64)
+    for pool in range(len(sites)):
+        least = np.inf
+        for point in range(starts[pool], starts[pool + 1]):
+            cost = 4 * reach * reach * (1 - appeal[point]) if len(appeal) else 0.0
+            for axis in range(3):
+                cost += (places[axis, point] - centres[axis, pool]) ** 2
+            if cost < least:
+                sites[pool], least = point, cost
+    return sites

@@ -11,11 +11,12 @@ from thinning.tessellation.kernels import Shape
 from thinning.tessellation.survey import Survey
 
 _BIAS_FROM = 0.7  # the kernel's length, in mean spacings, from which each cell has a constant of its own
-_MOST_EXCESS = 2.5  # of the stated error variance over that of the noise; more is an error inflated on purpose
+_MOST_EXCESS = 2.0  # of the stated error variance over that of the noise; more is an error inflated on purpose
 _SHARED_FROM = 1.3  # the excess from which neighbours are taken to share errors
 _APART_IN_SPACINGS, _APART_IN_STEPS = 0.55, 2.5  # how far apart their points are then kept, whichever is less
-_LOYAL_BELOW, _MOST_LOYALTY = 0.1, 6.0  # a share kept, and a weight
-_EVERY_POINT_FROM = 0.15  # the share kept from which the first round tries every point, not one of two
+_LOYAL_BELOW, _MOST_LOYALTY = 0.1, 10.0  # a share kept, and a weight
+_EVERY_POINT_FROM = 0.15  # the share kept from which a round must try every point, not one of each pair
+FEW = 0.075  # below this share kept each point matters so much that its place is worth a more thorough search
 
 
 def write_recipe(
@@ -35,21 +36,22 @@ def write_recipe(
     if (stated := np.isfinite(stated_errors) & (smoothing.noise > 0)).any():
         excess = float(np.clip(np.mean(stated_errors[stated] ** 2 / smoothing.noise[stated]), 1, _MOST_EXCESS))
     spacing = budget.spacing
-    if excess >= _SHARED_FROM and settings.min_spacing is None:
+    if excess >= _SHARED_FROM and not population.has_background and settings.min_spacing is None:
         spacing = max(spacing, min(_APART_IN_SPACINGS * budget.mean_spacing, _APART_IN_STEPS * survey.scale.step))
     spacing *= 1.0001
     # A few points cannot carry a whole field, and what their fit misses an analysis would take for its forecast's
     # error. So the fewer are kept of a full field, the closer each value stays to its own observation.
-    thinness = _LOYAL_BELOW / survey.joint_scale.keep(budget.mean_spacing)
-    loyalty = 1.0 if population.has_background else float(np.clip(round(thinness**2), 1, _MOST_LOYALTY))
+    keep = survey.joint_scale.keep(budget.mean_spacing)
+    loyalty = 1.0 if population.has_background else float(np.clip(round((_LOYAL_BELOW / keep) ** 2), 1, _MOST_LOYALTY))
     # An analysis gets no constant for each cell, only the kept points. With a short kernel, the fit must not either.
     is_long = shape.length >= _BIAS_FROM * budget.mean_spacing
     return Recipe(
         shape=shape,
-        penalty=smoothing.penalty * excess**2,
-        noise=float(smoothing.noise.mean()) * excess**2,
-        has_bias=not shape.rotation and (is_long or not population.has_background),
+        penalty=smoothing.penalty * excess**3,
+        noise=float(smoothing.noise.mean()) * excess**3,
+        has_bias=not population.has_background or (is_long and not shape.rotation),
         too_similar=float(shape.along(spacing)) if spacing else np.inf,
-        stride=2 if share < _EVERY_POINT_FROM else 1,
+        offer_stride=2 if share < _EVERY_POINT_FROM else 1,
+        exchange_stride=2 if FEW <= keep < _EVERY_POINT_FROM else 1,
         loyalty=loyalty,
     )

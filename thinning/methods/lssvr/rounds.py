@@ -3,13 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import xarray as xr
 
 from kernelcore.kernels.basic import Kernel
 from thinning.methods.lssvr import tasks
 from thinning.methods.lssvr.budget import Budget
-from thinning.methods.lssvr.overruling import overrule
 from thinning.methods.lssvr.pooling import Pools
+from thinning.methods.lssvr.recipe import FEW
 from thinning.methods.lssvr.tasks import Job, Offers
+from thinning.methods.lssvr.values import Influence, overrule, variance_shares
 from thinning.methods.lssvr.winds import refit_winds
 from thinning.points.geometry import ROUNDING_KM
 from thinning.points.neighbours import ANYWHERE, nearest
@@ -21,7 +23,7 @@ from thinning.tessellation.cells import Cells, assign
 from thinning.tessellation.survey import Survey
 
 _PRICED_CELLS = 24
-_FLOOR, _LEAST_SWAP = 0.6, 0.1  # in prices of a point
+_FLOOR, _LEAST_SWAP = 0.75, 0.1  # in prices of a point
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,13 @@ class SparseFit:
     choosing_jobs: list[Job]  # for rounds one and two
     fitting_jobs: list[Job]  # for round three
     share: float  # of the fitted points that will be kept
-    with_leverages: bool
+    with_errors: xr.Dataset | None  # the observations, if the errors of the kept values are to be worked out
 
     def select(self, rounds: Rounds) -> Selection:
         survey, points = self.survey, self.survey.points
         kept, budget = self.budget.allot(survey.shared_index, points.max_lag, self._rank(rounds), self.appeal)
         kept, spike_gap = self._cover_spikes(kept, budget)
-        terms, variance_shares = self._refit(rounds, kept)
+        terms, influence = self._refit(rounds, kept)
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
         batches = [job.batch for job in self.fitting_jobs]
         shapes = [job.recipe.shape for job in self.fitting_jobs]
@@ -53,7 +55,6 @@ class SparseFit:
         chosen = replace(
             chosen,
             gap=gap,
-            variance_shares=variance_shares,
             notes=self.budget.concessions(len(kept), budget.spacing, gap),
             attributes={
                 "penalty": largest.penalty,
@@ -62,7 +63,10 @@ class SparseFit:
                 "kernel_rotation": largest.shape.rotation,
             },
         )
-        return overrule(chosen, self.noises)
+        overrule(chosen, self.noises)
+        if influence is None or self.with_errors is None:
+            return chosen
+        return replace(chosen, variance_shares=variance_shares(chosen, self.with_errors, influence))
 
     def _mark(self, chosen: np.ndarray) -> np.ndarray:
         marks = np.zeros(len(self.cells.members), bool)
@@ -90,19 +94,21 @@ class SparseFit:
             offers, _ = ask(1, floor, 0.25)
             price = _price(offers, wanted)
             if price >= floor:
-                return _best_first(offers)[: self.budget.count], price
+                return _best_first(offers), price
             floor = _FLOOR * price
 
     def _rank(self, rounds: Rounds) -> np.ndarray:
         """Rounds one and two: the points that the cells would keep, and some spares, the most valuable first."""
-        favourites, price = self._collect_offers(rounds)
+        ranked, price = self._collect_offers(rounds)
         # Exchange steps part most points that are too close across a cell edge; the allotment settles the rest.
-        is_kept = self._mark(favourites)
-        calls = [
-            Call(tasks.improve, (job, is_kept.take(job.batch.points), _LEAST_SWAP * price))
-            for job in self.choosing_jobs
-        ]
-        ranked = _best_first(_join(rounds.run(calls, 0.7)))
+        # A second turn lets cells trade points once their neighbours have moved.
+        for _ in range(2 if self.survey.joint_scale.keep(self.budget.mean_spacing) < FEW else 1):
+            is_kept = self._mark(ranked[: self.budget.count])
+            calls = [
+                Call(tasks.improve, (job, is_kept.take(job.batch.points), _LEAST_SWAP * price))
+                for job in self.choosing_jobs
+            ]
+            ranked = _best_first(_join(rounds.run(calls, 0.7)))
         return self.pools.sites[ranked] if self.pools else ranked
 
     def _cover_spikes(self, kept: np.ndarray, budget: Budget) -> tuple[np.ndarray, float]:
@@ -117,12 +123,13 @@ class SparseFit:
             squares = nearest_kept(index.places, kept, max_lag, where)[1]
         return kept, float(np.sqrt(squares.max()))
 
-    def _refit(self, rounds: Rounds, kept: np.ndarray) -> tuple[list[Terms], np.ndarray | None]:
-        """Round three: the fits of each batch and, if asked for, the variance of each kept value over its row's."""
+    def _refit(self, rounds: Rounds, kept: np.ndarray) -> tuple[list[Terms], Influence | None]:
+        """Round three: the fits of each batch and, if asked for, how noise reaches them."""
         points = self.survey.points
-        fitted = self.pools.pool_of[kept] if self.pools else kept
+        fitted = self.pools.of(kept) if self.pools else kept
         kept_at = np.full(len(self.cells.members), -1, np.int32)  # which of `kept` each fitted point stands for
         kept_at[fitted] = np.arange(len(kept))
+        with_leverages = self.with_errors is not None
         calls, supports = [], []
         for job in self.fitting_jobs:
             which = kept_at.take(job.batch.points)
@@ -135,20 +142,24 @@ class SparseFit:
                 weights[entries] *= job.recipe.loyalty
                 job = job._replace(weights=weights)
             refit = refit_winds if job.recipe.shape.rotation else tasks.refit
-            calls.append(Call(refit, (job, counts, sites, self.with_leverages)))
+            calls.append(Call(refit, (job, counts, sites, with_leverages)))
             supports.append((counts, which[entries]))
-        terms, leverages = [], np.ones(len(kept))
+        terms, leverages, loyalties = [], np.ones(len(kept)), np.ones(len(kept))
         for job, (counts, which), fits in zip(self.fitting_jobs, supports, rounds.run(calls, 1.0), strict=True):
             terms.append(
                 Terms(counts, kept[which], fits.weights, fits.biases, np.full(len(counts), job.recipe.shape.length))
             )
-            if self.with_leverages:
+            if with_leverages:
                 cells = job.batch.first_cell + np.repeat(np.arange(len(counts)), counts)
                 at_home = self.cells.cell_of[fitted[which]] == cells
                 leverages[which[at_home]] = fits.leverages[at_home] / (self.pools.mean_size if self.pools else 1)
-        if not self.with_leverages:
+                loyalties[which[at_home]] = job.recipe.loyalty
+        if not with_leverages:
             return terms, None
-        return terms, np.clip(leverages * (1 if points.weights is None else points.weights[kept]), 0, 1)
+        leverages = np.maximum(leverages, 0) * (1 if points.weights is None else points.weights[kept])
+        # A leverage is a variance only if weights are inverse variances. Loyalty lets in more of a point's own noise.
+        extra = leverages**2 * loyalties * (loyalties - 1) * (self.pools.mean_size if self.pools else 1)
+        return terms, Influence(np.minimum(leverages + extra, 1), leverages * loyalties)
 
 
 def _join(parts: list[Offers]) -> Offers:

@@ -10,17 +10,19 @@ from thinning.methods.lssvr.tasks import LEAST_PENALTY
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
 from thinning.tessellation.kernels import Shape, apply_two_scales
-from thinning.tessellation.scale import MOSTLY_FLAT, TRUSTED, Sample, draw_sample
+from thinning.tessellation.scale import MOSTLY_FLAT, Sample, draw_sample, trusted
 
 PENALTIES = np.geomspace(LEAST_PENALTY, 3, 8)
 _BIAS_VARIANCE = 100.0  # a constant added to the kernel frees the mean
 _MOST_VALUES = 1 << 15  # of the sampled points; many variables need fewer points
+_FOUR_FIFTHS_OF_NORMAL = 1.28  # standard deviations
 _WILD = 6.0  # times the error that four in five stay below; a larger one counts as this much
 
 
 class Smoothing(NamedTuple):
     penalty: float  # the ratio of noise to signal
     noise: np.ndarray  # (variable,): the variance of the errors that this leaves, which bounds that of the noise
+    usual_error: np.ndarray  # (variable,): their standard deviation if the largest fifth were normal too
 
 
 def choose_smoothing(
@@ -32,22 +34,23 @@ def choose_smoothing(
     patches = patches[:: 1 + len(patches) * len(scales) // max(_MOST_VALUES, 64 * len(scales))]
     patches = np.ascontiguousarray(patches[: len(patches) // WIDTH * WIDTH])
     if not len(patches):
-        return Smoothing(LEAST_PENALTY, np.zeros(len(scales)))
+        return Smoothing(LEAST_PENALTY, np.zeros(len(scales)), np.zeros(len(scales)))
     weights = np.ones(patches.shape) if points.weights is None else points.weights[patches].astype(np.float64)
     errors = _left_out_errors(shape, points.places, points.values, scales, patches, weights, PENALTIES)
-    usual = np.sort(errors[len(PENALTIES) // 2])[:, int(0.8 * len(patches)), None]
-    np.minimum(errors, _WILD * usual, out=errors)
+    four_fifths = int(0.8 * len(patches))
+    np.minimum(errors, _WILD * np.sort(errors[len(PENALTIES) // 2])[:, four_fifths, None], out=errors)
     best = errors.sum(axis=(1, 2)).argmin()  # by size, because squares would let one front decide
-    return Smoothing(float(PENALTIES[best]), np.mean(errors[best] ** 2, axis=1))
+    usual_error = np.sort(errors[best])[:, four_fifths] / _FOUR_FIFTHS_OF_NORMAL
+    return Smoothing(float(PENALTIES[best]), np.mean(errors[best] ** 2, axis=1), usual_error)
 
 
 def _telling_sample(points: Points, index: Index, run: slice, sample: Sample) -> Sample:
     """The neighbourhoods that say something of the noise: those of sound points, and not flat."""
-    sample = sample.complete()
+    sample = trusted(points, sample)
     if sample.flat(points.full_values).sum() > MOSTLY_FLAT * len(sample.points):
-        sample = draw_sample(points, index, times=16, run=run).complete()
+        sample = trusted(points, draw_sample(points, index, times=16, run=run))
         sample = sample.where(~sample.flat(points.full_values))
-    return sample if points.weights is None else sample.where(points.weights[sample.points] >= TRUSTED)
+    return sample
 
 
 @compiled

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelcore.jit.decorators import any_int, compiled, inlined, lean
+from kernelcore.jit.decorators import any_int, compiled, inlined
 from kernelcore.kernels.basic import MATERN32
 from kernelcore.solvers.sparse import best_candidate, exchange, grow, open_rules
 from kernelcore.solvers.sweep import Tableau, bias, enter, leverage, loss, start
@@ -27,7 +27,8 @@ class Recipe(NamedTuple):
     noise: float  # variance, in scaled values
     has_bias: bool  # without one, the fit falls back to the population's mean between its supports
     too_similar: float  # the kernel's value at the least spacing
-    stride: int  # the first round tries one of every so many points
+    offer_stride: int  # 1 if round one tries every point, 2 if one of each pair
+    exchange_stride: int  # likewise for round two
     loyalty: float  # how many times its weight a kept point has in the last round
 
 
@@ -38,6 +39,7 @@ class Job(NamedTuple):
     recipe: Recipe
     weights: np.ndarray  # how much the entry's value counts in the fit
     appeal: np.ndarray  # multiplies the gain of keeping it; 0 if it may not be kept
+    penalties: np.ndarray  # (cell,)
 
 
 class Offers(NamedTuple):
@@ -54,65 +56,77 @@ class Refit(NamedTuple):
 
 
 @compiled
-def patch_weights(job: Job, cell: int, halo: int) -> np.ndarray:
-    """The weights of a cell's own points and of the first `halo` of its halo."""
-    first, own = job.batch.starts[cell], job.batch.own[cell]
-    weights = np.ones(own + halo)
+def patch_weights(weights: np.ndarray, first: int, own: int, halo: int) -> np.ndarray:
+    """The weights of a cell's own entries, which start at `first`, and of the first `halo` of its halo."""
+    tapered = np.ones(own + halo)
     for i in range(halo):
-        weights[own + i] = _EDGE_WEIGHT * (1 - i / halo)
-    if len(job.weights):
+        tapered[own + i] = _EDGE_WEIGHT * (1 - i / halo)
+    if len(weights):
         for i in range(own + halo):
-            weights[i] *= job.weights[first + i]
-    return weights
+            tapered[i] *= weights[first + i]
+    return tapered
 
 
-@lean
-def patch_penalty(job: Job, cell: int) -> float:
+@compiled
+def patch_penalties(starts: np.ndarray, values: np.ndarray, weights: np.ndarray, recipe: Recipe) -> np.ndarray:
     """A penalty is a ratio of noise to signal. The sample sees little signal, so a patch with more gets less."""
-    values, recipe, variance = job.batch.values, job.recipe, 0.0
-    for q in range(values.shape[1]):
-        count = mass = total = squares = 0.0
-        for entry in range(job.batch.starts[cell], job.batch.starts[cell + 1]):
-            weight, value = job.weights[entry] if len(job.weights) else 1.0, values[entry, q]
-            count, mass, total, squares = count + 1, mass + weight, total + weight * value, squares + weight * value**2
-        variance += ((squares - total * total / mass) - recipe.noise * count) / (mass * values.shape[1])
-    signal = max(variance, 1e-30) / _VARIANCE_SEEN
-    return max(min(recipe.penalty, recipe.noise / signal), LEAST_PENALTY)
+    penalties = np.empty(len(starts) - 1)
+    for cell in range(len(penalties)):
+        variance, count = 0.0, starts[cell + 1] - starts[cell]
+        for q in range(values.shape[1]):
+            mass = total = squares = 0.0
+            for entry in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+                weight = weights[entry] if len(weights) else 1.0
+                mass += weight
+                total += weight * values[entry, q]
+                squares += weight * values[entry, q] ** 2
+            variance += (squares - total * total / mass - recipe.noise * count) / (mass * values.shape[1])
+        signal = max(variance, 1e-30) / _VARIANCE_SEEN
+        penalties[cell] = max(min(recipe.penalty, recipe.noise / signal), LEAST_PENALTY)
+    return penalties
 
 
 @compiled
-def _open_patch(job: Job, cell: int, halo: int, offsets: np.ndarray, candidates: np.ndarray, room: int) -> Tableau:
-    """The problem of a cell and the first points of its halo. `offsets` are theirs, and then any further sites."""
-    first, shape = job.batch.starts[cell], job.recipe.shape
-    weights = patch_weights(job, cell, halo)
+def _open_patch(
+    recipe: Recipe,
+    offsets: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    penalty: float,
+    candidates: np.ndarray,
+    room: int,
+) -> Tableau:
+    """The problem of fitting some entries. `offsets` are theirs, and then those of any further sites."""
+    shape = recipe.shape
     gram = patch_gram((any_int(MATERN32), shape.length, any_int(1), 0.0), shape.tail, offsets, candidates)
-    values = job.batch.values[first : first + len(weights)]
-    return start(gram, candidates, values, weights, patch_penalty(job, cell), room, job.recipe.has_bias)
+    return start(gram, candidates, values[: len(weights)], weights, penalty, room, recipe.has_bias)
 
 
 @compiled
-def _first_candidates(job: Job, cell: int) -> np.ndarray:
-    """Of every `stride` of a cell's own points, the one of most appeal."""
-    first, own, stride = job.batch.starts[cell], job.batch.own[cell], job.recipe.stride
-    candidates = np.arange(0, own, stride)
-    for row in range(own if len(job.appeal) else 0):
-        if job.appeal[first + row] > job.appeal[first + candidates[row // stride]]:
-            candidates[row // stride] = row
-    return candidates
+def _candidates(appeal: np.ndarray, first: int, own: int, stride: int, turn: int, kept: np.ndarray) -> np.ndarray:
+    """The rows of a patch that are `kept`, and one of every `stride` of its own rows: that of most appeal.
+
+    Among equals `turn` says which, so that the two rounds try different rows.
+    """
+    candidates, count = np.empty(max(own, len(kept)), np.int64), 0
+    for row in range(len(candidates)):
+        is_tried = row < own and row % stride == turn % stride
+        if row < own and len(appeal) and stride > 1 and (row ^ 1) < own:
+            ours, partners = appeal[first + row], appeal[first + (row ^ 1)]
+            is_tried = ours > partners or (is_tried and ours == partners)
+        candidates[count] = row
+        count += is_tried or (len(kept) > 0 and kept[row])
+    return candidates[:count]
 
 
 @compiled
-def _exchange_candidates(job: Job, cell: int, halo: int, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of a patch that are the cell's own or are kept, and which of those candidates are kept."""
-    first, own = job.batch.starts[cell], job.batch.own[cell]
-    candidates, held = np.empty(own + halo, np.int64), np.empty(own + halo, np.int64)
-    size = count = 0
-    for row in range(own + halo):
-        is_kept = kept[job.batch.homes[first + row]]
-        candidates[size], held[count] = row, size
-        size += is_kept or row < own
-        count += is_kept
-    return candidates[:size], held[:count]
+def one_after_another(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Two tables of offsets as one. NumPy's own takes Numba seconds to compile."""
+    both = np.empty((len(first) + len(second), 3), first.dtype)
+    for row in range(len(both)):
+        for axis in range(3):
+            both[row, axis] = first[row, axis] if row < len(first) else second[row - len(first), axis]
+    return both
 
 
 @compiled
@@ -147,11 +161,14 @@ def offer(job: Job, cells: np.ndarray, floor: float, share: float, wanted: int) 
     """
     batch, count = job.batch, 0
     points, gains = np.empty(len(batch.points), np.int64), np.empty(len(batch.points))
+    nothing_kept = np.empty(0, np.bool_)
     for cell in cells:
         first, own, begin = batch.starts[cell], batch.own[cell], count
-        candidates = _first_candidates(job, cell)
+        candidates = _candidates(job.appeal, first, own, job.recipe.offer_stride, any_int(0), nothing_kept)
         room = min(len(candidates), int(share * own) + 2)
-        tableau = _open_patch(job, cell, any_int(0), batch.offsets[first : first + own], candidates, room)
+        weights = patch_weights(job.weights, first, own, any_int(0))
+        offsets, values = batch.offsets[first : first + own], batch.values[first:]
+        tableau = _open_patch(job.recipe, offsets, values, weights, job.penalties[cell], candidates, room)
         rules, poor = open_rules(tableau, job.recipe.too_similar), 0
         if len(job.appeal):
             for c, row in enumerate(candidates):
@@ -178,27 +195,36 @@ def improve(job: Job, kept: np.ndarray, least_gain: float) -> Offers:
     for cell in range(len(batch.own)):
         first, own = batch.starts[cell], batch.own[cell]
         halo = int(_EXCHANGE_HALO * (batch.starts[cell + 1] - first - own))
-        candidates, held = _exchange_candidates(job, cell, halo, kept)
-        tableau = _open_patch(job, cell, halo, batch.offsets[first : first + own + halo], candidates, len(held) + 1)
-        for slot, candidate in enumerate(held):
+        are_kept, held = np.empty(own + halo, np.bool_), 0
+        for row in range(own + halo):
+            are_kept[row] = kept[batch.homes[first + row]]
+            held += are_kept[row]
+        candidates = _candidates(job.appeal, first, own, job.recipe.exchange_stride, any_int(1), are_kept)
+        if not len(candidates):
+            continue
+        weights = patch_weights(job.weights, first, own, halo)
+        offsets, values = batch.offsets[first : first + own + halo], batch.values[first:]
+        tableau = _open_patch(job.recipe, offsets, values, weights, job.penalties[cell], candidates, held + 1)
+        slot = any_int(0)
+        for candidate, row in enumerate(candidates):
             tableau.active[slot] = candidate
-        enter(tableau, any_int(0), len(held))
+            slot += are_kept[row]
+        enter(tableau, any_int(0), slot)
         rules = open_rules(tableau, job.recipe.too_similar)
-        rules.appeal[own:] = 0
-        if len(job.appeal):
-            for row in range(own):
-                rules.appeal[row] = job.appeal[first + row]
+        for c, row in enumerate(candidates):
+            rules.appeal[c] = 0 if row >= own else job.appeal[first + row] if len(job.appeal) else 1
         exchange(tableau, rules, any_int(_EXCHANGE_PASSES), least_gain)
         kept[first : first + own] = False
-        for row in tableau.active[: tableau.size[0]]:
+        for candidate in tableau.active[: tableau.size[0]]:
+            row = candidates[candidate]
             if row < own:
                 kept[first + row] = True
                 points[count] = batch.points[first + row]
-                gains[count] = rules.appeal[row] * loss(tableau, row)
+                gains[count] = rules.appeal[candidate] * loss(tableau, candidate)
                 count += 1
         spare, gain = best_candidate(tableau, rules, any_int(-1))
         if gain > 0:
-            points[count] = batch.points[first + spare]
+            points[count] = batch.points[first + candidates[spare]]
             gains[count] = gain / _INCUMBENCY
             count += 1
     return Offers(points[:count].copy(), gains[:count].copy())
@@ -213,8 +239,10 @@ def refit(job: Job, counts: np.ndarray, sites: np.ndarray, with_leverages: bool)
     )
     for cell, count in enumerate(counts):
         first, rows = batch.starts[cell], batch.starts[cell + 1] - batch.starts[cell]
-        offsets = np.concatenate((batch.offsets[first : first + rows], sites[done : done + count]))
-        tableau = _open_patch(job, cell, rows - batch.own[cell], offsets, np.arange(rows, rows + count), count)
+        offsets = one_after_another(batch.offsets[first : first + rows], sites[done : done + count])
+        weights = patch_weights(job.weights, first, batch.own[cell], rows - batch.own[cell])
+        supports = np.arange(rows, rows + count)
+        tableau = _open_patch(job.recipe, offsets, batch.values[first:], weights, job.penalties[cell], supports, count)
         for slot in range(count):
             tableau.active[slot] = slot
         enter(tableau, any_int(0), count)

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelcore.jit.decorators import any_bool, any_int, compiled
 from kernelcore.solvers.sweep import enter, leverage, start
-from thinning.methods.lssvr.tasks import Job, Refit, patch_penalty, patch_weights
+from thinning.methods.lssvr.tasks import Job, Refit, one_after_another, patch_weights
 from thinning.tessellation.kernels import on_plane, wind_gram
 
 
@@ -20,17 +20,17 @@ def refit_winds(job: Job, counts: np.ndarray, sites: np.ndarray, with_leverages:
     fits = Refit(np.zeros((len(sites), 2)), np.zeros((len(counts), 2)), np.empty(len(sites) * with_leverages))
     for cell, count in enumerate(counts):
         first, rows = batch.starts[cell], batch.starts[cell + 1] - batch.starts[cell]
-        offsets = np.concatenate((batch.offsets[first : first + rows], sites[done : done + count]))
+        offsets = one_after_another(batch.offsets[first : first + rows], sites[done : done + count])
         plane = on_plane(batch.seeds[cell], offsets)
         gram = wind_gram(job.recipe.shape, plane, plane[:, rows:])
         half = gram.shape[1] // 2
         own_row, weights = np.zeros(2 * half, np.int64), np.empty(2 * rows)
         for term in range(count):
             own_row[term], own_row[half + term] = 2 * (rows + term), 2 * (rows + term) + 1
-        for row, weight in enumerate(patch_weights(job, cell, rows - batch.own[cell])):
+        for row, weight in enumerate(patch_weights(job.weights, first, batch.own[cell], rows - batch.own[cell])):
             weights[2 * row] = weights[2 * row + 1] = weight
         values = batch.values[first : first + rows].reshape(-1, 1)
-        tableau = start(gram, own_row, values, weights, patch_penalty(job, cell), 2 * count, any_bool(False))
+        tableau = start(gram, own_row, values, weights, job.penalties[cell], 2 * count, any_bool(False))
         for term in range(count):
             tableau.active[2 * term], tableau.active[2 * term + 1] = term, half + term
         enter(tableau, any_int(0), 2 * count)

@@ -1,0 +1,100 @@
+"""Bad data never spoil good data, and real fronts and storms are not taken for bad data."""
+
+import numpy as np
+import pytest
+
+import stream
+import thinning
+from kernelcore import DataError, UsageError
+from tests.thinning.fields import dataset, grid, rmse, winds
+
+ROW, COLUMN = np.mgrid[:70, :70].reshape(2, -1)
+SPOILT = {
+    "three pixels": (ROW == 30) & (abs(COLUMN - 31) <= 1),
+    "a clump": np.hypot(ROW - 40, COLUMN - 20) < 2.1,
+    "a corner": (ROW < 2) & (COLUMN < 2),
+    "a scan line": ROW == 35,
+    "two scan lines": (ROW == 35) | (ROW == 36),
+    "a detector": COLUMN == 13,
+    "a diagonal": ROW == COLUMN,
+}
+
+
+def sea(bad, wrong, with_background):
+    truth = 290 + 3 * np.sin(ROW / 9) * np.cos(COLUMN / 7)
+    values = np.random.default_rng(0).normal(truth, 0.2) + np.where(bad, wrong, 0)
+    extra = {"sst_background": truth + np.sin(COLUMN / 5)} if with_background else {}
+    return dataset(*grid(70, 70), sst=values, **extra), truth
+
+
+@pytest.mark.parametrize("with_background", [False, True])
+@pytest.mark.parametrize("wrong", [-290, 10])
+@pytest.mark.parametrize("shape", SPOILT)
+def test_clumps_and_lines_are_screened_whole(shape, wrong, with_background):
+    observations, truth = sea(SPOILT[shape], wrong, with_background)
+    kept = thinning.thin(observations)
+    assert kept.model_spike_source_index.values.tolist() == np.flatnonzero(SPOILT[shape]).tolist()
+    np.testing.assert_allclose(kept.sst, truth[kept.source_index], atol=0.6)
+
+
+@pytest.mark.parametrize("keep", [0.1, 0.02])
+def test_a_patch_too_large_to_screen_leaves_its_neighbours_values_alone(keep):
+    bad = np.hypot(ROW - 40, COLUMN - 20) < 6
+    kept = thinning.thin(sea(bad, -290, False)[0], keep=keep)
+    good = kept.isel(obs=~bad[kept.source_index])
+    np.testing.assert_allclose(good.sst, good.sst_raw, atol=2)
+    np.testing.assert_array_equal(thinning.restore(kept, kept).sst, kept.sst)
+
+
+def test_one_wild_pixel_in_rain_changes_nothing_far_away():
+    centres = np.random.default_rng(0).uniform(0, 70, (12, 2))
+    rain = sum(np.maximum(30 * np.exp(-((ROW - y) ** 2 + (COLUMN - x) ** 2) / 12) - 1.5, 0) for y, x in centres)
+    far = dataset(*grid(70, 70), rain=rain).isel(obs=np.hypot(ROW - 35, COLUMN - 35) > 22)
+    clean, dirty = (
+        rmse(thinning.restore(thinning.thin(dataset(*grid(70, 70), rain=field)), far), far, ["rain"])
+        for field in (rain, np.where((ROW == 35) & (COLUMN == 35), 9000, rain))
+    )
+    assert dirty < 1.3 * clean
+
+
+@pytest.mark.parametrize("companions", [(), ("background",), ("error",), ("background", "error")], ids=str)
+@pytest.mark.parametrize("weather", ["cyclone", "front"])
+def test_a_storm_or_a_front_that_the_forecast_has_misplaced_survives(weather, companions):
+    def flow(shift):
+        x, y = 22.2 * (COLUMN - 34.6) - shift, 22.2 * (ROW - 34.3)
+        if weather == "front":
+            return np.stack([np.where(x > 0.4 * y, 10.0, -5), np.where(x > 0.4 * y, -8.0, 6)])
+        radius = np.hypot(x, y)
+        return np.stack([-y, x]) / radius * 40 * np.minimum(radius / 50, (50 / radius) ** 0.6)
+
+    measured = np.random.default_rng(0).normal(flow(0), 0.5)
+    offered = {"background": flow(30), "error": np.full(measured.shape, 0.5)}
+    extra = {f"{name}_{kind}": offered[kind][q] for kind in companions for q, name in enumerate("uv")}
+    observations = dataset(*grid(70, 70), u=measured[0], v=measured[1], **extra)
+    kept = thinning.thin(observations)
+    assert kept.rejected_spike <= 2
+    restored = thinning.restore(kept, observations)
+    assert np.hypot(restored.u, restored.v).max() > 0.9 * np.hypot(*flow(0)).max()
+
+
+def test_a_real_motion_vector_is_never_turned_round(real_file):
+    kept = thinning.thin(stream.read(real_file("bufr/amv2_87.bufr")), resolution=200, values="fitted")
+    for name in ("eastward_wind", "northward_wind"):
+        np.testing.assert_allclose(kept[name], kept[f"{name}_raw"], atol=20)
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes"),
+    [("wind_dir", {}), ("a", {"standard_name": "wind_from_direction"}), ("heading", {"units": "degree"})],
+)
+def test_a_direction_is_not_fitted_as_a_number(name, attributes):
+    observations = winds(*grid(5, 5)).assign({name: ("obs", np.linspace(0, 359, 25), attributes)})
+    with pytest.raises(DataError, match=f"{name} is a direction"):
+        thinning.thin(observations)
+
+
+def test_other_kinds_of_data_are_told_how_to_convert():
+    observations = winds(*grid(5, 5))
+    for data in (observations.to_dataframe(), observations.u, observations.rename(obs="pixel")):
+        with pytest.raises((DataError, UsageError), match=r"stream\.read"):
+            thinning.thin(data)

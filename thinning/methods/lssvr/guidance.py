@@ -1,0 +1,94 @@
+"""How much each point's value counts in a fit, and how welcome the point is among the kept."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from thinning.methods.lssvr.tasks import Job, Recipe, patch_penalties
+from thinning.points.overlaps import outranked
+from thinning.points.points import Points
+from thinning.tessellation.batches import Batch
+from thinning.tessellation.scale import quantile, trusted
+from thinning.tessellation.spikes import usual_step
+from thinning.tessellation.survey import Survey
+
+_MOST_SLACK = 5.0  # the ratio of errors up to which rows can come to count alike
+_PRIORITY_BONUS = 0.15  # the best priority wins against a gain that is this much larger
+_IGNORED = 1e-6  # a weight
+_NOISY = 0.25  # the noise's share of the variance between values half a spacing apart
+_ABOUT_EQUAL = (0.5, 3.0)  # ratios of the stated error to the noise
+
+
+class Guidance(NamedTuple):
+    """For each fitted point, how much its value counts and how welcome it is among the kept. None if all are alike."""
+
+    weights: np.ndarray | None
+    appeal: np.ndarray | None
+
+    def job(self, batch: Batch, recipe: Recipe) -> Job:
+        weights, appeal = (
+            np.empty(0, np.float32) if numbers is None else numbers.take(batch.points).astype(np.float32, copy=False)
+            for numbers in self
+        )
+        return Job(batch, recipe, weights, appeal, patch_penalties(batch.starts, batch.values, weights, recipe))
+
+
+def guide(survey: Survey, spacing: float) -> Guidance:
+    """From the stated errors, the priorities, the bad channels, and which population gives way to which."""
+    points, weights, factors = survey.points, _weights(survey), []
+    if points.priority is not None:
+        factors.append((1 + _PRIORITY_BONUS * points.priority) / (1 + _PRIORITY_BONUS))
+    if weights is not None:
+        factors.append(np.minimum(weights, 1) ** 0.25)  # an analysis takes little from a point with a large error
+    if points.filled is not None:
+        factors.append(1 - points.filled.mean(axis=1))
+    if len(points.populations) > 1:
+        factors.append(~outranked(points, max(spacing, survey.scale.step)))
+    if not factors:
+        return Guidance(weights, None)
+    appeal = np.prod(factors, axis=0, dtype=np.float32)
+    return Guidance(weights, appeal / max(appeal.max(), np.float32(_IGNORED)))
+
+
+def _weights(survey: Survey) -> np.ndarray | None:
+    """The inverse error variances, with 1 for a usual good point of each population.
+
+    Errors far above the scatter between neighbours, as sea surface temperatures state, are biases that no mean
+    lessens. So there a point loses weight only if its error is also far above the usual one.
+    """
+    points = survey.points
+    if (weights := points.weights) is None:
+        return None
+    if len(points.populations) > 1:
+        parts = [weights[points.run_of(population)] for population in points.populations]
+        weights = np.concatenate([part / np.float32(quantile(part, 0.75)) for part in parts if len(part)])
+    step = usual_step(points, trusted(points, survey.sample), survey.value_scales)
+    if not step < survey.stated_error < np.inf:
+        return weights
+    slack = np.float32((survey.stated_error / max(step, survey.stated_error / _MOST_SLACK)) ** 2)
+    return np.where(weights < 1, np.minimum(weights * slack, 1), np.maximum(weights / slack, 1))
+
+
+def would_favour_noise(noise: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether the points that a fit is drawn to would be noisier than the rest, or than their errors say.
+
+    A much larger stated error covers that. With a much smaller one, what looks like noise is the field's own detail.
+    """
+    stated = np.isfinite(errors)
+    if not stated.any():
+        return bool(noise.mean() > _NOISY)
+    low, high = (ratio**2 * noise[stated].sum() for ratio in _ABOUT_EQUAL)
+    return bool(low < (errors[stated] ** 2).sum() < high)
+
+
+def blind_to_own_noise(points: Points, appeal: np.ndarray | None) -> Guidance:
+    """Weights and appeal with which one of every two points may be kept, and the other alone guides the choice.
+
+    A fit is drawn to points whose own noise is large, and their measured values would be worse than their errors say.
+    """
+    appeal = np.ones(len(points), np.float32) if appeal is None else appeal
+    firsts = np.arange(0, len(points), 2)
+    eligible = np.zeros(len(points), bool)
+    eligible[firsts + (appeal.take(firsts + 1, mode="clip") > appeal[firsts])] = True
+    weights = np.ones(len(points)) if points.weights is None else points.weights
+    return Guidance(np.where(eligible, _IGNORED, weights), appeal * eligible)

@@ -1,0 +1,71 @@
+"""From the fit at the kept points to what is written there: values that their observations bear out, and errors."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from thinning.observations import has_column
+from thinning.points.points import Population, numbers
+from thinning.result.selection import Selection
+
+_FAR = 5.0  # standard deviations
+_ABSURD = 4.0  # times as far, from which the fit has no say at all
+_MEDIAN_TO_DEVIATION = 1.48  # of the size of a normal error
+
+
+def overrule(chosen: Selection, noises: dict[Population, np.ndarray]) -> None:
+    """Pull a value back towards its own observation wherever the fit is far from it, as it can be beside a jump.
+
+    The value goes out under that observation's position, time and quality, so it must not contradict it.
+    Far is measured by the noise of each variable, or by the usual misfit at the kept points if that is larger.
+    `chosen` is changed in place.
+    """
+    points = chosen.points
+    observed = points.full_values.take(chosen.kept, axis=0)
+    misfits = np.nan_to_num(chosen.values - observed)
+    errors = np.ones((len(observed), 1)) if points.weights is None else points.weights[chosen.kept, None] ** -0.5
+    limits = np.empty(misfits.shape)
+    for population, noise in noises.items():
+        run = points.run_of(population)
+        own = slice(*np.searchsorted(chosen.kept, [run.start, run.stop]))
+        if own.stop > own.start:
+            sizes = np.sort(np.abs(misfits[own] / errors[own]).T)
+            usual = _MEDIAN_TO_DEVIATION * sizes[:, sizes.shape[1] // 2]
+            limits[own] = _FAR * np.maximum(noise, usual) * errors[own]
+    allowed = np.where(np.abs(misfits) > _ABSURD * limits, 0, np.clip(misfits, -limits, limits))
+    are_far = allowed != misfits
+    chosen.values[are_far] = (observed + allowed)[are_far]
+    repeats = points.repeats.points
+    rows = 1 + np.searchsorted(repeats, chosen.kept, "right") - np.searchsorted(repeats, chosen.kept)
+    np.maximum(chosen.misfits.squares - (misfits**2 - allowed**2) * rows[:, None], 0, out=chosen.misfits.squares)
+
+
+class Influence(NamedTuple):
+    """How noise reaches the fit at each kept point."""
+
+    variance: np.ndarray  # of the fit, over the error variance of the point's own observation
+    own: np.ndarray  # the weight of that observation in the fitted value
+
+
+def variance_shares(chosen: Selection, observations: xr.Dataset, influence: Influence) -> np.ndarray:
+    """The squared error of each kept value over that of its observation, were all errors independent.
+
+    To the variance comes what the few kernels miss of the field. Stein's estimate gives that for the whole granule.
+    Made from the kept points, it is too high where noise drew the choice to them; made from all points, where the fit
+    stays close to the kept ones. So the lesser counts. The result is (kept, variable).
+    """
+    points = chosen.points
+    misfits = chosen.values - points.full_values.take(chosen.kept, axis=0)
+    shares = np.repeat(influence.variance[:, None], len(points.names), axis=1)
+    for q, name in enumerate(points.names):
+        if has_column(observations, f"{name}_error"):
+            errors = numbers(observations, f"{name}_error")[points.rows[chosen.kept]]
+            known = np.flatnonzero((errors > 0) & np.isfinite(misfits[:, q]) & (chosen.misfits.compared[:, q] > 0))
+            if len(known):
+                variance = influence.variance[known].mean()
+                at_kept = np.mean((misfits[known, q] / errors[known]) ** 2 + 2 * influence.own[known]) - variance
+                squares, rows = chosen.misfits.squares[known, q], chosen.misfits.compared[known, q]
+                everywhere = (squares / errors[known] ** 2).sum() / rows.sum() + variance
+                shares[:, q] += max(0, min(at_kept, everywhere) - 1)
+    return shares
