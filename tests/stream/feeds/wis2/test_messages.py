@@ -80,7 +80,7 @@ def test_only_the_standards_schemes_are_taken(href):
         (message("a", LINK, pubtime="secret"), "pubtime"),
         (message("a", LINK, integrity={"method": "secret", "value": ""}), "integrity.method"),
     ],
-    ids=lambda text: text[:12],
+    ids=lambda text: text[:8],
 )
 def test_a_bad_message_is_refused_with_its_reason_and_not_quoted(payload, reason):
     with pytest.raises(DataError, match=reason) as refusal:
