@@ -17,7 +17,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "lssvr": Method("thinning.methods.lssvr.choice:prepare", has_model=True, holds_limits=True, forecast_aware=True),
+    "lssvr": Method("thinning.methods.lssvr.planning:prepare", has_model=True, holds_limits=True, forecast_aware=True),
     "svr": Method("thinning.methods.svr:prepare", has_model=True, has_tube=True),
     "superob": Method("thinning.methods.baselines.averages:superob", averages=True),
     "box": Method("thinning.methods.baselines.picks:nearest_the_centre"),

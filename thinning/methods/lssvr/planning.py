@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from thinning.methods.lssvr import tolerance
 from thinning.methods.lssvr.budget import draw_budget
 from thinning.methods.lssvr.covariance import learn_covariance
 from thinning.methods.lssvr.guidance import Guidance, blind_to_own_noise, guide, would_favour_noise
@@ -17,11 +18,13 @@ from thinning.methods.lssvr.tasks import Recipe
 from thinning.points.measurements import usual_errors
 from thinning.points.neighbours import Index, build_index
 from thinning.points.points import Points, Population
+from thinning.result.selection import Prepared
 from thinning.settings import Settings
 from thinning.tessellation.batches import Batch, cut_batches
 from thinning.tessellation.cells import Cells, cut_cells
 from thinning.tessellation.scale import draw_sample, spread_evenly
 from thinning.tessellation.survey import Survey
+from thinning.tessellation.survey import survey as survey_points
 
 _KEPT_PER_CELL = 11.2
 _SMALLEST_CELL, _LARGEST_CELL = 24, 256
@@ -40,7 +43,13 @@ class _Fitted(NamedTuple):
     cell_size: int
 
 
-def prepare(survey: Survey, observations: xr.Dataset, settings: Settings) -> SparseFit:
+def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Prepared:
+    """The fit that the settings ask for: one that holds a tolerance, or one that meets a count."""
+    surveyed = survey_points(points, observations, settings)
+    return tolerance.prepare(surveyed, settings) if settings.tolerance else _plan(surveyed, observations, settings)
+
+
+def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> SparseFit:
     budget = draw_budget(settings, survey.joint_scale, len(survey.points), survey.spike_count)
     weights, appeal = guide(survey, budget.spacing)
     survey = survey._replace(points=replace(survey.points, weights=weights))
