@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint soak slurm paper bench
+.PHONY: demo test lint docs soak slurm paper bench
 
 demo: .venv/.run
 	$(BIN)/tsvr simulate -o demo
@@ -17,6 +17,9 @@ lint: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.test
+	$(BIN)/mkdocs build --strict
 
 soak: .venv/.test
 	$(BIN)/python -m benchmarks.soak
