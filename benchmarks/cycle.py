@@ -4,6 +4,7 @@
 need about 2 GB of disk. Each contender is a process of its own, and may use every core.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -23,12 +24,19 @@ OF_DEPARTURES = [f"--set=products.{name}.thinning.background=true" for name in (
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_mb: float
+
+
+def cpu_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def measure(*command: object) -> Cost:
     """The peak is that of the sum over the process and its children, with shared pages counted once."""
     started = time.perf_counter()
+    cpu_before = cpu_of_children()
     peak = 0
     with psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, cwd=ROOT) as process:
         while process.poll() is None:
@@ -38,7 +46,7 @@ def measure(*command: object) -> Cost:
             except (psutil.NoSuchProcess, psutil.TimeoutExpired):
                 continue
     assert not process.returncode, command
-    return Cost(time.perf_counter() - started, peak / 1e6)
+    return Cost(time.perf_counter() - started, cpu_of_children() - cpu_before, peak / 1e6)
 
 
 def rows_in(folder: Path, dimension: str) -> int:
@@ -72,7 +80,8 @@ def main() -> None:
             best = min(turns)
             kept = rows_in(Path(scratch, f"{name}-0", "windows"), "Location")
             ratio = min(costs["script"]).seconds / best.seconds
-            print(f"{name:14}{best.seconds:6.1f} s{ratio:6.2f}x{best.peak_mb:8,.0f} MB{kept:10,} kept")
+            times = f"{best.seconds:6.1f} s{ratio:6.2f}x{best.cpu_seconds:6.1f} s of CPU"
+            print(f"{name:14}{times}{best.peak_mb:8,.0f} MB{kept:10,} kept")
 
 
 if __name__ == "__main__":
