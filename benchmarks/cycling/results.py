@@ -75,7 +75,7 @@ def draw(results: Results) -> Figure:
     if (level := fraction_to_match(results, ours)) > 1.2 * marked:
         axes.annotate("", (level, ours), (marked, ours), arrowprops={"arrowstyle": "->", "color": "0.15", "shrinkA": 4})
         words = f"{level / marked:.1f} times the points"
-        axes.annotate(words, (np.sqrt(marked * level), ours), (0, 4), textcoords="offset points", ha="center")
+        axes.annotate(words, (marked, ours), (10, 4), textcoords="offset points")
 
     fractions = results.analysis.index
     axes.set(xscale="log", xlabel="Winds kept in each cycle", ylabel="RMS error of the analysis (m/s)")

@@ -24,8 +24,10 @@ def test_a_noisy_orbit_is_no_worse_than_superobs(real_file):
     assert_no_worse_than_superobs(orbit)
 
 
-@pytest.mark.parametrize("pattern", ["other/S5P*07407*", "other/satwinds*"], ids=["methane", "motion vectors"])
-def test_the_narrowest_wins_hold(real_file, pattern):
+@pytest.mark.parametrize(
+    "pattern", ["other/S5P*07407*", "other/satwinds*", "ghrsst-l2p/*VIIRS*"], ids=["methane", "motion vectors", "SST"]
+)
+def test_the_closest_cases_are_no_worse_than_superobs_at_10_and_25_percent(real_file, pattern):
     assert_no_worse_than_superobs(stream.read(real_file(pattern), allow_missing_flags=True))
 
 
