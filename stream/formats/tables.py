@@ -14,8 +14,8 @@ import pandas as pd
 
 from kernelcore.errors import DataError
 from stream.formats.files import naming, plain_file
-from stream.formats.table_layout import SPACES, TRUTHS, TableLayout, find_layout, mostly_truths, split
 from stream.formats.text.headings import SPREADSHEET_ERROR, name_and_units
+from stream.formats.text.layout import SPACES, TRUTHS, TableLayout, find_layout, mostly_truths, split
 from stream.formats.text.numbers import MISSING, mostly_numbers, to_numbers
 
 _SAMPLE_BYTES = 1 << 20

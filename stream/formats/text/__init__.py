@@ -1,1 +1,1 @@
-"""How people and programs spell the cells of a table: its numbers, its headings and its times."""
+"""How people and programs write a table: its layout, and how they spell its numbers, headings and times."""

@@ -15,6 +15,7 @@ from stream.readers.columns.unpacking import Column
 _MOST_AT_ONE_END = 3  # products have several, such as -999 for no data and -888 for no retrieval
 _FEWEST_LEVELS = 5  # fewer distinct values have no spread by which to judge a distance
 _FEWEST_ROWS = 20
+_FEWEST_IN_A_TAIL = 5  # repeats; the peaks of rounded rain or lightning stand far out, and may be equal by chance
 _SAMPLE = 512
 _AMOUNT = re.compile(r"(?i)rain|precip|snow|(^|[^a-z]|sea)ice|cloud|cover|frac|conc|count|flash")
 _CODE = re.compile(r"-?(99+|99+\.9+|3276[78]|6553[45]|214748\d{4})|-9\.99+|.*e\+[23]\d")
@@ -38,9 +39,10 @@ def find_marks(column: Column, rows: np.ndarray, *, only_codes: bool = False) ->
         number, rest = numbers[level], numbers[others]
         if _is_outlying_code(number, rest) or _is_packed_code(float(levels[level]), levels[others]):
             return True
-        if only_codes or not rest.any():
+        if only_codes or not rest.any() or column.is_saturated(levels[level]):
             return False
-        if len(rest) >= _FEWEST_LEVELS and counts[level] > 1:
+        is_in_a_tail = rest[0] == 0 < number and 2 * counts[others][0] > counts[others].sum()
+        if len(rest) >= _FEWEST_LEVELS and counts[level] >= (_FEWEST_IN_A_TAIL if is_in_a_tail else 2):
             return _is_far(number, rest, column)
         return counts[others].sum() >= _FEWEST_ROWS and _is_of_another_order(number, rest, counts[level])
 

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from kernelcore.errors import DataError
-from stream.formats.table_layout import TRUTHS
 from stream.formats.tables import listing
+from stream.formats.text.layout import TRUTHS
 from stream.readers.containers.container import Variable
 from stream.settings.profile import Packing, Rule
 
@@ -75,6 +75,11 @@ class Column:
     @functools.cached_property
     def _missing_value_names(self) -> list[str]:
         return list(filter(_MISSING_VALUE.fullmatch, self.attributes))
+
+    def is_saturated(self, stored: float) -> bool:
+        """Whether a stored number is the top of the stated valid range. That of its type says nothing of a sensor."""
+        is_top_of_type = self.stored.dtype.kind in "iu" and stored == np.iinfo(self.stored.dtype).max
+        return stored == self._limits[1] and not is_top_of_type
 
     def absent(self) -> np.ndarray:
         """The rows that have no valid value."""

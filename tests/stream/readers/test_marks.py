@@ -148,3 +148,16 @@ def test_a_fill_value_of_the_whole_file_holds_unless_a_variable_has_its_own(path
 )
 def test_a_valid_range_of_floats_may_be_packed_or_not(path, stored, about, valid):
     assert stream.read(write_points(path, x=(np.int16(stored), about)))["source_index"].values.tolist() == valid
+
+
+def test_two_equal_peaks_of_rounded_rain_are_kept(path):
+    rain = np.r_[np.zeros(180), np.resize([0.1, 0.2, 0.3, 0.4], 18), 5, 5]
+    assert stream.read(write_table(path, x=rain)).sizes["obs"] == ROWS
+    assert stream.read(write_table(path, x=np.where(PATCH, 888, rain.clip(0, 1)))).sizes["obs"] == ROWS - 30
+
+
+def test_a_sensor_at_the_top_of_its_valid_range_is_saturated_and_not_missing(path):
+    visibility = np.where(PATCH, 20_000, 1000 + 500 * WAVE)
+    assert stream.read(write_points(path, ROWS, x=(visibility, {"valid_max": 20_000.0}))).sizes["obs"] == ROWS
+    stored = np.where(PATCH, 255, 20 + 10 * WAVE).astype("u1")
+    assert stream.read(write_points(path, ROWS, x=(stored, {"valid_max": np.uint8(255)}))).sizes["obs"] == ROWS - 30
