@@ -119,3 +119,30 @@ def test_the_missing_extra_is_named(original, monkeypatch):
     monkeypatch.setitem(sys.modules, "zarr", None)
     with pytest.raises(UsageError, match=r"tsvr\[zarr\]"):
         stream.read(original)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_a_lost_chunk_is_told_from_one_of_zeros_that_was_never_written(tmp_path, zarr_format):
+    rows = np.arange(400)
+    group = zarr.create_group(tmp_path / "a", zarr_format=zarr_format)
+    for name, values in {
+        "lat": rows / 9 + 1,
+        "lon": rows / 7 + 1,
+        "sst": rows + 1,
+        "rain": rows % 2 * (rows > 99),
+    }.items():
+        group.create_array(name, data=values, chunks=(100,))
+    assert stream.read(tmp_path / "a", variables=["sst", "rain"]).sizes["obs"] == 400
+    next((tmp_path / "a/sst").rglob("1")).unlink()
+    with pytest.raises(DataError, match=r"cut short: the chunk sst/(c/)?1 is not there"):
+        stream.read(tmp_path / "a", variables="sst")
+    assert stream.read(tmp_path / "a", variables="sst", fill=0).sizes["obs"] == 300
+
+
+def test_a_temperature_without_any_chunk_is_lost(tmp_path):
+    group = zarr.create_group(tmp_path / "a")
+    for name in ("lat", "lon"):
+        group.create_array(name, data=np.arange(100) / 9)
+    group.create_array("sst", shape=100, dtype="i2", attributes={"standard_name": "sea_surface_temperature"})
+    with pytest.raises(DataError, match="is not there"):
+        stream.read(tmp_path / "a")
