@@ -1,5 +1,6 @@
 """The first step of the pipeline: from an input and the settings of a run to a granule that is ready to be thinned."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +11,16 @@ import xarray as xr
 from stream.all_rows import usable_rows
 from stream.feeds.sources import Source, normalise
 from stream.forecast import add_forecast, sample_forecast
+from stream.formats.files import naming
 from stream.readers.granule import open_granule
 from stream.settings import Settings
 from stream.settings.products import general_error_use, refuse_other_units
 from stream.together import join
+from stream.writers.assimilation import require_time_and_errors
 from stream.writers.formats import check_writable, settle_format
 from thinning.observations import DIMENSION
+
+_SYSTEMS = {"ioda": "JEDI", "dart": "DART"}  # that read each format, and drop a row without an error
 
 
 class Loaded(NamedTuple):
@@ -53,6 +58,13 @@ def load_for_file(sources: Sequence[str | Path], settings: Settings, target: Pat
     for use in uses:
         refuse_other_units(uses[0], use)
     shared = settings.for_products(by_product)
+    shared = shared.model_copy(update={"output": settle_format(target, shared.output)})
+    if len(sources) > 1 and shared.output.format in _SYSTEMS:
+        # Once they are joined, the errors of one input would hide that another has none.
+        for rows in itertools.chain.from_iterable(by_product.values()):
+            with naming(rows.attrs["source_file"]):
+                usable = usable_rows(rows) if shared.output.all_rows else rows
+                require_time_and_errors(usable, _SYSTEMS[shared.output.format])
     # The forecast need not cover each of a product's inputs, so those are joined first.
     products = [
         add_forecast(join(inputs) if len(sources) > 1 else inputs[0], settings.for_product(name).input)
@@ -62,7 +74,7 @@ def load_for_file(sources: Sequence[str | Path], settings: Settings, target: Pat
     if len(sources) > 1 and shared.output.all_rows:
         # The output has a row for each row of the inputs, so their indices run on from one input to the next.
         rows = rows.assign_coords(source_index=(DIMENSION, np.arange(rows.sizes[DIMENSION])))
-    return _checked(rows, shared.model_copy(update={"output": settle_format(target, shared.output)}))
+    return _checked(rows, shared)
 
 
 def _read(source: str | Path, settings: Settings) -> xr.Dataset:

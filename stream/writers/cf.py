@@ -42,7 +42,7 @@ def write(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
     }
     if odd := [name for name in arrays if not _is_legal(name)]:
         raise DataError(f"{odd[0][:60]!r} cannot name a variable in a CF file; {_NAMING}")
-    arrays = {name: _narrowed(array) for name, array in arrays.items()}
+    arrays = {name: _narrowed(_clear_of_fill(array)) for name, array in arrays.items()}
     attributes = describe_file(dataset, constants) | {
         # The oldest version that has the file's types. The usual checker cannot finish on a point file of a later one.
         "Conventions": "CF-1.9" if any(map(_is_wide, arrays.values())) else "CF-1.8",
@@ -79,6 +79,13 @@ def _is_legal(name: str) -> bool:
 
 def _is_wide(array: np.ndarray) -> bool:
     return array.dtype.kind == "u" or array.dtype == np.int64
+
+
+def _clear_of_fill(array: np.ndarray) -> np.ndarray:
+    """Integers in a wider type if one is netCDF's default fill for theirs, which every reader takes for missing."""
+    if array.dtype.kind not in "iu" or array.itemsize == 8:
+        return array
+    return array.astype(np.int64) if (array == netCDF4.default_fillvals[array.dtype.str[1:]]).any() else array
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:

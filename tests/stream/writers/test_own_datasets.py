@@ -111,3 +111,9 @@ def test_many_spikes_are_remarked_on():
 def test_restoring_for_one_category_named_once():
     kept = thinning.thin(beside(["a", "b"], categories="extra"))
     assert thinning.restore(kept, at=PATCH.assign_coords(extra="b"))["eastward_wind"].notnull().all()
+
+
+@pytest.mark.parametrize("number", [np.int16(-32767), np.uint16(65535), np.int32(-2147483647)], ids=repr)
+def test_an_integer_that_is_netcdfs_default_fill_stays_a_number(tmp_path, number):
+    stream.write(beside([number]), tmp_path / "own.nc")
+    assert (stream.read(tmp_path / "own.nc")["extra"] == number).all()
