@@ -8,7 +8,7 @@ import xarray as xr
 
 from kernelcore.errors import DataError
 from stream.formats.ioda_names import merged_header
-from stream.formats.units import can_convert, convert, same_units
+from stream.formats.units import can_convert, convert, convert_difference, same_units
 from thinning.observations import COMPANIONS, DIMENSION, REJECTED, category_names, value_names
 from thinning.points.categories import MISSING
 
@@ -103,9 +103,8 @@ def _like(first: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
         for suffix in ("", *COMPANIONS):
             if name + suffix in dataset.variables:
                 column = dataset.variables[name + suffix]
-                values = convert(column.values, theirs, ours)
-                if suffix in ("_error", "_misfit"):  # differences, which a change of zero leaves as they are
-                    values = values - convert(np.zeros(1), theirs, ours)
+                change = convert_difference if suffix in ("_error", "_misfit") else convert
+                values = change(column.values, theirs, ours)
                 dataset = dataset.assign({name + suffix: (DIMENSION, values, column.attrs | {"units": ours})})
     return dataset
 

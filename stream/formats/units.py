@@ -59,3 +59,9 @@ def convert(values: np.ndarray, source: str, target: str) -> np.ndarray:
     if old.base != new.base:
         raise ValueError(f"{source} cannot be converted to {target}")
     return values if old == new else (values * old.scale + (old.offset - new.offset)) / new.scale
+
+
+def convert_difference(values: np.ndarray, source: str, target: str) -> np.ndarray:
+    """As `convert`, for an error or a bias, which a change of zero leaves as it is."""
+    factor = float(np.diff(convert(np.array([0.0, 1.0]), source, target))[0].round(12))
+    return values if factor == 1 else values * factor

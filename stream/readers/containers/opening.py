@@ -70,6 +70,8 @@ def _open_path(path: Path, settings: InputSettings) -> Iterator[Container]:
         from stream.readers.containers.arrays.zarr import ZarrContainer
 
         yield ZarrContainer(path, settings.max_unpacked_mb)
+    elif path.is_dir():
+        raise UsageError("is a folder; name its files, as in FOLDER/*.nc, or give the folder to tsvr replay")
     else:
         with plain_file(path, settings.max_unpacked_mb) as plain, _open_file(plain, settings) as container:
             yield container

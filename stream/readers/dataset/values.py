@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernelcore.errors import DataError
+from stream.formats.units import can_convert, convert, convert_difference
 from stream.readers.columns.columns import Columns
 from stream.readers.columns.unpacking import Column
 from stream.settings.profile import Quantity
@@ -32,22 +33,22 @@ def read_quantity(
         backgrounds: tuple[np.ndarray, ...] = ()
         if quantity.background:
             speed, direction = (columns[source] for source in quantity.background)
-            backgrounds = _components(speed.numbers(rows), direction, rows, towards)
+            backgrounds = _components(_in_units(speed, rows, units), direction, rows, towards)
         described = [{"standard_name": component} for component in WIND]
     else:
         if quantity.bias:
-            measured = measured - _number_or_column(quantity.bias, columns, rows)
+            measured = measured - _difference(quantity.bias, columns, rows, units)
         names = (name,)
         fields = (measured,)
         outside = (measured < low) | (measured > high) if quantity.bounds else np.zeros(len(rows), bool)
-        backgrounds = tuple(columns[source].numbers(rows) for source in quantity.background)
+        backgrounds = tuple(_in_units(columns[source], rows, units) for source in quantity.background)
         stated = {key: str(value) for key in ("standard_name", "long_name") if (value := column.attributes.get(key))}
         described = [stated | ({"standard_name": quantity.standard_name} if quantity.standard_name else {})]
 
     with_units = {"units": units} if units else {}
     variables = {n: (field, about | with_units) for n, field, about in zip(names, fields, described, strict=True)}
     if quantity.error is not None:
-        error = _number_or_column(quantity.error, columns, rows)
+        error = _difference(quantity.error, columns, rows, units)
         if inflation != 1 or (error <= 0).any():
             error = np.where(error > 0, error * inflation, np.nan)
         copies = (error, *(error.copy() for _ in names[1:]))
@@ -68,8 +69,19 @@ def refuse_foreign_packing(quantity: Quantity, columns: Columns) -> None:
                 raise DataError(f"{column.name} is packed by {name}, which is not CF; name it in a profile's [packing]")
 
 
-def _number_or_column(source: float | str, columns: Columns, rows: np.ndarray) -> np.ndarray:
-    return columns[source].numbers(rows) if isinstance(source, str) else np.full(len(rows), source)
+def _in_units(background: Column, rows: np.ndarray, units: str) -> np.ndarray:
+    """A background in the units of its value, where both state theirs and the two can be converted."""
+    numbers = background.numbers(rows)
+    return convert(numbers, background.units, units) if can_convert(background.units, units) else numbers
+
+
+def _difference(source: float | str, columns: Columns, rows: np.ndarray, units: str) -> np.ndarray:
+    """An error or a bias, given as a number or a column, in the units of its value."""
+    if not isinstance(source, str):
+        return np.full(len(rows), source)
+    column = columns[source]
+    numbers = column.numbers(rows)
+    return convert_difference(numbers, column.units, units) if can_convert(column.units, units) else numbers
 
 
 def _components(speed: np.ndarray, direction: Column, rows: np.ndarray, towards: bool) -> tuple[np.ndarray, ...]:

@@ -25,10 +25,11 @@ def choose_quantities(file: Conventions, profile: Profile, settings: InputSettin
     }
     chosen: dict[str, Quantity] = {}
     if settings.wind:
-        speed, direction = (file.require(name, "--wind") for name in settings.wind)
+        speed, direction = (file.resolve(f"ObsValue/{name}") or file.require(name, "--wind") for name in settings.wind)
         known = (each for each in offered.values() if each.direction and file.resolve(each.direction) == direction)
         same = next(known, Quantity())
-        chosen["wind"] = same if same.speed == settings.wind[0] else Quantity(speed=speed, direction=direction)
+        is_known = same.speed and file.resolve(same.speed) == speed
+        chosen["wind"] = same if is_known else Quantity(speed=speed, direction=direction)
     for name in settings.variables or (() if settings.wind else _default_names(file, profile, offered)):
         found = _look_up(name, offered, file)
         if not found and not any(each.source == file.resolve(name) for each in chosen.values() if each.source):

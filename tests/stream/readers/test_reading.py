@@ -332,3 +332,25 @@ def test_bufr_text_can_be_a_category(path, compressed):
     write_bufr(path, [301021, 12101, 1011], 2, values | {"shipOrMobileLandStationIdentifier": ["AB", "CD"]}, compressed)
     read = stream.read(path, categories="shipOrMobileLandStationIdentifier")
     assert read[read.attrs["categories"]].values.tolist() == ["AB", "CD"]
+
+
+def test_a_background_an_error_and_a_bias_take_the_units_of_their_value(tmp_path):
+    def column(number, units):
+        return np.full(4, number), {"units": units}
+
+    path = write_points(tmp_path / "a", x=column(290.0, "K"), x_background=column(17.0, "C"), x_error=column(0.5, "C"))
+    row = stream.read(path).isel(obs=0)
+    assert (row["x_background"], row["x_error"]) == (290.15, 0.5)
+    write_points(path, x=column(2.0, "m"), x_error=column(30.0, "cm"), offset=column(500.0, "mm"))
+    row = stream.read(path, variables="x", bias="offset").isel(obs=0)
+    assert (row["x"].item(), row["x_error"].item()) == pytest.approx((1.5, 0.3))
+
+
+def test_a_wind_in_ioda_goes_by_its_bare_names(real_file):
+    path = real_file("ioda/gdas*")
+    assert stream.read(path, wind="windSpeed,windDirection").equals(stream.read(path, variables="wind"))
+
+
+def test_a_folder_is_no_granule(tmp_path):
+    with pytest.raises(UsageError, match="is a folder; name its files"):
+        stream.read(tmp_path)
