@@ -14,7 +14,7 @@ from stream.readers.containers.container import Container
 from stream.readers.containers.opening import Readable, open_container, source_label
 from stream.readers.dataset.labels import read_labels
 from stream.readers.dataset.metadata import describe_granule, describe_reading
-from stream.readers.dataset.places import choose_vertical, read_places
+from stream.readers.dataset.places import are_profiles, choose_vertical, read_places
 from stream.readers.dataset.quality import Quality
 from stream.readers.dataset.screening import Screen
 from stream.readers.dataset.values import Variables, read_quantity, refuse_foreign_packing
@@ -123,6 +123,7 @@ class Granule:
         sources = zip(self.recipe.categories, categories, strict=False)
         instruments = [name for source, name in sources if source in self.recipe.instruments]
         levels = [name for name in _VERTICAL if name in coordinates and self.recipe.has_exact_levels]
+        levels += ["pressure"] * are_profiles(self.columns, self.recipe, coordinates)
         lists = {
             "categories": " ".join([*categories, *levels]),
             "instrument_categories": " ".join(instruments),

@@ -28,7 +28,9 @@ def read_positions(source: str | Path, kept: xr.Dataset, settings: InputSettings
             return alike
     with naming(source), open_container(source, settings) as container:
         says_what_to_read = choose_profile(container, settings).variables or settings.variables or settings.wind
-        categories = settings.categories or tuple(filter(container.has, category_names(kept)))
+        categories = settings.categories or tuple(
+            name for name in category_names(kept) if name != "pressure" and container.has(name)
+        )
     if says_what_to_read:
         return read(source, settings)
     settings = settings.model_copy(update={"categories": categories})

@@ -55,8 +55,11 @@ def satellite_codes(dataset: xr.Dataset) -> np.ndarray:
 
 def usual_name(dataset: xr.Dataset, name: str) -> str:
     """What IODA calls a variable, told by its standard name or else its own."""
-    base = split_channel(name)[0]
-    return TO_IODA.get(str(dataset.variables[name].attrs.get("standard_name"))) or TO_IODA.get(base, base)
+    base, channel = split_channel(name)
+    standard_name = str(dataset.variables[name].attrs.get("standard_name"))
+    if channel is not None:  # an imager's bands are toa_brightness_temperature
+        standard_name = standard_name.removeprefix("toa_")
+    return TO_IODA.get(standard_name) or TO_IODA.get(base, base)
 
 
 def sea_temperature_units(value: xr.DataArray) -> str:

@@ -62,6 +62,10 @@ class Columns:
         """Whether the file stores one value for all rows."""
         return self.has(source) and math.prod(self._variable(source).sizes.values()) == 1
 
+    def dimensions(self, source: str) -> set[str]:
+        """Those of the rows' dimensions along which a source varies."""
+        return self._variable(source).sizes.keys() & self.sizes.keys()
+
     def _row_sizes(self, first: str | None) -> dict[str, int]:
         """The dimensions of the rows. A time or a vertical coordinate adds its own, unless a level of it was chosen."""
 

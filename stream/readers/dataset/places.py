@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from kernelcore.errors import DataError
 from stream.readers.columns.columns import Columns
@@ -15,15 +16,20 @@ from stream.readers.dataset.screening import Screen
 from stream.readers.dataset.values import Variables
 from stream.readers.recipe.recipe import Recipe
 from stream.settings.profile import Profile
-from thinning.observations import PASCALS_IN
+from thinning.observations import PASCALS_IN, WIND
 
 _IN_ORBIT = 200_000  # metres; a greater height is the satellite's own
+_LEVELS_OF_A_PROFILE = 3  # at least so many pressures at each position, on average
 _STEPS = 1e10  # in a degree of longitude
 _WESTWARD, _SOUTHWARD = (re.compile(rf"(?i)(° ?|deg(rees?)?[_ .]+)?{way}") for way in ("w(est)?", "s(outh)?"))
 
 
 def choose_vertical(columns: Columns, recipe: Recipe) -> Recipe:
     """Keep the first vertical coordinate that has values. A level that is no length becomes a category."""
+    # A file of ours marks soundings by listing the pressure among its categories.
+    if recipe.pressure in recipe.categories and "tsvr_categories" in columns.container.attributes:
+        categories = tuple(name for name in recipe.categories if name != recipe.pressure)
+        recipe = recipe.model_copy(update={"categories": categories, "holds_profiles": True})
     source = next((source for source in recipe.vertical if _has_levels(columns[source])), None)
     if source is None:
         return recipe.model_copy(update={"vertical": ()})
@@ -64,6 +70,24 @@ def read_places(columns: Columns, recipe: Recipe, screen: Screen, rows: np.ndarr
         about = {"units": "m"} | ({"ioda_name": ioda_name} if ioda_name else {})
         coordinates[vertical_kind(leaf(source), column.attributes)] = (metres, about)
     return coordinates
+
+
+def are_profiles(columns: Columns, recipe: Recipe, places: Variables) -> bool:
+    """Whether the rows are soundings on pressure, whose levels a thick layer would average.
+
+    Single levels, such as motion vectors, have one pressure at a position, and need thick layers to have neighbours.
+    """
+    if not recipe.pressure or recipe.holds_profiles:
+        return recipe.holds_profiles
+    if recipe.name == "ioda" and not recipe.variables.keys() & {"wind", *WIND}:
+        return True  # a balloon drifts and an occultation slants, so their positions do not repeat
+    if columns.dimensions(recipe.pressure) - columns.dimensions(str(recipe.lat)) - columns.dimensions(str(recipe.lon)):
+        return True
+    positions = places["lat"][0] + 1j * places["lon"][0]
+    if not 0 < _LEVELS_OF_A_PROFILE * (count := len(pd.unique(positions))) <= len(positions):
+        return False
+    levels = pd.DataFrame({"position": positions, "pressure": places["pressure"][0]}).drop_duplicates()
+    return len(levels) >= _LEVELS_OF_A_PROFILE * count
 
 
 def read_position(columns: Columns, recipe: Profile, rows: np.ndarray, checked: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,9 @@ def find_position(file: Conventions, profile: Profile, beside: str | None) -> tu
     if lat is None and not profile.lon and (projected := _project(file, profile, beside)):
         return projected
     lat = lat or file.find("lat", beside)
+    if lat is None and beside and (mapping := file.attribute(beside, "grid_mapping")) and not file.resolve(mapping):
+        hint = '; give the whole Dataset, or open it with decode_coords="all"' * (file.container.kind == "xarray")
+        raise DataError(f"has no latitude for {beside}, and lacks its grid mapping {mapping}{hint}")
     lon = file.require(profile.lon, "--lon") if profile.lon else file.find("lon", beside, varying=True)
     lon = lon or file.find("lon", beside)
     if lat is None or lon is None:

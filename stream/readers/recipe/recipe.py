@@ -32,6 +32,7 @@ class Recipe(Profile):
     channel_variables: tuple[str, ...] = ()
     instruments: tuple[str, ...] = ()  # the categories that tell one satellite or instrument from another
     has_exact_levels: bool = False  # the depth or height was asked for as a category
+    holds_profiles: bool = False  # a file that we wrote says that its pressures are those of soundings
     derived: dict[str, Any]  # the `Variable`s that are not stored as such: attributes and projected positions
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import stream
+import thinning
 from tests.stream.granules import LAT, LON, write_ioda, write_netcdf, write_points, write_table
-from thinning.observations import rejections, value_names
+from thinning.observations import category_names, rejections, value_names
 
 LEVELS = np.array([5.0, 100, 500, 1500])
 WATER = np.array([26.0, 20, 8, 4])
@@ -76,3 +77,22 @@ def test_a_named_level_and_one_that_is_also_a_category(path):
     write_table(path, t=WATER, below=LEVELS, depth=LEVELS + 1)
     assert stream.read(path, variables="t", vertical="below").attrs["categories"] == "below"
     assert stream.read(path, variables="t", categories="depth").attrs["categories"] == "depth"
+
+
+@pytest.mark.parametrize("name", ["kept.nc", "kept.ioda"])
+def test_a_real_radiosonde_stays_a_sounding_through_its_files(real_file, tmp_path, name):
+    kept = thinning.thin(stream.read(real_file("ioda/gdas*"), variables="airTemperature", error=1))
+    stream.write(kept, tmp_path / name)
+    again = stream.read(tmp_path / name, variables="airTemperature")
+    assert "pressure" in category_names(again)
+    assert not {"pressure_value", "MetaData_pressure"} & set(again.coords)
+
+
+def test_soundings_are_told_from_single_levels(path):
+    levels = np.array([98_000.0, 95_000, 92_500, 90_000])
+    columns = {"x": np.arange(40.0), "pressure": np.tile(levels, 10)}
+    assert category_names(stream.read(write_table(path, **columns))) == []
+    assert category_names(stream.read(write_table(path, lat=np.arange(40) // 4, **columns))) == ["pressure"]
+    places = {"lat": ("at", [0.0, 1], LAT), "lon": ("at", [0.0, 1], LON), "plev": ("plev", levels[:2], {"units": "Pa"})}
+    write_netcdf(path, places | {"x": ("plev at", [[1.0, 2], [3, 4]], {})})
+    assert category_names(stream.read(path)) == ["pressure"]
