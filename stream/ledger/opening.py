@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from kernelcore.errors import DataError, UsageError
 from stream.ledger import folder
+from stream.ledger.books.inputs import InputBook
 from stream.ledger.identity import without_gzip
-from stream.ledger.input_book import InputBook
 from stream.ledger.ledger import Ledger
 from stream.ledger.lock import FolderLock
 from stream.ledger.record import FORMAT_VERSION, Record, circumstances

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from stream.feeds.sources import Source
+from stream.ledger.books.windows import WindowBook
 from stream.ledger.ledger import Ledger
 from stream.ledger.status import GRANULE_COUNTS
-from stream.ledger.window_book import WindowBook
 
 # A window that is not yet published or can still change. A late one counts, so that a replay can still complete it.
 _IS_OPEN = "(state = 'stale' OR end >= ?2 OR (state = 'late' AND changed >= ?1))"

@@ -82,6 +82,19 @@ CREATE TABLE IF NOT EXISTS lost (file TEXT PRIMARY KEY);
 CREATE VIEW IF NOT EXISTS losses AS
     SELECT lost.file, stem FROM lost CROSS JOIN parts ON parts.file = lost.file OR parts.piece = lost.file;
 
+-- The latest version of each piece of data that WIS2 has announced.
+CREATE TABLE IF NOT EXISTS notices (
+    name TEXT PRIMARY KEY, published REAL NOT NULL, relation INTEGER NOT NULL, state TEXT NOT NULL, at REAL NOT NULL
+);
+CREATE INDEX IF NOT EXISTS notices_by_state ON notices (state);
+
+-- The ways to get that version, as JSON. `due` is NULL for a copy that is not to be tried again.
+CREATE TABLE IF NOT EXISTS copies (
+    name TEXT NOT NULL REFERENCES notices ON DELETE CASCADE, copy TEXT NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0, due REAL, PRIMARY KEY (name, copy)
+);
+CREATE INDEX IF NOT EXISTS copies_by_time ON copies (due);
+
 -- Single values, as JSON.
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 

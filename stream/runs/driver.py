@@ -17,8 +17,9 @@ from kernelcore.errors import UsageError
 from stream.feeds.sources import Source
 from stream.formats.urls import is_url
 from stream.ledger import folder, retention
-from stream.ledger.granule_book import GranuleBook
-from stream.ledger.input_book import InputBook
+from stream.ledger.books.granules import GranuleBook
+from stream.ledger.books.inputs import InputBook
+from stream.ledger.books.windows import Window, WindowBook
 from stream.ledger.opening import OpenFolder, open_folder
 from stream.ledger.tasks import (
     ChangedError,
@@ -29,7 +30,6 @@ from stream.ledger.tasks import (
     Thinned,
     WindowTask,
 )
-from stream.ledger.window_book import Window, WindowBook
 from stream.parallel.cluster.errors import ClusterError
 from stream.runs.forecast_wait import ForecastWait
 from stream.runs.losses import Losses

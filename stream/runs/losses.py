@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from stream.feeds.sources import Source, look_at
 from stream.formats.urls import is_url
-from stream.ledger.granule_book import GranuleBook, Loss
+from stream.ledger.books.granules import GranuleBook, Loss
+from stream.ledger.books.windows import WindowBook
 from stream.ledger.ledger import Ledger
-from stream.ledger.window_book import WindowBook
 
 
 class Losses:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stream.feeds.sources import Lister, Source, normalise
-from stream.ledger.granule_book import Entry
+from stream.ledger.books.granules import Entry
 from stream.ledger.status import windows_missing_late_data
 from stream.ledger.tasks import Thinned
 from stream.runs.driver import Driver

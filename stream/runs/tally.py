@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from stream.feeds.sources import Source
-from stream.ledger.granule_book import Entry, Loss
+from stream.ledger.books.granules import Entry, Loss
+from stream.ledger.books.windows import Window
 from stream.ledger.retention import Expired
 from stream.ledger.tasks import Thinned
-from stream.ledger.window_book import Window
 from stream.windows.calendar import time_text
 
 log = logging.getLogger(__name__)

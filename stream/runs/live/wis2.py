@@ -21,7 +21,7 @@ from stream.feeds.wis2.messages import Notice, read_notice
 from stream.feeds.wis2.subscription import Broker, Delivery, Subscription
 from stream.formats.publish import sync, temporary_path
 from stream.ledger import folder
-from stream.ledger.notice_book import Attempt, NoticeBook
+from stream.ledger.books.notices import Attempt, NoticeBook
 from stream.ledger.tasks import OutputError
 from stream.runs.driver import Driver
 from stream.runs.live.feed import Feed, note_reach

@@ -11,7 +11,7 @@ import pytest
 
 import stream
 from kernelcore.errors import UsageError
-from stream.ledger.notice_book import NoticeBook
+from stream.ledger.books.notices import NoticeBook
 from stream.ledger.tasks import OutputError
 from tests.stream.runs.conftest import configured, watching
 from tests.support.brokers import TOPIC, TOPICS, Mosquitto, message

@@ -9,19 +9,6 @@ from stream.ledger.ledger import Ledger
 # Data are wanted, then fetched, and then done or unreadable. Deleted data are done once their output is withdrawn.
 State = Literal["wanted", "fetched", "unreadable", "deleted", "done"]
 
-_SCHEMA = (
-    """CREATE TABLE IF NOT EXISTS notices (
-        name TEXT PRIMARY KEY, published REAL NOT NULL, relation INTEGER NOT NULL, state TEXT NOT NULL, at REAL NOT NULL
-    )""",
-    "CREATE INDEX IF NOT EXISTS notices_by_state ON notices (state)",
-    # `due` is NULL for a copy that is not to be tried again.
-    """CREATE TABLE IF NOT EXISTS copies (
-        name TEXT NOT NULL REFERENCES notices ON DELETE CASCADE, copy TEXT NOT NULL,
-        attempts INTEGER NOT NULL DEFAULT 0, due REAL, PRIMARY KEY (name, copy)
-    )""",
-    "CREATE INDEX IF NOT EXISTS copies_by_time ON copies (due)",
-)
-
 
 class Attempt(NamedTuple):
     """At fetching one copy of one version."""
@@ -38,9 +25,6 @@ class NoticeBook:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        with ledger.transaction():
-            for statement in _SCHEMA:
-                ledger.rows(statement)
 
     def enter(self, notice: Notice) -> None:
         """Note a message. One of an earlier version changes nothing, and one of the same adds at most a copy."""

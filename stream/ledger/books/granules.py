@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from stream.feeds.sources import Source
+from stream.ledger.books.inputs import InputBook
+from stream.ledger.books.windows import WindowBook
 from stream.ledger.folder import GRANULES, PIECES, STATE
 from stream.ledger.identity import Extent, without_gzip
-from stream.ledger.input_book import InputBook
 from stream.ledger.ledger import Ledger, storable
 from stream.ledger.tasks import Thinned
-from stream.ledger.window_book import WindowBook
 from stream.windows.calendar import time_label
 
 _MAX_STEM_BYTES = 180
