@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from stream.settings.durations import Seconds
 from stream.settings.paths import PathText
+from stream.settings.profile import Names
 from thinning.settings import Table
 
 
@@ -40,6 +41,7 @@ class FeedSettings(Table):
 
     speed: float | None = Field(default=None, gt=0)  # replay only, and the rest watch only
     topics: _Topics = ()  # to ask of a WIS2 broker
+    trusted_hosts: Names = ()  # to which a WIS2 link may lead although they are inside the user's network
     settle: Seconds = Field(default=5.0, ge=0)
     poll: Seconds | None = Field(default=None, ge=0.01)  # by default 0.5 s for a folder and 10 s for a URL
     retry_delay: Seconds = Field(default=30.0, ge=0)

@@ -10,6 +10,7 @@ import gzip
 import hashlib
 import http.client
 import io
+import re
 import string
 import time
 import urllib.parse
@@ -19,20 +20,21 @@ from pathlib import Path
 from typing import Any
 
 from kernelcore.errors import DataError
+from stream.feeds.wis2.hosts import Hosts
 from stream.feeds.wis2.messages import Content, Copy, Integrity
 
 _SILENCE = 30.0  # seconds for which a server may send nothing
 _BLOCK = 1 << 20
 
 
-def download(copy: Copy, target: Path, max_mb: int, timeout: float) -> None:
+def download(copy: Copy, target: Path, hosts: Hosts, max_mb: int, timeout: float) -> None:
     """Write the data to a file.
 
     Raises a `DataError` if they are not what was announced, and a `ConnectionError` if they cannot be had just now.
     Any other `OSError` is the disk's.
     """
     size = 0
-    with target.open("wb") as file, contextlib.closing(_blocks(copy, timeout)) as blocks:
+    with target.open("wb") as file, contextlib.closing(_blocks(copy, hosts, timeout)) as blocks:
         for block in blocks:
             if max(size := size + len(block), copy.length or 0) > max_mb << 20:
                 raise DataError(f"is larger than {max_mb:,} MB; the limit is input.max_unpacked_mb")
@@ -51,10 +53,11 @@ def origin(copy: Copy) -> str:
     return f"{scheme}://{rest.rpartition('@')[2]}"
 
 
-def _blocks(copy: Copy, timeout: float) -> Generator[bytes, None, None]:
+def _blocks(copy: Copy, hosts: Hosts, timeout: float) -> Generator[bytes, None, None]:
     deadline = time.monotonic() + timeout
+    silence = min(timeout, _SILENCE)
     try:
-        with _unpacked(copy.content) if copy.content else _opened(str(copy.href), min(timeout, _SILENCE)) as stream:
+        with _unpacked(copy.content) if copy.content else _opened(str(copy.href), hosts, silence) as stream:
             # What has arrived, so that a server that trickles cannot outlast the deadline.
             while block := getattr(stream, "read1", stream.read)(_BLOCK):
                 if time.monotonic() > deadline:
@@ -79,10 +82,25 @@ def _unpacked(content: Content) -> Any:
     return gzip.open(packed) if content.encoding == "gzip" else packed
 
 
+class _HostCheck(urllib.request.BaseHandler):
+    """Sees each request before it is sent, also one that follows a redirection."""
+
+    def __init__(self, hosts: Hosts) -> None:
+        self._hosts = hosts
+
+    def default_open(self, request: urllib.request.Request) -> None:
+        # The host as urllib will read it: unquoted, and after any login.
+        place = urllib.parse.unquote(urllib.parse.urlsplit(request.full_url).netloc).rpartition("@")[2]
+        if not re.fullmatch(r"[\w.:\[\]-]+", place):
+            raise ValueError
+        self._hosts.check(urllib.parse.urlsplit(f"//{place}").hostname)
+
+
 @contextlib.contextmanager
-def _opened(href: str, silence: float) -> Iterator[Any]:
+def _opened(href: str, hosts: Hosts, silence: float) -> Iterator[Any]:
     link = urllib.parse.urlsplit(href)
     if link.scheme == "sftp":
+        hosts.check(link.hostname or "localhost")
         with _sftp_client(link, silence) as client, client.open(urllib.parse.unquote(link.path)) as file:
             yield file
         return
@@ -92,7 +110,7 @@ def _opened(href: str, silence: float) -> Iterator[Any]:
         request.full_url = request.full_url.replace(link.netloc.rpartition("@")[0] + "@", "", 1)
         secret = urllib.parse.unquote(f"{link.username}:{link.password or ''}")
         request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(secret.encode()).decode()}")
-    with urllib.request.build_opener().open(request, timeout=silence) as response:
+    with urllib.request.build_opener(_HostCheck(hosts)).open(request, timeout=silence) as response:
         yield response
 
 

@@ -17,6 +17,7 @@ from kernelcore.errors import DataError
 from stream.feeds.names import Names
 from stream.feeds.sources import Source, look_at
 from stream.feeds.wis2.download import download, origin
+from stream.feeds.wis2.hosts import Hosts
 from stream.feeds.wis2.messages import Notice, read_notice
 from stream.feeds.wis2.subscription import Broker, Delivery, Subscription
 from stream.formats.publish import sync, temporary_path
@@ -56,6 +57,7 @@ class Wis2Feed(Feed):
         self._ledger = driver.ledger
         self._book = NoticeBook(driver.ledger)
         self._names = Names(driver.settings.feed)
+        self._hosts = Hosts(subscription.broker.host, driver.settings.feed.trusted_hosts)
         self._unrecorded: list[tuple[Delivery, Notice | None]] = []
         self._downloads: dict[str, _Download] = {}
         with self._ledger.transaction():
@@ -126,7 +128,9 @@ class Wis2Feed(Feed):
         settings = self._driver.settings
         try:
             job.temporary.parent.mkdir(exist_ok=True)
-            download(job.attempt.copy, job.temporary, settings.input.max_unpacked_mb, settings.feed.timeout)
+            download(
+                job.attempt.copy, job.temporary, self._hosts, settings.input.max_unpacked_mb, settings.feed.timeout
+            )
             sync(job.temporary)
             job.future.set_result(None)
         except Exception as error:

@@ -11,10 +11,12 @@ import pytest
 
 from kernelcore.errors import DataError
 from stream.feeds.wis2.download import download, origin
+from stream.feeds.wis2.hosts import Hosts, Nearness, nearness
 from stream.feeds.wis2.messages import Copy
 from tests.support.websites import serving
 
 DATA = b"time,lat,lon,sst\n"
+HERE = Hosts(broker="127.0.0.1")
 
 
 @pytest.fixture
@@ -26,8 +28,8 @@ def site(tmp_path):
 
 @pytest.fixture
 def fetch(tmp_path):
-    def fetched(timeout=60, **copy):
-        download(Copy(**copy), tmp_path / "fetched", 1, timeout)
+    def fetched(timeout=60, hosts=HERE, **copy):
+        download(Copy(**copy), tmp_path / "fetched", hosts, 1, timeout)
         return (tmp_path / "fetched").read_bytes()
 
     return fetched
@@ -74,6 +76,48 @@ def test_a_redirection_is_followed_but_never_to_a_local_file(site, fetch, tmp_pa
     assert fetch(href=f"{site.url}/moved") == DATA
     with pytest.raises(ConnectionError, match="not allowed"):
         fetch(href=f"{site.url}/local")
+
+
+@pytest.fixture
+def public_broker(monkeypatch):
+    """A name that no resolver is asked about, and that so counts as public."""
+    resolve = socket.getaddrinfo
+
+    def resolve_others(host, *rest):
+        if host == "broker.invalid":
+            raise socket.gaierror
+        return resolve(host, *rest)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_others)
+    return "broker.invalid"
+
+
+@pytest.mark.parametrize("scheme", ["http", "https", "ftp", "sftp"])
+def test_a_public_broker_cannot_send_requests_to_this_machine(site, fetch, public_broker, scheme):
+    for host in ("127.0.0.1", "LOCALHOST", "me:secret@127.0.0.1", *["127.0.0.%31"] * (scheme != "sftp")):
+        with pytest.raises(DataError, match="inside your network"):
+            fetch(href=f"{scheme}://{host}:{site.server_port}/a b::c", hosts=Hosts(public_broker))
+    assert not site.requests
+
+
+def test_a_trusted_host_is_fetched_from_but_cannot_redirect_to_another(site, fetch, public_broker):
+    hosts = Hosts(public_broker, trusted=("127.0.0.1",))
+    assert fetch(href=f"{site.url}/a b::c", hosts=hosts) == DATA
+    site.answers["/moved"] = (302, {"Location": f"http://localhost:{site.server_port}/inside"})
+    with pytest.raises(DataError, match="inside your network"):
+        fetch(href=f"{site.url}/moved", hosts=hosts)
+    assert ("GET", "/inside") not in site.requests
+
+
+def test_addresses_are_ranked_by_how_far_inside_they_lie():
+    addresses = {
+        Nearness.PUBLIC: ["11.0.0.1", "2600::1"],
+        Nearness.PRIVATE: ["10.1.2.3", "192.168.0.9", "100.64.0.1", "fd12::1", "::ffff:10.1.2.3"],
+        Nearness.THIS_MACHINE: ["127.0.0.2", "::1", "0.0.0.0", "::ffff:127.0.0.1"],
+        Nearness.LINK_LOCAL: ["169.254.0.7", "fe80::1%eth0"],
+    }
+    for expected, texts in addresses.items():
+        assert set(map(nearness, texts)) == {expected}
 
 
 def test_a_silent_server_is_given_up(fetch):
