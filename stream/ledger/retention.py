@@ -1,7 +1,7 @@
 """Deleting old output, and the ledger's rows about it.
 
-What stays is the output of the last `retain` seconds, the windows that can still change with their granules, and one
-row for each input that is still in the feed. That row is why an old input is not thinned again.
+What stays is the output of the last `retain` seconds, the windows that can still change with their granules, one row
+for each input that is still in the feed, and a few bytes for each of the latest contents, in case one comes back.
 """
 
 import time
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from stream.feeds.sources import Source
+from stream.ledger.books.expired import remember_expired
 from stream.ledger.books.windows import WindowBook
 from stream.ledger.ledger import Ledger
 from stream.ledger.status import GRANULE_COUNTS
@@ -41,6 +42,8 @@ def _expire_granules(ledger: Ledger, before: float, cutoff: float) -> int:
     needed = f"SELECT stem FROM parts WHERE file IN ({open_members})"
     query = f"SELECT stem FROM granules WHERE at < ?1 AND stem NOT IN ({needed})"
     stems = ledger.column(query, before, cutoff)
+    versions = "SELECT digest FROM versions WHERE stem = ?"
+    remember_expired(ledger, (digest for stem in stems for digest in ledger.column(versions, stem)))
     for stem in stems:
         # Its windows could not be made again.
         its_windows = "SELECT series, end FROM parts JOIN members USING (file) WHERE stem = ?"

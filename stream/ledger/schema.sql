@@ -69,6 +69,9 @@ CREATE TABLE IF NOT EXISTS forgotten (
     series TEXT NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, PRIMARY KEY (series, first)
 );
 
+-- One row, with the first bytes of the digest of each content whose granule retention has removed.
+CREATE TABLE IF NOT EXISTS expired (marks BLOB NOT NULL);
+
 -- The counts of the rows that retention has removed, so that the folder's totals stay.
 CREATE TABLE IF NOT EXISTS totals (
     product TEXT NOT NULL, name TEXT NOT NULL, count INTEGER NOT NULL, PRIMARY KEY (product, name)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from stream.feeds.sources import Source
+from stream.ledger.books.expired import has_expired
 from stream.ledger.books.inputs import InputBook
 from stream.ledger.books.windows import WindowBook
 from stream.ledger.folder import GRANULES, PIECES, STATE
@@ -151,9 +152,9 @@ class GranuleBook:
         return [Source(path, stamp) for path, stamp in self._ledger.rows(query, loss.file)]
 
     def _is_known(self, digest: str) -> bool:
-        """Whether this content has been thinned. Only its input remembers one whose granule has expired."""
+        """Whether this content has been thinned. Its granule may have expired since."""
         query = "SELECT 1 FROM versions WHERE digest = ?1 UNION ALL SELECT 1 FROM sources WHERE digest = ?1 LIMIT 1"
-        return bool(self._ledger.value(query, digest))
+        return bool(self._ledger.value(query, digest)) or has_expired(self._ledger, digest)
 
     def _granules(self, condition: str, *values: object) -> list[_Granule]:
         columns = ", ".join([*_Granule._fields[:-1], _TO_BE_REMADE])

@@ -77,6 +77,24 @@ def test_an_expired_input_that_is_still_in_the_feed_costs_one_row_and_is_not_thi
     assert not published(output) + published(output, "windows")
 
 
+def test_the_latest_expired_contents_are_known_when_they_come_back(replay, feed, output, clock, monkeypatch):
+    monkeypatch.setattr("stream.ledger.books.expired.MOST_REMEMBERED", 2)
+    texts = []
+    for value in range(3):
+        texts.append(table(clock.ago(0), value))
+        (feed / "latest.csv").write_text(texts[-1])
+        replay()
+        (feed / "latest.csv").unlink()
+        for _ in range(3):
+            clock.ahead += 3 * DAY
+            tidy(output)
+    assert not rows_in_ledger(output)["sources"]
+    for name, text in zip(("forgotten.csv", "renamed.csv", "latest.csv"), texts, strict=True):
+        (feed / name).write_text(text)
+    assert replay().events["duplicate"] == 2
+    assert published(output) == ["forgotten.csv"]
+
+
 def test_a_replay_after_an_outage_completes_the_windows_under_retention(replay, feed, output, clock):
     when = clock.ago(0)
     (feed / "a.csv").write_text(table(when, 10))
