@@ -68,7 +68,7 @@ def open_folder(root: Path, settings: Settings) -> Iterator[OpenFolder]:
                     ledger.keep_fact("circumstances", now)
             wanted.write(root)
             folder.sweep(root)
-            yield OpenFolder(ledger, lock, settings)
+            yield OpenFolder(ledger, lock, record.complete_products(settings))
 
 
 def is_current(ledger: Ledger) -> bool:

@@ -12,11 +12,13 @@ from kernelcore.errors import DataError, UsageError
 from stream.formats.publish import publishing
 from stream.ledger.folder import GRANULES, RECORD, STATE, WINDOWS
 from stream.settings import Settings
+from stream.settings.products import ProductTables
 from stream.windows.calendar import Calendar
 from thinning.settings import DEFAULT_KEEP
 
 FORMAT_VERSION = 2  # of everything in the state folder: this record, the ledger and the pieces
 _LIMITS = ("input.max_observations", "input.max_unpacked_mb")
+_SST_UNITS: dict[str | None, str | None] = {"dart": "C", "ioda": None}  # by default; in IODA they follow the input
 
 # The settings that affect results, by dotted key. The values are JSON text, in which NaN equals itself.
 Deciding = dict[str, str]
@@ -30,6 +32,7 @@ class Record(NamedTuple):
     products: dict[str, Deciding]  # in full, for each product that has a table, a profile or a group of its own
     tables: list[str]  # the products that have a table
     defaults: dict[str, Any]  # the folder's own, for settings whose default was another when it was made
+    product_defaults: dict[str, dict[str, Any]]  # likewise, for the keys of [thinning] that a profile advises on
 
     @classmethod
     def read(cls, root: Path) -> Self | None:
@@ -44,13 +47,23 @@ class Record(NamedTuple):
             case {"format_version": int(version)} if version > FORMAT_VERSION:
                 raise DataError(f"{root} was written by a newer tsvr (format {version}); upgrade to use it")
             case {"format_version": 1, "ledger": str(ledger), "settings": dict(settings)}:
-                # A background was used only when asked for, and rows that had none were then rejected.
-                if "thinning.background" in settings:
-                    return cls(ledger, settings, {}, [], {"input.require_background": True})
-                return cls(ledger, settings | {"thinning.background": "false"}, {}, [], {"thinning.background": False})
-            case {"ledger": str(), "settings": dict(), "products": dict(), "tables": list(), "defaults": dict()}:
+                return cls._of_format_1(ledger, settings)
+            case {"ledger": str(), **tables} if all(name in tables for name in cls._fields[1:]):
                 return cls(*(stored[name] for name in cls._fields))
         raise DataError(f"{root / RECORD} is damaged; restore it, or name another output folder")
+
+    @classmethod
+    def _of_format_1(cls, ledger: str, settings: Deciding) -> Self:
+        """With the defaults of the first release, so that a window never mixes values of two kinds."""
+        # A background was used only when asked for, and rows that had none were then rejected.
+        defaults: dict[str, Any] = {"input.require_background": True}
+        if "thinning.background" not in settings:
+            defaults = {"thinning.background": False}
+            settings = settings | {"thinning.background": "false"}
+        if settings.get("output.format") == '"ioda"' and "output.sst_units" not in settings:
+            defaults["output.sst_units"] = "K"  # even where an IODA input had degrees Celsius
+            settings = settings | {"output.sst_units": '"K"'}
+        return cls(ledger, settings, {}, [], defaults, {"amv-bufr": {"values": "fitted"}})
 
     @classmethod
     def new(cls, root: Path, settings: Settings) -> Self:
@@ -62,7 +75,7 @@ class Record(NamedTuple):
         if settings.feed.state_dir:
             # A name of its own lets folders share a state folder, and a folder that was deleted start afresh.
             ledger = str(Path(settings.feed.state_dir).resolve() / f"ledger-{secrets.token_hex(6)}.sqlite")
-        return cls(ledger, {}, {}, [], {}).with_settings(settings)
+        return cls(ledger, {}, {}, [], {}, {}).with_settings(settings)
 
     def write(self, root: Path) -> None:
         """Store the record, unless that is what is stored."""
@@ -78,6 +91,16 @@ class Record(NamedTuple):
             table = getattr(settings, table_name)
             if getattr(table, name) == type(table).model_fields[name].default:
                 settings = settings.model_copy(update={table_name: table.model_copy(update={name: value})})
+        return settings
+
+    def complete_products(self, settings: Settings) -> Settings:
+        """A run's settings, with the folder's own defaults for a product where they leave the choice to its profile."""
+        for product, defaults in self.product_defaults.items():
+            chosen = settings.for_product(product).thinning
+            unset = {key: value for key, value in defaults.items() if getattr(chosen, key) is None}
+            tables = settings.products.get(product, ProductTables())
+            tables = tables.model_copy(update={"thinning": tables.thinning | unset})
+            settings = settings.model_copy(update={"products": settings.products | {product: tables}})
         return settings
 
     def with_settings(self, settings: Settings) -> Self:
@@ -128,7 +151,7 @@ def _deciding(general: Settings, product: str) -> Deciding:
     same_as_unset = [
         ("thinning.keep", DEFAULT_KEEP),
         ("output.format", "cf"),
-        ("output.sst_units", "C" if settings.output.format == "dart" else "K"),
+        ("output.sst_units", _SST_UNITS.get(settings.output.format, "K")),
         ("feed.chunk", None),
         ("windows.together", ()),
         ("input.profiles", []),

@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import xarray as xr
 
 import stream
 from kernelcore.errors import DataError, UsageError
@@ -86,6 +87,30 @@ def test_a_folder_of_format_1_goes_on_without_a_background_where_a_new_one_uses_
     assert "thinning.background" not in stream.status("default")["settings"]
     with pytest.raises(UsageError, match=r"thinning.background was false and is true"):
         old_run("plain", thinning_background=True)
+
+
+def test_a_folder_of_format_1_goes_on_with_fitted_motion_vectors_until_told_otherwise(old_run, real_file):
+    def winds(folder, keys):
+        stream.replay(real_file("bufr/amv*"), folder, stream.Settings.load(None, {"output.format": "csv"} | keys))
+        return [row["eastward_wind"] for row in csv_rows(*Path(folder).glob("granules/amv*"))]
+
+    raw = {"products.amv-bufr.thinning.values": "raw"}
+    assert winds("plain", {}) == winds("fitted", {"thinning.values": "fitted"}) != winds("new", {})
+    assert winds("plain", raw) == winds("new", {})
+
+
+def test_an_ioda_folder_of_format_1_goes_on_in_kelvins_where_a_new_one_follows_its_input(old_run):
+    record = json.loads(Path("plain/.tsvr/folder.json").read_text())
+    record["settings"]["output.format"] = '"ioda"'
+    Path("plain/.tsvr/folder.json").write_text(json.dumps(record))
+    Path("sst.csv").write_text(table(ONE, column="sea_surface_temperature (degC)"))
+    stream.write(stream.read("sst.csv", error=0.5), "celsius.nc", format="ioda", sst_units="C")
+    for folder, expected in (("plain", 293.15), ("new", 20)):
+        stream.replay("celsius.nc", folder, configured(output_format="ioda"))
+        values = xr.load_dataset(f"{folder}/granules/celsius.nc", group="ObsValue")["seaSurfaceTemperature"]
+        assert float(values.mean()) == pytest.approx(expected, abs=0.2)
+    with pytest.raises(UsageError, match="sst_units"):
+        stream.replay("celsius.nc", "new", configured(output_format="ioda", output_sst_units="K"))
 
 
 def test_an_upgraded_ledger_has_the_tables_of_a_new_one(old_run):
