@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,10 +54,11 @@ def look_at(path: str) -> Source:
 
 
 class Lister:
-    """Finds granules, passing over unfinished files, side files and the run's own folders."""
+    """Finds granules, passing over unfinished files, side files, the run's own folders and its forecast."""
 
-    def __init__(self, settings: FeedSettings, own_folders: Iterable[Path] = ()) -> None:
+    def __init__(self, settings: FeedSettings, own_folders: Iterable[Path] = (), forecasts: Iterable[str] = ()) -> None:
         self._own = tuple(f"{folder}/" for folder in own_folders)
+        self._forecasts = [_within(normalise(place)) for place in forecasts]
         self._names = Names(settings)
         self._remote = RemoteLister(self._names)
         self._folders: set[str] = set()  # so that one that is gone is not taken for a glob, whatever its name
@@ -74,6 +75,11 @@ class Lister:
 
         Raises an `OSError` if the place cannot be listed, which for a glob means the folder before its wildcards.
         """
+        # A forecast folder that is the feed, or holds it, says nothing about which files are forecasts.
+        forecasts = [is_within for is_within in self._forecasts if not is_within(place)]
+        return (source for source in self._list(place) if not any(is_within(source.path) for is_within in forecasts))
+
+    def _list(self, place: str) -> Iterator[Source]:
         if is_url(place):
             yield from map(Source._make, self._remote.stamps(place).items())
         elif Path(place).is_file() or is_store(place):
@@ -129,6 +135,16 @@ class Lister:
                     continue
                 except PermissionError:
                     yield look_at(path)  # fails like a bad file, and so is reported
+
+
+def _within(place: str) -> Callable[[str], object]:
+    """A test of whether a path is, or lies under, what a file, a folder or a glob names."""
+    from fsspec.utils import glob_translate
+
+    place = place.rstrip("/")
+    return re.compile(
+        "|".join([rf"{re.escape(place)}(/|\Z)", glob_translate(place), glob_translate(f"{place}/**")])
+    ).match
 
 
 def _local_stamp(status: os.stat_result) -> str:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 _MAX_DEPTH = 12  # of folders, since a server may link in circles
 _REQUESTS_AT_ONCE = 8
 _AT_REST = 600.0  # seconds: a file that has not changed for this long is asked about only this often
+_FEW = 20  # files; in so small a folder names are often reused, so each is asked about every time
 
 
 def is_web(path: str) -> bool:
@@ -60,14 +61,14 @@ class WebStamps:
 
     def of(self, system: Any, urls: list[str]) -> dict[str, str]:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-            answers = list(threads.map(lambda url: self._ask(system, url), urls))
+            answers = list(threads.map(lambda url: self._ask(system, url, may_rest=len(urls) > _FEW), urls))
         self._answers = dict(zip(urls, answers, strict=True))
         return {url: answer.stamp for url, answer in self._answers.items()}
 
-    def _ask(self, system: Any, url: str) -> _Answer:
+    def _ask(self, system: Any, url: str, *, may_rest: bool) -> _Answer:
         now = monotonic()
         before = self._answers.get(url)
-        if before and before.asked - before.unchanged_since > _AT_REST > now - before.asked:
+        if may_rest and before and before.asked - before.unchanged_since > _AT_REST > now - before.asked:
             return before
         try:
             stamp = self._stamp_of(system.info(url))

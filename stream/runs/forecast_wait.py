@@ -19,8 +19,7 @@ class ForecastWait:
     """A granule is let go when the forecast's files have changed since it was tried, or when its time is up."""
 
     def __init__(self, settings: Settings) -> None:
-        inputs = [settings.for_product(product).input for product in ("", *settings.products)]
-        self._places = sorted({place for reading in inputs for place in reading.forecast})
+        self._places = settings.forecast_places()
         self._interval = settings.feed.poll or _LOOK_EVERY
         self._held: dict[str, _Held] = {}
         self._listing: frozenset[Source] | None = None

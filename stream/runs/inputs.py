@@ -10,16 +10,16 @@ from stream.settings import Settings
 
 
 def open_lister(output: str | Path, settings: Settings) -> Lister:
-    """Check what a run is asked to do, and give a lister that passes over its output."""
+    """Check what a run is asked to do, and give a lister that passes over its output and its forecast."""
     if "://" in str(output):
         raise UsageError(f"{output}: output goes to local folders only")
     if store := next(filter(is_store, (Path(output).resolve(), *Path(output).resolve().parents)), None):
         raise UsageError(f"{output} would be part of the Zarr store {store}; name another output folder")
     for group in filter(None, settings.windows.together):
         settings.for_products(group)
-    if settings.feed.chunk and any(settings.for_product(name).output.all_rows for name in ("", *settings.products)):
+    if settings.feed.chunk and any(each.output.all_rows for each in settings.of_each_product()):
         raise UsageError("all_rows and chunk exclude each other, since a rejected row may have no time to cut by")
-    return Lister(settings.feed, folder.own_folders(Path(output)))
+    return Lister(settings.feed, folder.own_folders(Path(output)), settings.forecast_places())
 
 
 def list_archive(places: list[str], lister: Lister) -> list[Source]:

@@ -100,6 +100,14 @@ class Settings(Table):
             return general
         return self.checked(override(given_keys(general), dict(leaves(dict(tables)))))
 
+    def of_each_product(self) -> list[Self]:
+        """The general settings, and then those of each product that has tables of its own."""
+        return [self.for_product(name) for name in ("", *self.products)]
+
+    def forecast_places(self) -> list[str]:
+        """The files, folders, globs and URLs in which any product looks for its forecast."""
+        return sorted({place for each in self.of_each_product() for place in each.input.forecast})
+
     def for_products(self, names: Iterable[str | None]) -> Self:
         """The settings for a file that several products share. They must agree on how to thin and write."""
         first, *others = dict.fromkeys(names)

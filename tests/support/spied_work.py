@@ -8,7 +8,10 @@ from dask.callbacks import Callback
 from stream.runs import work
 from tests.support.rig import wait_until
 
-warm_up = work.warm_up
+
+def warm_up(settings):
+    work.warm_up(settings)
+    _mark(f"ready-for-{settings.method}")
 
 
 def stage_one(task):

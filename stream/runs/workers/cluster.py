@@ -16,7 +16,7 @@ from stream.ledger.tasks import GranuleTask, LargeError, UnseenError, WindowTask
 from stream.parallel.children import Child, Children
 from stream.parallel.cluster.bundles import Bundler
 from stream.parallel.cluster.connection import Connection
-from stream.runs.workers.local import WORK, perform, warm_children
+from stream.runs.workers.local import WORK, perform, thinnings, warm_children
 from thinning.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def _run_on_worker(task: GranuleTask | WindowTask) -> Any:
     if isinstance(task, GranuleTask) and not is_url(task.source.path) and look_at(task.source.path) != task.source:
         raise UnseenError
     with _worker_lock:
-        children = _children_of_worker(task.settings.thinning)
+        children = _children_of_worker(thinnings(task.settings))
     try:
         return perform(task, children)
     except ChildProcessError:
@@ -105,6 +105,6 @@ def _run_on_worker(task: GranuleTask | WindowTask) -> Any:
 
 
 @functools.lru_cache(maxsize=1)
-def _children_of_worker(settings: Settings) -> Children:
+def _children_of_worker(ways: tuple[Settings, ...]) -> Children:
     """They stay with the worker for the next run, and end when one with other settings has taken their place."""
-    return warm_children(settings)
+    return warm_children(ways)

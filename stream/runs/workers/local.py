@@ -9,7 +9,8 @@ from typing import Any
 from stream.formats.urls import is_url
 from stream.ledger.tasks import GranuleTask, WindowTask
 from stream.parallel.children import Child, Children
-from thinning.settings import Settings
+from stream.settings import Settings
+from thinning.settings import Settings as ThinningSettings
 
 log = logging.getLogger(__name__)
 
@@ -59,15 +60,24 @@ def perform(
         return child.call(f"{WORK}:stage_one", task, timeout=timeout) or stage_two(child, timeout)
 
 
-def warm_children(settings: Settings) -> Children:
+def thinnings(settings: Settings) -> tuple[ThinningSettings, ...]:
+    """Every way in which a run may thin, since a product can have a method of its own."""
+    return tuple(dict.fromkeys(each.thinning for each in settings.of_each_product()))
+
+
+def warm_children(ways: tuple[ThinningSettings, ...]) -> Children:
     """Children that load the solvers before their first task. If these are not compiled, only one child does that."""
+
+    def load_solvers(child: Child) -> None:
+        for way in ways:
+            child.call(f"{WORK}:warm_up", way)
 
     def warm_up(child: Child) -> None:
         if not child.call("thinning:is_compiled"):
             with _compiling:
                 if not child.call("thinning:is_compiled"):
                     log.warning("compiling the solvers, which is done once")
-                    child.call(f"{WORK}:warm_up", settings)
-        child.call(f"{WORK}:warm_up", settings)
+                    load_solvers(child)
+        load_solvers(child)
 
     return Children(warm_up)

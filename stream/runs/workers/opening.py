@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from stream.ledger.tasks import GranuleTask, WindowTask
 from stream.parallel.executors import local_cores
-from stream.runs.workers.local import LocalWorkers, warm_children
+from stream.runs.workers.local import LocalWorkers, thinnings, warm_children
 from stream.settings import Settings
 
 
@@ -29,7 +29,7 @@ class Workers(Protocol):
 def open_workers(settings: Settings, *, eagerly: bool = False) -> Iterator[Workers]:
     """The workers that the [cluster] table asks for. `eagerly` gets ready for the first granule before it comes."""
     cores = local_cores(settings.cluster)
-    with contextlib.closing(warm_children(settings.thinning)) as children:
+    with contextlib.closing(warm_children(thinnings(settings))) as children:
         if settings.cluster.is_distributed:
             from stream.parallel.cluster.connection import Connection
             from stream.runs.workers.cluster import ClusterWorkers

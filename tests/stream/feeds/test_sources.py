@@ -111,7 +111,11 @@ def test_the_other_links_of_an_index_page_are_not_followed(folder):
         assert [source.path for source in listed(f"{site.url}/other").values()] == [f"{site.url}/other/d.nc"]
 
 
-def test_a_web_file_at_rest_is_asked_about_seldom_and_a_failed_request_changes_nothing(folder, monkeypatch):
+@pytest.mark.parametrize("is_large", [True, False])
+def test_a_file_at_rest_in_a_large_web_folder_is_seldom_asked_about_and_a_failed_request_changes_nothing(
+    folder, monkeypatch, is_large
+):
+    monkeypatch.setattr("stream.feeds.web._FEW", 0 if is_large else 1)
     lister = Lister(FeedSettings())
     asked = []
     stamps = set()
@@ -122,7 +126,7 @@ def test_a_web_file_at_rest_is_asked_about_seldom_and_a_failed_request_changes_n
             site.answers = {"/other/d.nc": (500, {})} if now == 10 else {}
             stamps.add(listed(f"{site.url}/other/", lister)["d.nc"].stamp)
             asked.append(("HEAD", "/other/d.nc") in site.requests)
-    assert asked == [True, True, True, False, False, True]
+    assert asked == [True, True, True, not is_large, not is_large, True]
     assert len(stamps) == 1
 
 

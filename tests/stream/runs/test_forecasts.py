@@ -42,6 +42,16 @@ def test_a_granule_that_is_made_again_gets_the_forecast_it_had(granules, output,
     assert contents(tmp_path / "afresh", "granules").items() <= contents(output).items()
 
 
+@pytest.mark.parametrize("place", ["model", "model/run-1.nc", "*/run-*.nc", "mod*"])
+def test_a_forecast_that_lies_in_the_feed_is_not_taken_for_a_granule(granules, feed, output, place):
+    deliver(granules[0], feed / "model-like.nc" if "*" not in place else feed / "a.nc")
+    (feed / "model").mkdir()
+    issue(feed / "model", "run-1.nc")
+    done = stream.replay(feed, output, configured(input_forecast=str(feed / place)))
+    assert (done.inputs, done.events["thinned"], done.failed) == (1, 1, {})
+    assert "run-1.nc" in source_of_background(*output.glob("granules/*"))
+
+
 def test_a_daemon_waits_for_a_late_forecast_across_a_restart(granules, feed, output, forecasts):
     deliver(granules[0], feed / "a.nc")
     for arrives in (False, True):

@@ -37,6 +37,13 @@ def test_a_daemon_with_two_workers_fits_two_granules_at_once_on_dask(granules, o
     assert marks()["dask"] >= len(granules)
 
 
+def test_the_solvers_of_every_product_are_loaded_before_any_deadline_starts(granules, output, marks, monkeypatch):
+    monkeypatch.setenv("AWAITED", "planned")
+    settings = stream.Settings(products={"ghrsst": {"thinning": {"method": "superob"}}})
+    assert not stream.replay(granules[:2], output, settings).failed
+    assert {"ready-for-lssvr", "ready-for-superob"} <= marks().keys()
+
+
 def test_the_command_does_all_others_when_files_are_bad_crash_or_hang(granules, feed, output, tmp_path, tsvr):
     for name, source in zip(("a.nc", "crash.nc", "hang.nc", "z.nc"), granules, strict=False):
         deliver(source, feed / name)
