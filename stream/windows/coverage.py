@@ -124,6 +124,7 @@ def _groups(rows: xr.Dataset, layer_hpa: float, layer_percent: float) -> list[np
 
     if not layer_percent:
         rows = rows.drop_vars(set(level_names(rows)) - set(category_names(rows)))
+        rows = rows.assign_attrs(categories=" ".join(name for name in category_names(rows) if name != "pressure"))
     columns = group_columns(rows, Settings.model_construct(layer_hpa=layer_hpa, layer_percent=layer_percent))
     categories = category_names(rows)
     return [each if name in categories else np.nan_to_num(each).astype(np.int64) for name, each in columns.items()]

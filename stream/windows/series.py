@@ -38,7 +38,7 @@ class Series(NamedTuple):
         if product in _OF_ANY_CONTENT and len(group) < 2:
             words += [word for name in sorted(value_names(observations)) for word in (name, units[name])]
             words += _vertical_names(observations)
-            words += sorted(category_names(observations))
+            words += sorted(set(category_names(observations)) - {"pressure"})
         return cls(_file_name(words), product, units, bool(group))
 
     def names(self) -> Iterator[str]:
