@@ -26,6 +26,7 @@ class GranuleTask(NamedTuple):
     forecasts: Mapping[str, tuple[Source, ...]] = {}  # by digest, the files to use for a granule that is made again
     live: bool = False  # whether a forecast may be yet to come
     may_wait: bool = False  # for that forecast
+    settled: frozenset[Source] = frozenset()  # the forecast's files that are whole; it waits for any other that it uses
 
     def sharing(self, cores: int, place: str) -> Self:
         """The task for a place whose cores it shares with the rest of the backlog."""

@@ -163,6 +163,8 @@ class Driver:
 
     def advance(self, timeout: float, clock: float | None = None) -> None:
         """Start what there is room for, with the windows that `clock` makes due, and publish what finishes in time."""
+        if self._live:
+            self._forecast_wait.look(is_needed=bool(self._waiting))
         self.offer(self._forecast_wait.release())
         self.tally.waiting_for_forecast = len(self._forecast_wait)
         self._workers.expect(self.backlog)
@@ -212,6 +214,7 @@ class Driver:
             forecasts=self.granules.forecasts_used(source),
             live=self._live,
             may_wait=may_wait and source.path not in self._losses.remaking,
+            settled=self._forecast_wait.settled,
         )
 
     def _forecast_deadline(self, source: Source) -> float:

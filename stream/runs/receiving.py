@@ -42,7 +42,7 @@ def _load(task: GranuleTask, path: Path, digests: tuple[str, ...]) -> Loaded:
         with contextlib.suppress(ForecastChangedError):
             return load(path, task.settings, forecast_files=task.forecasts[digest], live=task.live)
     granule = load(path, task.settings, live=task.live)
-    if granule.forecast_is_late and task.may_wait:
+    if task.may_wait and (granule.forecast_is_late or not task.settled.issuperset(granule.forecast_files)):
         raise ForecastLateError
     return granule
 

@@ -128,6 +128,7 @@ class _Daemon:
     def _poll(self) -> None:
         driver = self._driver
         started = time.monotonic()
+        cpu_before = time.thread_time()
         interval = self._settings.poll or self._feed.interval
         self._next_poll = started + interval
         listing = self._feed.poll()
@@ -136,7 +137,9 @@ class _Daemon:
         driver.offer(ready)
         self._catch_up(ready, started)
         self._has_settled |= not self._arrivals.settling
-        # However large the folder, listing it takes at most half of the time.
+        # However large the folder, listing it takes at most half of the time, and by default a tenth of a core.
+        if not self._settings.poll:
+            interval = max(interval, 10 * (time.thread_time() - cpu_before))
         self._next_poll = started + max(interval, 2 * (time.monotonic() - started))
 
     def _catch_up(self, ready: list[Source], polled: float) -> None:

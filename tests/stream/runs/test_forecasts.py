@@ -1,7 +1,13 @@
+import itertools
+import time
+import types
+from unittest import mock
+
 import pytest
 
 import stream
 from stream.forecast.catalogue import entries_of
+from stream.runs.forecast_wait import ForecastWait
 from stream.simulator.forecast import write_forecast
 from tests.stream.runs.conftest import configured, deliver, watching
 from tests.support.rig import contents, published, wait_until
@@ -63,6 +69,23 @@ def test_a_daemon_waits_for_a_late_forecast_across_a_restart(granules, feed, out
                 wait_until(lambda: tally.events["thinned"])
     assert "run-1.nc" in source_of_background(output / "granules/a.nc")
     assert (tally.events["without_forecast"], tally.events["failed"]) == (0, 0)
+
+
+def test_a_daemon_uses_a_forecast_only_once_its_file_has_stood_still(granules, output, forecasts, monkeypatch):
+    clock = types.SimpleNamespace(time=time.time, monotonic=lambda: 0)
+    monkeypatch.setattr("stream.feeds.arrivals.time", clock)
+    with watching([str(granules[0])], output, input_forecast=str(forecasts), feed_settle=1000) as tally:
+        wait_until(lambda: tally.backlog)
+        clock.monotonic = lambda: 1000
+        wait_until(lambda: tally.waiting_for_forecast)
+        with mock.patch.object(ForecastWait, "hold", autospec=True, side_effect=ForecastWait.hold) as hold:
+            issue(output.parent, "run-1.nc")
+            (output.parent / "run-1.nc").rename(forecasts / "run-1.nc")
+            wait_until(lambda: hold.called or tally.events["thinned"])
+        assert not tally.events["thinned"]
+        clock.monotonic = itertools.count(2000, 1000).__next__
+        wait_until(lambda: tally.events["thinned"])
+    assert "run-1.nc" in source_of_background(output / "granules" / granules[0].name)
 
 
 def test_after_the_wait_a_granule_is_thinned_without_the_forecast_and_that_is_told(granules, output, forecasts, caplog):
