@@ -135,6 +135,8 @@ def bare_reader(path: Path, options: dict) -> Callable[[], object]:
     with open_granule(path, InputSettings.checked(options)) as granule:
         container = granule.columns.container
         names = dict.fromkeys(split_level(source)[0] for source in sources_of(granule.recipe))
+        if granule.recipe.name == "ioda":  # whose other variables are all read too, to be written back
+            names = dict.fromkeys(name for name in container.names() if "/" in name)
         return partial(BARE_READERS[container.kind], path, list(filter(container.has, names)))
 
 
@@ -169,6 +171,8 @@ def readers(folder: Path) -> None:
         files[f"an orbit as {kind}"] = (folder / name, {})
     stream.write(xr.concat([orbit] * 40, "obs"), folder / "day.nc")
     files["40 orbits as cf"] = (folder / "day.nc", {})
+    stream.write(xr.concat([orbit] * 40, "obs"), folder / "day.ioda")
+    files["40 orbits as ioda"] = (folder / "day.ioda", {})
     for name, (path, options) in files.items():
         report(f"read {name}", partial(stream.read, path, InputSettings.checked(options)), bare_reader(path, options))
 

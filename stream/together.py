@@ -13,7 +13,6 @@ from thinning.observations import COMPANIONS, DIMENSION, REJECTED, category_name
 from thinning.points.categories import MISSING
 
 INSTRUMENT = ("product", "platform")  # the columns that tell instruments apart
-ORIGIN = (*INSTRUMENT, "source_file")
 _PLACES = ("time", "pressure", "depth", "height")  # a row without one of these cannot be placed among rows with it
 _NAME_LISTS = ("categories", "instrument_categories", "channel_variables")
 _CREDIT = ("institution", "license", "acknowledgment", "acknowledgement", "references", "source", "title")
@@ -23,8 +22,9 @@ _TEXTS_LISTED = (*_CREDIT, "background_source", "background_used", "source_file"
 def join(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
     """The rows of several inputs as one dataset, to be thinned with one budget and one spacing.
 
-    The coordinates `product`, `platform` and `source_file` say where each row came from. Rows of different products or
-    platforms never share a fit. The inputs must hold the same variables, which take the units of the first.
+    The coordinates `product`, `platform` and `source_file` say where each row came from. Rows of different products,
+    platforms or sensors never share a fit. The inputs must hold the same variables, which take the units of the
+    first.
 
     >>> import stream
     >>> first = stream.simulate(duration="1min")
@@ -34,10 +34,13 @@ def join(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
     """
     # An empty granule may lack any column.
     filled = [dataset for dataset in datasets if dataset.sizes[DIMENSION]] or datasets[:1]
-    parts = [_with_origin(_like(filled[0], dataset)) for dataset in filled]
+    # One platform may carry two sensors of a product, as Aqua does for sea temperature.
+    sensors = {str(dataset.attrs.get("sensor", "")) for dataset in filled}
+    instrument = (*INSTRUMENT, "sensor") if len(sensors) > 1 else INSTRUMENT
+    parts = [_with_origin(_like(filled[0], dataset), (*instrument, "source_file")) for dataset in filled]
     attributes = _merged_attributes([dataset.attrs for dataset in filled], [dataset.attrs for dataset in datasets])
     for key in ("categories", "instrument_categories"):
-        attributes[key] = " ".join(dict.fromkeys([*attributes.get(key, "").split(), *INSTRUMENT]))
+        attributes[key] = " ".join(dict.fromkeys([*attributes.get(key, "").split(), *instrument]))
     joined = concatenate(parts)
     joined.attrs = attributes
     return joined
@@ -109,10 +112,10 @@ def _like(first: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
     return dataset
 
 
-def _with_origin(dataset: xr.Dataset) -> xr.Dataset:
+def _with_origin(dataset: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
     """With the attributes that say where the rows came from as columns, unless it has those already."""
     rows = dataset.sizes[DIMENSION]
-    texts = {name: np.array([str(dataset.attrs.get(name, ""))], object) for name in ORIGIN if name not in dataset}
+    texts = {name: np.array([str(dataset.attrs.get(name, ""))], object) for name in names if name not in dataset}
     return dataset.assign_coords({name: (DIMENSION, text.repeat(rows)) for name, text in texts.items()})
 
 

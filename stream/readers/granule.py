@@ -149,7 +149,8 @@ class Granule:
                 quality.screen.reject("background", "no background", np.isnan(variables[name][0]), rows)
         for name, bad in quality.bad_at(rows):
             values, about = variables[name]
-            values = np.require(values, requirements=["OWNDATA", "WRITEABLE"])  # and so not the caller's array
+            if not (values.flags.owndata and values.flags.writeable):  # so it may be the caller's array
+                values = values.copy()
             values[bad] = np.nan
             variables[name] = (values, about)
         return variables

@@ -43,3 +43,9 @@ def test_values_take_the_units_of_the_first_and_errors_keep_their_size():
 def test_rows_that_cannot_stand_together_are_refused(other, message):
     with pytest.raises(DataError, match=message):
         stream.join([observed(0, 0), other])
+
+
+def test_two_sensors_on_one_platform_are_two_instruments():
+    joined = stream.join([sea([1, 2], 0).assign_attrs(sensor=sensor) for sensor in ("MODIS", "AMSR-E")])
+    assert joined["sensor"].values[[0, -1]].tolist() == ["MODIS", "AMSR-E"]
+    assert "sensor" in joined.attrs["instrument_categories"].split()

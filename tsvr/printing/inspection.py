@@ -12,7 +12,7 @@ from stream.readers.columns.unpacking import Column
 from stream.readers.containers.opening import open_container
 from stream.readers.dataset.quality import Quality
 from stream.readers.granule import Granule
-from stream.readers.recipe.products import choose_product
+from stream.readers.recipe.products import choose_product, product_name
 from stream.settings import Settings
 from stream.settings.profile import Profile, Quantity, Rule
 from stream.thinned import open_thinned
@@ -29,7 +29,7 @@ def inspect(source: str | Path, settings: Settings) -> Iterator[Line]:
         profile, _ = choose_product(container, settings)
         yield "container", container.kind
         if not (settings_text := container.attributes.get("thinning_settings")) or profile.name == "ioda":
-            yield "product", ": ".join(filter(None, (profile.name, profile.description)))
+            yield "product", ": ".join(filter(None, (product_name(container, profile), profile.description)))
             granule = Granule(container, settings, Path(source).name)
             observations = granule.dataset()
             yield from _recipe(granule.recipe)

@@ -17,7 +17,7 @@ def summarise(kept: xr.Dataset) -> Lines:
 
     rows = kept.sizes[DIMENSION]
     read = int(kept.attrs.get("observations_read") or kept["count"].sum())
-    origin = ", ".join(str(kept.attrs[key]) for key in ("product", "platform") if key in kept.attrs)
+    origin = ", ".join(dict.fromkeys(str(kept.attrs[key]) for key in ("product", "platform") if key in kept.attrs))
     lines = [("read", f"{read:,} observations" + (f" ({origin})" if origin else "")), *rejected(kept)]
     lines.append(("kept", f"{rows:,}" + (f" ({rows / read:.1%})" if read else "")))
     if used := kept.attrs.get("background_used"):

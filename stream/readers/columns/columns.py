@@ -42,6 +42,7 @@ class Columns:
         self._profile = profile
         self._derived = derived
         self._loaded: dict[str, Column] = {}
+        self._first_levels: dict[tuple, Column] = {}
         self._wanted_levels: dict[str, set[tuple[int, ...]]] = {}
         self._read_levels: dict[str, dict[tuple[int, ...], np.ndarray]] = {}
         for name, levels in map(split_level, sources):
@@ -98,7 +99,14 @@ class Columns:
 
     def _load(self, variable: Variable, source: str) -> Column:
         stored = self._flatten(variable, source) if self.rows else np.empty(0, int if variable.is_text else float)
-        return Column(variable, stored, self._profile.packing, self._fills(variable, source))
+        fills = self._fills(variable, source)
+        if variable.is_text or not split_level(source)[1]:
+            return Column(variable, stored, self._profile.packing, fills)
+        # Hundreds of channels may share one variable, whose attributes are made sense of only once.
+        key = (variable.name, stored.dtype, *fills)
+        if key not in self._first_levels:
+            self._first_levels[key] = Column(variable, stored, self._profile.packing, fills)
+        return self._first_levels[key].holding(stored)
 
     def _fills(self, variable: Variable, source: str) -> list[float]:
         """The fill values of the settings and of the whole file, but for any that is an ordinary position or flag."""

@@ -21,15 +21,15 @@ _AMOUNT = re.compile(r"(?i)rain|precip|snow|(^|[^a-z]|sea)ice|cloud|cover|frac|c
 _CODE = re.compile(r"-?(99+|99+\.9+|3276[78]|6553[45]|214748\d{4})|-9\.99+|.*e\+[23]\d")
 
 
-def find_marks(column: Column, rows: np.ndarray, *, only_codes: bool = False) -> list[float]:
-    """The stored numbers that are marks among some rows of a column.
+def find_marks(column: Column, stored: np.ndarray, *, only_codes: bool = False) -> list[float]:
+    """The marks among some of the stored numbers of a column.
 
     A code is a run of nines, the end of an integer type or a number above 1e20. `only_codes` is for coordinates, in
     which any value may be repeated and far from the next.
     """
-    if column.is_text or not len(rows) or not _may_hold_marks(column, stored := column.stored_at(rows)):
+    if column.is_text or not len(stored) or not _may_hold_marks(column, stored):
         return []
-    stored = stored[~column.absent()[rows]]
+    stored = stored[~column.is_absent(stored)]
     levels, counts = np.unique(stored, return_counts=True)
     numbers = column.unpack(levels)
 
@@ -64,7 +64,7 @@ def _may_hold_marks(column: Column, stored: np.ndarray) -> bool:
     if any(_is_code(number) for number in (*ends.tolist(), *column.unpack(ends))):
         return True
     sample = np.sort(np.concatenate([ends, stored[:: len(stored) // _SAMPLE + 1]]).astype(float))
-    return bool(np.diff(sample).max() > (sample[-1] - sample[0]) / 4)
+    return bool((sample[1:] - sample[:-1]).max() > (sample[-1] - sample[0]) / 4)
 
 
 def _is_code(number: float) -> bool:

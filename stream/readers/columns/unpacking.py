@@ -1,5 +1,6 @@
 """A variable as it is stored, unpacked and checked only at the rows that are wanted."""
 
+import copy
 import functools
 import math
 import operator
@@ -61,10 +62,23 @@ class Column:
         self._scale = self._packing(packing.scale, 1.0)
         self._offset = self._packing(packing.offset, 0.0)
 
+    def holding(self, stored: np.ndarray) -> "Column":
+        """A column of other numbers of the same variable."""
+        other = copy.copy(self)
+        if not self.is_packed:  # in which case the numbers have no say in what the valid range means
+            other._limits = self._limits
+        other.stored = stored.view(self.stored.dtype)
+        other._absent = None
+        return other
+
+    @property
+    def is_packed(self) -> bool:
+        return (self._scale, self._offset) != (1, 0)
+
     @property
     def is_whole(self) -> bool:
         """Whether it holds integers that are not packed."""
-        return self.stored.dtype.kind in "iu" and (self._scale, self._offset) == (1, 0)
+        return self.stored.dtype.kind in "iu" and not self.is_packed
 
     @property
     def declares_fill(self) -> bool:
@@ -90,7 +104,7 @@ class Column:
 
     def add_fills(self, fills: Sequence[float]) -> None:
         """From now on, take these stored numbers for missing too."""
-        self._fills += fills
+        self._fills = [*self._fills, *fills]
         self._absent = None
         vars(self).pop("_limits", None)
 
@@ -132,7 +146,7 @@ class Column:
             raise DataError(
                 f"{self.name} holds text, not numbers: {listing([repr(word) for word in self.words[:4]], 3)}"
             )
-        numbers = stored.astype(np.float64, copy=(self._scale, self._offset) != (1, 0))
+        numbers = stored.astype(np.float64, copy=self.is_packed)
         if 1e-15 < self._scale < 1 and 1 / (steps := round(1 / self._scale)) == self._scale:
             numbers /= steps  # which gives 1.9259 where multiplying gives 1.9259000000000002
         elif self._scale != 1:

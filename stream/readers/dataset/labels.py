@@ -29,8 +29,8 @@ def read_labels(columns: Columns, recipe: Profile, rows: np.ndarray, taken: list
         column = columns.label(source)
         labels[name] = (_values(column, rows, is_category), _attributes(column))
         categories += [name] * is_category
-    if marks := [columns[each.pre_qc].stored for each in recipe.variables.values() if each.pre_qc]:
-        labels[PRE_QC] = (functools.reduce(np.fmax, marks).take(rows).astype(np.int64), {"long_name": "IODA PreQC"})
+    if marks := [columns[each.pre_qc].stored_at(rows) for each in recipe.variables.values() if each.pre_qc]:
+        labels[PRE_QC] = (functools.reduce(np.fmax, marks).astype(np.int64), {"long_name": "IODA PreQC"})
         categories.append(PRE_QC)
     if recipe.name == "ioda" and recipe.variables:
         labels |= _rest_of_ioda(columns, recipe, rows, {*taken, *labels})
@@ -51,8 +51,15 @@ def _rest_of_ioda(columns: Columns, recipe: Profile, rows: np.ndarray, taken: se
         taken.add(name)
         about = {"ioda_name": column.name, "ioda_place": spell_place(place), "ioda_type": kind}
         about = _attributes(column) | {key: text for key, text in about.items() if text}
-        labels[name] = (_values(column, rows, is_category=False), about)
+        labels[name] = (_as_stored(column, rows), about)
     return labels
+
+
+def _as_stored(column: Column, rows: np.ndarray) -> np.ndarray:
+    """In the file's own type where that needs no unpacking, since an IODA file may carry hundreds of such columns."""
+    if column.is_text or column.is_packed or column.absent().any():
+        return _values(column, rows, is_category=False)
+    return np.ascontiguousarray(column.stored_at(rows))
 
 
 def _values(column: Column, rows: np.ndarray, is_category: bool) -> np.ndarray:
@@ -60,9 +67,10 @@ def _values(column: Column, rows: np.ndarray, is_category: bool) -> np.ndarray:
     if column.is_text:
         return column.text(rows)
     if column.is_whole:
-        whole, absent = column.stored[rows], column.absent()[rows]
-        if not absent.any():
-            return whole.astype(np.int64 if whole.max(initial=0) < 2**63 else np.uint64)
+        whole = column.stored_at(rows)
+        if not column.absent().any() or not (absent := column.absent()[rows]).any():
+            is_huge = whole.dtype == np.uint64 and whole.max(initial=0) >= 2**63
+            return whole.astype(np.uint64 if is_huge else np.int64)
         if (np.abs(whole[~absent].astype(float)) >= 2**53).any():  # a float would lose digits
             return np.where(absent, "", whole.astype(str))
     numbers = column.numbers(rows)

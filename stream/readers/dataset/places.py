@@ -125,10 +125,10 @@ def _has_levels(column: Column) -> bool:
     """Converters write a variable even when they have nothing to put in it. A file without rows keeps its shape."""
     if column.is_text or not len(column.stored):
         return True
-    rows = np.flatnonzero(~column.absent())
-    rows = rows[~np.isin(column.stored[rows], find_marks(column, rows, only_codes=True))]
+    stored = column.stored[~column.absent()]
+    stored = stored[~np.isin(stored, find_marks(column, stored, only_codes=True))]
     metres = metres_in(leaf(column.name), column.units) or 0
-    return bool(len(rows)) and column.numbers(rows).min() * metres < _IN_ORBIT
+    return bool(len(stored)) and column.unpack(stored).min() * metres < _IN_ORBIT
 
 
 def _times(columns: Columns, recipe: Profile, screen: Screen, rows: np.ndarray) -> np.ndarray:

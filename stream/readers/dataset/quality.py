@@ -46,16 +46,17 @@ class Quality:
         passing = self.screen.passing()
         is_passing = self.screen.reason == 0
         for name, quantity in self._recipe.variables.items():
-            rows = np.flatnonzero(is_passing & ~self.bad[name]) if name in self.bad else passing
             for source in (*_needed(quantity), *quantity.background):
+                column = self._columns[source]
+                stored = column.stored[is_passing & ~self.bad[name]] if name in self.bad else column.stored_at(passing)
                 if quantity.direction and source in (quantity.direction, *quantity.background[1:]):
                     # Any angle may be repeated and far from the rest, and one above 360 is rejected anyway.
-                    codes = find_marks(self._columns[source], rows, only_codes=True)
-                    self._drop(source, [code for code in codes if code < 0])
+                    self._drop(source, [code for code in find_marks(column, stored, only_codes=True) if code < 0])
                 else:
-                    self._drop(source, find_marks(self._columns[source], rows))
+                    self._drop(source, find_marks(column, stored))
         for source in self._recipe.vertical:
-            self._drop(source, find_marks(self._columns[source], passing, only_codes=True))
+            column = self._columns[source]
+            self._drop(source, find_marks(column, column.stored_at(passing), only_codes=True))
         if self._marks:
             self._reject_absent()
 

@@ -112,18 +112,26 @@ def _is_surface_wind(container: Container, pressure: str) -> bool:
     heights = _known_numbers(container, "MetaData/height")
     if not len(heights):  # an empty file of motion vectors has a height too, but says how they were tracked
         return _is_filled(container, "MetaData/height") and not container.has("MetaData/windComputationMethod")
-    return (heights == _SURFACE_WIND_HEIGHT).all() and len(np.unique(_known_numbers(container, pressure))) <= 1
+    if (heights != _SURFACE_WIND_HEIGHT).any():
+        return False
+    pressures = _known_numbers(container, pressure)
+    return bool((pressures == pressures[:1]).all())
 
 
 def _is_filled(container: Container, name: str) -> bool:
     """Converters write a variable even when they have nothing to put in it. A file without rows keeps its shape."""
     if (variable := container.get(name)) is None:
         return False
-    return 0 in variable.sizes.values() or bool(len(_known_numbers(container, name)))
+    if 0 in variable.sizes.values():
+        return True
+    first = variable.load((0,) * len(variable.sizes))  # which nearly always settles it
+    is_first_known = not variable.is_text and not Column(variable, np.ravel(first), Packing()).absent().any()
+    return is_first_known or bool(len(_known_numbers(container, name)))
 
 
 def _known_numbers(container: Container, name: str) -> np.ndarray:
     if (variable := container.get(name)) is None or variable.is_text:
         return np.empty(0)
-    numbers = Column(variable, np.ravel(variable.load(())), Packing()).numbers()
-    return numbers[~np.isnan(numbers)]
+    column = Column(variable, np.ravel(variable.load(())), Packing())
+    known = column.stored[~column.absent()] if column.absent().any() else column.stored
+    return column.unpack(known) if column.is_packed else known

@@ -44,7 +44,7 @@ def choose_quantities(file: Conventions, profile: Profile, settings: InputSettin
         raise UsageError("only one wind can be thinned at a time; choose with --var or --wind")
     _refuse_one_error_for_unlike_units(chosen, file, profile, settings)
     changes = _changes(chosen, settings)
-    return {name: each.model_copy(update=changes[name]) for name, each in chosen.items()}
+    return {name: each.model_copy(update=changes[name]) if changes[name] else each for name, each in chosen.items()}
 
 
 def _by_channel(profile: Profile) -> dict[str, Quantity]:
@@ -197,4 +197,5 @@ def resolve_quantity(name: str, quantity: Quantity, file: Conventions, settings:
             raise UsageError("a bias cannot be subtracted from a wind vector")
     elif file.is_direction(found["source"]):
         raise DataError(f"{name} is a direction, in which 359 is next to 1; give --wind SPEED,{found['source']}")
-    return quantity.model_copy(update=found)
+    changed = {key: value for key, value in found.items() if value != getattr(quantity, key)}
+    return quantity.model_copy(update=changed) if changed else quantity

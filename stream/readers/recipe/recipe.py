@@ -131,7 +131,12 @@ def _quality(
         return tuple(filter(None, (_resolve_rule(file, rule) for rule in rules))) if settings.screen else ()
 
     names = channel_names(file, variables)
-    channels = {name: variables[name].model_copy(update={"reject": resolved(variables[name].reject)}) for name in names}
+    channels = {name: variables[name] for name in names}
+    channels |= {
+        name: each.model_copy(update={"reject": resolved(each.reject)})
+        for name, each in channels.items()
+        if each.reject
+    }
     others = {name: each for name, each in variables.items() if name not in channels}
     rules = list(resolved((*profile.reject, *(rule for each in others.values() for rule in each.reject))))
     if file.is_own and file.container.has("kept"):  # written with all its rows

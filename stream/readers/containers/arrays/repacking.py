@@ -44,28 +44,41 @@ def _as_integers(values: np.ndarray, scale: float, offset: float, encoding: Mapp
     declared = np.dtype(encoding["dtype"])
     meant = np.dtype(f"u{declared.itemsize}") if str(encoding.get("_Unsigned")).lower() == "true" else declared
     limits = np.iinfo(meant)
-    fills = [np.ravel(encoding[key])[0] for key in ("_FillValue", "missing_value") if encoding.get(key) is not None]
+    fill = _stored_fill(encoding, declared, meant)
     precision = np.finfo(np.float32 if _is_single(encoding) else values.dtype).eps
     stored = np.empty(len(values), meant)
+    scratch = np.empty((2, _BLOCK))
     for start in range(0, len(values), _BLOCK):
-        steps = np.subtract(values[start : start + _BLOCK], offset, dtype=np.float64)
-        steps *= 1 / scale
-        whole = np.rint(steps)
+        block = values[start : start + _BLOCK]
+        steps, whole = scratch[:, : len(block)]
+        shifted = np.subtract(block, offset, out=steps, dtype=float) if offset else block
+        np.multiply(shifted, 1 / scale, out=steps, dtype=float)
+        np.rint(steps, out=whole)
         low = np.fmin.reduce(whole, initial=0)
         high = np.fmax.reduce(whole, initial=0)
         if low < limits.min or high > limits.max:
             return None
         steps -= whole
-        if np.fmax.reduce(np.abs(steps, out=steps), initial=0) > 4 * precision * (
-            max(-low, high) + abs(offset / scale)
-        ):
+        rounding = 4 * precision * (max(-low, high) + abs(offset / scale))
+        if np.fmax.reduce(np.abs(steps, out=steps), initial=0) > rounding:
             return None
-        if (absent := np.isnan(whole)).any():
-            if not fills or np.isnan(fills[0]):
+        if fill is None:
+            if np.isnan(whole).any():
                 return None
-            np.copyto(whole, np.array(fills[0]).astype(declared).view(meant), where=absent)
+        elif fill <= low:  # then this replaces just the NaNs, much faster than a mask does
+            np.fmax(whole, fill, out=whole)
+        elif fill >= high:
+            np.fmin(whole, fill, out=whole)
+        else:
+            np.copyto(whole, fill, where=np.isnan(whole))
         stored[start : start + _BLOCK] = whole
     return stored.view(declared)
+
+
+def _stored_fill(encoding: Mapping[Any, Any], declared: np.dtype, meant: np.dtype) -> float | None:
+    """The integer that stood where xarray has put NaN, if there was one."""
+    fills = [np.ravel(encoding[key])[0] for key in ("_FillValue", "missing_value") if encoding.get(key) is not None]
+    return float(np.array(fills[0]).astype(declared).view(meant)) if fills and not np.isnan(fills[0]) else None
 
 
 def _was_whole(encoding: Mapping[Any, Any]) -> bool:
