@@ -34,7 +34,7 @@ class Threads:
 
 def local_cores(settings: ClusterSettings) -> int:
     """The number of workers that was asked for, or the cores that the affinity mask and the control group allow."""
-    from dask.system import cpu_count
+    from loky import cpu_count  # Dask has one too, but the driver of a run would import Dask for that alone
 
     return settings.workers or cpu_count()
 

@@ -11,7 +11,7 @@ import xarray as xr
 
 from kernelcore.errors import DataError
 from stream import pipeline
-from stream.formats.publish import sync, temporary_path
+from stream.formats.publish import temporary_path
 from stream.ledger import folder
 from stream.ledger.tasks import Assembled, GranuleTask, LostPiecesError, OutputError, Part, Thinned, WindowTask
 from stream.runs.receiving import Received
@@ -28,7 +28,7 @@ _MAX_WINDOWS = 10_000  # of one granule or chunk
 
 
 class _Temporaries(contextlib.ExitStack):
-    """Writes files that are on disk for good, and removes them all if the task fails."""
+    """Writes files in the staging folder, and removes them all if the task fails."""
 
     def __init__(self, root: Path) -> None:
         super().__init__()
@@ -40,7 +40,6 @@ class _Temporaries(contextlib.ExitStack):
         try:
             self._staging.mkdir(exist_ok=True)
             writer(path)
-            sync(path)
         except OSError as error:
             raise OutputError(error.errno, error.strerror, str(self._staging)) from None
         return path

@@ -16,7 +16,7 @@ from stream.ledger.tasks import GranuleTask, LargeError, UnseenError, WindowTask
 from stream.parallel.children import Child, Children
 from stream.parallel.cluster.bundles import Bundler
 from stream.parallel.cluster.connection import Connection
-from stream.runs.workers.local import WORK, perform, thinnings, warm_children
+from stream.runs.workers.local import WORK, on_disk, perform, thinnings, warm_children
 from thinning.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class ClusterWorkers:
             if not self._unseen_until:
                 log.warning("the workers do not see the files, so the driver reads and writes them")
             self._unseen_until = time.monotonic() + _LOOK_AGAIN
-        return result
+        return on_disk(result)
 
     def _fit_on_cluster(self, child: Child, timeout: float) -> Any:
         """A small granule travels once, whole. The cells of a large one go to all the workers, round by round."""
@@ -96,7 +96,7 @@ def _run_on_worker(task: GranuleTask | WindowTask) -> Any:
     with _worker_lock:
         children = _children_of_worker(thinnings(task.settings))
     try:
-        return perform(task, children)
+        return on_disk(perform(task, children))
     except ChildProcessError:
         raise
     except OSError as error:

@@ -6,8 +6,9 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from stream.formats.publish import sync
 from stream.formats.urls import is_url
-from stream.ledger.tasks import GranuleTask, WindowTask
+from stream.ledger.tasks import Assembled, GranuleTask, OutputError, Thinned, WindowTask
 from stream.parallel.children import Child, Children
 from stream.settings import Settings
 from thinning.settings import Settings as ThinningSettings
@@ -32,7 +33,8 @@ class LocalWorkers:
     def run(self, task: GranuleTask | WindowTask) -> Any:
         is_download = isinstance(task, GranuleTask) and is_url(task.source.path)
         with contextlib.nullcontext() if is_download else self._reading_locally:
-            return perform(task.sharing(self._cores, "local"), self._children, self._fit_in_turn)
+            result = perform(task.sharing(self._cores, "local"), self._children, self._fit_in_turn)
+        return on_disk(result)
 
     def expect(self, backlog: int) -> None:
         pass
@@ -46,6 +48,7 @@ class LocalWorkers:
 
 
 def fit_in_child(child: Child, timeout: float) -> Any:
+    """Have a child fit and write the granule that it has planned."""
     return child.call(f"{WORK}:stage_two", timeout=timeout)
 
 
@@ -58,6 +61,20 @@ def perform(
         if isinstance(task, WindowTask):
             return child.call("stream.runs.results:write_window", task, timeout=timeout)
         return child.call(f"{WORK}:stage_one", task, timeout=timeout) or stage_two(child, timeout)
+
+
+def on_disk(result: Thinned | Assembled) -> Thinned | Assembled:
+    """Wait until a result's files would outlast a power cut. The child that wrote them goes on meanwhile."""
+    try:
+        for path in result.temporaries:
+            with contextlib.suppress(FileNotFoundError):  # the ledger will find it lost, and have it made again
+                sync(path)
+    except OSError as error:
+        for path in result.temporaries:
+            with contextlib.suppress(OSError):
+                path.unlink()
+        raise OutputError(error.errno, error.strerror, str(path.parent)) from None
+    return result
 
 
 def thinnings(settings: Settings) -> tuple[ThinningSettings, ...]:

@@ -1,4 +1,5 @@
 import collections
+import errno
 import json
 import subprocess
 
@@ -42,6 +43,18 @@ def test_the_solvers_of_every_product_are_loaded_before_any_deadline_starts(gran
     settings = stream.Settings(products={"ghrsst": {"thinning": {"method": "superob"}}})
     assert not stream.replay(granules[:2], output, settings).failed
     assert {"ready-for-lssvr", "ready-for-superob"} <= marks().keys()
+
+
+def test_a_file_is_published_only_once_it_is_on_the_disk(granules, output, monkeypatch):
+    def fail(path):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("stream.runs.workers.local.sync", fail)
+        with pytest.raises(OSError, match="Input/output"):
+            stream.replay(granules[0], output)
+    assert not contents(output, "granules", ".tsvr/staging")
+    assert stream.replay(granules[0], output).events["thinned"] == 1
 
 
 def test_the_command_does_all_others_when_files_are_bad_crash_or_hang(granules, feed, output, tmp_path, tsvr):
