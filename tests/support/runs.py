@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import math
+import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,10 +30,21 @@ class _InProcess:
         pass
 
 
+def _connect_without_syncs(*words: Any, connect: Any = sqlite3.connect, **options: Any) -> sqlite3.Connection:
+    connection = connect(*words, **options)
+    connection.execute("PRAGMA synchronous = OFF")
+    return connection
+
+
 @contextlib.contextmanager
 def working_in_process() -> Iterator[None]:
-    """Runs do their tasks in this process, and publish each result at once. All else is as in a real run."""
+    """Runs do their tasks in this process, publish each result at once, and never wait for the disk.
+
+    All else is as in a real run.
+    """
     with (
+        mock.patch("os.fsync"),
+        mock.patch("sqlite3.connect", _connect_without_syncs),
         mock.patch("stream.runs.driver.open_workers", return_value=contextlib.nullcontext(_InProcess())),
         mock.patch("stream.runs.driver._BATCH", 0),
         mock.patch("stream.runs.watch._WINDOW_HOLD", 0.2),

@@ -64,7 +64,6 @@ class LedgerMachine(RuleBasedStateMachine):
         super().__init__()
         self.stack = contextlib.ExitStack()
         self.stack.enter_context(working_in_process())
-        self.stack.enter_context(mock.patch("os.fsync"))  # no power is cut here
         self.root = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         self.output = self.root / "output"
         self.files = {}

@@ -1,7 +1,9 @@
 import gzip
 import os
+import threading
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import xarray as xr
@@ -65,12 +67,17 @@ def test_globs_patterns_and_archives_select_files(granules, tmp_path, in_process
 
 
 def test_speed_paces_chunks_by_observation_time_and_jumps_long_gaps(granules, tmp_path, output, in_process):
+    class Stop(threading.Event):
+        def wait(self, seconds):
+            waits[len(published(output))] = seconds
+
+    waits = {}  # by the number of files that were published before
     stream.write(stream.simulate(start="2021-01-01", duration="1min", grid_step=50), tmp_path / "next-year.nc")
-    settings = configured(feed_chunk="1min", feed_speed=600)
-    stream.replay([*granules[:2], tmp_path / "next-year.nc"], output, settings)
-    seen = [(output / "granules" / name).stat().st_ctime for name in published(output)]
-    assert len(seen) == 7
-    assert seen[5] - seen[0] > 0.4  # five minutes at 600 times
+    settings = configured(feed_chunk="1min", feed_speed=60)
+    with mock.patch("stream.runs.replay.time", monotonic=lambda: 0):
+        stream.replay([*granules[:2], tmp_path / "next-year.nc"], output, settings, stop=Stop())
+    assert len(published(output)) == 7
+    assert waits == pytest.approx({minute: minute for minute in range(1, 6)}, abs=0.5)
 
 
 def test_other_formats_and_all_rows(granules, tmp_path, in_process):
