@@ -31,7 +31,11 @@ class Table(BaseModel):
 
 
 class SvrSettings(Table):
-    """The published epsilon-SVR. `C`, `epsilon` and `prune` are in the units of the values."""
+    """The published epsilon-SVR. `C`, `epsilon` and `prune` are in the units of the values.
+
+    >>> Settings(method="svr", svr=SvrSettings(kernel="matern32", epsilon=0.5)).svr.epsilon
+    0.5
+    """
 
     kernel: KernelName = "gaussian"
     sigma: Positive = 1.0  # the kernel's length, in units of `unit`

@@ -36,7 +36,12 @@ class _NothingToThin(NamedTuple):
 
 
 def plan(observations: xr.Dataset, settings: Settings | None = None) -> Plan:
-    """Stage one of `thin`: everything that comes before the fits."""
+    """Stage one of `thin`: everything that comes before the fits.
+
+    >>> import stream
+    >>> plan(stream.simulate(duration="1min"), Settings(keep=0.05)).settings.keep
+    0.05
+    """
     observations = standardise(observations)
     settings = settings or Settings()
     points = gather(observations, settings)
@@ -49,7 +54,13 @@ def plan(observations: xr.Dataset, settings: Settings | None = None) -> Plan:
 def fit(
     planned: Plan, *, executor: Executor | None = None, progress: Callable[[float], object] | None = None
 ) -> xr.Dataset:
-    """Stage two of `thin`: the fits, and the thinned dataset."""
+    """Stage two of `thin`: the fits, and the thinned dataset.
+
+    >>> import stream
+    >>> winds = stream.simulate(duration="1min")
+    >>> fit(plan(winds)).identical(thin(winds))
+    True
+    """
     selection = planned.prepared.select(Rounds(executor, progress))
     thinned = emit(planned.observations, planned.settings, selection)
     if progress:
@@ -65,7 +76,7 @@ def thin(
     progress: Callable[[float], object] | None = None,
     **changes: Any,
 ) -> xr.Dataset:
-    """Thin observations to the few that carry the field.
+    """Thin observations to the few that carry the field or, where there is a background, what that gets wrong.
 
     The result depends only on the observations and the settings: not on the order of the rows, nor on the executor.
 
@@ -85,6 +96,14 @@ def thin(
     -------
     xarray.Dataset
         The kept rows with their values, misfits and counts, and the model that `restore` needs.
+
+    Examples
+    --------
+    >>> import stream
+    >>> winds = stream.simulate(duration="3min")
+    >>> kept = thin(winds, keep=0.05)
+    >>> round(kept.sizes["obs"] / winds.sizes["obs"], 2)
+    0.05
     """
     settings = settings or Settings()
     planned = plan(observations, settings.replacing(**changes) if changes else settings)

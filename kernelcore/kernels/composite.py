@@ -90,6 +90,11 @@ class Wavelet(_Expression):
         different kernel: it fades once 2^j x leaves the range.
     any_rolloff
         Allow a truncated kernel a b above 1/3. It is still positive semidefinite, but no projection.
+
+    Examples
+    --------
+    >>> Wavelet(levels=(0, 1))([[0.0], [0.5], [1.0]]).shape
+    (3, 3)
     """
 
     levels: Range | tuple[Range, ...] = (-2, 0)
@@ -152,7 +157,11 @@ def _ranges(given: Sequence[object], what: str, limit: int) -> tuple[Range, ...]
 
 @dataclass(frozen=True)
 class Morlet(_Expression):
-    """The product over the columns of cos(1.75 t) exp(-t^2 / 2), with t = (x - z) / length."""
+    """The product over the columns of cos(1.75 t) exp(-t^2 / 2), with t = (x - z) / length.
+
+    >>> Morlet(length=2)([[0.0]], [[0.0], [2.0]]).round(3).tolist()
+    [[1.0, -0.108]]
+    """
 
     length: float = 1.0
     name: Literal["morlet"] = field(default="morlet", repr=False)
@@ -167,7 +176,11 @@ class Morlet(_Expression):
 
 @dataclass(frozen=True)
 class BSpline(_Expression):
-    """The product over the columns of the centred B-spline of odd `degree` at (x - z) / length."""
+    """The product over the columns of the centred B-spline of odd `degree` at (x - z) / length.
+
+    >>> BSpline(degree=1)([[0.0]], [[0.0], [0.5], [2.0]]).tolist()
+    [[1.0, 0.5, 0.0]]
+    """
 
     length: float = 1.0
     degree: int = 3
@@ -184,7 +197,11 @@ class BSpline(_Expression):
 
 @dataclass(frozen=True)
 class Columns(_Expression):
-    """A kernel that sees only some columns, counted from zero, multiplied by a weight."""
+    """A kernel that sees only some columns, counted from zero, multiplied by a weight.
+
+    >>> Columns(Kernel("linear"), [1])([[9.0, 2.0]], [[9.0, 3.0]]).tolist()
+    [[6.0]]
+    """
 
     kernel: AnyKernel
     columns: Sequence[int]
@@ -215,7 +232,11 @@ class _Combination(_Expression):
 
 @dataclass(frozen=True)
 class Sum(_Combination):
-    """The sum of kernels."""
+    """The sum of kernels.
+
+    >>> Sum([Kernel("linear"), Kernel("gaussian")])([[2.0]]).tolist()
+    [[5.0]]
+    """
 
     name: Literal["sum"] = field(default="sum", repr=False)
 
@@ -225,7 +246,11 @@ class Sum(_Combination):
 
 @dataclass(frozen=True)
 class Product(_Combination):
-    """The product of kernels."""
+    """The product of kernels.
+
+    >>> Product([Kernel("linear"), Kernel("linear")])([[2.0]], [[3.0]]).tolist()
+    [[36.0]]
+    """
 
     name: Literal["product"] = field(default="product", repr=False)
 

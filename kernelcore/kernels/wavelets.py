@@ -15,12 +15,20 @@ PHASES = 5
 
 
 def scaling_function(x: ArrayLike, rolloff: float = 1 / 3) -> np.ndarray:
-    """The type-II raised-cosine scaling function, phi(x) = sinc(x) cos(pi b x) / (1 + 2 b x), with b the roll-off."""
+    """The type-II raised-cosine scaling function, phi(x) = sinc(x) cos(pi b x) / (1 + 2 b x), with b the roll-off.
+
+    >>> scaling_function([0.0, 0.5]).round(3).tolist()
+    [1.0, 0.413]
+    """
     return _tabulate(x, rolloff, detail=False)
 
 
 def wavelet_function(x: ArrayLike, rolloff: float = 1 / 3) -> np.ndarray:
-    """The type-II raised-cosine wavelet, psi(x) = 2 phi(2 x - 1) - phi(1/2 - x)."""
+    """The type-II raised-cosine wavelet, psi(x) = 2 phi(2 x - 1) - phi(1/2 - x).
+
+    >>> wavelet_function([0.5]).round(3).tolist()
+    [1.0]
+    """
     return _tabulate(x, rolloff, detail=True)
 
 

@@ -15,6 +15,7 @@ SPOILT = {
     "a corner": (ROW < 2) & (COLUMN < 2),
     "a scan line": ROW == 35,
     "two scan lines": (ROW == 35) | (ROW == 36),
+    "three scan lines": abs(ROW - 35) <= 1,
     "a detector": COLUMN == 13,
     "a diagonal": ROW == COLUMN,
 }
@@ -44,6 +45,22 @@ def test_a_patch_too_large_to_screen_leaves_its_neighbours_values_alone(keep):
     good = kept.isel(obs=~bad[kept.source_index])
     np.testing.assert_allclose(good.sst, good.sst_raw, atol=2)
     np.testing.assert_array_equal(thinning.restore(kept, kept).sst, kept.sst)
+
+
+def test_a_wild_value_in_one_of_many_channels_is_screened():
+    random = np.random.default_rng(0)
+    channels = {f"tb{k}": random.normal(250 + np.sin(ROW / 9 + k), 0.2 + 0.1 * k) for k in range(21)}
+    bad = np.sort(random.choice(4900, 40, replace=False))
+    channels["tb0"][bad] += 8
+    assert thinning.thin(dataset(*grid(70, 70), **channels)).model_spike_source_index.values.tolist() == bad.tolist()
+
+
+@pytest.mark.parametrize("fault", ["rough", "zero over a patch"])
+def test_a_bad_background_does_not_spoil_good_observations(fault):
+    observations, truth = sea(False, 0, False)
+    spoilt = np.random.default_rng(1).normal(truth, 2) if fault == "rough" else np.where(ROW + COLUMN < 25, 0, truth)
+    kept = thinning.thin(observations.assign(sst_background=("obs", spoilt)))
+    np.testing.assert_allclose(kept.sst, kept.sst_raw, atol=2)
 
 
 def test_one_wild_pixel_in_rain_changes_nothing_far_away():

@@ -1,1 +1,1 @@
-"""The thinning methods, each of which chooses the points to keep. `table` lists them."""
+"""The thinning methods, each of which chooses the points to keep. `thinning.method_table` lists them."""

@@ -14,6 +14,7 @@ from kernelcore.jit.exponential import decay
 from kernelcore.jit.lanes import WIDTH, aligned_empty, load, padded, store
 from kernelcore.kernels.basic import KernelSpec, fill_gram
 
+Direction = tuple[float, float, float]
 TAIL_LENGTH = 4.0  # in lengths of the kernel; with this ratio, one exponential and two squarings give both scales
 
 
@@ -84,22 +85,27 @@ def patch_gram(kernel: KernelSpec, tail: float, offsets: np.ndarray, candidates:
 
 
 @inlined
-def east_and_north(x: float, y: float, z: float, dx: float, dy: float, dz: float) -> tuple[float, float]:
-    """How far an offset (dx, dy, dz) goes east and north on the plane that touches the Earth at (x, y, z)."""
+def local_axes(x: float, y: float, z: float) -> tuple[Direction, Direction]:
+    """The directions east and north on the plane that touches the Earth at a place."""
     from_axis = np.sqrt(x * x + y * y)
     cosine, sine = (x / from_axis, y / from_axis) if from_axis > 0 else (1.0, 0.0)
     radius = np.sqrt(from_axis * from_axis + z * z) + 1e-9
-    return cosine * dy - sine * dx, (from_axis * dz - z * (cosine * dx + sine * dy)) / radius
+    return (-sine, cosine, 0.0), (-z / radius * cosine, -z / radius * sine, from_axis / radius)
+
+
+@inlined
+def component(direction: Direction, dx: float, dy: float, dz: float) -> float:
+    """How far an offset goes in a direction."""
+    return direction[0] * dx + direction[1] * dy + direction[2] * dz
 
 
 @compiled
 def on_plane(seed: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Offsets from a seed as km east and north of it, of shape (2, offset)."""
     plane = np.empty((2, len(offsets)), offsets.dtype)
-    for i in range(len(offsets)):
-        plane[0, i], plane[1, i] = east_and_north(
-            seed[0], seed[1], seed[2], offsets[i, 0], offsets[i, 1], offsets[i, 2]
-        )
+    for axis, direction in enumerate(local_axes(seed[0], seed[1], seed[2])):
+        for i in range(len(offsets)):
+            plane[axis, i] = component(direction, offsets[i, 0], offsets[i, 1], offsets[i, 2])
     return plane
 
 

@@ -13,15 +13,17 @@ import numpy as np
 from kernelcore.jit.decorators import compiled, inlined
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
-from thinning.tessellation.scale import MOSTLY_FLAT, NEARBY, NEIGHBOURS, Sample, neighbourhoods, quantile, trusted
+from thinning.tessellation.scale import MOSTLY_FLAT, NEARBY, NEIGHBOURS, Sample, neighbourhoods
+from thinning.tessellation.steps import VECTOR, Roughness, Ruler
 
-# A jump is so many stated errors. It is held within multiples of `usual_step`; with no errors, at the larger.
+# A jump is so many stated errors. It is held within multiples of the usual step; with no errors, at the larger.
 _JUMP_IN_ERRORS = 2.5
 _JUMP_IN_STEPS = (2.5, 6.0)
 _GROSS_IN_STEPS = (2.5, 24.0)
 _SUSPECT = 0.7  # of a jump, from the median
 _SCATTERS = 1.5  # so many times the scatter of a point's neighbours is added to what it is allowed
-_AROUND = 36  # neighbours, of which a clump must be less than half
+_AROUND = 60  # neighbours, of which a clump must be less than half
+_INNER = 24  # the nearest of them
 _WITNESSES, _CLOSE = 2, 8  # so many of so many nearest neighbours
 _CLEARING_ROUNDS = 2  # more would let one contact clear a whole bad scan line
 _MOST_STEPS_INSIDE = 12
@@ -30,9 +32,9 @@ _AT_ONCE = 1 << 20  # values
 
 
 class _Limits(NamedTuple):
-    """Distances in value, once each variable is divided by its scale."""
+    """Sizes of step."""
 
-    scales: np.ndarray
+    ruler: Ruler
     jump: float
     gross: float
 
@@ -45,24 +47,22 @@ class _Suspects(NamedTuple):
 
 
 def find_spikes(
-    points: Points, index: Index, sample: Sample, step: float, scales: np.ndarray, stated_error: float, *, insist: bool
+    points: Points, index: Index, sample: Sample, step: float, roughness: Roughness, *, insist: bool
 ) -> np.ndarray:
-    """The spikes, in ascending order. Unless we insist, a mostly flat field such as rain has none.
-
-    `stated_error` is that of a usual observation, in scaled values, and infinite if none is stated.
-    """
-    none = np.empty(0, np.int64)
-    sample = trusted(points, sample)
-    if len(sample.points) < _FEWEST_SAMPLED or (not insist and sample.flat(points.full_values).mean() > MOSTLY_FLAT):
-        return none
-    if not (usual := usual_step(points, sample, scales)):
-        return none
+    """The spikes, in ascending order. Unless we insist, a mostly flat field such as rain has none."""
+    ruler, usual, stated_error = roughness.ruler, roughness.fitted, roughness.stated_error
+    if (
+        len(sample.points) < _FEWEST_SAMPLED
+        or not usual
+        or (not insist and sample.flat(points.full_values).mean() > MOSTLY_FLAT)
+    ):
+        return np.empty(0, np.int64)
     jump, gross = (
         min(max(_JUMP_IN_ERRORS * stated_error, least * usual), most * usual)
         for least, most in (_JUMP_IN_STEPS, _GROSS_IN_STEPS)
     )
-    limits = _Limits(scales, jump, gross)
-    doubtful = _lacking_company(points.values, 1 / scales, (_SUSPECT * jump) ** 2, (_SUSPECT * gross) ** 2)
+    limits = _Limits(ruler, jump, gross)
+    doubtful = _lacking_company(points.values, 1 / ruler.units, jump**2, max(jump, _SUSPECT * gross) ** 2)
     found = [_examine(points, index, doubtful, step, limits)]
     # The inside of a clump has company enough, and is found from its edge.
     for _ in range(_MOST_STEPS_INSIDE):
@@ -79,25 +79,13 @@ def find_spikes(
     return np.sort(suspects.points[are_spikes])
 
 
-def usual_step(points: Points, sample: Sample, scales: np.ndarray) -> float:
-    """What nine points in ten stay within of their second most similar neighbour; 0 in a flat field."""
-    steps = np.sort(_steps(points.values, scales, sample.points, sample.neighbours))[:, _WITNESSES - 1]
-    return quantile(steps[steps > 0], 0.9) if steps.any() else 0.0
-
-
-def _steps(values: np.ndarray, scales: np.ndarray, some: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """The distances in value from some points to each of their neighbours."""
-    differences = (values.take(neighbours, axis=0) - values[some, None]) / scales
-    return np.sqrt(np.einsum("pnv,pnv->pn", differences, differences))
-
-
 def _join(parts: list[_Suspects]) -> _Suspects:
     return _Suspects(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _examine(points: Points, index: Index, doubtful: np.ndarray, step: float, limits: _Limits) -> _Suspects:
     """The suspects among some points, a lot at a time."""
-    lots = np.array_split(doubtful, 1 + len(doubtful) * _AROUND * len(limits.scales) // _AT_ONCE)
+    lots = np.array_split(doubtful, 1 + len(doubtful) * _AROUND * len(limits.ruler.units) // _AT_ONCE)
     return _join([_suspects_of(points, neighbourhoods(points, index, lot, _AROUND), step, limits) for lot in lots])
 
 
@@ -107,10 +95,12 @@ def _suspects_of(points: Points, sample: Sample, step: float, limits: _Limits) -
     # In a small sheet, the nearest neighbours stand in for those that are lacking.
     stand_ins = np.tile(sample.neighbours[:, :NEIGHBOURS], _AROUND // NEIGHBOURS)
     around = np.where(sample.neighbours >= 0, sample.neighbours, stand_ins)
-    values = (points.values.take(around, axis=0) / limits.scales).transpose(0, 2, 1).copy()
-    medians = np.sort(values)[..., _AROUND // 2]
-    scatter = np.sort(np.linalg.norm(values - medians[..., None], axis=1))[:, _AROUND // 2]
-    strays = np.linalg.norm(points.values[sample.points] / limits.scales - medians, axis=1) - _SCATTERS * scatter
+    values = points.values.take(around, axis=0)
+    medians = np.sort(values.transpose(0, 2, 1).copy())[..., _AROUND // 2]
+    offsets = limits.ruler.size(values - medians[:, None])
+    # The core of a small storm is narrower than the neighbourhood, and shows only in the scatter of the inner points.
+    scatter = np.maximum(np.sort(offsets)[:, _AROUND // 2], np.sort(offsets[:, :_INNER])[:, _INNER // 3])
+    strays = limits.ruler.size(points.values[sample.points] - medians) - _SCATTERS * scatter
     # A poor observation is expected to stray.
     leeway = np.ones(len(strays)) if points.weights is None else np.minimum(points.weights[sample.points], 1) ** -0.5
     are_suspects = strays > _SUSPECT * limits.jump * leeway
@@ -119,9 +109,9 @@ def _suspects_of(points: Points, sample: Sample, step: float, limits: _Limits) -
     excuse = np.where(are_gross, np.minimum(scatter / limits.jump, _SCATTERS), _SCATTERS) * scatter
     allowed = (limits.jump * leeway + excuse)[are_suspects, None]
     some, nearest = sample.points[are_suspects], around[are_suspects, :_CLOSE]
-    are_alike = _steps(points.values, limits.scales, some, nearest) <= allowed
+    are_alike = limits.ruler.steps(points.values, some, nearest) <= allowed
     if points.observed is not None:  # a jump in the departures alone is the background's
-        are_alike |= _steps(points.observed, limits.scales, some, nearest) <= allowed / 2
+        are_alike |= limits.ruler.steps(points.observed, some, nearest) <= _SUSPECT * allowed
     return _Suspects(some, are_gross[are_suspects], nearest, are_alike)
 
 
@@ -145,7 +135,9 @@ def _lacking_company(values: np.ndarray, gauges: np.ndarray, jump_squared: float
 
 @inlined
 def _squared_step(values: np.ndarray, gauges: np.ndarray, one: int, other: int) -> float:
+    """As `Ruler.size` measures it. The gauges are the inverses of the ruler's units."""
     square = 0.0
     for q in range(len(gauges)):
-        square += ((values[one, q] - values[other, q]) * gauges[q]) ** 2
+        part = ((values[one, q] - values[other, q]) * gauges[q]) ** 2
+        square = max(square, part) if len(gauges) > VECTOR else square + part
     return square

@@ -12,8 +12,9 @@ from thinning.points.overlaps import count_near
 from thinning.points.points import Points, renumber
 from thinning.settings import Settings
 from thinning.tessellation.channels import fill_bad_channels
-from thinning.tessellation.scale import Sample, Scale, draw_sample, measure_scale, stated_step, value_scales
+from thinning.tessellation.scale import Sample, Scale, draw_sample, measure_scale, stated_step, trusted, value_scales
 from thinning.tessellation.spikes import find_spikes
+from thinning.tessellation.steps import Roughness, measure_roughness
 
 _OVERLAP_STEPS = 4  # the radius within which overlapping populations are counted
 
@@ -28,7 +29,7 @@ class Survey(NamedTuple):
     joint_scale: Scale  # as if all populations were one instrument's, which is what a budget goes by
     value_scales: np.ndarray
     sample: Sample
-    stated_error: float  # of a usual observation over all variables, in scaled values; infinite if none is stated
+    roughness: Roughness
     spike_rows: np.ndarray
     spike_count: int  # points
     spike_places: np.ndarray  # on the shared clock
@@ -40,11 +41,13 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
     scale = measure_scale(sample, observations, settings)
     points = fill_bad_channels(points, scale.step)
     scales = value_scales(points, observations)
-    error = float(np.linalg.norm(usual_errors(observations, points.rows[sample.points]) / scales))
+    sound = trusted(points, sample)
+    errors = usual_errors(observations, points.rows[sample.points])
+    roughness = measure_roughness(points.values, points.observed, sound, scales, errors)
     is_usual = settings.is_forecast_aware and observations.attrs.get("spike_screen", True)
     spikes = np.empty(0, np.int64)
     if settings.spikes or (settings.spikes is None and is_usual):
-        spikes = find_spikes(points, index, sample, scale.step, scales, error, insist=bool(settings.spikes))
+        spikes = find_spikes(points, index, sound, scale.step, roughness, insist=bool(settings.spikes))
     spike_rows = points.rows_of(spikes) if len(spikes) else spikes
     spike_places = points.only(spikes).shared_places
     if len(spikes):
@@ -58,7 +61,17 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
         if instrument_names(observations) or not stated_step(observations, settings):
             joint_scale = _joint_scale(points, index, shared_index, observations, settings, scale.dimensions)
     return Survey(
-        points, index, shared_index, scale, joint_scale, scales, sample, error, spike_rows, len(spikes), spike_places
+        points,
+        index,
+        shared_index,
+        scale,
+        joint_scale,
+        scales,
+        sample,
+        roughness,
+        spike_rows,
+        len(spikes),
+        spike_places,
     )
 
 

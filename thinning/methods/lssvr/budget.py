@@ -52,9 +52,9 @@ class Budget:
         """What gave way, given the outcome."""
         notes = []
         if spacing < self.spacing:
-            notes.append(f"the spacing gave way to the count: {spacing:.3g} km instead of {self.spacing:.3g}")
+            notes.append(f"the spacing gave way to the count: {_km(spacing)} km instead of {_km(self.spacing)}")
         if gap > self.gap and self.widest_gap > 2 * EARTH_KM:
-            notes.append(f"the gap gave way to the count: {gap:.3g} km instead of {self.gap:.3g}")
+            notes.append(f"the gap gave way to the count: {_km(gap)} km instead of {_km(self.gap)}")
         if misses_count(kept, self.count):
             reason = "spacing" if kept < self.count else "gap"
             if reason == "gap" and self.widest_gap > 2 * EARTH_KM:
@@ -80,3 +80,7 @@ def draw_budget(settings: Settings, scale: Scale, points: int, spikes: int) -> B
         least_spacing=spacing if firm or settings.min_spacing is not None else 0.0,
         widest_gap=settings.max_gap or (gap if firm else ANYWHERE),
     )
+
+
+def _km(distance: float) -> str:
+    return f"{distance:.3g}" if distance < 1000 else f"{distance:,.0f}"

@@ -11,13 +11,14 @@ import numpy as np
 from kernelcore.jit.decorators import compiled
 from thinning.observations import WIND
 from thinning.points.points import Points, Population
-from thinning.tessellation.kernels import TAIL_LENGTH, Shape, east_and_north
+from thinning.tessellation.kernels import TAIL_LENGTH, Shape, component, local_axes
 from thinning.tessellation.scale import TRUSTED, Scale, spread_evenly
 from thinning.tessellation.survey import Survey
 
 # In mean spacings of the kept points. A shorter kernel would not reach from one to the next, and a longer one differs
 # too little over a cell for single precision.
 SHORTEST, LONGEST = 0.42, 2.0
+_SHORTEST_FOR_A_FIELD = 1.2  # a full field has broad trends, which the kernels must carry between them
 _WIDENING = 1.2  # a few kernels carry a field best when they are a little wider than its correlation
 _LENGTHS = np.geomspace(SHORTEST, LONGEST, 16) / _WIDENING
 _TAILS = np.array([0.3, 0.4, 0.5, 0.65, 0.8])
@@ -60,7 +61,8 @@ def learn_covariance(survey: Survey, population: Population, spacing: float) -> 
         weights = expected / variogram.overall**2
         if variance > 0 and (rotation := weights @ excess / (weights @ expected)) >= _LEAST_ROTATION:
             shape = along._replace(rotation=min(_DILUTION * float(rotation), 1.0))
-    shape = shape._replace(length=_WIDENING * shape.length)
+    shortest = 0.0 if are_departures else _SHORTEST_FOR_A_FIELD * spacing
+    shape = shape._replace(length=max(_WIDENING * shape.length, shortest))
     return Covariance(shape, contrast)
 
 
@@ -110,14 +112,15 @@ def _sum_pairs(
     for turn, one in enumerate(sampled):
         stride = 1 + (growth - 1) * (turn * 0.6180339887 % 1)
         x, y, z = places[0, one], places[1, one], places[2, one]
+        east, north = local_axes(x, y, z)
         for _ in range(_STRIDES):
             other, stride = one + int(stride), stride * growth
             if other >= ends[turn] or (len(weights) and min(weights[one], weights[other]) < TRUSTED):
                 continue
             dx, dy, dz = places[0, other] - x, places[1, other] - y, places[2, other] - z
-            square_km, which, edge = dx * dx + dy * dy + dz * dz, _BINS, reach * reach
-            while which and square_km < edge:
-                which, edge = which - 1, edge / 2
+            square_km, which = dx * dx + dy * dy + dz * dz, _BINS
+            for narrowing in range(_BINS):
+                which -= square_km * (1 << narrowing) < reach * reach
             if which == _BINS:
                 continue
             sums[0, which] += 1
@@ -125,7 +128,7 @@ def _sum_pairs(
             for q in range(len(gauges)):
                 sums[2, which] += min(((values[other, q] - values[one, q]) * gauges[q]) ** 2, _LARGEST_SQUARE)
             if len(gauges) == 2:
-                east, north = east_and_north(x, y, z, dx, dy, dz)
-                along = (values[other, 0] - values[one, 0]) * east + (values[other, 1] - values[one, 1]) * north
+                along = (values[other, 0] - values[one, 0]) * component(east, dx, dy, dz)
+                along += (values[other, 1] - values[one, 1]) * component(north, dx, dy, dz)
                 sums[3, which] += min((along * gauges[0]) ** 2 / (square_km + 1e-30), _LARGEST_SQUARE)
     return sums

@@ -8,10 +8,10 @@ from thinning.methods.lssvr.tasks import Job, Recipe, patch_penalties
 from thinning.points.overlaps import outranked
 from thinning.points.points import Points
 from thinning.tessellation.batches import Batch
-from thinning.tessellation.scale import quantile, trusted
-from thinning.tessellation.spikes import usual_step
+from thinning.tessellation.scale import quantile
 from thinning.tessellation.survey import Survey
 
+_MOST_WELCOME = 16.0  # a weight
 _MOST_SLACK = 5.0  # the ratio of errors up to which rows can come to count alike
 _PRIORITY_BONUS = 0.15  # the best priority wins against a gain that is this much larger
 _IGNORED = 1e-6  # a weight
@@ -39,7 +39,7 @@ def guide(survey: Survey, spacing: float) -> Guidance:
     if points.priority is not None:
         factors.append((1 + _PRIORITY_BONUS * points.priority) / (1 + _PRIORITY_BONUS))
     if weights is not None:
-        factors.append(np.minimum(weights, 1) ** 0.25)  # an analysis takes little from a point with a large error
+        factors.append(np.minimum(weights, _MOST_WELCOME) ** 0.25)  # an analysis takes little from a poor point
     if points.filled is not None:
         factors.append(1 - points.filled.mean(axis=1))
     if len(points.populations) > 1:
@@ -62,10 +62,10 @@ def _weights(survey: Survey) -> np.ndarray | None:
     if len(points.populations) > 1:
         parts = [weights[points.run_of(population)] for population in points.populations]
         weights = np.concatenate([part / np.float32(quantile(part, 0.75)) for part in parts if len(part)])
-    step = usual_step(points, trusted(points, survey.sample), survey.value_scales)
-    if not step < survey.stated_error < np.inf:
+    step, error = survey.roughness.fitted, survey.roughness.stated_error
+    if not step < error < np.inf:
         return weights
-    slack = np.float32((survey.stated_error / max(step, survey.stated_error / _MOST_SLACK)) ** 2)
+    slack = np.float32((error / max(step, error / _MOST_SLACK)) ** 2)
     return np.where(weights < 1, np.minimum(weights * slack, 1), np.maximum(weights / slack, 1))
 
 

@@ -11,10 +11,12 @@ from thinning.tessellation.kernels import Shape
 from thinning.tessellation.survey import Survey
 
 _BIAS_FROM = 0.7  # the kernel's length, in mean spacings, from which each cell has a constant of its own
-_MOST_EXCESS = 2.0  # of the stated error variance over that of the noise; more is an error inflated on purpose
+_MOST_EXCESS = 2.0  # of the stated error variance over that of the noise
+_UNRELATED_FROM = 4.0  # from this excess on, the error is a bias or was inflated on purpose
 _SHARED_FROM = 1.3  # the excess from which neighbours are taken to share errors
 _APART_IN_SPACINGS, _APART_IN_STEPS = 0.55, 2.5  # how far apart their points are then kept, whichever is less
 _LOYAL_BELOW, _MOST_LOYALTY = 0.1, 10.0  # a share kept, and a weight
+_LOYAL_NOISE = 0.6  # the most for loyalty times the variance of the noise, in scaled values
 _EVERY_POINT_FROM = 0.15  # the share kept from which a round must try every point, not one of each pair
 FEW = 0.075  # below this share kept each point matters so much that its place is worth a more thorough search
 
@@ -34,15 +36,18 @@ def write_recipe(
     # fit must smooth more than the data alone suggest, and points that are very close tell an analysis nothing new.
     excess = 1.0
     if (stated := np.isfinite(stated_errors) & (smoothing.noise > 0)).any():
-        excess = float(np.clip(np.mean(stated_errors[stated] ** 2 / smoothing.noise[stated]), 1, _MOST_EXCESS))
+        ratio = float(np.mean(stated_errors[stated] ** 2 / smoothing.noise[stated]))
+        excess = min(max(ratio, 1.0), _MOST_EXCESS) if ratio < _UNRELATED_FROM else 1.0
     spacing = budget.spacing
     if excess >= _SHARED_FROM and not population.has_background and settings.min_spacing is None:
         spacing = max(spacing, min(_APART_IN_SPACINGS * budget.mean_spacing, _APART_IN_STEPS * survey.scale.step))
     spacing *= 1.0001
     # A few points cannot carry a whole field, and what their fit misses an analysis would take for its forecast's
-    # error. So the fewer are kept of a full field, the closer each value stays to its own observation.
+    # error. So the fewer are kept of a full field, the closer each value stays to its own observation,
+    # unless that is mostly noise.
     keep = survey.joint_scale.keep(budget.mean_spacing)
-    loyalty = 1.0 if population.has_background else float(np.clip(round((_LOYAL_BELOW / keep) ** 2), 1, _MOST_LOYALTY))
+    loyalty = min((_LOYAL_BELOW / keep) ** 2, _MOST_LOYALTY, _LOYAL_NOISE / max(smoothing.noise.mean(), 1e-9))
+    loyalty = 1.0 if population.has_background else max(float(round(loyalty)), 1.0)
     # An analysis gets no constant for each cell, only the kept points. With a short kernel, the fit must not either.
     is_long = shape.length >= _BIAS_FROM * budget.mean_spacing
     return Recipe(

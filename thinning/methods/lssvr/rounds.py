@@ -63,7 +63,7 @@ class SparseFit:
                 "kernel_rotation": largest.shape.rotation,
             },
         )
-        overrule(chosen, self.noises)
+        overrule(chosen, self.noises, survey.roughness)
         if influence is None or self.with_errors is None:
             return chosen
         return replace(chosen, variance_shares=variance_shares(chosen, self.with_errors, influence))

@@ -8,13 +8,14 @@ import xarray as xr
 from thinning.observations import has_column
 from thinning.points.points import Population, numbers
 from thinning.result.selection import Selection
+from thinning.tessellation.steps import Roughness
 
 _FAR = 5.0  # standard deviations
 _ABSURD = 4.0  # times as far, from which the fit has no say at all
 _MEDIAN_TO_DEVIATION = 1.48  # of the size of a normal error
 
 
-def overrule(chosen: Selection, noises: dict[Population, np.ndarray]) -> None:
+def overrule(chosen: Selection, noises: dict[Population, np.ndarray], roughness: Roughness) -> None:
     """Pull a value back towards its own observation wherever the fit is far from it, as it can be beside a jump.
 
     The value goes out under that observation's position, time and quality, so it must not contradict it.
@@ -25,14 +26,22 @@ def overrule(chosen: Selection, noises: dict[Population, np.ndarray]) -> None:
     observed = points.full_values.take(chosen.kept, axis=0)
     misfits = np.nan_to_num(chosen.values - observed)
     errors = np.ones((len(observed), 1)) if points.weights is None else points.weights[chosen.kept, None] ** -0.5
+    # What a rough background adds to the departures is no noise of the observations.
+    own_share = roughness.observed / roughness.fitted if 0 < roughness.observed < roughness.fitted else 1.0
     limits = np.empty(misfits.shape)
     for population, noise in noises.items():
         run = points.run_of(population)
         own = slice(*np.searchsorted(chosen.kept, [run.start, run.stop]))
         if own.stop > own.start:
-            sizes = np.sort(np.abs(misfits[own] / errors[own]).T)
-            usual = _MEDIAN_TO_DEVIATION * sizes[:, sizes.shape[1] // 2]
-            limits[own] = _FAR * np.maximum(noise, usual) * errors[own]
+            # The median over the observations, not over the kept points, which crowd wherever the fit does badly.
+            sizes = np.abs(misfits[own] / errors[own]).T
+            order = np.argsort(sizes)
+            rows_so_far = chosen.misfits.counts[own][order].cumsum(axis=1)
+            middle = order[np.arange(len(order)), (2 * rows_so_far >= rows_so_far[:, -1:]).argmax(axis=1)]
+            usual = _MEDIAN_TO_DEVIATION * sizes[np.arange(len(order)), middle]
+            limits[own] = (
+                _FAR * np.maximum(noise, usual) * errors[own] * (own_share if population.has_background else 1)
+            )
     allowed = np.where(np.abs(misfits) > _ABSURD * limits, 0, np.clip(misfits, -limits, limits))
     are_far = allowed != misfits
     chosen.values[are_far] = (observed + allowed)[are_far]
