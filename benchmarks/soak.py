@@ -16,7 +16,7 @@ import psutil
 
 import stream
 from stream.feeds.sources import Lister
-from stream.ledger.input_book import InputBook
+from stream.ledger.books.inputs import InputBook
 from stream.ledger.opening import open_folder
 from stream.settings.cluster import ClusterSettings
 from tests.support.kills import DAEMON, is_complete, kill_repeatedly
