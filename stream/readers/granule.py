@@ -14,7 +14,7 @@ from stream.readers.containers.container import Container
 from stream.readers.containers.opening import Readable, open_container, source_label
 from stream.readers.dataset.labels import read_labels
 from stream.readers.dataset.metadata import describe_granule, describe_reading
-from stream.readers.dataset.places import are_profiles, choose_vertical, read_places
+from stream.readers.dataset.places import are_profiles, choose_vertical, find_short_pressure, read_places
 from stream.readers.dataset.quality import Quality
 from stream.readers.dataset.screening import Screen
 from stream.readers.dataset.values import Variables, read_quantity, refuse_foreign_packing
@@ -97,6 +97,8 @@ class Granule:
         recipe = make_recipe(container, self._profile, self.settings, values=values)
         self.columns = Columns(container, recipe, sources_of(recipe), recipe.derived, self.settings.max_observations)
         self.recipe = choose_vertical(self.columns, recipe)
+        if not (self._profile.variables or self._profile.pressure or self.settings.pressure or self.settings.vertical):
+            self.recipe = find_short_pressure(self.columns, self.recipe)
 
     def dataset(self, *, every_row: bool = False) -> xr.Dataset:
         """Read the rows that pass. With `every_row` the others are there too, and the coordinate `reason` says why."""

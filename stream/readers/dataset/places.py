@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kernelcore.errors import DataError
+from stream.formats.units import can_convert
 from stream.readers.columns.columns import Columns
 from stream.readers.columns.conventions import leaf
 from stream.readers.columns.marks import find_marks
@@ -14,12 +15,13 @@ from stream.readers.columns.vertical import is_water_pressure, metres_in, vertic
 from stream.readers.dataset.row_times import read_time
 from stream.readers.dataset.screening import Screen
 from stream.readers.dataset.values import Variables
-from stream.readers.recipe.recipe import Recipe
+from stream.readers.recipe.recipe import Recipe, sources_of
 from stream.settings.profile import Profile
 from thinning.observations import PASCALS_IN, WIND
 
 _IN_ORBIT = 200_000  # metres; a greater height is the satellite's own
 _LEVELS_OF_A_PROFILE = 3  # at least so many pressures at each position, on average
+_SHORT_PRESSURE = re.compile(r"(?i)p|prs|press?(_(adjusted|h?pa|mb))?")
 _STEPS = 1e10  # in a degree of longitude
 _WESTWARD, _SOUTHWARD = (re.compile(rf"(?i)(° ?|deg(rees?)?[_ .]+)?{way}") for way in ("w(est)?", "s(outh)?"))
 
@@ -79,15 +81,45 @@ def are_profiles(columns: Columns, recipe: Recipe, places: Variables) -> bool:
     """
     if not recipe.pressure or recipe.holds_profiles:
         return recipe.holds_profiles
+    if recipe.name.startswith("amv"):
+        return False
     if recipe.name == "ioda" and not recipe.variables.keys() & {"wind", *WIND}:
         return True  # a balloon drifts and an occultation slants, so their positions do not repeat
     if columns.dimensions(recipe.pressure) - columns.dimensions(str(recipe.lat)) - columns.dimensions(str(recipe.lon)):
         return True
-    positions = places["lat"][0] + 1j * places["lon"][0]
-    if not 0 < _LEVELS_OF_A_PROFILE * (count := len(pd.unique(positions))) <= len(positions):
-        return False
-    levels = pd.DataFrame({"position": positions, "pressure": places["pressure"][0]}).drop_duplicates()
-    return len(levels) >= _LEVELS_OF_A_PROFILE * count
+    return _is_stacked(places["pressure"][0], places["lat"][0], places["lon"][0])
+
+
+def find_short_pressure(columns: Columns, recipe: Recipe) -> Recipe:
+    """Take a table's column such as `p` or `PRES` for the vertical, if it tells apart rows of one place and time.
+
+    Its name alone does not say so, since a buoy's or a station's pressure is called the same.
+    """
+    if columns.container.family != "text" or recipe.pressure or recipe.vertical:
+        return recipe
+    used = {name.lower() for name in sources_of(recipe)}
+    for name in columns.container.names():
+        if name.lower() in used or not _SHORT_PRESSURE.fullmatch(name):
+            continue
+        sources = [str(recipe.lat), str(recipe.lon), *filter(columns.has, recipe.time)]
+        column = columns.label(name)  # as text, if a word stands among its numbers
+        if not _is_stacked(column.stored, *(columns[source].stored for source in sources)):
+            continue
+        if recipe.pressure_units or can_convert(column.units, "Pa"):
+            return recipe.model_copy(update={"pressure": name})
+        if not column.units and name.lower() != "p":
+            raise DataError(
+                f"has several values of {name} at one place and time; give --pressure {name} with --pressure-units "
+                f"for air, --vertical {name} for water, or --pressure none"
+            )
+    return recipe
+
+
+def _is_stacked(levels: np.ndarray, *place: np.ndarray) -> bool:
+    """Whether a usual place has several levels."""
+    rows = pd.DataFrame(dict(enumerate(place)), copy=False)
+    least = _LEVELS_OF_A_PROFILE * len(rows.drop_duplicates())
+    return 0 < least <= len(rows) and len(rows.assign(level=levels).drop_duplicates()) >= least
 
 
 def read_position(columns: Columns, recipe: Profile, rows: np.ndarray, checked: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from stream.formats.tables import listing
 from stream.readers.columns.columns import Columns, split_level
 from stream.readers.columns.conventions import leaf
 from stream.readers.columns.marks import find_marks
+from stream.readers.containers.container import IS_DATETIME
 from stream.readers.dataset.screening import Screen
 from stream.readers.recipe.recipe import Recipe
 from stream.settings.profile import Quantity, Rule
@@ -55,8 +56,12 @@ class Quality:
                 else:
                     self._drop(source, find_marks(column, stored))
         for source in self._recipe.vertical:
-            column = self._columns[source]
-            self._drop(source, find_marks(column, column.stored_at(passing), only_codes=True))
+            self._drop_codes(source, passing, lambda _: True)
+        # 999 hPa and a quality index of 99 are ordinary, and so is any count of seconds but a negative one.
+        self._drop_codes(self._recipe.pressure, passing, lambda code: code >= 9999)
+        self._drop_codes(self._recipe.priority, passing, lambda code: code >= 999)
+        if len(self._recipe.time) == 1:
+            self._drop_codes(self._recipe.time[0], passing, lambda code: code <= -999)
         if self._marks:
             self._reject_absent()
 
@@ -101,6 +106,12 @@ class Quality:
     def _fails(self, text: str) -> np.ndarray:
         rule = Rule.parse(text)
         return self._columns[rule.source].fails(rule)
+
+    def _drop_codes(self, source: str | None, rows: np.ndarray, may_be_mark: Callable[[float], bool]) -> None:
+        """For a coordinate, in which any value may be repeated and far from the rest."""
+        if source and self._columns.has(source) and IS_DATETIME not in (column := self._columns[source]).attributes:
+            codes = find_marks(column, column.stored_at(rows), only_codes=True)
+            self._drop(source, list(filter(may_be_mark, codes)))
 
     def _drop(self, source: str, marks: list[float]) -> None:
         if marks:

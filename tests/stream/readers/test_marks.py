@@ -161,3 +161,10 @@ def test_a_sensor_at_the_top_of_its_valid_range_is_saturated_and_not_missing(pat
     assert stream.read(write_points(path, ROWS, x=(visibility, {"valid_max": 20_000.0}))).sizes["obs"] == ROWS
     stored = np.where(PATCH, 255, 20 + 10 * WAVE).astype("u1")
     assert stream.read(write_points(path, ROWS, x=(stored, {"valid_max": np.uint8(255)}))).sizes["obs"] == ROWS - 30
+
+
+def test_codes_in_a_pressure_a_priority_and_a_time(path):
+    write_table(path, x=[1, 2, 3, 4], pressure=[999, 9999, 300, 200], qi=[99, 10, 9999, 20], time=[0, 1, 2, -999])
+    read = stream.read(path, priority="qi", pressure_units="hPa", time_units="seconds since 2024-01-13")
+    assert rejections(read) == {"time": 1, "pressure": 1}
+    assert read["priority"].values.tolist() == [99, 0]

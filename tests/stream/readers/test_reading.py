@@ -354,3 +354,8 @@ def test_a_wind_in_ioda_goes_by_its_bare_names(real_file):
 def test_a_folder_is_no_granule(tmp_path):
     with pytest.raises(UsageError, match="is a folder; name its files"):
         stream.read(tmp_path)
+
+
+def test_the_row_numbers_that_pandas_saves_are_no_variable(tmp_path):
+    (tmp_path / "frame.csv").write_text(",lat,lon,sst\n0,1,2,20\n1,1,3,21\n")
+    assert value_names(stream.read(tmp_path / "frame.csv")) == ["sst"]

@@ -5,6 +5,7 @@ import pytest
 
 import stream
 import thinning
+from kernelcore.errors import DataError
 from tests.stream.granules import LAT, LON, write_ioda, write_netcdf, write_points, write_table
 from thinning.observations import category_names, rejections, value_names
 
@@ -96,3 +97,17 @@ def test_soundings_are_told_from_single_levels(path):
     places = {"lat": ("at", [0.0, 1], LAT), "lon": ("at", [0.0, 1], LON), "plev": ("plev", levels[:2], {"units": "Pa"})}
     write_netcdf(path, places | {"x": ("plev at", [[1.0, 2], [3, 4]], {})})
     assert category_names(stream.read(path)) == ["pressure"]
+
+
+def test_a_pressure_with_a_short_name_is_the_vertical_only_in_a_sounding(path):
+    levels = np.tile([950, 925, 850, 500], 2)
+    cast = {"lat": np.arange(8) // 4, "x": np.arange(8)}
+    read = stream.read(write_table(path, **cast, **{"p (hPa)": levels}), variables="x")
+    assert read["pressure"].values.tolist() == (100 * levels).tolist()
+    with pytest.raises(DataError, match="several values of PRES at one place and time"):
+        stream.read(write_table(path, **cast, PRES=levels), variables="x")
+    assert category_names(stream.read(path, variables="x", vertical="PRES")) == ["PRES"]
+    assert "pressure" not in stream.read(path, variables="x", pressure="none").coords
+    hours = [f"2024-01-13T0{hour}:00" for hour in range(8)]
+    buoys = write_table(path, **cast, time=hours, PRES=[*levels[1:], "MM"])
+    assert "pressure" not in stream.read(buoys, variables="x").coords

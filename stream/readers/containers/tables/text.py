@@ -27,9 +27,10 @@ class TextContainer(HeadedContainer):
             return self._as_text(heading)
         numbers = functools.partial(self._table.numbers, heading, advice="; give --fill {} if it means missing")
         name = name_and_units(heading)[0]
-        return Variable(
-            name, self._sizes, {"units": self._table.units(heading)}, lambda _: numbers(), may_be_whole=True
-        )
+        about = {"units": self._table.units(heading)}
+        # pandas and R write their row numbers first, in the one column that has no name.
+        is_index = heading == "column1" and "column2" not in self._table.names
+        return Variable(name, self._sizes, about, lambda _: numbers(), may_be_whole=True, is_coordinate=is_index)
 
     def get_label(self, name: str) -> Variable | None:
         variable = self.get(name)
