@@ -5,6 +5,7 @@ Each child is a loky executor of one process. A pool of several would lose all i
 
 import contextlib
 import functools
+import math
 import multiprocessing.resource_tracker
 import multiprocessing.util
 import os
@@ -12,6 +13,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -35,6 +37,7 @@ _CHILD_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
+_LOOK_EVERY = 0.25  # seconds between looks at whether a child's time counts
 _MOST_SPARES = 3
 _spares: list["Child"] = []  # left by earlier runs of this process, so that the next need not wait for the imports
 _starting = threading.Lock()
@@ -73,9 +76,7 @@ class Child:
         """Give the result of a function, or raise its error."""
         self._is_sound = False
         try:
-            outcome = self._executor.submit(in_child.run, function, arguments).result(timeout)
-        except TimeoutError:
-            raise DataError(f"hung, or took more than {timeout:g} s (feed.timeout)") from None
+            outcome = self._wait(self._executor.submit(in_child.run, function, arguments), timeout)
         except loky.BrokenProcessPool:
             raise ChildProcessError("its process crashed or was killed, perhaps for lack of memory") from None
         self._is_sound = outcome.is_sound
@@ -88,6 +89,15 @@ class Child:
         _leave_unusable_folder()
         environment = os.environ | _CHILD_ENVIRONMENT
         self.call(f"{in_child.__name__}:adopt", environment, Path.cwd(), Path(self._scratch))
+
+    def _wait(self, future: Future, timeout: float | None) -> in_child.Outcome:
+        left = timeout or math.inf
+        while left > 0:
+            with contextlib.suppress(TimeoutError):
+                return future.result(min(left, _LOOK_EVERY))
+            if not Path(self._scratch, in_child.UNTIMED).exists():
+                left -= min(left, _LOOK_EVERY)
+        raise DataError(f"hung, or took more than {timeout:g} s (feed.timeout)")
 
 
 class Children:

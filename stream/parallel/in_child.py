@@ -1,8 +1,10 @@
 """What runs inside a child process around the calls that it is sent."""
 
 import atexit
+import contextlib
 import copy
 import fcntl
+import functools
 import gc
 import os
 import pkgutil
@@ -17,6 +19,8 @@ from typing import Any, NamedTuple
 import psutil
 
 from kernelcore.errors import DataError, UsageError
+
+UNTIMED = "untimed"  # while the scratch folder of a child holds a file of this name, its deadline stands still
 
 
 class Outcome(NamedTuple):
@@ -45,6 +49,27 @@ def adopt(environment: dict[str, str], folder: Path, scratch: Path) -> None:
     os.environ.update(environment)
     os.chdir(folder)
     tempfile.tempdir = str(scratch)
+
+
+@functools.cache
+def stop_the_clock_while_compiling() -> None:
+    """From now on, the time that Numba takes to compile counts against no deadline. It is no fault of a file's."""
+    from numba.core import event
+
+    class Marker(event.Listener):
+        depth = 0  # compiling one function compiles those that it calls
+
+        def on_start(self, _: event.Event) -> None:
+            self.depth += 1
+            with contextlib.suppress(OSError):
+                Path(tempfile.gettempdir(), UNTIMED).touch()
+
+        def on_end(self, _: event.Event) -> None:
+            self.depth -= 1
+            if not self.depth:
+                Path(tempfile.gettempdir(), UNTIMED).unlink(missing_ok=True)
+
+    event.register("numba:compile", Marker())
 
 
 def run(function: str, arguments: tuple[Any, ...]) -> Outcome:

@@ -35,7 +35,7 @@ _between_stages: list[_Planned] = []  # at most one
 
 
 def warm_up(settings: thinning.Settings) -> None:
-    """Load or compile the solvers, so that no deadline has to allow for that."""
+    """Load or compile the solvers, so that the first granule does not wait for that."""
     thinning.warm_up(settings)
     gc.freeze()  # the collector need not look at the libraries again
 

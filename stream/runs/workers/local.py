@@ -90,6 +90,7 @@ def warm_children(ways: tuple[ThinningSettings, ...]) -> Children:
             child.call(f"{WORK}:warm_up", way)
 
     def warm_up(child: Child) -> None:
+        child.call("stream.parallel.in_child:stop_the_clock_while_compiling")  # some data need more than is loaded
         if not child.call("thinning:is_compiled"):
             with _compiling:
                 if not child.call("thinning:is_compiled"):

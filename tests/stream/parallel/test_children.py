@@ -40,6 +40,23 @@ def test_a_child_is_replaced_after_a_crash_a_hang_or_a_leak_and_not_after_a_plai
         assert (call(children, "os:getpid") != before.pid) == is_replaced == are_gone([before])
 
 
+_COMPILE_SLOWLY = """
+import time, numba, numba.extending
+def slow(): pass
+numba.extending.overload(slow)(lambda: time.sleep(1.5) or (lambda: 1))
+numba.njit(lambda: slow())()
+"""
+
+
+def test_compiling_counts_against_no_deadline_and_a_hang_after_it_does(children):
+    with children.borrow() as child:
+        child.call("stream.parallel.in_child:stop_the_clock_while_compiling")
+        child.call("builtins:exec", "import numba; numba.njit(lambda: 1)()")
+        child.call("builtins:exec", _COMPILE_SLOWLY, {}, timeout=1)
+        with pytest.raises(DataError, match="hung"):
+            child.call("time:sleep", 1000, timeout=0.1)
+
+
 def test_a_child_ignores_stop_signals_and_one_that_died_while_idle_costs_no_task(children):
     child = psutil.Process(call(children, "os:getpid"))
     child.send_signal(signal.SIGINT)
