@@ -34,6 +34,7 @@ from stream.forecast.fields import (
 )
 from stream.forecast.grids import Grid, ProjectedGrid, RegularGrid, load_pyproj
 from stream.formats.netcdf3 import SIGNATURES, refuse_truncated
+from stream.formats.stores import lost_chunk
 from stream.formats.units import can_convert, convert
 from thinning.observations import WIND
 
@@ -82,12 +83,15 @@ def list_netcdf_entries(source: Source, max_mb: int) -> list[Entry]:
 def list_zarr_entries(source: Source, max_mb: int) -> list[Entry]:
     """The same for a store. Only the chunks of the fields that are used will be fetched."""
     try:
-        import zarr  # noqa: F401
+        import zarr
     except ImportError:
         raise UsageError("reading Zarr needs the package zarr: pip install 'tsvr[zarr]'") from None
 
     def read(name: str, index: tuple) -> np.ndarray:
+        folder = Path(source.path, name)
         try:
+            if folder.is_dir() and (chunk := lost_chunk(folder, zarr.open_array(folder, mode="r"), index)):
+                raise ValueError(f"{chunk} is not there, and would read as zeros")
             return dataset.variables[name][index].values
         except (ValueError, RuntimeError, EOFError) as error:
             raise DataError(f"a chunk of {name} is cut short or damaged ({error})") from None

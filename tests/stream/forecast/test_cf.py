@@ -215,3 +215,11 @@ def test_zarr_urls_and_gzip_give_the_same_bits(tmp_path):
     (tmp_path / "cut.nc.gz").write_bytes(gzip.compress(classic[:-100]))
     with pytest.raises(DataError, match="cut short"):
         backgrounds(rows, tmp_path / "cut.nc.gz")
+
+
+def test_a_packed_zarr_forecast_that_has_lost_a_chunk_is_refused(tmp_path):
+    packing = {"dtype": "i2", "scale_factor": 0.01, "add_offset": 200.0, "_FillValue": -32767, "chunks": (1, 10, 18)}
+    gridded(10, [0, 6]).to_zarr(tmp_path / "f.zarr", encoding={"field2": packing}, consolidated=False)
+    (tmp_path / "f.zarr/field2/c/0/0/1").unlink()
+    with pytest.raises(DataError, match="c/0/0/1 is not there"):
+        backgrounds(sea(10, 200), tmp_path / "f.zarr")

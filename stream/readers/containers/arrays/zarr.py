@@ -4,7 +4,6 @@ import base64
 import contextlib
 import functools
 import math
-import re
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from kernelcore.errors import DataError, UsageError
-from stream.formats.stores import STORE_MARKS
+from stream.formats.stores import DIMENSIONS, STORE_MARKS, lost_chunk
 from stream.readers.containers.arrays.catalogue import CataloguedContainer, dimension_sizes
 from stream.readers.containers.container import UnpackedSize, Variable
 from stream.readers.containers.typed import typed_variable
@@ -23,11 +22,7 @@ try:
 except ImportError:
     raise UsageError("reading Zarr needs the zarr package: pip install 'tsvr[zarr]'") from None
 
-_DIMENSIONS = "_ARRAY_DIMENSIONS"  # where xarray names them in format 2
 _BLOSC_SIZE = slice(12, 16)  # where a Blosc chunk states its own size
-_FEWEST_JUDGED = 100  # values in a chunk; fewer may well be all zeros, as the first of a row of times is
-_NEVER_ALL_ZERO = re.compile(r"(?i)degrees?_?(north|east)|(temperature|wind|speed|direction|pressure)$")
-_USUAL_SHARE = 0.01  # a value that fills this much of the chunks that are there may fill a whole one
 
 
 class ZarrContainer(CataloguedContainer):
@@ -54,7 +49,7 @@ class ZarrContainer(CataloguedContainer):
 
     def _describe(self, name: str, array: zarr.Array) -> Variable:
         stated: dict[str, Any] = dict(array.attrs)
-        dimensions = getattr(array.metadata, "dimension_names", None) or stated.get(_DIMENSIONS)
+        dimensions = getattr(array.metadata, "dimension_names", None) or stated.get(DIMENSIONS)
         with _reporting(f"the description of {name}"):
             sizes = dimension_sizes(dimensions or [None] * array.ndim, array.shape)
             attributes = {key: _attribute(value) for key, value in stated.items()} | _fills(array, stated)
@@ -71,13 +66,12 @@ class ZarrContainer(CataloguedContainer):
         if array.compressors and "Blosc" in type(array.compressors[-1]).__name__ and not array.shards:
             _refuse_short_blosc_chunks(self._folder, name)
         with _reporting(name):
-            values = np.asarray(array[(*index, ...)])
-        if not self._has_fill_setting and (chunk := _lost_chunk(self._folder / name, array, index, values)):
-            raise DataError(
-                f"cut short: the chunk {name}/{chunk} is not there, and would read as zeros; if it was left out on "
-                "purpose, give --fill 0 where that means missing, or --fill none"
-            )
-        return values
+            if not self._has_fill_setting and (chunk := lost_chunk(self._folder / name, array, index)):
+                raise DataError(
+                    f"cut short: the chunk {name}/{chunk} is not there, and would read as zeros; if it was left out on "
+                    "purpose, give --fill 0 where that means missing, or --fill none"
+                )
+            return np.asarray(array[(*index, ...)])
 
 
 @contextlib.contextmanager
@@ -110,7 +104,7 @@ def _fills(array: zarr.Array, stated: dict[str, Any]) -> dict[str, Any]:
     if array.dtype.kind not in "fiu":
         return {}
     fills: dict[str, Any] = {"_default_fill": True}
-    if array.fill_value is not None and (array.fill_value != 0 or _DIMENSIONS in stated):
+    if array.fill_value is not None and (array.fill_value != 0 or DIMENSIONS in stated):
         fills["fill_value"] = array.fill_value
     if isinstance(fill := stated.get("_FillValue"), str):  # xarray's spelling of a float in format 3
         fills["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")[0]
@@ -127,33 +121,3 @@ def _refuse_short_blosc_chunks(folder: Path, name: str) -> None:
                 header = file.read(_BLOSC_SIZE.stop)
             if chunk.stat().st_size < max(_BLOSC_SIZE.stop, int.from_bytes(header[_BLOSC_SIZE], "little")):
                 raise DataError(f"cut short: the chunk {chunk.relative_to(folder)} is incomplete")
-
-
-def _lost_chunk(folder: Path, array: zarr.Array, index: tuple[int | slice, ...], values: np.ndarray) -> str | None:
-    """The name of a chunk that must have been lost, given the `values` that were read at `index`.
-
-    Zarr writes no chunk that is all zeros, as one of flags or of rain may be, and keeps no list of those it wrote.
-    So a chunk counts as lost only where zero is a rare value in the others, or, if there are no others, for a
-    quantity that is never zero throughout.
-    """
-    shape = array.shards or array.chunks
-    about: dict[str, Any] = dict(array.attrs)
-    if array.dtype.kind not in "fiu" or array.fill_value or _fills(array, about).get("_FillValue") == 0:
-        return None
-    if min(math.prod(shape), array.size) < _FEWEST_JUDGED:
-        return None
-    counts = [math.ceil(size / step) for size, step in zip(array.shape, shape, strict=True)]
-    keys = {place: array.metadata.encode_chunk_key(place) for place in np.ndindex(*counts)}
-    if not (absent := [place for place, key in keys.items() if not (folder / key).is_file()]):
-        return None
-    is_written = np.ones(array.shape, bool)
-    for place in absent:
-        is_written[tuple(slice(n * step, (n + 1) * step) for n, step in zip(place, shape, strict=True))] = False
-    written = values[is_written[(*index, ...)]]
-    if written.size == values.size:
-        return None
-    if written.size:
-        is_lost = np.count_nonzero(written == 0) < _USUAL_SHARE * written.size
-    else:
-        is_lost = bool(_NEVER_ALL_ZERO.search(f"{about.get('units', '')} {about.get('standard_name', '')}"))
-    return keys[absent[0]] if is_lost else None
