@@ -19,7 +19,7 @@ lint: .venv/.test
 	$(BIN)/lint-imports
 
 docs: .venv/.test
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 soak: .venv/.test
 	$(BIN)/python -m benchmarks.soak

@@ -1,4 +1,4 @@
-"""The default method against superobbing and Barnes on every real product, as the tables of docs/accuracy.md.
+"""The default method against superobbing and Barnes on every real product, as in docs/results/accuracy.md.
 
     python -m benchmarks.accuracy [--splits N] [WORD ...]
 

@@ -60,14 +60,17 @@ def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> 
 def _kept_rows(observations: xr.Dataset, selection: Selection) -> dict[str, xr.Variable]:
     """Every column at the kept rows, or where the method has moved them to."""
     rows = selection.points.rows[selection.kept]
+
+    def at_rows(name: str, column: xr.Variable) -> xr.Variable:
+        values = selection.moved[name] if name in selection.moved else column.values.take(rows)
+        return _column(wrap_longitude(values) if name == "lon" else values, column.attrs)
+
     taken = {
-        str(name): _column(column.values.take(rows), column.attrs) if column.dims else column.copy()
+        str(name): at_rows(str(name), column) if column.dims else column.copy()
         for name, column in observations.variables.items()
         if column.dims in ((DIMENSION,), ()) and name != DIMENSION
     }
     taken.setdefault("source_index", _column(rows, {"long_name": "row of the observations"}))
-    for name, column in ({"lon": wrap_longitude(taken["lon"].values)} | selection.moved).items():
-        taken[name] = _column(column, taken[name].attrs)
     return taken
 
 

@@ -62,8 +62,9 @@ def overall_misfit(*thinned: xr.Dataset) -> dict[str, float]:
 @compiled
 def _add(misfits: Misfits, values: np.ndarray, repeats: np.ndarray, points: np.ndarray, field: np.ndarray) -> None:
     owners, counts, squares, compared, worst = misfits
-    for i, point in enumerate(points):
-        owner = owners[point]
+    for i in range(len(points)):
+        point = np.uint64(points[i])  # unsigned, which spares a test for counting from the end
+        owner = np.uint64(owners[point])
         rows = 1 + repeats[point] if len(repeats) else 1
         counts[owner] += rows
         for q in range(len(worst)):
@@ -71,4 +72,5 @@ def _add(misfits: Misfits, values: np.ndarray, repeats: np.ndarray, points: np.n
             if not np.isnan(misfit):
                 squares[owner, q] += rows * misfit * misfit
                 compared[owner, q] += rows
-                worst[q] = max(worst[q], abs(misfit))
+                if abs(misfit) > worst[q]:
+                    worst[q] = abs(misfit)

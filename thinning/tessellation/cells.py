@@ -72,7 +72,7 @@ def tessellate(points: Points, size: float, *, every_kth: bool = False, most: fl
     if every_kth:
         in_input_order = np.lexsort([points.rows, sheets])
         chosen = np.sort(in_input_order[(np.arange(len(points)) - points.sheet_starts[sheets]) % round(size) == 0])
-        seeds, seed_sheets = points.xyz[chosen], sheets[chosen]
+        seeds, seed_sheets = points.xyz[chosen], sheets[chosen].astype(np.int64)
     else:
         everyone = np.arange(len(points), dtype=INDEX)
         seeds, seed_sheets = _even_seeds(points.places, everyone, points.sheet_starts, float(size), 0.0)

@@ -18,7 +18,12 @@ _APART_IN_SPACINGS, _APART_IN_STEPS = 0.55, 2.5  # how far apart their points ar
 _LOYAL_BELOW, _MOST_LOYALTY = 0.1, 10.0  # a share kept, and a weight
 _LOYAL_NOISE = 0.6  # the most for loyalty times the variance of the noise, in scaled values
 _EVERY_POINT_FROM = 0.15  # the share kept from which a round must try every point, not one of each pair
-FEW = 0.075  # below this share kept each point matters so much that its place is worth a more thorough search
+_FEW_SHARE, _FEW_POINTS = 0.075, 10_000
+
+
+def is_thorough(survey: Survey, budget: Budget) -> bool:
+    """Whether so few points are kept that their places are worth twice the time, for a gain of about 2%."""
+    return survey.joint_scale.keep(budget.mean_spacing) < _FEW_SHARE and budget.count < _FEW_POINTS
 
 
 def write_recipe(
@@ -43,8 +48,8 @@ def write_recipe(
         spacing = max(spacing, min(_APART_IN_SPACINGS * budget.mean_spacing, _APART_IN_STEPS * survey.scale.step))
     spacing *= 1.0001
     # A few points cannot carry a whole field, and what their fit misses an analysis would take for its forecast's
-    # error. So the fewer are kept of a full field, the closer each value stays to its own observation,
-    # unless that is mostly noise.
+    # error. So the fewer are kept of a full field, the closer each value stays to its own observation, unless
+    # that is mostly noise.
     keep = survey.joint_scale.keep(budget.mean_spacing)
     loyalty = min((_LOYAL_BELOW / keep) ** 2, _MOST_LOYALTY, _LOYAL_NOISE / max(smoothing.noise.mean(), 1e-9))
     loyalty = 1.0 if population.has_background else max(float(round(loyalty)), 1.0)
@@ -57,6 +62,6 @@ def write_recipe(
         has_bias=not population.has_background or (is_long and not shape.rotation),
         too_similar=float(shape.along(spacing)) if spacing else np.inf,
         offer_stride=2 if share < _EVERY_POINT_FROM else 1,
-        exchange_stride=2 if FEW <= keep < _EVERY_POINT_FROM else 1,
+        exchange_stride=2 if share < _EVERY_POINT_FROM and not is_thorough(survey, budget) else 1,
         loyalty=loyalty,
     )

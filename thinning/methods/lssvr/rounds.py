@@ -9,7 +9,7 @@ from kernelcore.kernels.basic import Kernel
 from thinning.methods.lssvr import tasks
 from thinning.methods.lssvr.budget import Budget
 from thinning.methods.lssvr.pooling import Pools
-from thinning.methods.lssvr.recipe import FEW
+from thinning.methods.lssvr.recipe import is_thorough
 from thinning.methods.lssvr.tasks import Job, Offers
 from thinning.methods.lssvr.values import Influence, overrule, variance_shares
 from thinning.methods.lssvr.winds import refit_winds
@@ -102,7 +102,7 @@ class SparseFit:
         ranked, price = self._collect_offers(rounds)
         # Exchange steps part most points that are too close across a cell edge; the allotment settles the rest.
         # A second turn lets cells trade points once their neighbours have moved.
-        for _ in range(2 if self.survey.joint_scale.keep(self.budget.mean_spacing) < FEW else 1):
+        for _ in range(2 if is_thorough(self.survey, self.budget) else 1):
             is_kept = self._mark(ranked[: self.budget.count])
             calls = [
                 Call(tasks.improve, (job, is_kept.take(job.batch.points), _LEAST_SWAP * price))
