@@ -8,9 +8,8 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.jit.decorators import compiled
-from kernelcore.jit.lanes import aligned_empty
 from kernelcore.kernels.basic import Kernel, KernelSpec
-from kernelcore.solvers.smo import WORK_ROWS, minimise
+from kernelcore.solvers.smo import minimise, workspace
 from thinning.methods.search import CLOSE_ENOUGH, Search
 from thinning.points.points import Points
 from thinning.result.selection import Selection, Terms, select_with_fits
@@ -115,7 +114,7 @@ def fit_cells(batch: Batch, tube: Tube) -> tuple[Terms, int]:
     for cell in range(cells):
         first, own = batch.starts[cell], batch.own[cell]
         gram = patch_gram(tube.kernel, 0.0, batch.offsets[first : first + own], np.arange(own))
-        work, y, dual = aligned_empty(WORK_ROWS, gram.shape[1], gram), np.empty(own), np.empty((variables, own))
+        work, y, dual = workspace(gram), np.empty(own), np.empty((variables, own))
         for q in range(variables):
             for i in range(own):
                 y[i] = batch.values[first + i, q]

@@ -41,3 +41,14 @@ def test_a_hopeless_problem_stops_at_the_cap_and_says_so():
 def test_missing_values_are_refused():
     with pytest.raises(DataError, match="finite"):
         solve_svr(np.eye(2), [1, np.nan])
+
+
+def test_a_smooth_kernel_on_rough_data_takes_few_steps():
+    """Pair steps alone, which is all that LIBSVM takes, zigzag here."""
+    rng = np.random.default_rng(0)
+    gram, y = Kernel()(rng.uniform(0, 1.5, (40, 2))), rng.normal(size=40)
+    theirs = SVR(kernel="precomputed", C=100, epsilon=0.2, tol=2e-4).fit(gram, y)
+    ours = solve_svr(gram, y, C=100, epsilon=0.2, tolerance=2e-4)
+    assert ours.converged
+    assert ours.iterations < theirs.n_iter_ / 5
+    np.testing.assert_allclose(gram @ ours.weights + ours.bias, theirs.predict(gram), atol=5e-3)
