@@ -12,11 +12,13 @@ import pandas as pd
 import xarray as xr
 
 from kernelcore.errors import DataError
+from kernelcore.jit.decorators import lean
 from thinning.observations import category_names, level_names
 from thinning.points.categories import identities
 from thinning.settings import Settings
 
 _EVEN_LAYERS_M = 10.0  # layers of depth or height thicken in proportion to their level from about here on
+_THICKEST_LAYERS_M = 5000.0  # and no further from here on
 
 
 def max_lag_ms(settings: Settings) -> float:
@@ -30,7 +32,10 @@ def milliseconds(dataset: xr.Dataset, rows: np.ndarray | slice = slice(None)) ->
     if times.dtype.kind != "M":
         raise DataError(f"time must be datetime64, not {times.dtype}")
     times = (times if times.ndim else np.broadcast_to(times, dataset.variables["lat"].shape))[rows]
-    result = times.astype("datetime64[ms]").view(np.int64).astype(np.float64)
+    if times.dtype == "datetime64[ns]":  # as xarray holds them; dividing is three times as fast as converting
+        result = np.floor_divide(times.view(np.int64), 1_000_000, out=np.empty(times.shape))
+    else:
+        result = times.astype("datetime64[ms]").view(np.int64).astype(np.float64)
     result[np.isnat(times)] = np.nan
     return result
 
@@ -40,11 +45,16 @@ def group_columns(dataset: xr.Dataset, settings: Settings) -> dict[str, np.ndarr
     if absent := [name for name in category_names(dataset) if name not in dataset.variables]:
         raise DataError(f"the category column {absent[0]} is missing")
     columns = {name: identities(dataset.variables[name].values) for name in category_names(dataset)}
-    if "pressure" in dataset.variables:
+    thickness = settings.layer_percent / 100
+    if "pressure" in category_names(dataset):  # the levels of a profile, which get thin layers as depths do
+        columns["pressure"] = np.rint(np.log(np.maximum(dataset.variables["pressure"].values, 1e-6)) / thickness)
+    elif "pressure" in dataset.variables:
         columns["pressure"] = np.floor(dataset.variables["pressure"].values / (100.0 * settings.layer_hpa))
     for name in level_names(dataset):
-        stretched = np.arcsinh(dataset.variables[name].values.astype(np.float64) / _EVEN_LAYERS_M)
-        columns.setdefault(name, np.rint(stretched / (settings.layer_percent / 100)))
+        levels = dataset.variables[name].values.astype(np.float64)
+        near = np.clip(levels, -_THICKEST_LAYERS_M, _THICKEST_LAYERS_M)
+        stretched = np.arcsinh(near / _EVEN_LAYERS_M) + (levels - near) / _THICKEST_LAYERS_M
+        columns.setdefault(name, np.rint(stretched / thickness))
     return columns
 
 
@@ -74,9 +84,10 @@ def cut_sheets(clock: np.ndarray, max_lag: float) -> np.ndarray:
     """The first and last clock of each sheet, of shape (sheet, 2)."""
     if not len(clock):
         return np.empty((0, 2))
-    if np.ptp(clock) <= max_lag:
-        return np.array([[clock.min(), clock.max()]])
-    ticks = np.sort(clock[np.r_[True, clock[1:] != clock[:-1]]])  # the rows of a scan line need only one
+    ticks = clock[np.r_[True, clock[1:] != clock[:-1]]]  # the rows of a scan line need only one
+    if np.ptp(ticks) <= max_lag:
+        return np.array([[ticks.min(), ticks.max()]])
+    ticks.sort()
     steps = np.diff(ticks)
     breaks = np.flatnonzero(steps > max_lag)
     sheets, pending = [], list(zip(np.r_[0, breaks + 1], np.r_[breaks, len(ticks) - 1], strict=True))
@@ -94,3 +105,25 @@ def cut_sheets(clock: np.ndarray, max_lag: float) -> np.ndarray:
         cut = begin + longest[len(longest) // 2]
         pending += [(first, cut), (cut + 1, last)]
     return np.array(sorted(sheets))
+
+
+def number_sheets(clock: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sheet of each row, and where each sheet starts once the rows are sorted, of shape (sheet + 1,)."""
+    sheets, sizes = np.empty(len(clock), np.int64), np.zeros(len(spans) + 1, np.int64)
+    _fill_sheets(clock, spans, sheets, sizes[1:])
+    return sheets, sizes.cumsum()
+
+
+@lean
+def _fill_sheets(clock: np.ndarray, spans: np.ndarray, sheets: np.ndarray, sizes: np.ndarray) -> None:
+    """Rows mostly come in order of time, so one bisection serves a long run of them."""
+    row = 0
+    while row < len(clock):
+        sheet, end, first = 0, len(spans), row
+        while end - sheet > 1:
+            middle = (sheet + end) // 2
+            sheet, end = (middle, end) if spans[middle, 0] <= clock[row] else (sheet, middle)
+        while row == first or (row < len(clock) and spans[sheet, 0] <= clock[row] <= spans[sheet, 1]):
+            sheets[row] = sheet
+            row += 1
+        sizes[sheet] += row - first

@@ -41,9 +41,8 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
 
     max_lag = clocks.max_lag_ms(settings)
     spans = clocks.cut_sheets(clock, max_lag)
-    sheets = np.searchsorted(spans[1:, 0], clock, "right")
+    sheets, starts = clocks.number_sheets(clock, spans)
     order, again = curve_order(lat, lon, sheets)
-    starts = np.concatenate([[0], np.bincount(sheets, minlength=len(spans))]).cumsum()
     del sheets
 
     weights = error_weights(observations, usable)

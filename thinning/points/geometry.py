@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernelcore.jit.decorators import compiled, inlined
+from kernelcore.jit.decorators import compiled, inlined, lean
 from kernelcore.jit.lanes import WIDTH
 
 EARTH_KM = 6371.0
@@ -13,6 +13,7 @@ EARTH_KM = 6371.0
 _STEPS_PER_DEGREE = 1_000_000
 ROUNDING_KM = 2e-4  # the most that this moves two positions apart
 KEY_BITS = 2 * (360 * _STEPS_PER_DEGREE).bit_length()  # of a distance along the curve
+_BLOCK = 128 * WIDTH  # positions that stay in the processor's cache between two loops
 _SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
 
 
@@ -59,12 +60,20 @@ def places(lat: np.ndarray, lon: np.ndarray, clock: np.ndarray, rows: np.ndarray
     return out
 
 
-@compiled
+@lean
 def _fill_places(lat: np.ndarray, lon: np.ndarray, clock: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    x, y, z, time = out[0], out[1], out[2], out[3]
-    for i in range(len(x)):
-        row = rows[min(i, len(rows) - 1)]
-        x[i], y[i], time[i] = lat[row], lon[row], clock[row]
+    for first in range(0, out.shape[1], _BLOCK):
+        block = slice(first, first + _BLOCK)
+        x, y, z, time, some = out[0][block], out[1][block], out[2][block], out[3][block], rows[block]
+        for i in range(len(x)):
+            row = np.uint64(some[i if i < len(some) else -1])
+            x[i], y[i], time[i] = lat[row], lon[row], clock[row]
+        _to_cartesian(x, y, z)
+
+
+@inlined
+def _to_cartesian(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> None:
+    """In place: `x` comes with the latitudes and `y` with the longitudes."""
     right_angle = 90.0 * _STEPS_PER_DEGREE
     for i in range(len(x)):
         north, east = _rounded(x[i], y[i])

@@ -1,17 +1,23 @@
 """What is fitted at each row, and how much it counts: values, backgrounds and stated errors."""
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
-from thinning.observations import has_column, listed_in, value_names
+from kernelcore.jit.decorators import lean
+from thinning.observations import has_column, instrument_names, listed_in, value_names
+from thinning.points.categories import identities
+from thinning.points.clock import number_groups
 from thinning.points.points import numbers
 from thinning.settings import Settings
 
 LARGEST_VALUE = 1e30  # anything beyond is a fill value that was never decoded
-_WEIGHTS = (1e-6, 16.0)  # the upper limit keeps a few rows that claim a tiny error from ruling a fit
+_WEIGHTS = (1e-6, 1000.0)  # the upper limit keeps a few rows that claim a tiny error from ruling a fit
+_UNSTATED_ERROR = 2.0  # usual errors, for a row that lacks one: assimilation systems drop such rows
 
 
 def is_known(column: np.ndarray) -> np.ndarray:
@@ -29,7 +35,8 @@ def background_names(observations: xr.Dataset, settings: Settings) -> list[str]:
     return [name for name in having if is_known(numbers(observations, f"{name}_background")).any()]
 
 
-class Measurements(NamedTuple):
+@dataclass(frozen=True)
+class Measurements:
     """The columns of the fitted variables."""
 
     values: dict[str, np.ndarray]
@@ -51,6 +58,10 @@ class Measurements(NamedTuple):
 
     def have_background(self) -> np.ndarray:
         """Which rows have a background for each of their values. The others are fitted as a full field."""
+        return self._have_background
+
+    @cached_property
+    def _have_background(self) -> np.ndarray:
         lacking = [is_known(self.values[name]) & ~is_known(column) for name, column in self.backgrounds.items()]
         return ~np.logical_or.reduce(lacking)
 
@@ -67,8 +78,11 @@ class Measurements(NamedTuple):
     def full_at(self, rows: np.ndarray) -> np.ndarray:
         """The values of some rows, as (row, variable), with NaN in a bad channel."""
         columns = list(self.values.values())
-        table = np.stack(columns, axis=1) if len(columns) > 1 else columns[0][:, None]
-        values = table.take(rows, axis=0)  # one cache miss a row, not one a value
+        if len(columns) > 2:
+            values = np.stack(columns, axis=1).take(rows, axis=0)  # one cache miss a row, not one a value
+        else:
+            values = np.empty((len(rows), len(columns)))
+            _fill_pair(columns[0], columns[-1], rows.astype(np.int64, copy=False), values)
         if self.channels:
             values[~is_known(values)] = np.nan
         return values
@@ -76,6 +90,15 @@ class Measurements(NamedTuple):
     def fitted_at(self, rows: np.ndarray) -> np.ndarray:
         """The values of some rows, less their background."""
         return self.full_at(rows) - self.background_at(rows) if self.backgrounds else self.full_at(rows)
+
+
+@lean
+def _fill_pair(first: np.ndarray, last: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """Take some rows of a wind's two columns, or of a single one, without making a table of all rows first."""
+    end = values.shape[1] - 1
+    for i in range(len(rows)):
+        row = np.uint64(rows[i])
+        values[i, 0], values[i, end] = first[row], last[row]
 
 
 def error_weights(observations: xr.Dataset, usable: np.ndarray) -> np.ndarray | None:
@@ -89,10 +112,24 @@ def error_weights(observations: xr.Dataset, usable: np.ndarray) -> np.ndarray | 
             errors = numbers(observations, f"{name}_error")
             is_stated = usable & (errors > 0) & (errors < LARGEST_VALUE)
             stated = errors[is_stated]
-            if len(stated) and stated.min() < stated.max():
+            if not len(stated):
+                continue
+            is_poor = usable & ~is_stated
+            if is_poor.any():
+                is_poor &= is_known(numbers(observations, name)) & _by_instrument(observations, is_stated)
+            if stated.min() < stated.max() or is_poor.any():
                 usual = np.partition(stated, len(stated) // 4)[len(stated) // 4]
-                ratios.append(np.where(is_stated, np.minimum(errors / usual, 1e6), 1.0).astype(np.float32) ** 2)
+                ratio = np.where(is_stated, np.minimum(errors / usual, 1e6), 1.0).astype(np.float32)
+                ratio[is_poor] = _UNSTATED_ERROR
+                ratios.append(ratio**2)
     return np.clip(len(ratios) / sum(ratios), *_WEIGHTS) if ratios else None
+
+
+def _by_instrument(observations: xr.Dataset, marked: np.ndarray) -> np.ndarray:
+    """Which rows are from an instrument that has some marked row."""
+    labels = [identities(observations.variables[name].values) for name in instrument_names(observations)]
+    instruments = number_groups(labels, len(marked))
+    return (np.bincount(instruments, marked) > 0)[instruments]
 
 
 def usual_errors(observations: xr.Dataset, rows: np.ndarray) -> np.ndarray:

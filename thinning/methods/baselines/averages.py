@@ -18,17 +18,19 @@ def _average(granule: Baseline, *, analysed: bool) -> Selection:
     """The point nearest each box's mean position lends its row; what can be averaged is replaced."""
     width, members = granule.fill_boxes()
     points = granule.points
-    middles = members.mean(points.places[:3, : len(points)])
+    middles = members.middles(points.places)
     nearest = members.least(members.squares_to(points.places, middles))
-    kept, members = members.in_order_of(nearest)
-    lat, lon = to_lat_lon(middles[:, np.argsort(nearest)].T)
-    clock = points.places[3, kept] + np.rint(members.mean_excess(granule.clock, kept))
+    order, members = members.in_order_of(nearest)
+    kept = nearest.take(order)
+    lat, lon = to_lat_lon(middles.take(order, axis=1).T)
+    own_clock = granule.clock.take(kept)
+    clock = own_clock + np.rint(members.mean_excess(granule.clock, kept))
     centres = places(lat, lon, clock, np.arange(len(kept)))
 
     moved = {"lat": lat, "lon": lon}
     if has_column(granule.observations, "time"):
-        lag = (clock - points.places[3, kept]).astype("timedelta64[ms]")
-        moved["time"] = granule.observations.variables["time"].values[points.rows[kept]] + lag
+        lag = (clock - own_clock).astype("timedelta64[ms]")
+        moved["time"] = granule.observations.variables["time"].values.take(points.rows.take(kept)) + lag
     for name in ("pressure", *level_names(granule.observations)):
         if has_column(granule.observations, name):
             level = numbers(granule.observations, name)[points.rows]
@@ -42,9 +44,9 @@ def _average(granule: Baseline, *, analysed: bool) -> Selection:
     if companions := _companions(granule):
         means = average(list(companions.values()))
         moved |= dict(zip(companions, np.where(np.isfinite(means), means, np.nan), strict=True))
-    values = average(list(points.values.T)).T
+    values = average(list(points.values.T)).T.copy()
     full = values if points.observed is None else average(list(points.observed.T)).T
-    gap = np.sqrt(members.squares_to(points.places, centres).max())
+    gap = members.farthest_from(points.places, centres)
     chosen = granule.selection(kept, values, members.box, gap, width, full)
     shares = None if granule.settings.error_share == 1 else _variance_shares(granule, members, chosen)
     return replace(chosen, moved=moved, variance_shares=shares)

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from thinning.methods.baselines.grid import box_numbers
+from thinning.methods.baselines.grid import Grid
 from thinning.methods.baselines.members import Members, split_by_clock
 from thinning.methods.search import Search
 from thinning.points.neighbours import Index, build_index
-from thinning.points.points import INDEX, Points, numbers
+from thinning.points.points import INDEX, PART, Points, numbers
 from thinning.result.misfits import measure_misfits
 from thinning.result.selection import Selection
 from thinning.settings import Settings
@@ -50,8 +50,12 @@ class Baseline:
         """The width of the boxes that meet the budget, and which points lie in each."""
 
         def fill(width: float) -> Members:
-            codes, boxes = pd.factorize(self.box_numbers(self.points.rows, width))
-            return split_by_clock(codes, len(boxes), self.clock, self.points.max_lag)
+            grid = Grid.of(width)
+            place, places = grid.numbers(*self.positions).take(self.points.rows), grid.size
+            if places > len(self.points):  # too many to keep a table of
+                place, occupied = pd.factorize(place)
+                places = len(occupied)
+            return split_by_clock(place, places, self.clock, self.points.max_lag)
 
         width = self.settings.resolution
         if width is None:
@@ -71,11 +75,10 @@ class Baseline:
 
         `values` are in the terms of `Points.values`. What is emitted is `full`, or else the kept observations.
         """
-        estimates = np.arange(len(owners), dtype=INDEX), values.take(owners, axis=0)
-        misfits = measure_misfits(
-            self.points, owners.astype(INDEX, copy=False), len(kept), [estimates], self.points.values
-        )
-        full = self.points.full_values[kept] if full is None else full
+        parts = (np.arange(first, min(first + PART, len(owners)), dtype=INDEX) for first in range(0, len(owners), PART))
+        estimates = ((some, values.take(owners[some[0] : some[-1] + 1], axis=0)) for some in parts)
+        misfits = measure_misfits(self.points, owners.astype(INDEX), len(kept), estimates, self.points.values)
+        full = self.points.full_values.take(kept, axis=0) if full is None else full
         step = stated_step(self.observations, self.settings) or self.scale.step
         return Selection(self.points, kept, full, misfits, step, 0.0, float(gap), attributes={"resolution_km": km})
 
@@ -83,8 +86,10 @@ class Baseline:
         """A random number for each point."""
         return np.random.default_rng(self.settings.random_seed).random(len(self.points))
 
-    def box_numbers(self, rows: np.ndarray, width: float) -> np.ndarray:
-        return box_numbers(numbers(self.observations, "lat"), numbers(self.observations, "lon"), rows, width)
+    @cached_property
+    def positions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The latitude and longitude of each row."""
+        return numbers(self.observations, "lat"), numbers(self.observations, "lon")
 
     @property
     def clock(self) -> np.ndarray:

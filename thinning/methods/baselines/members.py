@@ -1,11 +1,12 @@
 """Reductions over the points of each box."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from kernelcore.jit.decorators import compiled
+from kernelcore.jit.decorators import compiled, inlined, lean
 
 
 class Members(NamedTuple):
@@ -28,57 +29,107 @@ class Members(NamedTuple):
         sizes = np.bincount(self.box, known, self.boxes)
         return np.bincount(self.box[known], line[known], self.boxes) / np.where(sizes > 0, sizes, np.nan)
 
+    def middles(self, places: np.ndarray) -> np.ndarray:
+        """The mean x, y and z of each box, as (axis, box). One pass over all three takes half the time of `mean`."""
+        sums = np.zeros((3, self.boxes))
+        _add_places(self.box, places, sums)
+        return sums / self.sizes
+
     def squares_to(self, places: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The squared distance of each point from its box's target. Both are (axis, any)."""
-        return _squares_to(self.box, places, np.ascontiguousarray(targets))
+        squares = np.empty(len(self.box))
+        _fill_squares(self.box, places, np.ascontiguousarray(targets), squares)
+        return squares
+
+    def farthest_from(self, places: np.ndarray, targets: np.ndarray) -> float:
+        """The largest distance of a point from its box's target."""
+        return math.sqrt(_largest_square(self.box, places, np.ascontiguousarray(targets)))
 
     def mean_excess(self, line: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """How far each box's mean lies above its chosen point: exactly 0 if all are equal, however large they are."""
-        return self.mean([line - line[chosen][self.box]])[0]
+        excess = line.take(chosen).take(self.box)
+        return self._mean(np.subtract(line, excess, out=excess))
 
     def least(self, cost: np.ndarray) -> np.ndarray:
         """The cheapest point of each box; of equals, the first."""
         return _least(self.box, self.boxes, cost)
 
     def in_order_of(self, chosen: np.ndarray) -> tuple[np.ndarray, Self]:
-        """One point per box in ascending order, and the boxes renumbered to match."""
-        order, numbers = np.argsort(chosen), np.empty(self.boxes, np.int64)
+        """The order of the boxes in which a chosen point of each ascends, and the boxes renumbered to match."""
+        order, numbers = self.box.take(np.sort(chosen)), np.empty(self.boxes, np.int64)
         numbers[order] = np.arange(self.boxes)
-        return chosen[order], self._replace(box=numbers[self.box], sizes=self.sizes[order])
+        return order, self._replace(box=numbers.take(self.box), sizes=self.sizes.take(order))
 
 
-@compiled
-def _squares_to(box: np.ndarray, places: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    squares = np.zeros(len(box))
+# Indices are made unsigned in these loops, which spares each a test for counting from the end.
+
+
+@lean
+def _add_places(box: np.ndarray, places: np.ndarray, sums: np.ndarray) -> None:
     for point in range(len(box)):
         for axis in range(3):
-            squares[point] += (places[axis, point] - targets[axis, np.uint64(box[point])]) ** 2
-    return squares
+            sums[axis, np.uint64(box[point])] += places[axis, point]
+
+
+@inlined
+def _square(box: np.ndarray, places: np.ndarray, targets: np.ndarray, point: int) -> float:
+    square = 0.0
+    for axis in range(3):
+        square += (places[axis, point] - targets[axis, np.uint64(box[point])]) ** 2
+    return square
+
+
+@lean
+def _fill_squares(box: np.ndarray, places: np.ndarray, targets: np.ndarray, squares: np.ndarray) -> None:
+    for point in range(len(box)):
+        squares[point] = _square(box, places, targets, point)
+
+
+@lean
+def _largest_square(box: np.ndarray, places: np.ndarray, targets: np.ndarray) -> float:
+    largest = 0.0
+    for point in range(len(box)):
+        square = _square(box, places, targets, point)
+        largest = square if square > largest else largest
+    return largest
 
 
 @compiled
 def _least(box: np.ndarray, boxes: int, cost: np.ndarray) -> np.ndarray:
-    best = np.full(boxes, -1)
+    # Two passes, since the processor cannot foresee which points are the cheapest so far.
+    least, best = np.full(boxes, np.inf), np.empty(boxes + 1, np.int64)
     for point in range(len(box)):
-        if best[box[point]] < 0 or cost[point] < cost[best[box[point]]]:
-            best[box[point]] = point
-    return best
+        here = np.uint64(box[point])
+        least[here] = cost[point] if cost[point] < least[here] else least[here]
+    for point in range(len(box) - 1, -1, -1):
+        here = box[np.uint64(point)]
+        best[np.uint64(here if cost[np.uint64(point)] == least[np.uint64(here)] else boxes)] = point
+    return best[:boxes]
 
 
-@compiled
 def split_by_clock(place: np.ndarray, places: int, clock: np.ndarray, max_lag: float) -> Members:
     """Give each place a new box whenever the clocks in its current one would span more than the time limit.
 
     The points come sheet by sheet, so this parts passes, layers and categories, but not a pass at a sheet's edge.
+    `place` has a number below `places` for each point, and is overwritten.
     """
-    box, current, boxes = np.empty(len(place), np.int64), np.empty(places, np.int64), 0
-    sizes = np.zeros(len(place), np.int64)
+    return Members(place, _split(place, places, clock, max_lag))
+
+
+@compiled
+def _split(place: np.ndarray, places: int, clock: np.ndarray, max_lag: float) -> np.ndarray:
+    current, sizes, boxes = np.empty(places, np.int64), np.empty(len(place), np.int64), 0
     earliest, latest = np.full(places, -np.inf), np.full(places, np.inf)
     for point in range(len(place)):
-        here, now = place[point], clock[point]
-        earliest[here], latest[here] = min(earliest[here], now), max(latest[here], now)
-        if latest[here] - earliest[here] > max_lag:
-            earliest[here], latest[here], current[here], boxes = now, now, boxes, boxes + 1
-        box[point] = current[here]
-        sizes[current[here]] += 1
-    return Members(box, sizes[:boxes])
+        here, now = np.uint64(place[point]), clock[point]
+        first = now if now < earliest[here] else earliest[here]
+        last = now if now > latest[here] else latest[here]
+        if last - first > max_lag:
+            first = last = now
+            current[here] = boxes
+            sizes[boxes] = 0
+            boxes += 1
+        earliest[here], latest[here] = first, last
+        place[point] = current[here]
+        sizes[np.uint64(current[here])] += 1
+    return sizes[:boxes].copy()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from thinning.methods.baselines.baseline import Baseline, as_method
-from thinning.methods.baselines.grid import box_centres
+from thinning.methods.baselines.grid import Grid, box_centres
 from thinning.methods.baselines.members import Members
 from thinning.methods.search import CLOSE_ENOUGH, Search
 from thinning.points.geometry import to_xyz
@@ -20,7 +20,8 @@ def _nearest_the_centre(granule: Baseline) -> Selection:
     width, members = granule.fill_boxes()
     witnesses = np.empty(members.boxes, np.int64)
     witnesses[members.box] = granule.points.rows
-    centres = to_xyz(*box_centres(granule.box_numbers(witnesses, width), width))
+    grid = Grid.of(width)
+    centres = to_xyz(*box_centres(grid, grid.numbers(*(angles.take(witnesses) for angles in granule.positions))))
     off_centre = members.squares_to(granule.points.places, centres.T)
     if (priority := granule.points.priority) is not None:
         off_centre[priority < priority[members.least(-priority)][members.box]] = np.inf
@@ -34,9 +35,11 @@ def _random_member(granule: Baseline) -> Selection:
 
 def _pick(granule: Baseline, members: Members, cost: np.ndarray, width: float) -> Selection:
     """Keep the point of least cost in each box."""
-    kept, members = members.in_order_of(members.least(cost))
-    gap = np.sqrt(members.squares_to(granule.points.places, granule.points.places[:, kept]).max())
-    return granule.selection(kept, granule.points.values[kept], members.box, gap, width)
+    points, cheapest = granule.points, members.least(cost)
+    order, members = members.in_order_of(cheapest)
+    kept = cheapest.take(order)
+    gap = members.farthest_from(points.places, points.places[:3].take(kept, axis=1))
+    return granule.selection(kept, points.values.take(kept, axis=0), members.box, gap, width)
 
 
 def _poisson_disc(granule: Baseline) -> Selection:
