@@ -64,9 +64,14 @@ def our_locators() -> Iterator[None]:
         config.CACHE_LOCATOR_CLASSES = theirs
 
 
+def cache_folder(function: Any) -> str | None:
+    """Where the machine code of a compiled function is kept; None if there is nowhere to write."""
+    return function.for_python.stats.cache_path
+
+
 def is_cached(function: Any) -> bool:
     """Whether a compiled function is loaded or has machine code on disk, so that calling it will be quick."""
-    if function.signatures:
+    if function.for_python.signatures:
         return True
-    folder = function.stats.cache_path
-    return bool(folder) and any(Path(folder).glob(f"*.{function.__name__}-*-{_digest_for(function)}.*.nbc"))
+    folder = cache_folder(function)
+    return folder is not None and any(Path(folder).glob(f"*.{function.__name__}-*-{_digest_for(function)}.*.nbc"))

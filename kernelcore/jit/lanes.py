@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import models, register_model
 
 from kernelcore.jit.decorators import compiled, inlined
 
@@ -142,18 +142,19 @@ def first_lane(_: Any, mask: Any) -> Any:
 
 
 def _define_operator(instruction: str, *spellings: Any) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        return _elementwise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]), a, b)
+    """As one instruction. With `overload`, Numba would compile a function for each pair of operand types."""
 
-    def choose(a: Any, b: Any) -> Any:
-        def implementation(a: Any, b: Any) -> Any:
-            return apply(a, b)
+    def result(a: Any, b: Any) -> _Lanes | None:
+        lanes = {kind for kind in (a, b) if isinstance(kind, _Lanes)}
+        return lanes.pop() if len(lanes) == 1 else None
 
-        return implementation if isinstance(a, _Lanes) or isinstance(b, _Lanes) else None
+    def emit(context: Any, builder: Any, *call: Any) -> Any:
+        return getattr(builder, instruction)(*_vectors(context, builder, *call), flags=["contract"])
 
     for spelling in spellings:
-        overload(spelling, jit_options={"forceinline": True})(choose)
+        extending.type_callable(spelling)(lambda _: result)
+        for operands in ((_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes)):
+            extending.lower_builtin(spelling, *operands)(emit)
 
 
 _define_operator("fadd", operator.add, operator.iadd)

@@ -13,7 +13,7 @@ from sums.constants import STEP
 def add(x):
     return x + STEP
 """
-RUN = "from sums.caller import add, is_cached; print(is_cached(add), add(1), len(add.stats.cache_hits))"
+RUN = "from sums.caller import add, is_cached; print(is_cached(add), add(1), len(add.for_python.stats.cache_hits))"
 
 
 def test_cached_code_is_reused_until_a_constant_in_a_plain_file_changes(tmp_path):
