@@ -118,7 +118,7 @@ class LargeError(Exception):
 
 
 class UnseenError(Exception):
-    """This worker cannot get at the input or the output folder."""
+    """This worker cannot get at the input, the forecast or the output folder."""
 
 
 class OutputError(OSError):

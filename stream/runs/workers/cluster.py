@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 import thinning
-from stream.feeds.sources import look_at
+from stream.feeds.sources import Lister, look_at, normalise
 from stream.formats.urls import is_url
 from stream.ledger.folder import RECORD
 from stream.ledger.tasks import GranuleTask, LargeError, UnseenError, WindowTask
@@ -17,6 +17,7 @@ from stream.parallel.children import Child, Children
 from stream.parallel.cluster.bundles import Bundler
 from stream.parallel.cluster.connection import Connection
 from stream.runs.workers.local import WORK, on_disk, perform, thinnings, warm_children
+from stream.settings.feed import FeedSettings
 from thinning.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -89,9 +90,7 @@ class ClusterWorkers:
 
 def _run_on_worker(task: GranuleTask | WindowTask) -> Any:
     """In a child of the worker: a bad file then cannot kill it, and its threads share no netCDF library."""
-    if not look_at(str(task.folder / RECORD)).stamp:
-        raise UnseenError
-    if isinstance(task, GranuleTask) and not is_url(task.source.path) and look_at(task.source.path) != task.source:
+    if not _sees_files(task):
         raise UnseenError
     with _worker_lock:
         children = _children_of_worker(thinnings(task.settings))
@@ -102,6 +101,21 @@ def _run_on_worker(task: GranuleTask | WindowTask) -> Any:
     except OSError as error:
         # No credentials, no route or a read-only mount here. If the fault is real, the driver will meet it too.
         raise UnseenError from error
+
+
+def _sees_files(task: GranuleTask | WindowTask) -> bool:
+    """Whether this machine has the task's output folder, its input, and its forecast."""
+    if not look_at(str(task.folder / RECORD)).stamp:
+        return False
+    if isinstance(task, WindowTask):
+        return True
+    if not is_url(task.source.path) and look_at(task.source.path) != task.source:
+        return False
+    lister = Lister(FeedSettings())
+    try:
+        return all(is_url(place) or any(lister.list(normalise(place))) for place in task.settings.forecast_places())
+    except OSError:
+        return False
 
 
 @functools.lru_cache(maxsize=1)

@@ -12,9 +12,10 @@ import thinning
 from stream.parallel.cluster.connection import Connection
 from stream.parallel.cluster.errors import ClusterError
 from stream.settings.cluster import ClusterSettings
+from stream.simulator.forecast import write_forecast
 from tests.stream.runs.conftest import configured, deliver
 from tests.support.faults import with_faults
-from tests.support.rig import DaskProcesses, contents, free_port, published, write_granules
+from tests.support.rig import DaskProcesses, contents, free_port, published, wait_until, write_granules
 
 WINDOWS = {"windows_length": "12min", "windows_step": "6min"}
 
@@ -69,18 +70,25 @@ def test_any_number_of_threads_and_two_workers_give_the_same_orbit_and_the_same_
     assert contents(tmp_path / "spread") == contents(tmp_path / "local")
 
 
-def test_tls_with_a_worker_that_cannot_see_the_input(granules, expected, tmp_path, output, with_tmpfs, caplog):
+def test_tls_with_a_worker_that_cannot_see_the_input_or_the_forecast(
+    granules, expected, tmp_path, output, with_tmpfs, caplog
+):
     ours, theirs = tmp_path / "ours.pem", tmp_path / "theirs.pem"
     for path in (ours, theirs):
         security = Security.temporary()
         path.write_text(security.tls_client_cert + security.tls_client_key)
     options = ["--protocol", "tls", "--tls-ca-file", ours, "--tls-cert", ours]
+    credentials = {"ca_file": str(ours), "cert": str(ours)}
+    hidden = shutil.copytree(granules[0].parent, tmp_path / "hidden")
     with DaskProcesses(tmp_path, options) as cluster:
         cluster.start_scheduler()
-        cluster.start_worker(before=with_tmpfs(granules[0].parent))
-        replay_on(cluster, granules, output, **WINDOWS, cluster_tls={"ca_file": str(ours), "cert": str(ours)})
+        cluster.start_worker(before=with_tmpfs(hidden))
+        replay_on(cluster, hidden, output, **WINDOWS, cluster_tls=credentials)
         assert contents(output) == expected
         assert "do not see the files" in caplog.text
+        write_forecast(stream.simulate_forecast(start="2020-01-01", duration="1h", grid_step=5), hidden / "model.nc")
+        keys = {"input_forecast": str(hidden / "model.nc"), "cluster_tls": credentials}
+        assert replay_on(cluster, granules[0], tmp_path / "forecast", **keys).events["thinned"] == 1
         for tls, reason in ((None, "needs credentials"), ({"ca_file": str(theirs), "cert": str(ours)}, "certificate")):
             with pytest.raises(ClusterError, match=reason):
                 replay_on(cluster, granules, tmp_path / "refused", cluster_tls=tls)
@@ -148,8 +156,13 @@ def test_no_scheduler_no_workers_and_another_tsvr_are_said_within_the_deadline(c
         ):
             pass
     cluster.start_scheduler()
-    with pytest.raises(ClusterError, match="has no workers; gave up"):
-        replay_on(cluster, granules, output, cluster_timeout=1.5)
+
+    def has_reached_the_scheduler():  # which on a busy machine can itself take longer than the deadline
+        with pytest.raises(ClusterError, match="gave up") as refusal:
+            replay_on(cluster, granules, output, cluster_timeout=0.5)
+        return "has no workers" in str(refusal.value)
+
+    wait_until(has_reached_the_scheduler)
     assert not stream.status(output)["failures"]
 
     other = shutil.copytree(
