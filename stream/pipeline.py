@@ -134,6 +134,7 @@ def cut(observations: xr.Dataset, seconds: float | None) -> Iterator[tuple[int |
 
 
 def times_of(observations: xr.Dataset) -> np.ndarray:
+    """The time of each row. Observations without times are refused."""
     if "time" not in observations.variables:
         raise DataError("has no times, which chunks and windows need; name them with --time")
     return observations["time"].values

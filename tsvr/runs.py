@@ -18,6 +18,7 @@ Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, fo
 
 
 def flags(panel: str, *rows: tuple[str, str, Any, str, str]) -> tuple[Flag, ...]:
+    """The flags of one panel of the help, each given as its name, key, type, placeholder and text."""
     return tuple(Flag(name, key, kind, text, metavar, panel) for name, key, kind, metavar, text in rows)
 
 

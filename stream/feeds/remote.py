@@ -25,6 +25,8 @@ def remote_stamp(details: dict[str, Any]) -> str:
 
 
 class RemoteLister:
+    """Lists URLs, and remembers what web servers said of their files."""
+
     def __init__(self, names: Names) -> None:
         self._names = names
         self._web_stamps: dict[str, web.WebStamps] = collections.defaultdict(lambda: web.WebStamps(remote_stamp))

@@ -15,6 +15,7 @@ _FEW = 20  # files; in so small a folder names are often reused, so each is aske
 
 
 def is_web(path: str) -> bool:
+    """Whether a path is an HTTP or HTTPS URL."""
     return path.startswith(("http://", "https://"))
 
 

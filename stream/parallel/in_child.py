@@ -24,6 +24,8 @@ UNTIMED = "untimed"  # while the scratch folder of a child holds a file of this 
 
 
 class Outcome(NamedTuple):
+    """What a call in a child returned or raised."""
+
     result: Any = None
     error: Exception | None = None
     is_sound: bool = True  # whether the child may be used again

@@ -1,3 +1,5 @@
+"""`tsvr replay`."""
+
 import time
 from typing import TYPE_CHECKING
 

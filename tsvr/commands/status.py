@@ -1,3 +1,5 @@
+"""`tsvr status`."""
+
 import json
 from datetime import timedelta
 from pathlib import Path

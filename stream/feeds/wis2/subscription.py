@@ -28,6 +28,7 @@ _WRONG_LOGIN = ("Bad user name or password", "Not authorized")
 
 
 def is_broker(place: str) -> bool:
+    """Whether a feed is named by an MQTT URL."""
     return place.lower().startswith(("mqtt://", "mqtts://"))
 
 

@@ -125,6 +125,7 @@ class Link:
 
 
 def credentials(settings: ClusterSettings) -> Security | None:
+    """The client's TLS credentials, or None if the settings name none."""
     if not (tls := settings.tls):
         return None
     security = Security(

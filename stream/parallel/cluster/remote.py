@@ -16,6 +16,8 @@ from stream.parallel.executors import ONE_THREAD
 
 
 class Outcome(NamedTuple):
+    """What a call on a worker returned or raised."""
+
     result: Any = None
     error: Exception | None = None
 
@@ -30,6 +32,7 @@ def identity() -> str:
 
 
 def refuse_other(driver: str, worker: str, name: str = "a worker") -> None:
+    """Raise a `ClusterError` if the `identity` of a worker is not the driver's."""
     if worker != driver:
         raise ClusterError(f"{name} runs tsvr {worker} and this is {driver}; install the same on all")
 
@@ -46,6 +49,7 @@ def run_call(driver: str, call: bytes) -> Outcome:
 
 
 def attempt(function: Callable[[Any], Any], item: Any) -> Outcome:
+    """Call a function, and give its result or its error."""
     try:
         return Outcome(function(item))
     except Exception as error:

@@ -12,6 +12,8 @@ log = logging.getLogger(__name__)
 
 
 class AnnouncedFeed(Feed):
+    """Lists the paths that have been named and are not done yet."""
+
     name = "-"
     interval = 0.1
 

@@ -11,6 +11,8 @@ log = logging.getLogger(__name__)
 
 
 class Feed(abc.ABC):
+    """Where a daemon's granules come from. It is polled from the main loop."""
+
     name: str  # for the log
     interval: float  # seconds between polls, unless `feed.poll` is set
     needs_settling = True  # whether a file may be listed before it is whole

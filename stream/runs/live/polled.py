@@ -9,6 +9,8 @@ from stream.runs.tally import Tally
 
 
 class PolledFeed(Feed):
+    """Lists all that is at one place, done or not."""
+
     def __init__(self, place: str, lister: Lister, tally: Tally) -> None:
         self.name = place
         self._lister = lister

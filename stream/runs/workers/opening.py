@@ -11,6 +11,8 @@ from stream.settings import Settings
 
 
 class Workers(Protocol):
+    """Whatever does the tasks of a run."""
+
     @property
     def capacity(self) -> int:
         """How many tasks should be in flight."""
