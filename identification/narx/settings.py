@@ -80,7 +80,7 @@ def _input_lags(value: Any) -> Any:
 
 
 class Settings(BaseModel):
-    """The keywords of `NARX`, and the keys of its settings file. docs/identification.md describes each.
+    """The keywords of `NARX`, and the keys of its settings file. The manual's page on the search describes each.
 
     Examples
     --------
