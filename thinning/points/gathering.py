@@ -66,7 +66,8 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
     _average_coincident(observed, measurements.full_at, weights, rows, repeats)
     values = observed
     if measurements.backgrounds:
-        values = observed - measurements.background_at(rows)
+        values = measurements.background_at(rows)
+        np.subtract(observed, values, out=values)
         _average_coincident(values, measurements.fitted_at, weights, rows, repeats)
     sheet_populations = np.zeros(len(spans)) if populations is None else populations[order[starts[:-1]]]
     return Points(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernelcore.jit.decorators import compiled, inlined, lean
+from kernelcore.jit.decorators import inlined, lean
 from kernelcore.jit.lanes import WIDTH
 
 EARTH_KM = 6371.0
@@ -92,12 +92,16 @@ def _spaced_bits(bits: int) -> int:
     return (bits | bits << 1) & 0x5555555555555555
 
 
-@compiled
 def curve_keys(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     """Distance along a Z-order curve: equal only for coincident positions, and mostly close for close ones."""
-    keys = np.empty(len(lat), np.int64)
+    keys = np.empty(len(lat), np.int64)  # here, as in `places`
+    _fill_keys(lat, lon, keys)
+    return keys
+
+
+@lean
+def _fill_keys(lat: np.ndarray, lon: np.ndarray, keys: np.ndarray) -> None:
     for i in range(len(lat)):
         north, east = _rounded(lat[i], lon[i])
         row, column = int(north + 90.0 * _STEPS_PER_DEGREE), int(east + 180.0 * _STEPS_PER_DEGREE)
         keys[i] = _spaced_bits(row) << 1 | _spaced_bits(column)
-    return keys

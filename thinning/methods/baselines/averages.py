@@ -20,7 +20,7 @@ def _average(granule: Baseline, *, analysed: bool) -> Selection:
     points = granule.points
     middles = members.middles(points.places)
     nearest = members.least(members.squares_to(points.places, middles))
-    order, members = members.in_order_of(nearest)
+    order = members.put_in_order(nearest)
     kept = nearest.take(order)
     lat, lon = to_lat_lon(middles.take(order, axis=1).T)
     own_clock = granule.clock.take(kept)

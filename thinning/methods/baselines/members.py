@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,14 +54,22 @@ class Members(NamedTuple):
         """The cheapest point of each box; of equals, the first."""
         return _least(self.box, self.boxes, cost)
 
-    def in_order_of(self, chosen: np.ndarray) -> tuple[np.ndarray, Self]:
-        """The order of the boxes in which a chosen point of each ascends, and the boxes renumbered to match."""
+    def put_in_order(self, chosen: np.ndarray) -> np.ndarray:
+        """Renumber the boxes, in place, so that a chosen point of each ascends. Returns their old numbers."""
         order, numbers = self.box.take(np.sort(chosen)), np.empty(self.boxes, np.int64)
         numbers[order] = np.arange(self.boxes)
-        return order, self._replace(box=numbers.take(self.box), sizes=self.sizes.take(order))
+        _renumber(self.box, numbers)
+        self.sizes[:] = self.sizes.take(order)
+        return order
 
 
 # Indices are made unsigned in these loops, which spares each a test for counting from the end.
+
+
+@lean
+def _renumber(box: np.ndarray, numbers: np.ndarray) -> None:
+    for point in range(len(box)):
+        box[point] = numbers[np.uint64(box[point])]
 
 
 @lean

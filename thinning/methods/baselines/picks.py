@@ -36,8 +36,7 @@ def _random_member(granule: Baseline) -> Selection:
 def _pick(granule: Baseline, members: Members, cost: np.ndarray, width: float) -> Selection:
     """Keep the point of least cost in each box."""
     points, cheapest = granule.points, members.least(cost)
-    order, members = members.in_order_of(cheapest)
-    kept = cheapest.take(order)
+    kept = cheapest.take(members.put_in_order(cheapest))
     gap = members.farthest_from(points.places, points.places[:3].take(kept, axis=1))
     return granule.selection(kept, points.values.take(kept, axis=0), members.box, gap, width)
 
