@@ -63,6 +63,7 @@ def find_spikes(
     )
     limits = _Limits(ruler, jump, gross)
     doubtful = _lacking_company(points.values, 1 / ruler.units, jump**2, max(jump, _SUSPECT * gross) ** 2)
+    doubtful = _beside_a_jump(points, index, doubtful, limits)
     found = [_examine(points, index, doubtful, step, limits)]
     # The inside of a clump has company enough, and is found from its edge.
     for _ in range(_MOST_STEPS_INSIDE):
@@ -79,13 +80,28 @@ def find_spikes(
     return np.sort(suspects.points[are_spikes])
 
 
+def _beside_a_jump(points: Points, index: Index, some: np.ndarray, limits: _Limits) -> np.ndarray:
+    """Those of some points that lack witnesses, or have a gross step to a close neighbour. A short search tells."""
+    are_beside = []
+    for lot in _in_lots(some, limits):
+        steps = limits.ruler.steps(points.values, lot, neighbourhoods(points, index, lot, _CLOSE).neighbours)
+        are_beside.append(
+            ((steps <= limits.jump).sum(axis=1) < _WITNESSES) | (steps.max(axis=1) > _SUSPECT * limits.gross)
+        )
+    return some[np.concatenate(are_beside)]
+
+
+def _in_lots(some: np.ndarray, limits: _Limits) -> list[np.ndarray]:
+    return np.array_split(some, 1 + len(some) * _AROUND * len(limits.ruler.units) // _AT_ONCE)
+
+
 def _join(parts: list[_Suspects]) -> _Suspects:
     return _Suspects(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _examine(points: Points, index: Index, doubtful: np.ndarray, step: float, limits: _Limits) -> _Suspects:
     """The suspects among some points, a lot at a time."""
-    lots = np.array_split(doubtful, 1 + len(doubtful) * _AROUND * len(limits.ruler.units) // _AT_ONCE)
+    lots = _in_lots(doubtful, limits)
     return _join([_suspects_of(points, neighbourhoods(points, index, lot, _AROUND), step, limits) for lot in lots])
 
 
