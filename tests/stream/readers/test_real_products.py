@@ -169,5 +169,6 @@ def test_bare_arrays_thin_through_python(real_file):
 def test_a_sounding_is_thinned_layer_by_layer(real_file):
     observations = stream.read(real_file("ioda/gdas*"), variables="wind")
     assert observations.sizes["obs"] + observations.attrs["rejected_pressure"] == 121
-    layers = np.unique(observations["pressure"] // 10_000)
-    assert sorted(thinning.thin(observations)["pressure"] // 10_000) == list(layers)
+    levels, kept = np.log(observations["pressure"].values), np.log(thinning.thin(observations)["pressure"].values)
+    assert len(kept) < len(levels)
+    assert np.abs(levels[:, None] - kept).min(axis=1).max() < 0.02  # each level has a kept one within 2%

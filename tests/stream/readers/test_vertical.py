@@ -81,8 +81,9 @@ def test_a_named_level_and_one_that_is_also_a_category(path):
 
 
 @pytest.mark.parametrize("name", ["kept.nc", "kept.ioda"])
-def test_a_real_radiosonde_stays_a_sounding_through_its_files(real_file, tmp_path, name):
+def test_a_real_radiosonde_keeps_its_levels_apart_and_stays_a_sounding_in_its_files(real_file, tmp_path, name):
     kept = thinning.thin(stream.read(real_file("ioda/gdas*"), variables="airTemperature", error=1))
+    assert abs(kept["airTemperature"] - kept["airTemperature_raw"]).max() < 1
     stream.write(kept, tmp_path / name)
     again = stream.read(tmp_path / name, variables="airTemperature")
     assert "pressure" in category_names(again)
