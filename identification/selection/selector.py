@@ -8,6 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 
 class Selector(SelectorMixin, BaseEstimator):
+    """A subclass's `fit` needs a target, and sets `support_`, the mask of the chosen variables."""
+
     support_: np.ndarray
 
     def _get_support_mask(self) -> np.ndarray:

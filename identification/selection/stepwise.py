@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
-from identification.data.columns import memory, redundant_columns, standardise
+from identification.data.columns import copied_rows, memory, redundant_columns, standardise
 from identification.selection.interactions import promising_pairs
 from identification.selection.selector import Selector
 from kernelcore.errors import DataError
@@ -33,6 +33,9 @@ class StepwiseSelector(Selector):
 
     Each step adds the best variable, tries the best set two sizes down with pairs (which finds pure interactions),
     and then exchanges variables while that helps. Time and memory grow no faster than the samples.
+
+    A row that repeats an earlier one would be predicted by its copy, so it counts once. Repeats stay where they are
+    data: if the target has few levels, or if a `leave_out` above 0 says that the rows are samples in time.
 
     Parameters
     ----------
@@ -83,10 +86,13 @@ class StepwiseSelector(Selector):
         check_parameters(self)
         least_rows = _COUNTS[0] + 2 * (self.leave_out or 0) + 2
         table, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=least_rows)
+        target = target.astype(np.float64)
+        if not self.leave_out:
+            firsts = ~copied_rows(table, target)
+            table, target = table[firsts], target[firsts]
         usable = sorted(set(range(table.shape[1])) - set(redundant_columns(table)))
         if (self.n_features_to_select or 0) > len(usable):
             raise DataError(f"cannot select {self.n_features_to_select} of {len(usable)} distinct, varying columns")
-        target = target.astype(np.float64)
         self.leave_out_ = memory(table, target) if self.leave_out is None else self.leave_out
         judge = _Judge(standardise(table), standardise(target), self.leave_out_)
         self.subsets_ = self._search(judge, usable)

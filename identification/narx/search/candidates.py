@@ -113,6 +113,7 @@ def support_budget(pairs: int) -> int:
 
 
 def is_linear(method: Method) -> bool:
+    """Whether the method fits ARX, with no kernel."""
     return isinstance(method, Solved) and method.kernel is None
 
 

@@ -161,6 +161,16 @@ def test_neighbours_in_time_make_unrelated_signals_look_related():
     assert chosen(StepwiseSelector(), signals, signals[:, 1] * signals[:, 2]) == [1, 2]
 
 
+@pytest.mark.parametrize("leave_out", [None, 0])
+def test_repeated_rows_count_once(leave_out):
+    table, y = selection_example("A", 0)
+    clean = StepwiseSelector(leave_out=leave_out).fit(table[:200], y[:200])
+    for rows in (np.tile(np.arange(200), 4), np.repeat(np.arange(200), 4)):
+        repeated = StepwiseSelector(leave_out=leave_out).fit(table[rows], y[rows])
+        assert repeated.subsets_ == clean.subsets_
+        np.testing.assert_array_equal(repeated.errors_, clean.errors_)
+
+
 def test_sorted_tables_and_grids_are_not_taken_for_signals():
     table, y = selection_example("A", 0)
     for rows in (np.argsort(y), np.argsort(table[:, 2])):
