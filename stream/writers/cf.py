@@ -103,7 +103,9 @@ def _define(
         array = array.astype(np.int8)
     is_text = array.dtype.kind in "OUST"
     fill = np.nan if array.dtype.kind == "f" and np.isnan(array).any() else None
-    variable = file.createVariable(name, str if is_text else array.dtype, dimensions, fill_value=fill)
+    # Zarr's types spell out their byte order, of which netCDF4 warns even where it is the machine's own.
+    kind = str if is_text else array.dtype.newbyteorder("=")
+    variable = file.createVariable(name, kind, dimensions, fill_value=fill)
     variable.set_auto_maskandscale(False)
     _set_attributes(variable, about)
     return variable, array.astype(object) if is_text else array

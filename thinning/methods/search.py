@@ -10,6 +10,8 @@ _NEARBY_TRIES = 40
 
 
 class Search(NamedTuple):
+    """A search for the length, such as a box's width, at which a method keeps the wanted count."""
+
     count_at: Callable[[float], int]
     wanted: int
     guess: float

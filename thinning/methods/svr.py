@@ -49,6 +49,8 @@ class Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class EpsilonFit:
+    """The published method, ready to run."""
+
     survey: Survey
     settings: Settings
     cells: Cells
@@ -99,6 +101,7 @@ class EpsilonFit:
 
 
 def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> EpsilonFit:
+    """Cut cells and batches for the published method."""
     surveyed = survey(points, observations, settings)
     cells = cut_cells(surveyed.points, settings, _CELL_SIZE)
     batches = cut_batches(surveyed.points, surveyed.own_index, cells, surveyed.value_scales)

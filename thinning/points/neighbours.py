@@ -19,6 +19,8 @@ ANYWHERE = 2.1 * EARTH_KM
 
 
 class Index(NamedTuple):
+    """A tree of bounding boxes over points in their order, for finding neighbours."""
+
     size: int
     places: np.ndarray
     boxes: np.ndarray  # (node, lowest x, y, z, clock and highest x, y, z, clock, child), from the leaves' parents up

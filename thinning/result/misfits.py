@@ -13,6 +13,8 @@ from thinning.points.points import Points
 
 
 class Misfits(NamedTuple):
+    """How far the field lies from the rows that each kept point stands for."""
+
     owners: np.ndarray  # (point,): which of the kept stands for it
     counts: np.ndarray  # (kept,): rows
     squares: np.ndarray  # (kept, variable): summed over the rows, as if coincident rows all held their mean

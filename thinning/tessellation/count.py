@@ -5,6 +5,7 @@ from thinning.tessellation.scale import Scale
 
 
 def asked_count(settings: Settings, scale: Scale, points: int) -> int:
+    """How many of so many points `keep` or `resolution` asks for."""
     keep = scale.keep(settings.resolution) if settings.resolution else settings.keep or DEFAULT_KEEP
     return max(1, round(keep * points))
 

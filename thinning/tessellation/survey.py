@@ -36,6 +36,7 @@ class Survey(NamedTuple):
 
 
 def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Survey:
+    """Index the points, measure their grid step and roughness, and take out the spikes."""
     index = build_index(points.places, len(points))
     sample = draw_sample(points, index)
     scale = measure_scale(sample, observations, settings)

@@ -11,7 +11,7 @@ State = Literal["wanted", "fetched", "unreadable", "deleted", "done"]
 
 
 class Attempt(NamedTuple):
-    """At fetching one copy of one version."""
+    """One try at fetching one copy of one version of a file."""
 
     name: str
     version: Version

@@ -10,6 +10,8 @@ from kernelcore.jit.decorators import compiled, inlined, lean
 
 
 class Members(NamedTuple):
+    """Which points lie in which box."""
+
     box: np.ndarray  # of each point
     sizes: np.ndarray  # of each box
 

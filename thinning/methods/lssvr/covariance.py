@@ -42,6 +42,8 @@ class Variogram(NamedTuple):
 
 
 class Covariance(NamedTuple):
+    """The kernel that was learnt for one population."""
+
     shape: Shape
     contrast: float  # the RMS difference between values half a spacing apart, over the root of two
 

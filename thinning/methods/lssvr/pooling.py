@@ -30,6 +30,7 @@ class Pools(NamedTuple):
 
 
 def pool(points: Points, size: float, scale: Scale, appeal: np.ndarray | None) -> Pools:
+    """Merge close points into weighted means of about `size` points each."""
     reach = _REACH * scale.step * size ** (1 / scale.dimensions)
     starts = _cut_runs(points.places, points.sheet_starts, round(_ROOM * size), reach)
     weights = points.weights

@@ -20,6 +20,8 @@ _WILD = 6.0  # times the error that four in five stay below; a larger one counts
 
 
 class Smoothing(NamedTuple):
+    """How much a population's fits smooth, and the noise that they leave."""
+
     penalty: float  # the ratio of noise to signal
     noise: np.ndarray  # (variable,): the variance of the errors that this leaves, which bounds that of the noise
     usual_error: np.ndarray  # (variable,): their standard deviation if the largest fifth were normal too

@@ -50,6 +50,8 @@ class Offers(NamedTuple):
 
 
 class Refit(NamedTuple):
+    """The final fits of a batch's cells."""
+
     weights: np.ndarray  # (term, variable)
     biases: np.ndarray  # (cell, variable)
     leverages: np.ndarray  # (term,): the variance of the cell's fit at that support; empty unless asked for

@@ -24,6 +24,8 @@ _SHORTEST_KM = 1e-12  # at this length distinct points do not see each other, an
 
 @dataclass(frozen=True)
 class ToleranceFit:
+    """A thinning to a tolerance, ready to run."""
+
     survey: Survey
     tolerance: float
     max_gap: float | None
@@ -45,6 +47,7 @@ class ToleranceFit:
 
 
 def prepare(survey: Survey, settings: Settings) -> ToleranceFit:
+    """Cut cells and batches for fits that hold a tolerance."""
     cells = cut_cells(survey.points, settings, _CELL_SIZE)
     batches = cut_batches(survey.points, survey.own_index, cells, survey.value_scales, precision=np.float64)
     return ToleranceFit(survey, settings.tolerance or 0.0, settings.max_gap, cells, batches)

@@ -3,6 +3,7 @@ import os
 import pickle
 import shutil
 import sys
+import warnings
 
 import fsspec
 import numpy as np
@@ -40,6 +41,14 @@ def plain_store(path, **options):
 
 def test_a_store_reads_as_its_netcdf_file(original, swath_file, swath_options, assert_same_observations):
     assert_same_observations(stream.read(original, **swath_options), stream.read(swath_file, **swath_options))
+
+
+def test_a_store_is_written_as_netcdf_without_a_warning(tmp_path):
+    stream.simulate(duration="1min").to_zarr(tmp_path / "winds.zarr", consolidated=False)
+    observations = stream.read(tmp_path / "winds.zarr")
+    with warnings.catch_warnings(action="error"):
+        stream.write(observations, tmp_path / "winds.nc")
+    np.testing.assert_array_equal(xr.load_dataset(tmp_path / "winds.nc").eastward_wind, observations.eastward_wind)
 
 
 def test_a_store_at_a_url(original, swath_options, assert_same_observations):
