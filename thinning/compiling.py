@@ -109,7 +109,7 @@ def _compile_rounds(*, with_rotation: bool) -> None:
         ranges=_none(3),
         limits=_none(3),
     )
-    recipe = tasks.Recipe(
+    tuning = tasks.Tuning(
         Shape(1.0),
         penalty=1.0,
         noise=1.0,
@@ -119,7 +119,7 @@ def _compile_rounds(*, with_rotation: bool) -> None:
         exchange_stride=1,
         loyalty=1.0,
     )
-    job = tasks.Job(batch, recipe, weights=single, appeal=single, penalties=_none())
+    job = tasks.BatchWork(batch, tuning, weights=single, appeal=single, penalties=_none())
     tasks.offer(job, whole, 0.0, 0.0, 0)
     tasks.improve(job, _none(1, np.bool_), 0.0)
     tasks.refit(job, whole, batch.offsets, False)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stream.feeds.sources import Lister, Source, normalise
-from stream.ledger.books.granules import Entry
+from stream.ledger.books.granules import GranuleEntry
 from stream.ledger.status import windows_missing_late_data
 from stream.ledger.tasks import Thinned
 from stream.runs.driver import Driver
@@ -33,7 +33,7 @@ class Replayed(Tally):
     worth_retrying: set[str] = field(default_factory=set, repr=False)
     _recent: collections.deque[float] = field(default_factory=lambda: collections.deque([-math.inf], 2), repr=False)
 
-    def granule(self, source: Source, thinned: Thinned, entry: Entry, seconds: float) -> None:
+    def granule(self, source: Source, thinned: Thinned, entry: GranuleEntry, seconds: float) -> None:
         super().granule(source, thinned, entry, seconds)
         self.failed.pop(source.path, None)
         if thinned.middle is not None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from stream.feeds.sources import Source
-from stream.ledger.books.granules import Entry, Loss
+from stream.ledger.books.granules import GranuleEntry, Loss
 from stream.ledger.books.windows import Window
 from stream.ledger.retention import Expired
 from stream.ledger.tasks import Thinned
@@ -69,7 +69,7 @@ class Tally:
             if name:
                 self.products[name] = ProductTally(0, published, observed)
 
-    def granule(self, source: Source, thinned: Thinned, entry: Entry, seconds: float) -> None:
+    def granule(self, source: Source, thinned: Thinned, entry: GranuleEntry, seconds: float) -> None:
         """An input is done."""
         facts: dict[str, object] = {"source": source.path, "granule": entry.stem}
         is_news = entry.event in ("thinned", "reissued")

@@ -13,7 +13,7 @@ from stream.formats.ioda_names import PRE_QC, Header
 from stream.settings.output import OutputSettings
 from stream.writers.assimilation import require_time_and_errors, row_seconds
 from stream.writers.columns import valid_text
-from stream.writers.ioda_layout import Entry, lay_out, path_of
+from stream.writers.ioda_layout import IodaVariable, lay_out, path_of
 from thinning.observations import category_names
 
 _FILLS: dict[str, Any] = {
@@ -48,7 +48,7 @@ def write(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
                 variable[...] = stored
 
 
-def _define(file: netCDF4.Dataset, where: str, entry: Entry) -> tuple[netCDF4.Variable, np.ndarray]:
+def _define(file: netCDF4.Dataset, where: str, entry: IodaVariable) -> tuple[netCDF4.Variable, np.ndarray]:
     """Create a variable, and give it with the array to store in it."""
     array = entry.values
     if array.dtype.kind == "u" and array.max(initial=0) >= 2**63:  # no type of IODA's holds it

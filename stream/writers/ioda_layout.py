@@ -80,7 +80,7 @@ _UNITS = {"windEastward": "m s-1", "windNorthward": "m s-1", "windSpeed": "m s-1
 _OF_VALUES = re.compile(r"(?i).*(hofx|obsvalue).*")  # groups that hold a variable itself, and not a difference
 
 
-class Entry(NamedTuple):
+class IodaVariable(NamedTuple):
     """A variable of the file, or one column of it. A missing number is NaN."""
 
     values: np.ndarray
@@ -106,7 +106,7 @@ class _Target(NamedTuple):
 
 def lay_out(
     dataset: xr.Dataset, header: Header, settings: OutputSettings
-) -> tuple[dict[str, np.ndarray], dict[str, Entry]]:
+) -> tuple[dict[str, np.ndarray], dict[str, IodaVariable]]:
     """The numbers along each dimension of the file, and its variables by group and name."""
     rows = dataset.sizes[DIMENSION]
     known = {*dataset.variables, *(split_channel(name)[0] for name in value_names(dataset))}
@@ -122,18 +122,18 @@ def lay_out(
             raise UsageError(f"the constant {name} would replace a column of that name")
         columns[Slot(path)] = _entry(path, np.full(rows, value))
     for path, implied in implied_columns(dataset).items():
-        given = columns.get(Slot(path), Entry(implied)).values
+        given = columns.get(Slot(path), IodaVariable(implied)).values
         if given.dtype.kind == "f":
             columns[Slot(path)] = _entry(path, np.where(np.isnan(given), implied, given))
 
     scales = {LOCATION: np.arange(rows)} | _scales(list(columns))
     entries = _stacked(columns, scales)
     if CHANNEL in scales:
-        entries["MetaData/sensorChannelNumber"] = Entry(scales[CHANNEL], dimensions=(CHANNEL,))
+        entries["MetaData/sensorChannelNumber"] = IodaVariable(scales[CHANNEL], dimensions=(CHANNEL,))
     for path, listed in header.variables.items():
         if listed.dimension in scales:
             values = listed.at(scales[listed.dimension])
-            entries[path] = Entry(values, listed.units, listed.kind, (listed.dimension,))
+            entries[path] = IodaVariable(values, listed.units, listed.kind, (listed.dimension,))
     return scales, entries
 
 
@@ -149,18 +149,18 @@ def _in_group(name: str) -> str:
     return name if "/" in name else f"MetaData/{name}"
 
 
-def _entry(path: str, values: np.ndarray, units: str = "", kind: str | None = None) -> Entry:
+def _entry(path: str, values: np.ndarray, units: str = "", kind: str | None = None) -> IodaVariable:
     """A column in the type and units that JEDI expects at `path`, unless an IODA input has said its own type."""
     if values.dtype.kind == "M":
-        return Entry(assimilation.whole_seconds(values), times.UNIX_UNITS, "i8")
+        return IodaVariable(assimilation.whole_seconds(values), times.UNIX_UNITS, "i8")
     if path in _MEASURES:
-        return Entry(values, units if kind and units else _MEASURES[path], kind or "f4")
+        return IodaVariable(values, units if kind and units else _MEASURES[path], kind or "f4")
     if not kind and units.startswith("seconds since") and values.dtype.kind != "f":
         kind = "i8"
     # Integers with gaps are held as floats. Large ones would lose digits in float32.
     if not kind and (_CODES.fullmatch(path) or (is_whole_with_gaps(values) and (np.abs(values) > 2**24).any())):
         kind = "i4"
-    return Entry(values, _spelling(units), kind)
+    return IodaVariable(values, _spelling(units), kind)
 
 
 @functools.cache
@@ -183,12 +183,12 @@ def _target(dataset: xr.Dataset, name: str, settings: OutputSettings) -> _Target
     return _Target(theirs, _UNITS[theirs])
 
 
-def _carried(dataset: xr.Dataset, targets: dict[str, _Target], settings: OutputSettings) -> dict[Slot, Entry]:
+def _carried(dataset: xr.Dataset, targets: dict[str, _Target], settings: OutputSettings) -> dict[Slot, IodaVariable]:
     """The columns that are not observed: place and time, categories, and all that an IODA input brought along."""
     observed = {PRE_QC, *(name + suffix for name in targets for suffix in ("", *COMPANIONS))}
     by_old_name = {split_channel(name)[0]: target for name, target in targets.items()}
     by_old_name |= {TO_IODA[name]: target for name, target in by_old_name.items() if name in TO_IODA}
-    columns = {Slot("MetaData/dateTime"): Entry(assimilation.row_seconds(dataset), times.UNIX_UNITS, "i8")}
+    columns = {Slot("MetaData/dateTime"): IodaVariable(assimilation.row_seconds(dataset), times.UNIX_UNITS, "i8")}
     for name, values in row_columns(dataset).items():
         if name in observed or name == "time":
             continue
@@ -204,18 +204,18 @@ def _carried(dataset: xr.Dataset, targets: dict[str, _Target], settings: OutputS
         if group != "MetaData" and (target := by_old_name.get(leaf)):
             path = f"{group}/{target.name}"
             if target.shift and _OF_VALUES.fullmatch(group):
-                entry = Entry(values + target.shift, target.units)
+                entry = IodaVariable(values + target.shift, target.units)
         _add(columns, Slot(path, read_place(about.get("ioda_place", ""))), entry)
     return columns
 
 
-def _add(columns: dict[Slot, Entry], slot: Slot, entry: Entry) -> None:
+def _add(columns: dict[Slot, IodaVariable], slot: Slot, entry: IodaVariable) -> None:
     if slot in columns:
         raise UsageError(f"two columns would both be {slot.path}; rename one with --ioda-name")
     columns[slot] = entry
 
 
-def _add_observed(columns: dict[Slot, Entry], dataset: xr.Dataset, name: str, target: _Target) -> None:
+def _add_observed(columns: dict[Slot, IodaVariable], dataset: xr.Dataset, name: str, target: _Target) -> None:
     """Add a thinned variable with its companions and its quality mark."""
     channel = split_channel(name)[1]
     place = () if channel is None else ((CHANNEL, channel),)
@@ -223,13 +223,13 @@ def _add_observed(columns: dict[Slot, Entry], dataset: xr.Dataset, name: str, ta
         if name + suffix in dataset.variables or group == "ObsError":
             is_spread = suffix in ("_error", "_misfit")
             values = assimilation.numbers_in(dataset, name + suffix) + (0.0 if is_spread else target.shift)
-            _add(columns, Slot(f"{group}/{target.name}", place), Entry(values, target.units))
+            _add(columns, Slot(f"{group}/{target.name}", place), IodaVariable(values, target.units))
     slot = Slot(f"PreQC/{target.name}", place)
     marks = assimilation.quality_marks(dataset, columns[slot].values if slot in columns else None)
     if slot not in columns:
         is_bad = np.isnan(dataset.variables[name].values) & (marks <= WORST_USABLE_MARK)
         marks = np.where(is_bad, WORST_USABLE_MARK + REASONS.index("missing"), marks)
-    columns[slot] = Entry(marks, kind="i4")
+    columns[slot] = IodaVariable(marks, kind="i4")
 
 
 def _scales(slots: list[Slot]) -> dict[str, np.ndarray]:
@@ -241,9 +241,9 @@ def _scales(slots: list[Slot]) -> dict[str, np.ndarray]:
     return {dimension: np.array(sorted(used), np.int32) for dimension, used in numbers.items()}
 
 
-def _stacked(columns: dict[Slot, Entry], scales: dict[str, np.ndarray]) -> dict[str, Entry]:
+def _stacked(columns: dict[Slot, IodaVariable], scales: dict[str, np.ndarray]) -> dict[str, IodaVariable]:
     """The variables, each put together from its columns. A place that no column fills is missing."""
-    entries: dict[str, Entry] = {}
+    entries: dict[str, IodaVariable] = {}
     for slot, column in columns.items():
         dimensions = (LOCATION, *(dimension for dimension, _ in slot.place))
         if slot.path in entries and entries[slot.path].dimensions != dimensions:

@@ -6,7 +6,7 @@ import pytest
 import stream
 import thinning
 from kernelcore import DataError, UsageError
-from tests.thinning.fields import dataset, grid, rmse, winds
+from tests.thinning.fields import dataset, gap, grid, rmse, winds
 
 ROW, COLUMN = np.mgrid[:70, :70].reshape(2, -1)
 SPOILT = {
@@ -45,6 +45,17 @@ def test_a_patch_too_large_to_screen_leaves_its_neighbours_values_alone(keep):
     good = kept.isel(obs=~bad[kept.source_index])
     np.testing.assert_allclose(good.sst, good.sst_raw, atol=2)
     np.testing.assert_array_equal(thinning.restore(kept, kept).sst, kept.sst)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_covering_the_places_of_spikes_costs_no_extra_points(seed):
+    random = np.random.default_rng(seed)
+    bad = (ROW == 0) | (COLUMN == 69) | np.isin(ROW, random.choice(np.arange(5, 65, 8), 3))
+    observations, _ = sea(bad, 100, False)
+    observations["sst"] += 20 * np.exp(-(np.hypot(ROW - random.uniform(0, 70), COLUMN - 35) ** 2) / 60)
+    kept = thinning.thin(observations, keep=0.02)
+    assert kept.sizes["obs"] == 98
+    assert gap(kept, observations) <= kept.max_gap_km
 
 
 def test_a_wild_value_in_one_of_many_channels_is_screened():

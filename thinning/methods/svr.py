@@ -38,7 +38,7 @@ class Tube(NamedTuple):
     max_iterations: int
 
 
-class Attempt(NamedTuple):
+class TubeFits(NamedTuple):
     """The fits of all cells at one epsilon."""
 
     epsilon: float
@@ -78,7 +78,7 @@ class EpsilonFit:
         attributes = {"epsilon": float(attempt.epsilon * scales[0]), "unconverged_fits": attempt.unconverged}
         return replace(chosen, notes=notes, attributes=attributes)
 
-    def _try(self, rounds: Rounds, epsilon: float, share: float) -> Attempt:
+    def _try(self, rounds: Rounds, epsilon: float, share: float) -> TubeFits:
         svr, unit, points = self.settings.svr, float(self.survey.value_scales[0]), self.survey.points
         bound = _BOUND if svr.C is None else svr.C / unit
         tube = Tube(self.kernel.spec, bound, float(epsilon), svr.prune / unit, svr.max_iterations)
@@ -90,9 +90,9 @@ class EpsilonFit:
         if len(bare):
             cells = np.searchsorted(self.cells.sheets, np.intersect1d(bare, self.cells.sheets))
             kept = np.union1d(kept, np.array([central_member(self.cells, cell) for cell in cells], np.int64))
-        return Attempt(epsilon, terms, kept, sum(unconverged for _, unconverged in results))
+        return TubeFits(epsilon, terms, kept, sum(unconverged for _, unconverged in results))
 
-    def _search(self, rounds: Rounds, count: int) -> Attempt:
+    def _search(self, rounds: Rounds, count: int) -> TubeFits:
         attempt_at = functools.lru_cache(2)(lambda epsilon: self._try(rounds, epsilon, 0.3))
         # Every attempt refits all cells, so two rows are not worth another one, where that is within the promised 2%.
         slack = min(max(CLOSE_ENOUGH, 2 / count), 0.019)

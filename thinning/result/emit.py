@@ -14,7 +14,7 @@ from thinning.points.points import pad
 from thinning.points.spacing import nearest_kept
 from thinning.result.misfits import root_mean_squares
 from thinning.result.model import Model, model_variables
-from thinning.result.selection import Field, Selection
+from thinning.result.selection import FittedField, Selection
 from thinning.settings import Settings
 from thinning.tessellation.scale import NEARBY
 
@@ -87,7 +87,7 @@ def _longest_lag(observations: xr.Dataset, selection: Selection, taken: dict[str
     return float(np.abs(clocks.milliseconds(observations, rows) - kept_times).max())
 
 
-def _model(observations: xr.Dataset, selection: Selection, fitted: Field) -> Model:
+def _model(observations: xr.Dataset, selection: Selection, fitted: FittedField) -> Model:
     points, cells = selection.points, fitted.cells
     # Any point of a sheet ties that sheet's clock to real time, and its owner is in the same layer and categories.
     witnesses = points.sheet_starts[cells.sheets]

@@ -17,7 +17,7 @@ from thinning.tessellation.kernels import Shape
 from thinning.tessellation.survey import Survey
 
 
-class Field(NamedTuple):
+class FittedField(NamedTuple):
     """A fitted field and the cells of the points that it was fitted to."""
 
     kernel: Kernel
@@ -36,7 +36,7 @@ class Selection:
     grid_step: float
     spacing: float  # km that no two kept points are within; 0 if none is held
     gap: float  # km within which every point has a kept one
-    fitted: Field | None = None  # without it, `restore` gives the nearest kept value
+    fitted: FittedField | None = None  # without it, `restore` gives the nearest kept value
     spike_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     variance_shares: np.ndarray | None = None  # (kept, variable): the squared error of a value over that of its row
     moved: dict[str, np.ndarray] = field(default_factory=dict)  # coordinates that replace those of the kept rows
@@ -96,7 +96,7 @@ def select_with_fits(
             yield some, full
 
     misfits = measure_misfits(points, owners, len(kept), estimates(), points.full_values)
-    fitted = Field(kernel, fits, cells)
+    fitted = FittedField(kernel, fits, cells)
     return Selection(points, kept, values, misfits, survey.scale.step, spacing, gap, fitted, survey.spike_rows)
 
 

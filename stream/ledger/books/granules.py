@@ -23,7 +23,7 @@ _NAMESAKES = 20  # how many of them a worker is told of
 _TO_BE_REMADE = "(outdated OR stem IN (SELECT stem FROM losses))"
 
 
-class Entry(NamedTuple):
+class GranuleEntry(NamedTuple):
     """What became of an input."""
 
     event: str  # thinned, reissued, remade or duplicate
@@ -93,14 +93,14 @@ class GranuleBook:
         rows = self._ledger.rows(query, self._inputs.last_digest(source), without_gzip(source.name))
         return {digest: tuple(Source(*file) for file in json.loads(files)) for digest, files in rows}
 
-    def enter(self, source: Source, thinned: Thinned) -> Entry | None:
+    def enter(self, source: Source, thinned: Thinned) -> GranuleEntry | None:
         """Enter a worker's result. None means that it stopped at a known digest, which is needed after all."""
         digest = next((each for each in thinned.digests if self._is_known(each)), thinned.digests[0])
         holder = self._granule("stem = (SELECT stem FROM versions WHERE digest = ?)", digest)
         last_digest = self._inputs.last_digest(source)
         if holder is None and self._is_known(digest):
             self._inputs.finish(source, digest, is_copy=last_digest != digest)
-            return Entry("duplicate", "")
+            return GranuleEntry("duplicate", "")
         # Only a path that held the latest version can take it back. Anywhere else, old content is a stale copy.
         is_taken_back = holder and holder.digest != digest and holder.digest == last_digest
         is_remade = holder and holder.digest == digest and holder.is_to_be_remade
@@ -185,7 +185,7 @@ class GranuleBook:
 
         return extent_of_output(self._ledger.root, files)
 
-    def _enter_copy(self, source: Source, digest: str, holder: _Granule) -> Entry:
+    def _enter_copy(self, source: Source, digest: str, holder: _Granule) -> GranuleEntry:
         """Enter an input that repeats a version of a granule. It can still correct what was at its path before."""
         late = False
         if digest == holder.digest != self._inputs.last_digest(source) and self._namesakes_since(source, -math.inf):
@@ -195,9 +195,9 @@ class GranuleBook:
         last = Extent.from_json(holder.extent).last if holder.extent else math.inf
         self._ledger.insert("aliases", path=without_gzip(source.path), stem=holder.stem, last=last)
         self._inputs.finish(source, digest, is_copy=holder.path != storable(source.path) or digest != holder.digest)
-        return Entry("duplicate", holder.stem, late)
+        return GranuleEntry("duplicate", holder.stem, late)
 
-    def _enter_new(self, version: _Version, replaced: list[_Granule]) -> Entry:
+    def _enter_new(self, version: _Version, replaced: list[_Granule]) -> GranuleEntry:
         """Enter a new granule, or a correction, which takes the name of the first granule that it replaces."""
         thinned = version.thinned
         stem = replaced[0].stem if replaced else self._free_stem(version)
@@ -211,9 +211,9 @@ class GranuleBook:
             late |= self._merge(other, stem)
         observed = {} if thinned.middle is None else {"observed": thinned.middle}
         self._ledger.insert("products", name=thinned.product, published=time.time(), **observed)
-        return Entry("reissued" if replaced else "thinned", stem, late)
+        return GranuleEntry("reissued" if replaced else "thinned", stem, late)
 
-    def _enter_again(self, version: _Version, granule: _Granule) -> Entry:
+    def _enter_again(self, version: _Version, granule: _Granule) -> GranuleEntry:
         """Enter a granule that was thinned again, because settings were added or one of its files was lost."""
         kept = {"reissues": granule.reissues, "precedence": granule.precedence}
         self._ledger.rows("INSERT OR IGNORE INTO products VALUES (?, ?, NULL)", version.thinned.product, time.time())
@@ -224,8 +224,8 @@ class GranuleBook:
                 published = self._ledger.column(
                     "SELECT file FROM parts WHERE stem = ? AND file NOT IN lost", granule.stem
                 )
-                return Entry("remade", granule.stem, self._store(granule.stem, version, set(published), **kept))
-        return Entry("thinned", granule.stem, self._store(granule.stem, version, (), **kept))
+                return GranuleEntry("remade", granule.stem, self._store(granule.stem, version, set(published), **kept))
+        return GranuleEntry("thinned", granule.stem, self._store(granule.stem, version, (), **kept))
 
     def _store(self, stem: str, version: _Version, published: Collection[str] = (), **columns: int) -> bool:
         """Make a version the latest of a granule, and plan to publish those of its files that are not `published`.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kernelcore.errors import DataError
-from stream.parallel.cluster.remote import Outcome, attempt
+from stream.parallel.cluster.remote import Reply, attempt
 
 _SECONDS = 0.4  # of work in a bundle
 _MOST = 8
@@ -68,6 +68,6 @@ class Bundler:
         bundle.outcomes.set_result(outcomes)
 
 
-def _call_all(calls: list[tuple[Callable[[Any], Any], Any]]) -> tuple[list[Outcome], float]:
+def _call_all(calls: list[tuple[Callable[[Any], Any], Any]]) -> tuple[list[Reply], float]:
     started = time.monotonic()
     return [attempt(*call) for call in calls], time.monotonic() - started

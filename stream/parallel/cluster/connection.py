@@ -96,8 +96,8 @@ class Connection:
                 raise error
         return [outcome.result for outcome in outcomes]
 
-    def _outcomes(self, calls: list[bytes]) -> list[remote.Outcome]:
-        outcomes: list[remote.Outcome] = []
+    def _outcomes(self, calls: list[bytes]) -> list[remote.Reply]:
+        outcomes: list[remote.Reply] = []
         while len(outcomes) < len(calls):
             client = self.wait()
             futures = []
@@ -123,14 +123,14 @@ class Connection:
                     future.release()
         return outcomes
 
-    def _outcome(self, client: Client, future: Any) -> remote.Outcome:
+    def _outcome(self, client: Client, future: Any) -> remote.Reply:
         while True:
             try:
                 # Waiting and fetching are apart, because a timeout in the middle of a fetch breaks Dask's client.
                 future.exception(timeout=_LOOK_UP)
                 return future.result(timeout=_FETCH_TIMEOUT)
             except KilledWorker as error:
-                return remote.Outcome(error=error)
+                return remote.Reply(error=error)
             except TimeoutError:
                 if client is not self._link.client:
                     raise ConnectionError from None

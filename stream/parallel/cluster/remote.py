@@ -15,7 +15,7 @@ from stream.parallel.cluster.errors import ClusterError
 from stream.parallel.executors import ONE_THREAD
 
 
-class Outcome(NamedTuple):
+class Reply(NamedTuple):
     """What a call on a worker returned or raised."""
 
     result: Any = None
@@ -37,7 +37,7 @@ def refuse_other(driver: str, worker: str, name: str = "a worker") -> None:
         raise ClusterError(f"{name} runs tsvr {worker} and this is {driver}; install the same on all")
 
 
-def run_call(driver: str, call: bytes) -> Outcome:
+def run_call(driver: str, call: bytes) -> Reply:
     """Make a pickled call, which is opaque to the scheduler, and give its result or its error.
 
     An error that is raised and not returned is therefore the cluster's, and never the data's.
@@ -48,12 +48,12 @@ def run_call(driver: str, call: bytes) -> Outcome:
     return attempt(function, item)
 
 
-def attempt(function: Callable[[Any], Any], item: Any) -> Outcome:
+def attempt(function: Callable[[Any], Any], item: Any) -> Reply:
     """Call a function, and give its result or its error."""
     try:
-        return Outcome(function(item))
+        return Reply(function(item))
     except Exception as error:
-        return Outcome(error=error)
+        return Reply(error=error)
 
 
 @functools.cache

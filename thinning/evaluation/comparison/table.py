@@ -13,7 +13,7 @@ from kernelcore.errors import DataError, UsageError
 from thinning import method_table
 from thinning.evaluation.comparison.scores import columns, has_companion, pooled_unit, score
 from thinning.evaluation.comparison.sites import point_of_row
-from thinning.evaluation.comparison.trial import FOLDS, Outcome, Trial
+from thinning.evaluation.comparison.trial import FOLDS, MethodRun, Trial
 from thinning.intake import standardise
 from thinning.observations import DIMENSION, value_names
 from thinning.settings import DEFAULT_KEEP, Settings
@@ -127,7 +127,7 @@ def _repeats(settings: Settings, keep: float) -> bool:
 
 def _run_at_equal_count(
     trials: list[Trial], settings: Settings, others: list[str], count: int, as_asked: bool, executor: Any
-) -> Iterator[tuple[str, list[Outcome]]]:
+) -> Iterator[tuple[str, list[MethodRun]]]:
     """Run the settings' method to `count` points in every trial, and each other method to the count that it reached."""
 
     def share(points: int, trial: Trial) -> float:
@@ -149,7 +149,7 @@ def _run_at_equal_count(
         yield method, outcomes
 
 
-def _pool(outcomes: list[Outcome], observations: xr.Dataset, distinct: int) -> Iterator[dict[str, object]]:
+def _pool(outcomes: list[MethodRun], observations: xr.Dataset, distinct: int) -> Iterator[dict[str, object]]:
     """The table's rows for one method at one budget, over all trials."""
     count = float(np.mean([outcome.points for outcome in outcomes]))
     facts = {

@@ -32,7 +32,7 @@ class Estimate(NamedTuple):
     length_km: float = np.nan
 
 
-class Outcome(NamedTuple):
+class MethodRun(NamedTuple):
     """One method's run in one trial."""
 
     points: int
@@ -73,7 +73,7 @@ class Trial:
             self._bias = np.ma.masked_invalid(given).mean(axis=0).filled(0)
             self._departure_length = correlation_length(sites, given) or self._kriging_length
 
-    def run(self, settings: Settings, executor: Any, with_gap: bool) -> Outcome:
+    def run(self, settings: Settings, executor: Any, with_gap: bool) -> MethodRun:
         """Thin the given observations. The largest gap takes a search from every one, so it is measured on request."""
         start = time.perf_counter()
         kept = thinning.thin(self.given, settings, executor=executor)
@@ -93,7 +93,7 @@ class Trial:
         if self._assimilates:
             estimates["assimilated"] = self._assimilate(kept, known, withheld)
         gap = largest_gap(given[0], known) if with_gap else np.nan
-        return Outcome(len(known), least_spacing(known), gap, seconds, estimates)
+        return MethodRun(len(known), least_spacing(known), gap, seconds, estimates)
 
     def _assimilate(self, kept: xr.Dataset, known: Sites, withheld: Sites) -> Estimate:
         """Correct the background with the kept departures, under the observation error that suits them best.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from thinning.methods.baselines.grid import Grid
+from thinning.methods.baselines.grid import BoxGrid
 from thinning.methods.baselines.members import Members, split_by_clock
 from thinning.methods.search import Search
 from thinning.points.neighbours import Index, build_index
@@ -50,7 +50,7 @@ class Baseline:
         """The width of the boxes that meet the budget, and which points lie in each."""
 
         def fill(width: float) -> Members:
-            grid = Grid.of(width)
+            grid = BoxGrid.of(width)
             place, places = grid.numbers(*self.positions).take(self.points.rows), grid.size
             if places > len(self.points):  # too many to keep a table of
                 place, occupied = pd.factorize(place)

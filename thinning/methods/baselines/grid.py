@@ -16,7 +16,7 @@ _ROUNDING = 1e6  # per degree, so that how a longitude was written cannot move a
 _BLOCK = 1024  # positions whose passing results stay in the processor's cache
 
 
-class Grid(NamedTuple):
+class BoxGrid(NamedTuple):
     """The table of the boxes of one width."""
 
     height: float  # of a band, in degrees
@@ -42,7 +42,7 @@ class Grid(NamedTuple):
 
 
 @compiled
-def _fill_numbers(grid: Grid, lat: np.ndarray, lon: np.ndarray, numbers: np.ndarray) -> None:
+def _fill_numbers(grid: BoxGrid, lat: np.ndarray, lon: np.ndarray, numbers: np.ndarray) -> None:
     bands, turns = np.empty(_BLOCK), np.empty(_BLOCK)
     known_bands, sizes = np.full(1024, np.inf), np.empty(1024)  # those met last
     for first in range(0, len(lat), _BLOCK):
@@ -68,7 +68,7 @@ def _band_and_turn(lat: float, lon: float, height: float) -> tuple[float, float]
 
 
 @compiled
-def box_centres(grid: Grid, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def box_centres(grid: BoxGrid, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Latitude and longitude of the middle of some boxes."""
     lat, lon, band_before, size = np.empty(len(numbers)), np.empty(len(numbers)), np.inf, 0.0
     for i, number in enumerate(numbers):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from thinning.methods.baselines.baseline import Baseline, as_method
-from thinning.methods.baselines.grid import Grid, box_centres
+from thinning.methods.baselines.grid import BoxGrid, box_centres
 from thinning.methods.baselines.members import Members
 from thinning.methods.search import CLOSE_ENOUGH, Search
 from thinning.points.geometry import to_xyz
@@ -20,7 +20,7 @@ def _nearest_the_centre(granule: Baseline) -> Selection:
     width, members = granule.fill_boxes()
     witnesses = np.empty(members.boxes, np.int64)
     witnesses[members.box] = granule.points.rows
-    grid = Grid.of(width)
+    grid = BoxGrid.of(width)
     centres = to_xyz(*box_centres(grid, grid.numbers(*(angles.take(witnesses) for angles in granule.positions))))
     off_centre = members.squares_to(granule.points.places, centres.T)
     if (priority := granule.points.priority) is not None:

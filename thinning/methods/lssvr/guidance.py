@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thinning.methods.lssvr.tasks import Job, Recipe, patch_penalties
+from thinning.methods.lssvr.tasks import BatchWork, Tuning, patch_penalties
 from thinning.points.overlaps import outranked
 from thinning.points.points import Points
 from thinning.tessellation.batches import Batch
@@ -25,12 +25,12 @@ class Guidance(NamedTuple):
     weights: np.ndarray | None
     appeal: np.ndarray | None
 
-    def job(self, batch: Batch, recipe: Recipe) -> Job:
+    def job(self, batch: Batch, tuning: Tuning) -> BatchWork:
         weights, appeal = (
             np.empty(0, np.float32) if numbers is None else numbers.take(batch.points).astype(np.float32, copy=False)
             for numbers in self
         )
-        return Job(batch, recipe, weights, appeal, patch_penalties(batch.starts, batch.values, weights, recipe))
+        return BatchWork(batch, tuning, weights, appeal, patch_penalties(batch.starts, batch.values, weights, tuning))
 
 
 def guide(survey: Survey, spacing: float) -> Guidance:

@@ -11,10 +11,10 @@ from thinning.methods.lssvr.budget import draw_budget
 from thinning.methods.lssvr.covariance import learn_covariance
 from thinning.methods.lssvr.guidance import Guidance, blind_to_own_noise, guide, would_favour_noise
 from thinning.methods.lssvr.pooling import Pools, pool
-from thinning.methods.lssvr.recipe import write_recipe
 from thinning.methods.lssvr.rounds import SparseFit
 from thinning.methods.lssvr.smoothing import choose_smoothing
-from thinning.methods.lssvr.tasks import Recipe
+from thinning.methods.lssvr.tasks import Tuning
+from thinning.methods.lssvr.tuning import tune
 from thinning.points.measurements import usual_errors
 from thinning.points.neighbours import Index, build_index
 from thinning.points.points import Points, Population
@@ -76,14 +76,12 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
         noises[population] = scales * smoothing.usual_error
         errors = usual_errors(observations, fitted.points.rows[spread_evenly(run, 64)])
         errors /= np.sqrt(pools.mean_size) if pools else 1
-        recipe = write_recipe(
-            survey, budget, settings, population, covariance.shape, smoothing, errors / scales, fitted.share
-        )
-        batches = _batches(fitted, population, scales, recipe)
-        jobs = [usual.job(batch, recipe) for batch in batches]
+        tuning = tune(survey, budget, settings, population, covariance.shape, smoothing, errors / scales, fitted.share)
+        batches = _batches(fitted, population, scales, tuning)
+        jobs = [usual.job(batch, tuning) for batch in batches]
         fitting_jobs += jobs
         if blind and would_favour_noise(smoothing.noise, errors / scales):
-            jobs = [blind.job(batch, recipe) for batch in batches]
+            jobs = [blind.job(batch, tuning) for batch in batches]
         choosing_jobs += jobs
     with_errors = observations if settings.error_share < 1 else None
     return SparseFit(
@@ -91,10 +89,10 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
     )
 
 
-def _batches(fitted: _Fitted, population: Population, scales: np.ndarray, recipe: Recipe) -> list[Batch]:
+def _batches(fitted: _Fitted, population: Population, scales: np.ndarray, tuning: Tuning) -> list[Batch]:
     """A fit with no bias needs its values measured from the population's median."""
     points, reference = fitted.points, None
-    if not recipe.has_bias:
+    if not tuning.has_bias:
         reference = np.median(points.values[spread_evenly(points.run_of(population), 255)], axis=0)
     return cut_batches(
         points,

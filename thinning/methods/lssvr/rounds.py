@@ -9,8 +9,8 @@ from kernelcore.kernels.basic import Kernel
 from thinning.methods.lssvr import tasks
 from thinning.methods.lssvr.budget import Budget
 from thinning.methods.lssvr.pooling import Pools
-from thinning.methods.lssvr.recipe import is_thorough
-from thinning.methods.lssvr.tasks import Job, Offers
+from thinning.methods.lssvr.tasks import BatchWork, Offers
+from thinning.methods.lssvr.tuning import is_thorough
 from thinning.methods.lssvr.values import Influence, overrule, variance_shares
 from thinning.methods.lssvr.winds import refit_winds
 from thinning.points.geometry import ROUNDING_KM
@@ -23,6 +23,7 @@ from thinning.tessellation.cells import Cells, assign
 from thinning.tessellation.survey import Survey
 
 _PRICED_CELLS = 24
+_SPIKE_TURNS = 3
 _FLOOR, _LEAST_SWAP = 0.75, 0.1  # in prices of a point
 
 
@@ -36,22 +37,21 @@ class SparseFit:
     pools: Pools | None
     cells: Cells  # of the pools, if there are any
     noises: dict[Population, np.ndarray]  # the standard deviation of each variable
-    choosing_jobs: list[Job]  # for rounds one and two
-    fitting_jobs: list[Job]  # for round three
+    choosing_jobs: list[BatchWork]  # for rounds one and two
+    fitting_jobs: list[BatchWork]  # for round three
     share: float  # of the fitted points that will be kept
     with_errors: xr.Dataset | None  # the observations, if the errors of the kept values are to be worked out
 
     def select(self, rounds: Rounds) -> Selection:
         survey, points = self.survey, self.survey.points
-        kept, budget = self.budget.allot(survey.shared_index, points.max_lag, self._rank(rounds), self.appeal)
-        kept, spike_gap = self._cover_spikes(kept, budget)
+        kept, budget, spike_gap = self._allot(self._rank(rounds))
         terms, influence = self._refit(rounds, kept)
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
         batches = [job.batch for job in self.fitting_jobs]
-        shapes = [job.recipe.shape for job in self.fitting_jobs]
+        shapes = [job.tuning.shape for job in self.fitting_jobs]
         chosen = select_with_fits(survey, kept, cells, batches, terms, Kernel("matern32"), budget.spacing, shapes)
         gap = max(chosen.gap, spike_gap)
-        largest = max(self.fitting_jobs, key=lambda job: len(job.batch.points)).recipe
+        largest = max(self.fitting_jobs, key=lambda job: len(job.batch.points)).tuning
         chosen = replace(
             chosen,
             gap=gap,
@@ -111,17 +111,24 @@ class SparseFit:
             ranked = _best_first(_join(rounds.run(calls, 0.7)))
         return self.pools.sites[ranked] if self.pools else ranked
 
-    def _cover_spikes(self, kept: np.ndarray, budget: Budget) -> tuple[np.ndarray, float]:
-        """The gap holds at a spike's position too. Where it would not, the nearest good point is added."""
+    def _allot(self, ranked: np.ndarray) -> tuple[np.ndarray, Budget, float]:
+        """The kept points, the budget as it had to be eased, and how far the farthest spike lies from a kept point.
+
+        The gap holds at a spike's position too. Where it would not, the nearest good point goes first in the ranks.
+        """
         index, where, max_lag = self.survey.shared_index, self.survey.spike_places, self.survey.points.max_lag
-        if not where.size:
-            return kept, 0.0
-        squares = nearest_kept(index.places, kept, max_lag, where)[1]
-        if (bare := squares > (budget.gap - ROUNDING_KM) ** 2).any():
-            ranked = np.r_[kept, nearest(index, where, where[3], max_lag, ANYWHERE)[0][bare]]
-            kept = settle(index, max_lag, ranked, None, budget.spacing, np.inf)
+        for _ in range(_SPIKE_TURNS):
+            kept, budget = self.budget.allot(index, max_lag, ranked, self.appeal)
+            if not where.size:
+                return kept, budget, 0.0
             squares = nearest_kept(index.places, kept, max_lag, where)[1]
-        return kept, float(np.sqrt(squares.max()))
+            if not (are_bare := squares > (budget.gap - ROUNDING_KM) ** 2).any():
+                return kept, budget, float(np.sqrt(squares.max()))
+            guards = nearest(index, where, where[3], max_lag, ANYWHERE)[0][are_bare]
+            ranked = np.r_[guards, ranked]
+        if budget.widest_gap < ANYWHERE:  # a gap that the user gave wins over the count
+            kept = settle(index, max_lag, np.r_[kept, guards], None, budget.spacing, np.inf)
+        return kept, budget, float(np.sqrt(nearest_kept(index.places, kept, max_lag, where)[1].max()))
 
     def _refit(self, rounds: Rounds, kept: np.ndarray) -> tuple[list[Terms], Influence | None]:
         """Round three: the fits of each batch and, if asked for, how noise reaches them."""
@@ -137,23 +144,23 @@ class SparseFit:
             counts = np.diff(np.searchsorted(entries, job.batch.starts))
             sites = points.xyz[kept[which[entries]]] - np.repeat(job.batch.seeds, counts, axis=0)
             sites = sites.astype(np.float32, order="C")
-            if job.recipe.loyalty != 1:
+            if job.tuning.loyalty != 1:
                 weights = job.weights.copy() if len(job.weights) else np.ones(len(which), np.float32)
-                weights[entries] *= job.recipe.loyalty
+                weights[entries] *= job.tuning.loyalty
                 job = job._replace(weights=weights)
-            refit = refit_winds if job.recipe.shape.rotation else tasks.refit
+            refit = refit_winds if job.tuning.shape.rotation else tasks.refit
             calls.append(Call(refit, (job, counts, sites, with_leverages)))
             supports.append((counts, which[entries]))
         terms, leverages, loyalties = [], np.ones(len(kept)), np.ones(len(kept))
         for job, (counts, which), fits in zip(self.fitting_jobs, supports, rounds.run(calls, 1.0), strict=True):
             terms.append(
-                Terms(counts, kept[which], fits.weights, fits.biases, np.full(len(counts), job.recipe.shape.length))
+                Terms(counts, kept[which], fits.weights, fits.biases, np.full(len(counts), job.tuning.shape.length))
             )
             if with_leverages:
                 cells = job.batch.first_cell + np.repeat(np.arange(len(counts)), counts)
                 at_home = self.cells.cell_of[fitted[which]] == cells
                 leverages[which[at_home]] = fits.leverages[at_home] / (self.pools.mean_size if self.pools else 1)
-                loyalties[which[at_home]] = job.recipe.loyalty
+                loyalties[which[at_home]] = job.tuning.loyalty
         if not with_leverages:
             return terms, None
         leverages = np.maximum(leverages, 0) * (1 if points.weights is None else points.weights[kept])

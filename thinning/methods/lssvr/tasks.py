@@ -19,7 +19,7 @@ _EXCHANGE_PASSES = 2
 _INCUMBENCY = 1.4  # a kept point's loss and an outsider's gain are each measured with all others fixed
 
 
-class Recipe(NamedTuple):
+class Tuning(NamedTuple):
     """How the cells of one population are fitted."""
 
     shape: Shape
@@ -32,11 +32,11 @@ class Recipe(NamedTuple):
     loyalty: float  # how many times its weight a kept point has in the last round
 
 
-class Job(NamedTuple):
+class BatchWork(NamedTuple):
     """A batch, with all else that a worker needs. An array has a number for each entry, or is empty if all are 1."""
 
     batch: Batch
-    recipe: Recipe
+    tuning: Tuning
     weights: np.ndarray  # how much the entry's value counts in the fit
     appeal: np.ndarray  # multiplies the gain of keeping it; 0 if it may not be kept
     penalties: np.ndarray  # (cell,)
@@ -70,7 +70,7 @@ def patch_weights(weights: np.ndarray, first: int, own: int, halo: int) -> np.nd
 
 
 @compiled
-def patch_penalties(starts: np.ndarray, values: np.ndarray, weights: np.ndarray, recipe: Recipe) -> np.ndarray:
+def patch_penalties(starts: np.ndarray, values: np.ndarray, weights: np.ndarray, tuning: Tuning) -> np.ndarray:
     """A penalty is a ratio of noise to signal. The sample sees little signal, so a patch with more gets less."""
     penalties = np.empty(len(starts) - 1)
     for cell in range(len(penalties)):
@@ -82,15 +82,15 @@ def patch_penalties(starts: np.ndarray, values: np.ndarray, weights: np.ndarray,
                 mass += weight
                 total += weight * values[entry, q]
                 squares += weight * values[entry, q] ** 2
-            variance += (squares - total * total / mass - recipe.noise * count) / (mass * values.shape[1])
+            variance += (squares - total * total / mass - tuning.noise * count) / (mass * values.shape[1])
         signal = max(variance, 1e-30) / _VARIANCE_SEEN
-        penalties[cell] = max(min(recipe.penalty, recipe.noise / signal), LEAST_PENALTY)
+        penalties[cell] = max(min(tuning.penalty, tuning.noise / signal), LEAST_PENALTY)
     return penalties
 
 
 @compiled
 def _open_patch(
-    recipe: Recipe,
+    tuning: Tuning,
     offsets: np.ndarray,
     values: np.ndarray,
     weights: np.ndarray,
@@ -99,9 +99,9 @@ def _open_patch(
     room: int,
 ) -> Tableau:
     """The problem of fitting some entries. `offsets` are theirs, and then those of any further sites."""
-    shape = recipe.shape
+    shape = tuning.shape
     gram = patch_gram((any_int(MATERN32), shape.length, any_int(1), 0.0), shape.tail, offsets, candidates)
-    return start(gram, candidates, values[: len(weights)], weights, penalty, room, recipe.has_bias)
+    return start(gram, candidates, values[: len(weights)], weights, penalty, room, tuning.has_bias)
 
 
 @compiled
@@ -156,7 +156,7 @@ def _raised_floor(gains: np.ndarray, floor: float, wanted: int) -> float:
 
 
 @compiled
-def offer(job: Job, cells: np.ndarray, floor: float, share: float, wanted: int) -> Offers:
+def offer(job: BatchWork, cells: np.ndarray, floor: float, share: float, wanted: int) -> Offers:
     """Round one: the points that each cell would add alone, and their gains, down to a floor or a share of the cell.
 
     The floor rises once the batch alone has `wanted` better offers, which spares a small granule half the work.
@@ -166,12 +166,12 @@ def offer(job: Job, cells: np.ndarray, floor: float, share: float, wanted: int) 
     nothing_kept = np.empty(0, np.bool_)
     for cell in cells:
         first, own, begin = batch.starts[cell], batch.own[cell], count
-        candidates = _candidates(job.appeal, first, own, job.recipe.offer_stride, any_int(0), nothing_kept)
+        candidates = _candidates(job.appeal, first, own, job.tuning.offer_stride, any_int(0), nothing_kept)
         room = min(len(candidates), int(share * own) + 2)
         weights = patch_weights(job.weights, first, own, any_int(0))
         offsets, values = batch.offsets[first : first + own], batch.values[first:]
-        tableau = _open_patch(job.recipe, offsets, values, weights, job.penalties[cell], candidates, room)
-        rules, poor = open_rules(tableau, job.recipe.too_similar), 0
+        tableau = _open_patch(job.tuning, offsets, values, weights, job.penalties[cell], candidates, room)
+        rules, poor = open_rules(tableau, job.tuning.too_similar), 0
         if len(job.appeal):
             for c, row in enumerate(candidates):
                 rules.appeal[c] = job.appeal[first + row]
@@ -190,7 +190,7 @@ def offer(job: Job, cells: np.ndarray, floor: float, share: float, wanted: int) 
 
 
 @compiled
-def improve(job: Job, kept: np.ndarray, least_gain: float) -> Offers:
+def improve(job: BatchWork, kept: np.ndarray, least_gain: float) -> Offers:
     """Round two: exchange each cell's points, given its neighbours'. It offers them, and one spare for each cell."""
     batch, kept, count = job.batch, kept.copy(), 0
     points, gains = np.empty(len(batch.points), np.int64), np.empty(len(batch.points))
@@ -201,18 +201,18 @@ def improve(job: Job, kept: np.ndarray, least_gain: float) -> Offers:
         for row in range(own + halo):
             are_kept[row] = kept[batch.homes[first + row]]
             held += are_kept[row]
-        candidates = _candidates(job.appeal, first, own, job.recipe.exchange_stride, any_int(1), are_kept)
+        candidates = _candidates(job.appeal, first, own, job.tuning.exchange_stride, any_int(1), are_kept)
         if not len(candidates):
             continue
         weights = patch_weights(job.weights, first, own, halo)
         offsets, values = batch.offsets[first : first + own + halo], batch.values[first:]
-        tableau = _open_patch(job.recipe, offsets, values, weights, job.penalties[cell], candidates, held + 1)
+        tableau = _open_patch(job.tuning, offsets, values, weights, job.penalties[cell], candidates, held + 1)
         slot = any_int(0)
         for candidate, row in enumerate(candidates):
             tableau.active[slot] = candidate
             slot += are_kept[row]
         enter(tableau, any_int(0), slot)
-        rules = open_rules(tableau, job.recipe.too_similar)
+        rules = open_rules(tableau, job.tuning.too_similar)
         for c, row in enumerate(candidates):
             rules.appeal[c] = 0 if row >= own else job.appeal[first + row] if len(job.appeal) else 1
         exchange(tableau, rules, any_int(_EXCHANGE_PASSES), least_gain)
@@ -233,7 +233,7 @@ def improve(job: Job, kept: np.ndarray, least_gain: float) -> Offers:
 
 
 @compiled
-def refit(job: Job, counts: np.ndarray, sites: np.ndarray, with_leverages: bool) -> Refit:
+def refit(job: BatchWork, counts: np.ndarray, sites: np.ndarray, with_leverages: bool) -> Refit:
     """Round three: fit each patch on the kept points in it. `sites` are their offsets, `counts` for each cell."""
     batch, variables, done = job.batch, job.batch.values.shape[1], 0
     fits = Refit(
@@ -244,7 +244,7 @@ def refit(job: Job, counts: np.ndarray, sites: np.ndarray, with_leverages: bool)
         offsets = one_after_another(batch.offsets[first : first + rows], sites[done : done + count])
         weights = patch_weights(job.weights, first, batch.own[cell], rows - batch.own[cell])
         supports = np.arange(rows, rows + count)
-        tableau = _open_patch(job.recipe, offsets, batch.values[first:], weights, job.penalties[cell], supports, count)
+        tableau = _open_patch(job.tuning, offsets, batch.values[first:], weights, job.penalties[cell], supports, count)
         for slot in range(count):
             tableau.active[slot] = slot
         enter(tableau, any_int(0), count)

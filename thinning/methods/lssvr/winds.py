@@ -9,12 +9,12 @@ import numpy as np
 
 from kernelcore.jit.decorators import any_bool, any_int, compiled
 from kernelcore.solvers.sweep import enter, leverage, start
-from thinning.methods.lssvr.tasks import Job, Refit, one_after_another, patch_weights
+from thinning.methods.lssvr.tasks import BatchWork, Refit, one_after_another, patch_weights
 from thinning.tessellation.kernels import on_plane, wind_gram
 
 
 @compiled
-def refit_winds(job: Job, counts: np.ndarray, sites: np.ndarray, with_leverages: bool) -> Refit:
+def refit_winds(job: BatchWork, counts: np.ndarray, sites: np.ndarray, with_leverages: bool) -> Refit:
     """As `tasks.refit`."""
     batch, done = job.batch, 0
     fits = Refit(np.zeros((len(sites), 2)), np.zeros((len(counts), 2)), np.empty(len(sites) * with_leverages))
@@ -22,7 +22,7 @@ def refit_winds(job: Job, counts: np.ndarray, sites: np.ndarray, with_leverages:
         first, rows = batch.starts[cell], batch.starts[cell + 1] - batch.starts[cell]
         offsets = one_after_another(batch.offsets[first : first + rows], sites[done : done + count])
         plane = on_plane(batch.seeds[cell], offsets)
-        gram = wind_gram(job.recipe.shape, plane, plane[:, rows:])
+        gram = wind_gram(job.tuning.shape, plane, plane[:, rows:])
         half = gram.shape[1] // 2
         own_row, weights = np.zeros(2 * half, np.int64), np.empty(2 * rows)
         for term in range(count):

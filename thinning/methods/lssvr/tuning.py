@@ -4,7 +4,7 @@ import numpy as np
 
 from thinning.methods.lssvr.budget import Budget
 from thinning.methods.lssvr.smoothing import Smoothing
-from thinning.methods.lssvr.tasks import Recipe
+from thinning.methods.lssvr.tasks import Tuning
 from thinning.points.points import Population
 from thinning.settings import Settings
 from thinning.tessellation.kernels import Shape
@@ -26,7 +26,7 @@ def is_thorough(survey: Survey, budget: Budget) -> bool:
     return survey.joint_scale.keep(budget.mean_spacing) < _FEW_SHARE and budget.count < _FEW_POINTS
 
 
-def write_recipe(
+def tune(
     survey: Survey,
     budget: Budget,
     settings: Settings,
@@ -35,7 +35,7 @@ def write_recipe(
     smoothing: Smoothing,
     stated_errors: np.ndarray,
     share: float,
-) -> Recipe:
+) -> Tuning:
     """`stated_errors` are in scaled values, and `share` is that of the fitted points which will be kept."""
     # What a stated error has beyond the noise between neighbours, they have in common. It looks like signal, so the
     # fit must smooth more than the data alone suggest, and points that are very close tell an analysis nothing new.
@@ -55,7 +55,7 @@ def write_recipe(
     loyalty = 1.0 if population.has_background else max(float(round(loyalty)), 1.0)
     # An analysis gets no constant for each cell, only the kept points. With a short kernel, the fit must not either.
     is_long = shape.length >= _BIAS_FROM * budget.mean_spacing
-    return Recipe(
+    return Tuning(
         shape=shape,
         penalty=smoothing.penalty * excess**3,
         noise=float(smoothing.noise.mean()) * excess**3,
