@@ -3,29 +3,22 @@
 import contextlib
 import functools
 import itertools
-import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import cachetools
 import numpy as np
 
-from kernelcore.errors import DataError, UsageError
+from kernelcore.errors import DataError
 from stream.feeds.sources import Source
 from stream.forecast import content
 from stream.forecast.fields import DEPTH, HEIGHT, PRESSURE, SEA_TEMPERATURE, TIME_TYPE, Decoded, Entry, as_field_values
 from stream.forecast.grids import Grid, ProjectedGrid, ReducedGrid, RegularGrid, load_pyproj, projection
+from stream.formats.codes import load_eccodes
 from thinning.observations import WIND
 
-try:
-    import eccodes
-except (ImportError, RuntimeError):
-    raise UsageError("reading GRIB needs ecCodes: pip install 'tsvr[grib]'") from None
+eccodes = load_eccodes("GRIB")
 
-# ecCodes would print its own account of each fault that is also raised as an error.
-_LOG = Path(os.devnull).open("w")  # noqa: SIM115
-eccodes.codes_context_set_logging(_LOG)
 
 _MISSING = 1e30  # ecCodes' own mark, 9999, could be a value
 _STANDARD_NAMES = {"sst": SEA_TEMPERATURE, "10si": "wind_speed", "ws": "wind_speed", "2t": "air_temperature"}

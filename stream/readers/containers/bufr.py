@@ -11,22 +11,17 @@ from typing import BinaryIO
 
 import numpy as np
 
-from kernelcore.errors import DataError, UsageError
+from kernelcore.errors import DataError
+from stream.formats.codes import load_eccodes
 from stream.readers.containers.container import Container, Variable, refuse_too_many
 
-try:
-    import eccodes
-except (ImportError, RuntimeError):
-    raise UsageError("reading BUFR needs ecCodes: pip install 'tsvr[bufr]'") from None
+eccodes = load_eccodes("BUFR")  # before the modules that import it themselves, so that a missing extra is named
 
-from stream.readers.containers.bufr_message import Message, selector_of, without_marks
-from stream.readers.containers.bufr_winds import QUALITY_INDICES, quality_index
+from stream.readers.containers.bufr_message import Message, selector_of, without_marks  # noqa: E402
+from stream.readers.containers.bufr_winds import QUALITY_INDICES, quality_index  # noqa: E402
 
 _CUT_SHORT = "cut short: the last BUFR message is incomplete"
 _UDUNITS = {"deg": "degree", "Numeric": "1", "NUMERIC": "1", "CCITT IA5": ""}
-# ecCodes would print its own account of each fault that is also raised as an error.
-_LOG = Path(os.devnull).open("w")  # noqa: SIM115
-eccodes.codes_context_set_logging(_LOG)
 
 
 @contextlib.contextmanager
