@@ -33,6 +33,7 @@ from stream.forecast.fields import (
     as_field_values,
 )
 from stream.forecast.grids import Grid, ProjectedGrid, RegularGrid, load_pyproj
+from stream.formats.extras import importing_extra
 from stream.formats.netcdf3 import SIGNATURES, refuse_truncated
 from stream.formats.stores import lost_chunk
 from stream.formats.units import can_convert, convert
@@ -82,10 +83,8 @@ def list_netcdf_entries(source: Source, max_mb: int) -> list[Entry]:
 
 def list_zarr_entries(source: Source, max_mb: int) -> list[Entry]:
     """The same for a store. Only the chunks of the fields that are used will be fetched."""
-    try:
+    with importing_extra("zarr"):
         import zarr
-    except ImportError:
-        raise UsageError("reading Zarr needs the package zarr: pip install 'tsvr[zarr]'") from None
 
     def read(name: str, index: tuple) -> np.ndarray:
         folder = Path(source.path, name)

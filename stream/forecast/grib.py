@@ -14,7 +14,7 @@ from stream.feeds.sources import Source
 from stream.forecast import content
 from stream.forecast.fields import DEPTH, HEIGHT, PRESSURE, SEA_TEMPERATURE, TIME_TYPE, Decoded, Entry, as_field_values
 from stream.forecast.grids import Grid, ProjectedGrid, ReducedGrid, RegularGrid, load_pyproj, projection
-from stream.formats.codes import load_eccodes
+from stream.formats.extras import load_eccodes
 from thinning.observations import WIND
 
 eccodes = load_eccodes("GRIB")

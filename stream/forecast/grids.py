@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelcore.errors import DataError, UsageError
+from kernelcore.errors import DataError
+from stream.formats.extras import importing_extra
 
 _LEAST_UNMASKED_WEIGHT = 0.5
 _SLACK = 1.01  # on the spacing of coordinates, which files round
@@ -218,10 +219,8 @@ class ProjectedGrid(Grid):
 
 
 def load_pyproj() -> Any:
-    try:
+    with importing_extra("projections"):
         import pyproj
-    except ImportError:
-        raise UsageError("a forecast on a map projection needs pyproj: pip install 'tsvr[projections]'") from None
     return pyproj
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from kernelcore.errors import DataError, UsageError
+from kernelcore.errors import DataError
+from stream.formats.extras import importing_extra
 from stream.formats.units import can_convert, convert
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.container import Variable
@@ -58,10 +59,8 @@ def projected_positions(mapping: Variable, x: Variable, y: Variable, packing: Pa
 
 def _navigate(grid: _Grid) -> np.ndarray:
     """The latitude and the longitude of every point, in steps."""
-    try:
+    with importing_extra("projections"):
         import pyproj
-    except ImportError:
-        raise UsageError("reading a projected grid needs pyproj: pip install 'tsvr[projections]'") from None
 
     mapping = json.loads(grid.mapping)
     try:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 import numpy as np
 
 from kernelcore.errors import DataError
-from stream.formats.codes import load_eccodes
+from stream.formats.extras import load_eccodes
 from stream.readers.containers.container import Container, Variable, refuse_too_many
 
 eccodes = load_eccodes("BUFR")  # before the modules that import it themselves, so that a missing extra is named

@@ -10,19 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelcore.errors import DataError, UsageError
+from kernelcore.errors import DataError
+from stream.formats.extras import importing_extra
 from stream.formats.hdf4 import refuse_incomplete
 from stream.readers.containers.arrays.catalogue import CataloguedContainer, dimension_sizes, member
 from stream.readers.containers.container import Variable
 from stream.readers.containers.typed import join_characters
 
-try:
+with importing_extra("hdf4"):
     from pyhdf.error import HDF4Error
     from pyhdf.HDF import HDF
     from pyhdf.SD import SD, SDC
     from pyhdf.VS import VS
-except ImportError:
-    raise UsageError("reading HDF4 needs pyhdf: pip install 'tsvr[hdf4]'") from None
 
 _TYPES = {
     SDC.UCHAR8: "u1",

@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from kernelcore.errors import DataError, UsageError
+from kernelcore.errors import DataError
+from stream.formats.extras import importing_extra
 from stream.formats.stores import DIMENSIONS, STORE_MARKS, lost_chunk
 from stream.readers.containers.arrays.catalogue import CataloguedContainer, dimension_sizes
 from stream.readers.containers.container import UnpackedSize, Variable
 from stream.readers.containers.typed import typed_variable
 
-try:
+with importing_extra("zarr"):
     import zarr
-except ImportError:
-    raise UsageError("reading Zarr needs the zarr package: pip install 'tsvr[zarr]'") from None
 
 _BLOSC_SIZE = slice(12, 16)  # where a Blosc chunk states its own size
 

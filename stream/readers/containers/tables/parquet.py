@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kernelcore.errors import DataError, UsageError
+from kernelcore.errors import DataError
+from stream.formats.extras import importing_extra
 from stream.readers.containers.container import UnpackedSize, Variable, fill_words, refuse_too_many
 from stream.readers.containers.tables.frame import column_variable
 from stream.readers.containers.tables.headed import HeadedContainer
 from stream.settings.input import InputSettings
 
-try:
+with importing_extra("parquet"):
     import pyarrow as pa
     import pyarrow.parquet as pq
-except ImportError:
-    raise UsageError("reading Parquet needs pyarrow: pip install 'tsvr[parquet]'") from None
 
 _BYTES_IN_A_CELL = 8  # at the least, once it is read
 
