@@ -231,6 +231,36 @@ def containers(folder: Path) -> None:
     report("read 40 orbits as Dataset", ours, partial(through_xarray, lambda dataset: dataset[needed].to_dataframe()))
 
 
+def write_sounder(path: Path, scans: int) -> Path:
+    """600 channels, each with its own flags. One is flagged throughout."""
+    random = np.random.default_rng(0)
+    shape = {"scan": scans, "view": 120, "channel": 600}
+    lat, lon = np.meshgrid(np.linspace(-60, 60, scans), np.linspace(-10, 10, 120), indexing="ij")
+    kelvins = 250 + 20 * np.sin(lat / 9)[..., None] + random.standard_normal(tuple(shape.values()), "f4")
+    flags = random.random(kelvins.shape, "f4") < 0.02
+    flags[..., 300] = True
+    with netCDF4.Dataset(path, "w") as file:
+        for dimension, size in shape.items():
+            file.createDimension(dimension, size)
+        for name, values in {"lat": lat, "lon": lon, "tb": kelvins.astype("f4"), "qc": flags.astype("i1")}.items():
+            file.createVariable(name, values.dtype, list(shape)[: values.ndim], "zlib", 1)[...] = values
+    return path
+
+
+def bare_sounder(path: Path) -> tuple[np.ndarray, ...]:
+    with netCDF4.Dataset(path) as file:
+        kelvins = np.where(file["qc"][:] != 0, np.nan, file["tb"][:].filled(np.nan)).astype(float)
+        usable = ~np.isnan(kelvins).all(axis=-1)
+        return file["lat"][:][usable], file["lon"][:][usable], kelvins[usable]
+
+
+def sounders(folder: Path) -> None:
+    for scans in (23, 230):  # three minutes of IASI, and half an hour
+        path = write_sounder(folder / f"sounder-{scans}.nc", scans)
+        ours = partial(stream.read, path, variables="tb", reject="qc != 0")
+        report(f"read {scans * 120:,} soundings", ours, partial(bare_sounder, path), rounds=3)
+
+
 def writers(folder: Path) -> None:
     for name, pattern in {"25 km": ORBIT, "coastal": "ascat-coastal/*.gz"}.items():
         kept = thinning.thin(stream.read(next(DATA.glob(pattern)), error=1.5))
@@ -248,7 +278,7 @@ def start_up(folder: Path) -> None:
 def main(parts: tuple[str, ...] = ()) -> None:
     print(f"{'':<26}{'ours ms':>9}{'bare ms':>9}{'ratio':>7}")
     with tempfile.TemporaryDirectory() as folder:
-        for part in (readers, containers, writers, start_up):
+        for part in (readers, containers, sounders, writers, start_up):
             if not parts or part.__name__ in parts:
                 part(Path(folder))
 
