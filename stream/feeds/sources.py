@@ -1,5 +1,7 @@
 """Listing the granules of folders, globs and fsspec URLs without opening them."""
 
+import contextlib
+import functools
 import glob
 import os
 import re
@@ -11,6 +13,7 @@ from typing import NamedTuple
 from kernelcore.errors import UsageError
 from stream.feeds.names import Names, fixed_folder, is_entered
 from stream.feeds.remote import RemoteLister, remote_stamp
+from stream.feeds.seen import Seen
 from stream.formats.stores import is_store, store_stamp
 from stream.formats.urls import is_url, remote, url_name
 from stream.settings.feed import FeedSettings
@@ -25,6 +28,11 @@ class Source(NamedTuple):
     @property
     def name(self) -> str:
         return url_name(self.path) if is_url(self.path) else self.path.rpartition("/")[2]
+
+    @property
+    def changed(self) -> int:
+        """When a local file last changed in any way, in nanoseconds since 1970. The stamp of a URL does not say: 0."""
+        return 0 if is_url(self.path) or not self.stamp else int(self.stamp.split()[2])
 
 
 def normalise(place: str | Path) -> str:
@@ -70,35 +78,61 @@ class Lister:
         if self.is_own(place):
             raise UsageError(f"{place} is where this run writes; name another output folder")
 
-    def list(self, place: str) -> Iterator[Source]:
+    def list(self, place: str, seen: Seen | None = None) -> Iterator[Source]:
         """The granules under a folder, those that match a glob, or one that is named, whatever its name.
 
         Raises an `OSError` if the place cannot be listed, which for a glob means the folder before its wildcards.
+        A new `seen` is filled in, for glances.
         """
+        return self._without_forecasts(self._list(place, seen or Seen()), place)
+
+    def glance(self, place: str, seen: Seen, again: Iterable[str]) -> Iterator[Source]:
+        """The granules of a local place that have new names since it was `seen`, and those at the paths `again`.
+
+        It is far quicker than a listing, and leaves to the next listing whatever it misses or cannot look at.
+        """
+        found: dict[str, Source] = {}
+        walks = [self._walk(folder, seen) for folder in seen.changed_folders()]
+        if glob.has_magic(place) and place not in self._folders:
+            walks.append(self._match(place, seen))
+        for walk in walks:
+            with contextlib.suppress(OSError):
+                found |= {source.path: source for source in walk}
+        for path in again:
+            with contextlib.suppress(OSError):
+                found[path] = look_at(path)
+        # A folder may have turned out to be a store since it was seen.
+        is_in_store = functools.cache(lambda folder: any(map(is_store, (folder, *Path(folder).parents))))
+        granules = (each for each in found.values() if each.stamp and not is_in_store(each.path.rpartition("/")[0]))
+        return self._without_forecasts(granules, place)
+
+    def _without_forecasts(self, sources: Iterator[Source], place: str) -> Iterator[Source]:
         # A forecast folder that is the feed, or holds it, says nothing about which files are forecasts.
         forecasts = [is_within for is_within in self._forecasts if not is_within(place)]
-        return (source for source in self._list(place) if not any(is_within(source.path) for is_within in forecasts))
+        if not forecasts:
+            return sources
+        return (source for source in sources if not any(is_within(source.path) for is_within in forecasts))
 
-    def _list(self, place: str) -> Iterator[Source]:
+    def _list(self, place: str, seen: Seen) -> Iterator[Source]:
         if is_url(place):
             yield from map(Source._make, self._remote.stamps(place).items())
         elif Path(place).is_file() or is_store(place):
             yield look_at(place)
         elif Path(place).is_dir():
             self._folders.add(place)
-            yield from self._walk(place)
+            yield from self._walk(place, seen)
         elif Path(place).exists():
             raise UsageError(f"{place} is a device or pipe; name files, folders, globs or URLs")
         elif glob.has_magic(place) and place not in self._folders:
-            yield from self._match(place)
+            yield from self._match(place, seen)
         else:
             raise FileNotFoundError(f"{place}: no such file or folder")
 
-    def _match(self, pattern: str) -> Iterator[Source]:
+    def _match(self, pattern: str, seen: Seen) -> Iterator[Source]:
         root = fixed_folder(pattern)
         os.scandir(root or "/").close()  # glob finds nothing where it cannot look
         taken: set[str] = set()  # whole folders, whose members `**` matches too
-        for path in glob.iglob(pattern, recursive=True):  # noqa: PTH207 - Path.glob takes no absolute pattern
+        for path in seen.new_matches(glob.iglob(pattern, recursive=True)):  # noqa: PTH207 - the pattern is absolute
             within = path.removeprefix(root).strip("/")
             if self.is_own(path) or (taken and not taken.isdisjoint(map(str, Path(path).parents))):
                 continue
@@ -108,29 +142,28 @@ class Lister:
                 if self._names.wants(within):
                     yield look_at(normalise(path))
             elif Path(path).is_dir() and all(map(is_entered, within.split("/"))):
-                yield from self._walk(normalise(path))
+                yield from self._walk(normalise(path), seen)
 
-    def _walk(self, folder: str, above: frozenset[str] = frozenset()) -> Iterator[Source]:
+    def _walk(self, folder: str, seen: Seen, above: frozenset[str] = frozenset()) -> Iterator[Source]:
         below = []
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                try:
-                    if entry.is_dir() and not is_store(entry.path):
-                        below += [os.path.realpath(entry.path)] if is_entered(entry.name) else []
-                    elif self._names.wants(entry.name) and not (entry.is_symlink() and self.is_own(entry.path)):
-                        status = entry.stat()
-                        if stat.S_ISDIR(status.st_mode):
-                            yield Source(normalise(entry.path), store_stamp(entry.path))
-                        # Some senders give a file no permissions until it is whole.
-                        elif stat.S_ISREG(status.st_mode) and stat.S_IMODE(status.st_mode):
-                            yield Source(entry.path, _local_stamp(status))
-                except OSError:
-                    continue  # taken away since the listing, or a broken link
+        for entry in seen.new_entries(folder):
+            try:
+                if entry.is_dir() and not is_store(entry.path):
+                    below += [os.path.realpath(entry.path)] if is_entered(entry.name) else []
+                elif self._names.wants(entry.name) and not (entry.is_symlink() and self.is_own(entry.path)):
+                    status = entry.stat()
+                    if stat.S_ISDIR(status.st_mode):
+                        yield Source(normalise(entry.path), store_stamp(entry.path))
+                    # Some senders give a file no permissions until it is whole.
+                    elif stat.S_ISREG(status.st_mode) and stat.S_IMODE(status.st_mode):
+                        yield Source(entry.path, _local_stamp(status))
+            except OSError:
+                continue  # taken away since the listing, or a broken link
         above |= {folder}
         for path in below:
             if path not in above and not self.is_own(path):
                 try:
-                    yield from self._walk(path, above)
+                    yield from self._walk(path, seen, above)
                 except FileNotFoundError:
                     continue
                 except PermissionError:

@@ -18,6 +18,8 @@ from stream.formats.publish import move_into_place, sync
 from stream.ledger import folder
 from stream.ledger.tasks import OutputError
 
+_FEW_PAGES = 256  # of 4 kB
+
 
 class Ledger:
     """A connection to the SQLite file at `path`, for the output folder `root`. It is used from one thread."""
@@ -52,6 +54,13 @@ class Ledger:
         # Statement by statement, since `executescript` would commit the transaction.
         for statement in resources.files(__package__).joinpath("schema.sql").read_text().split(";\n"):
             self.rows(statement)
+
+    def shrink(self) -> None:
+        """Give back the file's free space, if that is most of it. A little is kept, since new rows use it first."""
+        free = self.value("PRAGMA freelist_count")
+        if free > max(_FEW_PAGES, self.value("PRAGMA page_count") // 2):
+            with contextlib.suppress(OutputError):  # it needs room for a copy, and can wait
+                self.rows("VACUUM")
 
     def rows(self, statement: str, *values: Any) -> list[Any]:
         """Run a statement. Names that are not valid UTF-8 are stored with escapes."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kernelcore.errors import DataError, UsageError
 from stream.ledger import folder
+from stream.ledger.books.expired import remember_expired
 from stream.ledger.books.inputs import InputBook
 from stream.ledger.identity import without_gzip
 from stream.ledger.ledger import Ledger
@@ -72,14 +73,28 @@ def open_folder(root: Path, settings: Settings) -> Iterator[OpenFolder]:
 
 
 def is_current(ledger: Ledger) -> bool:
-    """Whether a ledger is in today's format."""
-    return bool(ledger.value("PRAGMA user_version") == FORMAT_VERSION)
+    """Whether a ledger is in today's format, with every table."""
+    return bool(ledger.value("SELECT 1 FROM sqlite_master WHERE name = 'summaries'"))
 
 
 def upgrade(ledger: Ledger) -> None:
-    """Bring a ledger of format 1 to today's, in one transaction."""
-    if is_current(ledger):
-        return
+    """Bring a ledger to today's format, in one transaction."""
+    if ledger.value("PRAGMA user_version") != FORMAT_VERSION:
+        _upgrade_format_1(ledger)
+    elif not is_current(ledger):
+        _add_summaries(ledger)
+
+
+def _add_summaries(ledger: Ledger) -> None:
+    """Before it had summaries, format 2 kept the first eight bytes of the expired digests in one value."""
+    with ledger.transaction():
+        ledger.complete_schema()
+        marks = ledger.value("SELECT marks FROM expired") or b""
+        remember_expired(ledger, marks.hex(" ", 8).split())
+        ledger.rows("DROP TABLE expired")
+
+
+def _upgrade_format_1(ledger: Ledger) -> None:
     with ledger.transaction():
         for table, columns in _COLUMNS_SINCE_FORMAT_1.items():
             for column in columns:

@@ -1,21 +1,23 @@
 """Deleting old output, and the ledger's rows about it.
 
-What stays is the output of the last `retain` seconds, the windows that can still change with their granules, one row
-for each input that is still in the feed, and a few bytes for each of the latest contents, in case one comes back.
+What stays is the output of the last `retain` seconds, and the windows that can still change with their granules. An
+input that is done and whose granule has expired is *spent*. Its row stays until its feed has no need of it, or until
+the file has been gone for `retain` seconds. A few bytes stay for each of the latest contents, in case one comes back.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from stream.feeds.sources import Source
-from stream.ledger.books.expired import remember_expired
+from stream.ledger.books.expired import remember_expired, remember_paths
 from stream.ledger.books.windows import WindowBook
 from stream.ledger.ledger import Ledger
 from stream.ledger.status import GRANULE_COUNTS
 
 # A window that is not yet published or can still change. A late one counts, so that a replay can still complete it.
 _IS_OPEN = "(state = 'stale' OR end >= ?2 OR (state = 'late' AND changed >= ?1))"
+_HAS_NO_GRANULE = "NOT EXISTS (SELECT 1 FROM versions WHERE digest = sources.digest)"
 _FREEZE = "UPDATE windows SET incomplete = incomplete OR (state = 'late' AND changes > 0), state = 'frozen'"
 
 
@@ -35,6 +37,23 @@ def expire(ledger: Ledger, windows: WindowBook | None, retain: float, is_there: 
         _forget_windows(ledger, windows.calendar.step)
     _forget_inputs(ledger, before, is_there)
     return expired
+
+
+def spent_inputs(ledger: Ledger) -> list[Source]:
+    """The inputs that are done and whose granules have expired, the oldest first."""
+    query = f"SELECT path, stamp FROM sources WHERE state IN ('thinned', 'duplicate') AND {_HAS_NO_GRANULE} ORDER BY at"
+    return list(map(Source._make, ledger.rows(query)))
+
+
+def drop_inputs(ledger: Ledger, spent: Iterable[Source]) -> None:
+    """Within a transaction: delete the rows of spent inputs that may be met again, and remember their contents."""
+    digests = {}
+    for source in spent:
+        ((state, digest),) = ledger.rows("SELECT state, digest FROM sources WHERE path = ?", source.path)
+        if digest:
+            digests[source.path] = digest
+        _delete_input(ledger, source.path, state)
+    remember_paths(ledger, digests)
 
 
 def _expire_granules(ledger: Ledger, before: float, cutoff: float) -> int:
@@ -83,10 +102,7 @@ def _forget_windows(ledger: Ledger, step: int) -> None:
 
 def _forget_inputs(ledger: Ledger, before: float, is_there: Callable[[Source], bool]) -> None:
     """Forget the inputs that have no granule any more, once they have been gone for as long as output is retained."""
-    query = (
-        "SELECT path, stamp, state, gone FROM sources WHERE state != 'announced' AND at < ?"
-        " AND NOT EXISTS (SELECT 1 FROM versions WHERE digest = sources.digest)"
-    )
+    query = f"SELECT path, stamp, state, gone FROM sources WHERE state != 'announced' AND at < ? AND {_HAS_NO_GRANULE}"
     for path, stamp, state, gone in ledger.rows(query, before):
         if is_there(Source(path, stamp)):
             if gone is not None:
@@ -94,8 +110,13 @@ def _forget_inputs(ledger: Ledger, before: float, is_there: Callable[[Source], b
         elif gone is None:
             ledger.rows("UPDATE sources SET gone = ? WHERE path = ?", time.time(), path)
         elif gone < before:
-            ledger.rows("DELETE FROM sources WHERE path = ?", path)
-            _add_to_total(ledger, "", "duplicate", state == "duplicate")
+            _delete_input(ledger, path, state)
+    ledger.rows("DELETE FROM missed WHERE since < ?", before)
+
+
+def _delete_input(ledger: Ledger, path: str, state: str) -> None:
+    ledger.rows("DELETE FROM sources WHERE path = ?", path)
+    _add_to_total(ledger, "", "duplicate", state == "duplicate")
 
 
 def _add_to_total(ledger: Ledger, product: str, name: str, count: int) -> None:

@@ -1,5 +1,5 @@
 -- The ledger, format 2. Times are seconds since 1970, and files are named from the output folder.
--- This makes the tables and indexes that are not there yet, so it also completes the upgrade from format 1.
+-- This makes the tables and indexes that are not there yet, so it also completes an upgrade.
 
 -- Every input that was met. `state` is thinned, duplicate, failed, waiting (for a forecast) or announced (named on
 -- standard input). `digest` is of the last content that could be read. `gone` is when retention first missed it.
@@ -69,8 +69,17 @@ CREATE TABLE IF NOT EXISTS forgotten (
     series TEXT NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, PRIMARY KEY (series, first)
 );
 
--- One row, with the first bytes of the digest of each content whose granule retention has removed.
-CREATE TABLE IF NOT EXISTS expired (marks BLOB NOT NULL);
+-- Two lists of bounded length, about the contents whose granules retention has removed. Each has at most 64 rows.
+CREATE TABLE IF NOT EXISTS remembered (
+    list TEXT NOT NULL, shelf INTEGER NOT NULL, entries BLOB NOT NULL, PRIMARY KEY (list, shelf)
+);
+
+-- In place of the rows of expired inputs that are still in the feed: a sketch of the keys of each stretch of them.
+-- `unread` is when the listing was first found too far from the sketch.
+CREATE TABLE IF NOT EXISTS summaries (first TEXT PRIMARY KEY, last TEXT NOT NULL, sketch BLOB NOT NULL, unread REAL);
+
+-- The keys of summarised inputs that have lately left the feed.
+CREATE TABLE IF NOT EXISTS missed (key INTEGER PRIMARY KEY, since REAL NOT NULL);
 
 -- The counts of the rows that retention has removed, so that the folder's totals stay.
 CREATE TABLE IF NOT EXISTS totals (

@@ -19,7 +19,7 @@ class GranuleTask(NamedTuple):
     source: Source
     settings: Settings
     folder: Path
-    known: frozenset[str]  # digests of thinned granules that this one is likely to repeat
+    known: frozenset[str]  # the digests, or their starts, of thinned granules that this one is likely to repeat
     backlog: int  # granules that wait or are in flight, this one included
     cores: int = 1  # how many it has to itself
     place: str = "local"  # or "worker" on a cluster, or "driver", which decodes and sends arrays to the cluster
@@ -27,6 +27,10 @@ class GranuleTask(NamedTuple):
     live: bool = False  # whether a forecast may be yet to come
     may_wait: bool = False  # for that forecast
     settled: frozenset[Source] = frozenset()  # the forecast's files that are whole; it waits for any other that it uses
+
+    def knows(self, digest: str) -> bool:
+        """Whether this content needs no thinning."""
+        return digest.startswith(tuple(self.known))
 
     def sharing(self, cores: int, place: str) -> Self:
         """The task for a place whose cores it shares with the rest of the backlog."""

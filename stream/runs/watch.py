@@ -66,7 +66,7 @@ def watch(
         if isinstance(place, Broker):
             followed = stack.enter_context(Wis2Feed.open(place, driver))
         elif isinstance(place, str):
-            followed = PolledFeed(place, lister, tally)
+            followed = PolledFeed(place, lister, driver)
         else:
             followed = AnnouncedFeed(place, lister, driver)
         log.info("started", extra={"feed": followed.name, "output": str(driver.ledger.root)})
@@ -89,6 +89,19 @@ def _checked(feed: str | Path | Iterable[str], settings: Settings, lister: Liste
     return place
 
 
+class _Cost:
+    """What a turn of a recurring job has taken since this was made."""
+
+    def __init__(self) -> None:
+        self.started = time.monotonic()
+        self._cpu_before = time.thread_time()
+
+    def next_turn(self, interval: float, share: float) -> float:
+        """When to do the job again, so that it takes at most half of the time and this share of a core."""
+        cpu = time.thread_time() - self._cpu_before
+        return self.started + max(interval, cpu / share, 2 * (time.monotonic() - self.started))
+
+
 class _Daemon:
     """The main loop: poll the feed, hand what is ready to the driver, and tell it when windows are due."""
 
@@ -96,9 +109,10 @@ class _Daemon:
         self._feed = feed
         self._driver = driver
         self._settings = driver.settings.feed
+        self._interval = self._settings.poll or feed.interval
         settle = self._settings.settle if feed.needs_settling else 0.0
         self._arrivals = Arrivals(settle, driver.inputs.next_attempt)
-        self._last_poll = self._next_poll = self._next_tidy = 0.0
+        self._last_poll = self._next_poll = self._next_glance = self._next_tidy = 0.0
         # What is in the feed at the start belongs in the first windows.
         self._hold_windows_until = time.monotonic() + settle + _WINDOW_HOLD
         self._has_settled = False
@@ -115,6 +129,10 @@ class _Daemon:
                     if self._feed.has_ended and self._is_finished():
                         self._tidy()
                         return
+                    if self._feed.needs_tidying:
+                        self._feed.tidy()
+                elif time.monotonic() >= self._next_glance and self._feed.can_glance:
+                    self._glance()
                 if time.monotonic() >= self._next_tidy and self._has_caught_up and not driver.tally.paused:
                     self._tidy()
             clock = None
@@ -126,21 +144,29 @@ class _Daemon:
             driver.tally.heartbeat = time.monotonic()
 
     def _poll(self) -> None:
+        """List the whole feed. By default that takes at most a tenth of a core, however large the feed is."""
+        cost = _Cost()
+        self._next_poll = self._next_glance = cost.started + self._interval
+        self._take(self._feed.poll(), cost.started, is_whole=True)
+        self._next_poll = cost.next_turn(self._interval, share=1.0 if self._settings.poll else 0.1)
+
+    def _glance(self) -> None:
+        """Keep up with new names while the polls of a large feed are far apart."""
+        cost = _Cost()
+        self._next_glance = cost.started + self._interval
+        unfinished = [path for path in self._arrivals.unfinished if not self._driver.is_waiting(path)]
+        self._take(self._feed.glance(unfinished), cost.started, is_whole=False)
+        self._next_glance = cost.next_turn(self._interval, share=0.25 if self._arrivals.settling else 0.1)
+
+    def _take(self, listing: Iterable[Source], started: float, *, is_whole: bool) -> None:
         driver = self._driver
-        started = time.monotonic()
-        cpu_before = time.thread_time()
-        interval = self._settings.poll or self._feed.interval
-        self._next_poll = started + interval
-        listing = self._feed.poll()
-        with driver.ledger.transaction():  # a waiting file that has changed is found out by its worker
-            ready = self._arrivals.ready(source for source in listing if not driver.is_waiting(source.path))
+        # A waiting file that has changed is found out by its worker.
+        not_waiting = (source for source in listing if not driver.is_waiting(source.path))
+        with driver.ledger.transaction():
+            ready = self._arrivals.ready(not_waiting, is_whole=is_whole)
         driver.offer(ready)
         self._catch_up(ready, started)
         self._has_settled |= not self._arrivals.settling
-        # However large the folder, listing it takes at most half of the time, and by default a tenth of a core.
-        if not self._settings.poll:
-            interval = max(interval, 10 * (time.thread_time() - cpu_before))
-        self._next_poll = started + max(interval, 2 * (time.monotonic() - started))
 
     def _catch_up(self, ready: list[Source], polled: float) -> None:
         """Retention waits for what arrived during an outage, or it would delete the windows that this belongs in."""
@@ -182,6 +208,10 @@ class _Daemon:
         return time.time()
 
     def _tidy(self) -> None:
-        self._next_tidy = time.monotonic() + min(_TIDY_EVERY, self._settings.retain or _TIDY_EVERY)
+        cost = _Cost()
+        interval = min(_TIDY_EVERY, self._settings.retain or _TIDY_EVERY)
+        self._next_tidy = cost.started + interval
         self._driver.tidy(self._arrivals.is_listed)
         self._feed.tidy()
+        self._driver.ledger.shrink()
+        self._next_tidy = cost.next_turn(interval, share=0.25)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from stream.feeds.sources import Source
-from stream.ledger.books.expired import has_expired
+from stream.ledger.books.expired import expired_at, has_expired
 from stream.ledger.books.inputs import InputBook
 from stream.ledger.books.windows import WindowBook
 from stream.ledger.folder import GRANULES, PIECES, STATE
@@ -75,12 +75,17 @@ class GranuleBook:
         self._windows = windows
 
     def known_digests(self, source: Source) -> frozenset[str]:
-        """The contents that need no thinning, of those that a touched, moved or twice-sent file is likely to have."""
+        """The contents that need no thinning, of those that a touched, moved or twice-sent file is likely to have.
+
+        Each is given by its digest, or if it has expired by the start of that.
+        """
         query = f"SELECT digest FROM granules WHERE name = ? AND NOT {_TO_BE_REMADE} ORDER BY rowid DESC LIMIT ?"
         known = set(self._ledger.column(query, without_gzip(source.name), _NAMESAKES))
         last = self._inputs.last_digest(source)
         if last and not self._ledger.value(f"SELECT 1 FROM granules WHERE digest = ? AND {_TO_BE_REMADE}", last):
             known.add(last)
+        if start := expired_at(self._ledger, source.path):
+            known.add(start)
         return frozenset(known)
 
     def forecasts_used(self, source: Source) -> dict[str, tuple[Source, ...]]:
@@ -99,7 +104,8 @@ class GranuleBook:
         holder = self._granule("stem = (SELECT stem FROM versions WHERE digest = ?)", digest)
         last_digest = self._inputs.last_digest(source)
         if holder is None and self._is_known(digest):
-            self._inputs.finish(source, digest, is_copy=last_digest != digest)
+            before = last_digest or expired_at(self._ledger, source.path)
+            self._inputs.finish(source, digest, is_copy=not (before and digest.startswith(before)))
             return GranuleEntry("duplicate", "")
         # Only a path that held the latest version can take it back. Anywhere else, old content is a stale copy.
         is_taken_back = holder and holder.digest != digest and holder.digest == last_digest
@@ -307,8 +313,10 @@ class GranuleBook:
         """The input's name without its ending: plain, with its time if the name is reused, or with a mark."""
         plain = re.sub(r"(\.[a-z]\w{0,6})?(\.gz)?$", "", source.name, flags=re.IGNORECASE, count=1)
         plain = plain.encode(errors="ignore")[:_MAX_STEM_BYTES].decode(errors="ignore").lstrip(".") or "granule"
-        is_reused = self._inputs.last_digest(source) or self._ledger.value(
-            "SELECT 1 FROM aliases WHERE path = ?", without_gzip(source.path)
+        is_reused = (
+            self._inputs.last_digest(source)
+            or self._ledger.value("SELECT 1 FROM aliases WHERE path = ?", without_gzip(source.path))
+            or expired_at(self._ledger, source.path)
         )
         # The time comes after a hyphen, since an underscore and a time name a chunk.
         yield f"{plain}-{time_label(extent.first)}" if is_reused and extent.stretches else plain

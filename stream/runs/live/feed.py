@@ -23,6 +23,20 @@ class Feed(abc.ABC):
         """The granules that are there now. Those that are done may be among them."""
 
     @property
+    def can_glance(self) -> bool:
+        """Whether `glance` is of use now."""
+        return False
+
+    def glance(self, unfinished: Iterable[str]) -> Iterable[Source]:
+        """Between slow polls: the new granules that are quick to find, and the `unfinished` paths as they are now."""
+        return ()
+
+    @property
+    def needs_tidying(self) -> bool:
+        """Whether `tidy` should not wait for its turn."""
+        return False
+
+    @property
     def has_ended(self) -> bool:
         """Whether nothing more will be announced."""
         return False

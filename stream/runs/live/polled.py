@@ -1,27 +1,58 @@
 """A folder, glob or URL that is listed again and again."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
+from stream.feeds.seen import Seen
 from stream.feeds.sources import Lister, Source
 from stream.formats.urls import is_url
+from stream.ledger import retention
+from stream.ledger.books.summaries import SummaryBook
+from stream.ledger.tasks import OutputError
+from stream.runs.driver import Driver
 from stream.runs.live.feed import Feed, note_reach
-from stream.runs.tally import Tally
 
 
 class PolledFeed(Feed):
-    """Lists all that is at one place, done or not."""
+    """Lists all that is at one place, done or not, but for the expired inputs that the ledger has summarised."""
 
-    def __init__(self, place: str, lister: Lister, tally: Tally) -> None:
+    def __init__(self, place: str, lister: Lister, driver: Driver) -> None:
         self.name = place
         self._lister = lister
-        self._tally = tally
+        self._driver = driver
+        self._summaries = SummaryBook(driver.ledger)
+        self._seen = Seen()
         self.interval = 10.0 if is_url(place) else 0.5
+
+    @property
+    def can_glance(self) -> bool:
+        return not is_url(self.name) and not self._driver.tally.unlisted
+
+    @property
+    def needs_tidying(self) -> bool:
+        return self._summaries.is_outdated
 
     def poll(self) -> Iterator[Source]:
         """The listing ends early while the feed is out of reach, as when a mount or the network is down."""
+        self._seen = Seen()
         try:
-            yield from self._lister.list(self.name)
+            yield from self._summaries.sift(self._lister.list(self.name, self._seen), is_whole=True)
+        except OutputError:
+            raise
         except OSError as error:
-            note_reach(self._tally, str(error) or type(error).__name__)
+            note_reach(self._driver.tally, str(error) or type(error).__name__)
         else:
-            note_reach(self._tally, None)
+            note_reach(self._driver.tally, None)
+
+    def glance(self, unfinished: Iterable[str]) -> Iterator[Source]:
+        return self._summaries.sift(self._lister.glance(self.name, self._seen, unfinished), is_whole=False)
+
+    def tidy(self) -> None:
+        retain = self._driver.settings.feed.retain
+        if self.needs_tidying or (retain and retention.spent_inputs(self._driver.ledger)):
+            try:
+                listing = list(self._lister.list(self.name))
+            except OSError:
+                self._summaries.is_outdated = False  # until the next whole listing
+                return
+            self._summaries.rewrite(self.name, listing, retain or math.inf)

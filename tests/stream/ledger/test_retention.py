@@ -54,7 +54,7 @@ def test_the_ledger_stops_growing_and_keeps_its_totals(replay, feed, output, clo
         replay()
         clock.ahead += DAY + 1
         tidy(output)
-        sizes.append(sum(rows_in_ledger(output).values()))
+        sizes.append(sum((rows_in_ledger(output) | {"remembered": 0}).values()))  # which has at most 128 rows
     assert max(sizes[8:]) <= max(sizes[:8])
     assert len(list(output.glob(".tsvr/pieces/*"))) <= 3
     facts = stream.status(output)
@@ -79,6 +79,7 @@ def test_an_expired_input_that_is_still_in_the_feed_costs_one_row_and_is_not_thi
 
 def test_the_latest_expired_contents_are_known_when_they_come_back(replay, feed, output, clock, monkeypatch):
     monkeypatch.setattr("stream.ledger.books.expired.MOST_REMEMBERED", 2)
+    monkeypatch.setattr("stream.ledger.books.expired._SHELVES", 1)
     texts = []
     for value in range(3):
         texts.append(table(clock.ago(0), value))
