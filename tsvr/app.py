@@ -1,7 +1,5 @@
 """Gathers the commands, and turns errors into one line and an exit status."""
 
-import atexit
-import gc
 import importlib
 import sys
 from typing import Annotated, Any
@@ -61,9 +59,7 @@ def _root(
 
 
 def main() -> None:
-    # Collecting while the libraries load, and again at exit, would be a quarter of a short run.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    """Run the command that the arguments name."""
     try:
         app(prog_name="tsvr")
     except (DataError, UsageError, OSError, MemoryError) as error:

@@ -6,12 +6,15 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tsvr.options import ALL, Flag, Words
 from tsvr.printing.terminal import printable
+
+if TYPE_CHECKING:
+    from stream import Settings
 
 Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder for granules/ and windows/.")]
 Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs or fsspec URLs.")]
@@ -41,6 +44,14 @@ SHARED = (
     *ALL,
 )
 REPLAY = (*flags("Feed", ("--speed", "feed.speed", float, "X", "Publish at X times real time, not at once.")), *SHARED)
+
+
+def drop_unneeded_template(settings: "Settings") -> None:
+    """The program starts the template before it knows the settings. The driver of a cluster seldom needs one."""
+    from stream.parallel.template import end_template
+
+    if settings.cluster.is_distributed:
+        end_template()
 
 
 def stop_on_signals() -> threading.Event:

@@ -1,10 +1,8 @@
-"""What runs inside a child process around the calls that it is sent."""
+"""What runs inside a child process around the calls that it is sent. The template answers its calls in the same way."""
 
-import atexit
 import contextlib
 import copy
 import fcntl
-import functools
 import gc
 import os
 import pkgutil
@@ -14,48 +12,46 @@ import tempfile
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 
 from kernelcore.errors import DataError, UsageError
+from stream.parallel.process import Outcome
 
 UNTIMED = "untimed"  # while the scratch folder of a child holds a file of this name, its deadline stands still
 
 
-class Outcome(NamedTuple):
-    """What a call in a child returned or raised."""
-
-    result: Any = None
-    error: Exception | None = None
-    is_sound: bool = True  # whether the child may be used again
-
-
-def end_with_parent(lifeline: Connection) -> None:
-    """Have the kernel send SIGIO when the parent's end closes, which ends even a child that hangs with the GIL."""
-    descriptor = os.dup(lifeline.fileno())
-    if sys.platform != "linux":  # where the signal is ignored by default
-        signal.signal(signal.SIGIO, lambda *_: os._exit(1))
-    fcntl.fcntl(descriptor, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
-    if lifeline.poll():
-        os._exit(1)
-    # Collecting while the libraries load, and taking them apart at the end, would be a tenth of a short run.
+def main(calls: Connection, lifeline: Connection, scratch: str) -> None:
+    """The life of a child. It keeps its temporary files in `scratch`, which others remove."""
+    # Linux ends a process at this signal, even one that hangs with the GIL. Other systems would ignore it.
+    signal.signal(signal.SIGIO, signal.SIG_DFL if sys.platform == "linux" else lambda *_: os._exit(1))
+    end_with_caller(lifeline)
+    tempfile.tempdir = scratch
+    _stop_the_clock_while_compiling(Path(scratch, UNTIMED))
     gc.set_threshold(200_000)
-    atexit.register(os._exit, 0)
+    serve(calls, Path(scratch))
+    os._exit(0)  # without waiting for the threads of libraries
 
 
-def adopt(environment: dict[str, str], folder: Path, scratch: Path) -> None:
-    """Take on the parent's environment and present folder, and keep temporary files where the parent clears up."""
-    os.environ.clear()
-    os.environ.update(environment)
-    os.chdir(folder)
-    tempfile.tempdir = str(scratch)
+def end_with_caller(lifeline: Connection) -> None:
+    """Have the kernel send SIGIO when the other end is closed or written to."""
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    if lifeline.poll():
+        signal.raise_signal(signal.SIGIO)
 
 
-@functools.cache
-def stop_the_clock_while_compiling() -> None:
-    """From now on, the time that Numba takes to compile counts against no deadline. It is no fault of a file's."""
+def serve(calls: Connection, scratch: Path | None = None) -> None:
+    """Answer calls until the caller has gone."""
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            function, arguments = calls.recv()
+            calls.send(_run(function, arguments, scratch))
+
+
+def _stop_the_clock_while_compiling(marker: Path) -> None:
+    """Some data need more than the template has compiled. That is no fault of theirs, so it counts for no deadline."""
     from numba.core import event
 
     class Marker(event.Listener):
@@ -64,21 +60,21 @@ def stop_the_clock_while_compiling() -> None:
         def on_start(self, _: event.Event) -> None:
             self.depth += 1
             with contextlib.suppress(OSError):
-                Path(tempfile.gettempdir(), UNTIMED).touch()
+                marker.touch()
 
         def on_end(self, _: event.Event) -> None:
             self.depth -= 1
             if not self.depth:
-                Path(tempfile.gettempdir(), UNTIMED).unlink(missing_ok=True)
+                marker.unlink(missing_ok=True)
 
     event.register("numba:compile", Marker())
 
 
-def run(function: str, arguments: tuple[Any, ...]) -> Outcome:
+def _run(function: str, arguments: tuple[Any, ...], scratch: Path | None) -> Outcome:
     """Call "module:function"."""
     try:
-        if tempfile.tempdir:  # cleaners of /tmp remove it from under a quiet daemon
-            Path(tempfile.tempdir).mkdir(mode=0o700, exist_ok=True)
+        if scratch:  # cleaners of /tmp remove it from under a quiet daemon
+            scratch.mkdir(mode=0o700, exist_ok=True)
         return Outcome(pkgutil.resolve_name(function)(*arguments))
     except Exception as error:
         failure = _portable(error)
@@ -88,7 +84,7 @@ def run(function: str, arguments: tuple[Any, ...]) -> Outcome:
 
 
 def _portable(error: Exception) -> Exception:
-    """An error that holds on to nothing, and that the parent can unpickle without the library that raised it."""
+    """An error that holds on to nothing, and that the caller can unpickle without the library that raised it."""
     if isinstance(error, DataError | UsageError) or type(error).__module__.startswith("stream."):
         return copy.copy(error)
     if isinstance(error, OSError):

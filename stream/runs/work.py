@@ -5,7 +5,6 @@ plans to be fitted elsewhere and handed to `write_fitted`.
 """
 
 import contextlib
-import gc
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -37,7 +36,6 @@ _between_stages: list[_Planned] = []  # at most one
 def warm_up(settings: thinning.Settings) -> None:
     """Load or compile the solvers, so that the first granule does not wait for that."""
     thinning.warm_up(settings)
-    gc.freeze()  # the collector need not look at the libraries again
 
 
 def stage_one(task: GranuleTask) -> Thinned | None:

@@ -13,7 +13,8 @@ def on_open(event, arguments):
         os.close(os.open(os.environ["HANGING"], os.O_CREAT))
         ctypes.PyDLL(None).sleep(1000)  # with the GIL held
     if name == "killer.nc":
-        os.kill(os.getppid(), 9)  # the Dask worker
+        import psutil
+        psutil.Process().parent().parent().kill()  # the Dask worker, above the template
 
 sys.addaudithook(on_open)
 """
