@@ -30,7 +30,7 @@ def receive(task: GranuleTask, path: Path) -> Received:
     """Look at the local copy of a task's input."""
     with _unpacked(path, task.settings.input.max_unpacked_mb) as plain:
         digests = tuple(_digest(each) for each in dict.fromkeys([plain, path]))
-        if task.known.intersection(digests):
+        if any(map(task.knows, digests)):
             return Received(digests)
         granule = _load(task, plain, digests)
         return Received(digests, granule, _extent(granule, plain))

@@ -13,7 +13,7 @@ from stream.ledger.books.granules import GranuleEntry
 from stream.ledger.status import windows_missing_late_data
 from stream.ledger.tasks import Thinned
 from stream.runs.driver import Driver
-from stream.runs.inputs import list_archive, open_lister
+from stream.runs.inputs import list_archive, not_done, open_lister
 from stream.runs.tally import Tally
 from stream.settings import Settings
 
@@ -84,7 +84,7 @@ def replay(
     with Driver.open(Path(output).resolve(), settings, tally, live=False) as driver:
         if settings.feed.speed:
             driver.before_publishing = _Pace(settings.feed.speed, stop).wait_for
-        wanted = _not_done(driver, sources)
+        wanted = not_done(driver, sources, lister)
         tally.done_before = len(sources) - len(wanted)
         for attempt in range(settings.feed.attempts, 0, -1):
             driver.offer(wanted)
@@ -96,7 +96,7 @@ def replay(
                 break
             hopeless = tally.failed.keys() - tally.worth_retrying
             listed = [source for place in places for source in _still_there(lister, place)]
-            wanted = [source for source in _not_done(driver, listed) if source.path not in hopeless]
+            wanted = [source for source in not_done(driver, listed, lister) if source.path not in hopeless]
             tally.worth_retrying = set()
         while not stop.is_set() and (not driver.is_idle or driver.due_windows(math.inf)):
             driver.advance(0.2, math.inf)
@@ -111,11 +111,6 @@ def _still_there(lister: Lister, place: str) -> list[Source]:
         return sorted(lister.list(place))
     except OSError:
         return []
-
-
-def _not_done(driver: Driver, sources: list[Source]) -> list[Source]:
-    with driver.ledger.transaction():
-        return [source for source in sources if not driver.inputs.is_done(source)]
 
 
 class _Pace:
