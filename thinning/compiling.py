@@ -15,7 +15,7 @@ import xarray as xr
 from kernelcore.jit.cache import cache_folder, is_cached
 from kernelcore.kernels.basic import Kernel
 from thinning.methods.lssvr import tasks
-from thinning.methods.lssvr.winds import refit_winds
+from thinning.methods.lssvr.refitting import refit, refit_winds
 from thinning.observations import DIMENSION, WIND
 from thinning.points.gathering import gather
 from thinning.points.neighbours import build_index
@@ -56,7 +56,7 @@ def share_compiling(settings: Settings, *, with_rotation: bool = False) -> None:
     Another process compiles the rounds, which are half of the work, while this one compiles what comes before and
     after them. Whatever is left, such as the fit of winds with rotation unless asked for, is compiled on first use.
     """
-    if not settings.is_forecast_aware or is_cached(tasks.refit) or not cache_folder(tasks.refit):
+    if not settings.is_forecast_aware or is_cached(refit) or not cache_folder(refit):
         return
     import loky
 
@@ -122,7 +122,7 @@ def _compile_rounds(*, with_rotation: bool) -> None:
     job = tasks.BatchWork(batch, tuning, weights=single, appeal=single, penalties=_none())
     tasks.offer(job, whole, 0.0, 0.0, 0)
     tasks.improve(job, _none(1, np.bool_), 0.0)
-    tasks.refit(job, whole, batch.offsets, False)
+    refit(job, whole, batch.offsets, False)
     if with_rotation:
         refit_winds(job, whole, batch.offsets, False)
 

@@ -71,6 +71,12 @@ def _term(radial: bool, z: Any, x: float) -> Any:
     return (z - x) * (z - x) if radial else z * x
 
 
+@inlined
+def matern32(s: Any) -> Any:
+    """That kernel as a function of s, as the table of `Kernel` has it, and in the precision of s."""
+    return (type(s)(1) + s) * decay(s)
+
+
 @compiled
 def fill_gram(spec: KernelSpec, x: np.ndarray, z_transposed: np.ndarray, gram: np.ndarray) -> None:
     """Set gram[i, j] = k(x[i], z_transposed[:, j]), where all three are C-contiguous and of one precision."""
@@ -107,8 +113,7 @@ def apply_profile(spec: KernelSpec, values: np.ndarray) -> None:
             values[i] = decay(np.sqrt(scale * values[i]))
     elif code == MATERN32:
         for i in range(values.size):
-            s = np.sqrt(real(3) * scale * values[i])
-            values[i] = (one + s) * decay(s)
+            values[i] = matern32(np.sqrt(real(3) * scale * values[i]))
     elif code == MATERN52:
         for i in range(values.size):
             s = np.sqrt(real(5) * scale * values[i])

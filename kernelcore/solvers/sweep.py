@@ -270,17 +270,3 @@ def bias(tableau: Tableau, target: int) -> float:
         candidate = tableau.active[slot]
         constant -= np.float64(tableau.swept[target, candidate]) * tableau.column_means[candidate]
     return constant
-
-
-@lean
-def leverage(tableau: Tableau, row: int) -> float:
-    """The variance of the fit at a row of `gram`, as a share of the error variance of a sample of weight 1."""
-    variance = 1 / np.float64(tableau.total_weight) if tableau.has_bias else 0.0
-    active = tableau.active[: tableau.size[0]]
-    for slot, one in enumerate(active):
-        product = 0.0
-        for other in active:
-            centred = tableau.gram[row, other] - tableau.column_means[other]
-            product -= tableau.swept[tableau.targets + slot, other] * centred
-        variance += product * (tableau.gram[row, one] - tableau.column_means[one])
-    return variance

@@ -17,7 +17,7 @@ from thinning.settings import Settings
 from thinning.tessellation.batches import Batch, Call, Rounds, cut_batches
 from thinning.tessellation.cells import Cells, central_member, cut_cells
 from thinning.tessellation.count import asked_count, misses_count
-from thinning.tessellation.kernels import patch_gram
+from thinning.tessellation.kernels import as_sites, kernel_gram
 from thinning.tessellation.survey import Survey, survey
 
 _CELL_SIZE = 40
@@ -116,7 +116,8 @@ def fit_cells(batch: Batch, tube: Tube) -> tuple[Terms, int]:
     counts, biases = np.zeros(cells, np.int64), np.empty((cells, variables))
     for cell in range(cells):
         first, own = batch.starts[cell], batch.own[cell]
-        gram = patch_gram(tube.kernel, 0.0, batch.offsets[first : first + own], np.arange(own))
+        offsets = batch.offsets[first : first + own]
+        gram = kernel_gram(tube.kernel, offsets, as_sites(offsets, np.arange(own)))
         work, y, dual = workspace(gram), np.empty(own), np.empty((variables, own))
         for q in range(variables):
             for i in range(own):

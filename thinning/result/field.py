@@ -11,7 +11,7 @@ from kernelcore.jit.lanes import add_scaled, aligned_empty, padded
 from kernelcore.kernels.basic import Kernel, KernelSpec
 from thinning.points.points import PART
 from thinning.tessellation.cells import Cells
-from thinning.tessellation.kernels import Shape, fill_kernel, on_plane, wind_gram
+from thinning.tessellation.kernels import Shape, kernel_gram, on_plane, shape_gram, wind_gram
 
 _CHUNK = 256  # points evaluated at once
 
@@ -78,12 +78,15 @@ def evaluate_cells(
                 supports[term, axis] = kept[axis, fits.support[first_term + term]] - seed[axis]
         for first in range(starts[cell], starts[cell + 1], _CHUNK):
             chunk = members[first : min(first + _CHUNK, starts[cell + 1])]
-            room = aligned_empty(terms + 4, padded(len(chunk)), places)
-            sites, totals, gram = room[:3], room[3], room[4:]
+            room = aligned_empty(4, padded(len(chunk)), places)
+            sites, totals = room[:3], room[3]
             for axis in range(3):
                 for i in range(len(totals)):
                     sites[axis, i] = places[axis, chunk[min(i, len(chunk) - 1)]] - seed[axis]
-            fill_kernel((kernel[0], fits.length[cell], kernel[2], kernel[3]), fits.tail[cell], supports, sites, gram)
+            if fits.tail[cell]:
+                gram = shape_gram(Shape(fits.length[cell], fits.tail[cell], 0.0), supports, sites)
+            else:
+                gram = kernel_gram((kernel[0], fits.length[cell], kernel[2], kernel[3]), supports, sites)
             for q in range(variables):
                 totals[:] = 0
                 for term in range(terms):

@@ -12,7 +12,7 @@ import numpy as np
 from kernelcore.jit.decorators import compiled, inlined, lean
 from kernelcore.jit.exponential import decay
 from kernelcore.jit.lanes import WIDTH, aligned_empty, load, padded, store
-from kernelcore.kernels.basic import KernelSpec, fill_gram
+from kernelcore.kernels.basic import KernelSpec, fill_gram, matern32
 
 Direction = tuple[float, float, float]
 TAIL_LENGTH = 4.0  # in lengths of the kernel; with this ratio, one exponential and two squarings give both scales
@@ -49,38 +49,49 @@ def _decays(square: float, rate: float, real: type) -> tuple[float, float, float
 
 
 @lean
-def apply_two_scales(length: float, tail: float, squares: np.ndarray) -> None:
+def apply_two_scales(shape: Shape, squares: np.ndarray) -> None:
     """Turn squared distances into values of the kernel with no rotation, in place."""
     real = squares.dtype.type
-    rate, share, one = real(3 / (TAIL_LENGTH * length) ** 2), real(tail), real(1)
+    if shape.tail == 0:
+        rate = real(3) * real(1 / shape.length**2)
+        for i in range(len(squares)):
+            squares[i] = matern32(np.sqrt(rate * squares[i]))
+        return
+    rate, share, one = real(3 / (TAIL_LENGTH * shape.length) ** 2), real(shape.tail), real(1)
     for i in range(len(squares)):
         far, fast, slow = _decays(squares[i], rate, real)
         squares[i] = (one - share) * (one + real(TAIL_LENGTH) * far) * fast + share * (one + far) * slow
 
 
 @compiled
-def fill_kernel(kernel: KernelSpec, tail: float, offsets: np.ndarray, sites: np.ndarray, gram: np.ndarray) -> None:
-    """Set `gram` to the kernel between offsets (row, axis) and padded sites (axis, column). A tail makes it ours."""
-    if tail == 0:
-        fill_gram(kernel, offsets, sites, gram)
-        return
+def as_sites(offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Some rows of offsets (row, axis) as sites: of shape (axis, site), and padded with copies of the last."""
+    sites = aligned_empty(3, padded(len(rows)), offsets)
+    for site in range(sites.shape[1]):
+        row = np.uint64(rows[min(site, len(rows) - 1)])
+        for axis in range(3):
+            sites[axis, site] = offsets[row, axis]
+    return sites
+
+
+@compiled
+def shape_gram(shape: Shape, offsets: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """The default method's kernel, with no rotation, between some offsets and some sites."""
+    gram = aligned_empty(len(offsets), sites.shape[1], sites)
     for first in range(0, gram.shape[1], WIDTH):
         x, y, z = load(sites[0], first), load(sites[1], first), load(sites[2], first)
         for i in range(len(gram)):
             dx, dy, dz = x - offsets[i, 0], y - offsets[i, 1], z - offsets[i, 2]
             store(gram[i], first, dx * dx + dy * dy + dz * dz)
-    apply_two_scales(kernel[1], tail, gram.reshape(-1))
+    apply_two_scales(shape, gram.reshape(-1))
+    return gram
 
 
 @compiled
-def patch_gram(kernel: KernelSpec, tail: float, offsets: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """The kernel between some offsets and those of them that are candidates, padded for the solvers."""
-    sites = aligned_empty(3, padded(len(candidates)), offsets)
-    for axis in range(3):
-        for c in range(sites.shape[1]):
-            sites[axis, c] = offsets[candidates[min(c, len(candidates) - 1)], axis]
-    gram = aligned_empty(len(offsets), sites.shape[1], offsets)
-    fill_kernel(kernel, tail, offsets, sites, gram)
+def kernel_gram(kernel: KernelSpec, offsets: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """One of the kernel core's kernels between some offsets and some sites."""
+    gram = aligned_empty(len(offsets), sites.shape[1], sites)
+    fill_gram(kernel, offsets, sites, gram)
     return gram
 
 

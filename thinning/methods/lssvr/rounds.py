@@ -9,10 +9,10 @@ from kernelcore.kernels.basic import Kernel
 from thinning.methods.lssvr import tasks
 from thinning.methods.lssvr.budget import Budget
 from thinning.methods.lssvr.pooling import Pools
+from thinning.methods.lssvr.refitting import refit, refit_winds
 from thinning.methods.lssvr.tasks import BatchWork, Offers
 from thinning.methods.lssvr.tuning import is_thorough
 from thinning.methods.lssvr.values import Influence, overrule, variance_shares
-from thinning.methods.lssvr.winds import refit_winds
 from thinning.points.geometry import ROUNDING_KM
 from thinning.points.neighbours import ANYWHERE, nearest
 from thinning.points.points import Population
@@ -148,8 +148,7 @@ class SparseFit:
                 weights = job.weights.copy() if len(job.weights) else np.ones(len(which), np.float32)
                 weights[entries] *= job.tuning.loyalty
                 job = job._replace(weights=weights)
-            refit = refit_winds if job.tuning.shape.rotation else tasks.refit
-            calls.append(Call(refit, (job, counts, sites, with_leverages)))
+            calls.append(Call(refit_winds if job.tuning.shape.rotation else refit, (job, counts, sites, with_leverages)))
             supports.append((counts, which[entries]))
         terms, leverages, loyalties = [], np.ones(len(kept)), np.ones(len(kept))
         for job, (counts, which), fits in zip(self.fitting_jobs, supports, rounds.run(calls, 1.0), strict=True):

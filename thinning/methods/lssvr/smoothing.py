@@ -89,7 +89,7 @@ def _left_out_errors(
                     apart = load(xyz[axis, i], 0) - load(xyz[axis, j], 0)
                     squares += apart * apart
                 store(system[i, j], 0, squares)
-        apply_two_scales(shape.length, shape.tail, system[:size].reshape(-1))
+        apply_two_scales(shape, system[:size].reshape(-1))
         for turn, penalty in enumerate(penalties):
             for i in range(size + variables):
                 for j in range(min(i + 1, size)):

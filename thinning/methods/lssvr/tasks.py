@@ -1,15 +1,14 @@
-"""What a worker does with a batch in each round."""
+"""What a worker does with a batch in the first two rounds, which choose the points."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from kernelcore.jit.decorators import any_int, compiled, inlined
-from kernelcore.kernels.basic import MATERN32
 from kernelcore.solvers.sparse import best_candidate, exchange, grow, open_rules
-from kernelcore.solvers.sweep import Tableau, bias, enter, leverage, loss, start
+from kernelcore.solvers.sweep import enter, loss, start
 from thinning.tessellation.batches import Batch
-from thinning.tessellation.kernels import Shape, patch_gram
+from thinning.tessellation.kernels import Shape, as_sites, shape_gram
 
 _EDGE_WEIGHT = 0.5  # of the nearest halo point; the weight falls to zero at the farthest, where supports are missing
 _EXCHANGE_HALO = 0.5  # the share of the halo that exchange steps see
@@ -49,14 +48,6 @@ class Offers(NamedTuple):
     gains: np.ndarray
 
 
-class Refit(NamedTuple):
-    """The final fits of a batch's cells."""
-
-    weights: np.ndarray  # (term, variable)
-    biases: np.ndarray  # (cell, variable)
-    leverages: np.ndarray  # (term,): the variance of the cell's fit at that support; empty unless asked for
-
-
 @compiled
 def patch_weights(weights: np.ndarray, first: int, own: int, halo: int) -> np.ndarray:
     """The weights of a cell's own entries, which start at `first`, and of the first `halo` of its halo."""
@@ -89,22 +80,6 @@ def patch_penalties(starts: np.ndarray, values: np.ndarray, weights: np.ndarray,
 
 
 @compiled
-def _open_patch(
-    tuning: Tuning,
-    offsets: np.ndarray,
-    values: np.ndarray,
-    weights: np.ndarray,
-    penalty: float,
-    candidates: np.ndarray,
-    room: int,
-) -> Tableau:
-    """The problem of fitting some entries. `offsets` are theirs, and then those of any further sites."""
-    shape = tuning.shape
-    gram = patch_gram((any_int(MATERN32), shape.length, any_int(1), 0.0), shape.tail, offsets, candidates)
-    return start(gram, candidates, values[: len(weights)], weights, penalty, room, tuning.has_bias)
-
-
-@compiled
 def _candidates(appeal: np.ndarray, first: int, own: int, stride: int, turn: int, kept: np.ndarray) -> np.ndarray:
     """The rows of a patch that are `kept`, and one of every `stride` of its own rows: that of most appeal.
 
@@ -119,16 +94,6 @@ def _candidates(appeal: np.ndarray, first: int, own: int, stride: int, turn: int
         candidates[count] = row
         count += is_tried or (len(kept) > 0 and kept[row])
     return candidates[:count]
-
-
-@compiled
-def one_after_another(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Two tables of offsets as one. NumPy's own takes Numba seconds to compile."""
-    both = np.empty((len(first) + len(second), 3), first.dtype)
-    for row in range(len(both)):
-        for axis in range(3):
-            both[row, axis] = first[row, axis] if row < len(first) else second[row - len(first), axis]
-    return both
 
 
 @compiled
@@ -169,8 +134,9 @@ def offer(job: BatchWork, cells: np.ndarray, floor: float, share: float, wanted:
         candidates = _candidates(job.appeal, first, own, job.tuning.offer_stride, any_int(0), nothing_kept)
         room = min(len(candidates), int(share * own) + 2)
         weights = patch_weights(job.weights, first, own, any_int(0))
-        offsets, values = batch.offsets[first : first + own], batch.values[first:]
-        tableau = _open_patch(job.tuning, offsets, values, weights, job.penalties[cell], candidates, room)
+        offsets, values = batch.offsets[first : first + own], batch.values[first : first + own]
+        gram = shape_gram(job.tuning.shape, offsets, as_sites(offsets, candidates))
+        tableau = start(gram, candidates, values, weights, job.penalties[cell], room, job.tuning.has_bias)
         rules, poor = open_rules(tableau, job.tuning.too_similar), 0
         if len(job.appeal):
             for c, row in enumerate(candidates):
@@ -205,8 +171,9 @@ def improve(job: BatchWork, kept: np.ndarray, least_gain: float) -> Offers:
         if not len(candidates):
             continue
         weights = patch_weights(job.weights, first, own, halo)
-        offsets, values = batch.offsets[first : first + own + halo], batch.values[first:]
-        tableau = _open_patch(job.tuning, offsets, values, weights, job.penalties[cell], candidates, held + 1)
+        offsets, values = batch.offsets[first : first + own + halo], batch.values[first : first + own + halo]
+        gram = shape_gram(job.tuning.shape, offsets, as_sites(offsets, candidates))
+        tableau = start(gram, candidates, values, weights, job.penalties[cell], held + 1, job.tuning.has_bias)
         slot = any_int(0)
         for candidate, row in enumerate(candidates):
             tableau.active[slot] = candidate
@@ -230,29 +197,3 @@ def improve(job: BatchWork, kept: np.ndarray, least_gain: float) -> Offers:
             gains[count] = gain / _INCUMBENCY
             count += 1
     return Offers(points[:count].copy(), gains[:count].copy())
-
-
-@compiled
-def refit(job: BatchWork, counts: np.ndarray, sites: np.ndarray, with_leverages: bool) -> Refit:
-    """Round three: fit each patch on the kept points in it. `sites` are their offsets, `counts` for each cell."""
-    batch, variables, done = job.batch, job.batch.values.shape[1], 0
-    fits = Refit(
-        np.zeros((len(sites), variables)), np.empty((len(counts), variables)), np.empty(len(sites) * with_leverages)
-    )
-    for cell, count in enumerate(counts):
-        first, rows = batch.starts[cell], batch.starts[cell + 1] - batch.starts[cell]
-        offsets = one_after_another(batch.offsets[first : first + rows], sites[done : done + count])
-        weights = patch_weights(job.weights, first, batch.own[cell], rows - batch.own[cell])
-        supports = np.arange(rows, rows + count)
-        tableau = _open_patch(job.tuning, offsets, batch.values[first:], weights, job.penalties[cell], supports, count)
-        for slot in range(count):
-            tableau.active[slot] = slot
-        enter(tableau, any_int(0), count)
-        for q in range(variables):
-            fits.biases[cell, q] = bias(tableau, q)
-            for term in tableau.active[: tableau.size[0]]:
-                fits.weights[done + term, q] = tableau.swept[q, term]
-        for term in range(count * with_leverages):
-            fits.leverages[done + term] = leverage(tableau, rows + term)
-        done += count
-    return fits

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernelcore.jit.decorators import any_bool, any_int, compiled
-from kernelcore.kernels.basic import Kernel, KernelSpec
+from kernelcore.kernels.basic import Kernel
 from kernelcore.solvers.sparse import grow, open_rules
 from kernelcore.solvers.sweep import bias, enter, start
 from thinning.methods.lssvr.budget import GAP
@@ -14,7 +14,7 @@ from thinning.result.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
 from thinning.tessellation.batches import Batch, Call, Rounds, cut_batches
 from thinning.tessellation.cells import Cells, cut_cells
-from thinning.tessellation.kernels import patch_gram
+from thinning.tessellation.kernels import Shape, as_sites, shape_gram
 from thinning.tessellation.survey import Survey
 
 _LENGTH = 8.0  # of the kernel, in grid steps
@@ -35,7 +35,7 @@ class ToleranceFit:
     def select(self, rounds: Rounds) -> Selection:
         points, scale, scales = self.survey.points, self.survey.scale, self.survey.value_scales
         kernel, limits = Kernel("matern32", _LENGTH * scale.step), self.tolerance / scales
-        terms = rounds.run([Call(fit_within, (batch, kernel.spec, limits)) for batch in self.batches], 1.0)
+        terms = rounds.run([Call(fit_within, (batch, float(kernel.length), limits)) for batch in self.batches], 1.0)
         needed = np.sort(np.concatenate([part.points for part in terms]))
         gap = self.max_gap or GAP * scale.spacing(max(len(needed), len(self.cells.seeds)) / len(points))
         kept = settle(self.survey.shared_index, points.max_lag, needed, None, 0.0, gap)
@@ -54,18 +54,17 @@ def prepare(survey: Survey, settings: Settings) -> ToleranceFit:
 
 
 @compiled
-def fit_within(batch: Batch, kernel: KernelSpec, limits: np.ndarray) -> Terms:
-    """Add points until the cell fits. If rounding stops that first, try again with a shorter kernel."""
+def fit_within(batch: Batch, longest: float, limits: np.ndarray) -> Terms:
+    """Add points until the cell fits. If rounding stops that first, try again with a kernel shorter than `longest`."""
     cells, variables, done = len(batch.own), len(limits), 0
     points, weights = np.empty(len(batch.points), np.int64), np.empty((len(batch.points), variables))
     counts, biases, lengths = np.empty(cells, np.int64), np.empty((cells, variables)), np.empty(cells)
     for cell in range(cells):
-        first, own, length = batch.starts[cell], batch.own[cell], kernel[1]
+        first, own, length = batch.starts[cell], batch.own[cell], longest
+        offsets = batch.offsets[first : first + own]
         values, everyone, misfits = batch.values[first : first + own], np.arange(own), np.empty(own)
         while True:
-            gram = patch_gram(
-                (kernel[0], length, kernel[2], kernel[3]), 0.0, batch.offsets[first : first + own], everyone
-            )
+            gram = shape_gram(Shape(length, 0.0, 0.0), offsets, as_sites(offsets, everyone))
             tableau = start(gram, everyone, values, np.ones(own), 0.0, own + 1, any_bool(True))
             rules = open_rules(tableau, np.inf)
             while True:
@@ -94,7 +93,7 @@ def fit_within(batch: Batch, kernel: KernelSpec, limits: np.ndarray) -> Terms:
                     break
             if fits or length <= _SHORTEST_KM:
                 break
-            length = length / 8 if length > kernel[1] / 100 else _SHORTEST_KM
+            length = length / 8 if length > longest / 100 else _SHORTEST_KM
         counts[cell], lengths[cell] = size, length
         for slot in range(size):
             points[done + slot] = batch.points[first + tableau.active[slot]]

@@ -1,0 +1,121 @@
+"""Penalised least squares on a few kernel columns that are given, by the normal equations in double precision.
+
+The model and the cost are those of `sweep`, which is three times slower at this, since it keeps ready to change columns.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelcore.jit.decorators import compiled, inlined
+from kernelcore.jit.lanes import WIDTH, aligned_empty, load, padded, spread, store, total
+
+_NEGLIGIBLE = 1e-9  # of a column's squared norm; a column of which the earlier ones leave less gets no weight
+
+
+class Ridge(NamedTuple):
+    """A fit on given support vectors."""
+
+    bias: np.ndarray  # (target,)
+    weights: np.ndarray  # (support, target)
+    leverages: np.ndarray  # (support,): the fit's variance there, over the error variance of a sample of weight 1
+
+
+@compiled
+def solve_ridge(
+    columns: np.ndarray,
+    support_gram: np.ndarray,
+    values: np.ndarray,
+    sample_weights: np.ndarray,
+    penalty: float,
+    has_bias: bool,
+    with_leverages: bool,
+) -> Ridge:
+    """Fit `values` by a bias and all of the `columns`.
+
+    Parameters
+    ----------
+    columns : (support, sample)
+        Kernel values. Any beyond the last of `sample_weights` are ignored.
+    support_gram : (support, support)
+        The kernel between the supports, likewise with any padding.
+    values : (sample, target)
+    with_leverages
+        Without, `Ridge.leverages` is empty.
+    """
+    supports, targets = len(columns), values.shape[1]
+    unknowns, probes = supports + 1, supports * with_leverages
+    # The upper triangle of the normal matrix, with the bias first. Beside it stand the right-hand sides of the targets,
+    # and then the model's row at each support.
+    system = np.zeros((unknowns + 1, padded(unknowns + targets + 1 + probes)))
+    _multiply(_weighted_design(columns, values, sample_weights, has_bias), unknowns, system)
+    first_probe = unknowns + targets + 1
+    for probe in range(probes):
+        system[0, first_probe + probe] = has_bias
+    for one in range(supports):
+        for other in range(one, supports):
+            system[1 + one, 1 + other] += penalty * support_gram[one, other]
+        for probe in range(probes):
+            system[1 + one, first_probe + probe] = support_gram[one, probe]
+
+    floors, leverages = np.empty(unknowns), np.zeros(probes)
+    for row in range(unknowns):
+        floors[row] = _NEGLIGIBLE * system[row, row]
+    for row in range(unknowns):
+        reciprocal = 1 / system[row, row] if system[row, row] > floors[row] else 0.0
+        for probe in range(probes):
+            leverages[probe] += system[row, first_probe + probe] ** 2 * reciprocal
+        _eliminate(system, unknowns, row, reciprocal)
+    solved = np.empty((unknowns, targets))
+    for row in range(unknowns):
+        for q in range(targets):
+            solved[row, q] = system[row, unknowns + q]
+    return Ridge(solved[0], solved[1:], leverages)
+
+
+@compiled
+def _weighted_design(columns: np.ndarray, values: np.ndarray, sample_weights: np.ndarray, has_bias: bool) -> np.ndarray:
+    """The constant, the columns and the targets as rows, times the roots of the weights; then a row of zeros."""
+    samples, supports, targets = len(sample_weights), len(columns), values.shape[1]
+    design = aligned_empty(supports + targets + 2, padded(samples), np.empty(0))
+    roots = design[0]
+    for row in range(len(design)):
+        store(design[row], design.shape[1] - WIDTH, spread(0.0))
+    for i in range(samples):
+        roots[i], design[-1, i] = np.sqrt(sample_weights[i]), 0.0
+    for support in range(supports):
+        for i in range(samples):
+            design[1 + support, i] = roots[i] * columns[support, i]
+    for q in range(targets):
+        for i in range(samples):
+            design[1 + supports + q, i] = roots[i] * values[i, q]
+    for i in range(samples):
+        roots[i] *= has_bias
+    return design
+
+
+@inlined
+def _multiply(design: np.ndarray, rows: int, products: np.ndarray) -> None:
+    """The products of the first `rows` rows of `design` with themselves and all later ones, two by two."""
+    for i in range(0, rows, 2):
+        for j in range(i, len(design) - 1, 2):
+            a = b = c = d = spread(0.0)
+            for first in range(0, design.shape[1], WIDTH):
+                upper, lower = load(design[i], first), load(design[i + 1], first)
+                left, right = load(design[j], first), load(design[j + 1], first)
+                a, b, c, d = a + upper * left, b + upper * right, c + lower * left, d + lower * right
+            products[i, j], products[i, j + 1] = total(a), total(b)
+            products[i + 1, j], products[i + 1, j + 1] = total(c), total(d)
+
+
+@inlined
+def _eliminate(system: np.ndarray, unknowns: int, row: int, reciprocal: float) -> None:
+    """A step of Gauss and Jordan on an upper triangle. With a reciprocal of 0, the row's unknown is set to 0."""
+    line = system[row]
+    for other in range(unknowns):
+        if other != row:
+            factor = reciprocal * (system[other, row] if other < row else line[other])
+            for first in range(max(row, other) & -WIDTH, len(line), WIDTH):
+                store(system[other], first, load(system[other], first) - load(line, first) * factor)
+    for first in range(0, len(line), WIDTH):
+        store(line, first, load(line, first) * reciprocal)
