@@ -41,10 +41,10 @@ class Chunk(NamedTuple):
     plan: thinning.Plan
 
 
-def plan(granule: Loaded, chunk_seconds: float | None = None) -> Iterator[Chunk]:
+def plan(granule: Loaded, chunk_seconds: float | None = None, executor: Executor | None = None) -> Iterator[Chunk]:
     """Cut a granule into chunks, if a length is given, and each chunk into cells."""
     for start, observations in cut(granule.observations, chunk_seconds):
-        yield Chunk(start, observations, thinning.plan(observations, granule.settings.thinning))
+        yield Chunk(start, observations, thinning.plan(observations, granule.settings.thinning, executor=executor))
 
 
 def fit(chunk: Chunk, executor: Executor, progress: Progress | None = None) -> xr.Dataset:
@@ -60,8 +60,8 @@ def write(granule: Loaded, kept: xr.Dataset, path: Path, *, in_place: bool = Fal
 
 def thin_file(granule: Loaded, target: Path, progress: Progress | None = None) -> xr.Dataset:
     """Thin one granule into a file, on all the workers that its settings ask for. Returns the kept rows."""
-    (chunk,) = plan(granule)
     with open_executor(granule.settings.cluster) as executor:
+        (chunk,) = plan(granule, executor=executor)
         kept = fit(chunk, executor, progress)
     write(granule, kept, target)
     return kept

@@ -15,6 +15,7 @@ from thinning.result.emit import emit
 from thinning.result.misfits import measure_misfits
 from thinning.result.selection import Prepared, Selection
 from thinning.settings import Settings
+from thinning.sharing import shared_with
 from thinning.tessellation.batches import Executor, Rounds
 
 
@@ -35,8 +36,8 @@ class _NothingToThin(NamedTuple):
         return Selection(self.points, self.points.rows, self.points.values, misfits, 0.0, 0.0, 0.0)
 
 
-def plan(observations: xr.Dataset, settings: Settings | None = None) -> Plan:
-    """Stage one of `thin`: everything that comes before the fits.
+def plan(observations: xr.Dataset, settings: Settings | None = None, *, executor: Executor | None = None) -> Plan:
+    """Stage one of `thin`: everything that comes before the fits. It uses the executor only if that has threads here.
 
     >>> import stream
     >>> plan(stream.simulate(duration="1min"), Settings(keep=0.05)).settings.keep
@@ -44,11 +45,12 @@ def plan(observations: xr.Dataset, settings: Settings | None = None) -> Plan:
     """
     observations = standardise(observations)
     settings = settings or Settings()
-    points = gather(observations, settings)
-    if not len(points):
-        return Plan(observations, settings, _NothingToThin(points))
-    prepare = pkgutil.resolve_name(settings.traits.prepare)
-    return Plan(observations, settings, prepare(points, observations, settings))
+    with shared_with(executor):
+        points = gather(observations, settings)
+        if not len(points):
+            return Plan(observations, settings, _NothingToThin(points))
+        prepare = pkgutil.resolve_name(settings.traits.prepare)
+        return Plan(observations, settings, prepare(points, observations, settings))
 
 
 def fit(
@@ -61,8 +63,9 @@ def fit(
     >>> fit(plan(winds)).identical(thin(winds))
     True
     """
-    selection = planned.prepared.select(Rounds(executor, progress))
-    thinned = emit(planned.observations, planned.settings, selection)
+    with shared_with(executor):
+        selection = planned.prepared.select(Rounds(executor, progress))
+        thinned = emit(planned.observations, planned.settings, selection)
     if progress:
         progress(1.0)
     return thinned
@@ -89,6 +92,7 @@ def thin(
         `Settings`, and any of its fields as keywords, such as `keep=0.05` or `method="svr"`.
     executor
         Anything with a `map` like that of `concurrent.futures.Executor`. By default this thread does the work.
+        The threads of `stream.open_executor` also share the steps around the fits.
     progress
         Called now and then with the share of the work that is done.
 
@@ -106,5 +110,5 @@ def thin(
     0.05
     """
     settings = settings or Settings()
-    planned = plan(observations, settings.replacing(**changes) if changes else settings)
+    planned = plan(observations, settings.replacing(**changes) if changes else settings, executor=executor)
     return fit(planned, executor=executor, progress=progress)

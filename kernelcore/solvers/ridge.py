@@ -1,6 +1,6 @@
 """Penalised least squares on a few kernel columns that are given, by the normal equations in double precision.
 
-The model and the cost are those of `sweep`, which is three times slower at this, since it keeps ready to change columns.
+The model and the cost are those of `sweep`, which is twice as slow at this, as it keeps ready to change columns.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from kernelcore.jit.decorators import compiled, inlined
 from kernelcore.jit.lanes import WIDTH, aligned_empty, load, padded, spread, store, total
 
+_BLOCK = 4  # rows of the design that share one pass over the others
 _NEGLIGIBLE = 1e-9  # of a column's squared norm; a column of which the earlier ones leave less gets no weight
 
 
@@ -47,9 +48,11 @@ def solve_ridge(
     unknowns, probes = supports + 1, supports * with_leverages
     # The upper triangle of the normal matrix, with the bias first. Beside it stand the right-hand sides of the targets,
     # and then the model's row at each support.
-    system = np.zeros((unknowns + 1, padded(unknowns + targets + 1 + probes)))
-    _multiply(_weighted_design(columns, values, sample_weights, has_bias), unknowns, system)
-    first_probe = unknowns + targets + 1
+    design = _weighted_design(columns, values, sample_weights, has_bias)
+    first_probe = len(design)
+    system = aligned_empty(unknowns + _BLOCK, padded(first_probe + probes), design)
+    system[:] = 0
+    _multiply(design, unknowns, system)
     for probe in range(probes):
         system[0, first_probe + probe] = has_bias
     for one in range(supports):
@@ -75,14 +78,15 @@ def solve_ridge(
 
 @compiled
 def _weighted_design(columns: np.ndarray, values: np.ndarray, sample_weights: np.ndarray, has_bias: bool) -> np.ndarray:
-    """The constant, the columns and the targets as rows, times the roots of the weights; then a row of zeros."""
+    """The constant, the columns and the targets as rows, times the roots of the weights; then zeros to fill a block."""
     samples, supports, targets = len(sample_weights), len(columns), values.shape[1]
-    design = aligned_empty(supports + targets + 2, padded(samples), np.empty(0))
+    design = aligned_empty((supports + targets + _BLOCK) & -_BLOCK, padded(samples), sample_weights)
     roots = design[0]
     for row in range(len(design)):
-        store(design[row], design.shape[1] - WIDTH, spread(0.0))
+        for first in range(0 if row > supports + targets else len(roots) - WIDTH, len(roots), WIDTH):
+            store(design[row], first, spread(0.0))
     for i in range(samples):
-        roots[i], design[-1, i] = np.sqrt(sample_weights[i]), 0.0
+        roots[i] = np.sqrt(sample_weights[i])
     for support in range(supports):
         for i in range(samples):
             design[1 + support, i] = roots[i] * columns[support, i]
@@ -96,16 +100,18 @@ def _weighted_design(columns: np.ndarray, values: np.ndarray, sample_weights: np
 
 @inlined
 def _multiply(design: np.ndarray, rows: int, products: np.ndarray) -> None:
-    """The products of the first `rows` rows of `design` with themselves and all later ones, two by two."""
-    for i in range(0, rows, 2):
-        for j in range(i, len(design) - 1, 2):
-            a = b = c = d = spread(0.0)
+    """The products of the first `rows` rows of `design` with themselves and all later ones, a block by two."""
+    for i in range(0, rows, _BLOCK):
+        for j in range(i, len(design), 2):
+            a = b = c = d = e = f = g = h = spread(0.0)
             for first in range(0, design.shape[1], WIDTH):
-                upper, lower = load(design[i], first), load(design[i + 1], first)
                 left, right = load(design[j], first), load(design[j + 1], first)
-                a, b, c, d = a + upper * left, b + upper * right, c + lower * left, d + lower * right
-            products[i, j], products[i, j + 1] = total(a), total(b)
-            products[i + 1, j], products[i + 1, j + 1] = total(c), total(d)
+                a, e = a + left * load(design[i], first), e + right * load(design[i], first)
+                b, f = b + left * load(design[i + 1], first), f + right * load(design[i + 1], first)
+                c, g = c + left * load(design[i + 2], first), g + right * load(design[i + 2], first)
+                d, h = d + left * load(design[i + 3], first), h + right * load(design[i + 3], first)
+            for k, (left, right) in enumerate(((a, e), (b, f), (c, g), (d, h))):
+                products[i + k, j], products[i + k, j + 1] = total(left), total(right)
 
 
 @inlined

@@ -1,8 +1,8 @@
 """Where the batches of cells are fitted: on Dask's threaded scheduler, or on a `distributed` cluster."""
 
+import collections
 import contextlib
-import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -22,14 +22,49 @@ class Threads:
         self.workers = workers
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any], /) -> Iterable[Any]:
+        """A batch takes about a millisecond, so each thread gets one task, which takes batches until none is left."""
         import dask.local
 
-        # Bound in a partial, an item is opaque to Dask, which would otherwise search its tuples and lists for keys.
-        graph = {("fit", number): (functools.partial(function, item),) for number, item in enumerate(items)}
-        if self.workers == 1 or len(graph) == 1:
-            return dask.local.get_sync(graph, list(graph))
-        # Twice as many tasks as threads are handed out, so that no thread waits for the scheduler between two.
-        return dask.local.get_async(self._pool.submit, 2 * self.workers, graph, list(graph))
+        work = _Work(function, list(items))
+        graph = {("fit", thread): (work.do,) for thread in range(min(self.workers, len(work.results)))}
+        with contextlib.closing(work):
+            if len(graph) > 1:
+                dask.local.get_async(self._pool.submit, self.workers, graph, list(graph), chunksize=1)
+            else:
+                dask.local.get_sync(graph, list(graph))
+        return work.results
+
+    def share(self, function: Callable[[Any], Any], items: Sequence[Any], /) -> list[Any]:
+        """As `map`, for steps that are too short for a scheduler. The calling thread takes part."""
+        work = _Work(function, items)
+        helpers = [self._pool.submit(work.do) for _ in range(min(self.workers, len(items)) - 1)]
+        with contextlib.closing(work):
+            work.do()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return work.results
+
+
+class _Work:
+    """Items that any number of threads take in turn."""
+
+    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
+        self._function = function
+        self._waiting = collections.deque(enumerate(items))
+        self.results: list[Any] = [None] * len(items)
+
+    def do(self) -> None:
+        while True:
+            try:
+                number, item = self._waiting.popleft()
+            except IndexError:
+                return
+            self.results[number] = self._function(item)
+
+    def close(self) -> None:
+        """Drop what no thread has begun, so that an error or Ctrl-C need not wait for it."""
+        self._waiting.clear()
 
 
 def local_cores(settings: ClusterSettings) -> int:

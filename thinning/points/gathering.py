@@ -1,6 +1,7 @@
 """From a dataset to points: leave out the rows that lack something, sort the rest, and merge coincident ones."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from thinning.points.geometry import places
 from thinning.points.measurements import Measurements, background_names, error_weights, is_known
 from thinning.points.points import INDEX, Points, Population, Repeats, numbers, on_earth
 from thinning.settings import Settings
+from thinning.sharing import together
 
 
 class _Clocks(NamedTuple):
@@ -60,15 +62,9 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
     if priority is not None:
         priority = np.searchsorted(np.sort(priority[rows]), priority[rows]) / max(len(rows) - 1, 1)
 
-    all_places = places(lat, lon, clock, order)
-    del lat, lon, clock
-    observed = measurements.full_at(rows)
-    _average_coincident(observed, measurements.full_at, weights, rows, repeats)
-    values = observed
-    if measurements.backgrounds:
-        values = measurements.background_at(rows)
-        np.subtract(observed, values, out=values)
-        _average_coincident(values, measurements.fitted_at, weights, rows, repeats)
+    all_places, (observed, values) = together(
+        partial(places, lat, lon, clock, order), partial(_values_at, measurements, weights, rows, repeats)
+    )
     sheet_populations = np.zeros(len(spans)) if populations is None else populations[order[starts[:-1]]]
     return Points(
         names=list(measurements.values),
@@ -85,6 +81,19 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
         weights=None if weights is None else weights[rows],
         priority=priority,
     )
+
+
+def _values_at(
+    measurements: Measurements, weights: np.ndarray | None, rows: np.ndarray, repeats: Repeats
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values of the points as they were observed, and less their background."""
+    observed = values = measurements.full_at(rows)
+    _average_coincident(observed, measurements.full_at, weights, rows, repeats)
+    if measurements.backgrounds:
+        values = measurements.background_at(rows)
+        np.subtract(observed, values, out=values)
+        _average_coincident(values, measurements.fitted_at, weights, rows, repeats)
+    return observed, values
 
 
 def _refuse_unfit_variables(observations: xr.Dataset) -> None:

@@ -32,7 +32,11 @@ def background_names(observations: xr.Dataset, settings: Settings) -> list[str]:
     having = [name for name in names if has_column(observations, f"{name}_background")]
     if settings.background and names and not having:
         raise DataError(f"the observations have no {names[0]}_background")
-    return [name for name in having if is_known(numbers(observations, f"{name}_background")).any()]
+    return [name for name in having if _has_any(numbers(observations, f"{name}_background"))]
+
+
+def _has_any(column: np.ndarray) -> bool:
+    return bool(is_known(column[:1]).any() or is_known(column).any())
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelcore.jit.decorators import compiled, inlined, lean
-from kernelcore.jit.lanes import WIDTH, at_least, first_lane, if_greater, larger, largest, load, spread, store
+from kernelcore.jit.lanes import (
+    WIDTH,
+    at_least,
+    first_lane,
+    if_greater,
+    larger,
+    largest,
+    load,
+    padded,
+    spread,
+    store,
+    total,
+)
 from thinning.points.geometry import EARTH_KM
 from thinning.points.points import INDEX, pad
+from thinning.sharing import for_each, parts
 
 Corner = tuple[float, float, float, float]
 ANYWHERE = 2.1 * EARTH_KM
@@ -116,6 +129,12 @@ def _apart(places: np.ndarray, clock: np.ndarray, first: int, to: Corner, max_la
     return if_greater(larger(lag, 0.0 - lag), max_lag, np.inf, squared_distances(places, first, to))
 
 
+@inlined
+def _unpadded(index: Index, first: int) -> int:
+    """Which of 16 indexed places are no padding."""
+    return (1 << min(WIDTH, index.size - first)) - 1
+
+
 @lean
 def _leaves_around(index: Index, centre: Corner, max_lag: float, reach: float, leaves: np.ndarray) -> int:
     x, y, z, clock = centre
@@ -131,7 +150,7 @@ def within(
     for first in leaves[: _leaves_around(index, centre, max_lag, km * km, leaves)]:
         apart, base = _apart(index.places, index.places[3], first, centre, max_lag), count
         store(squares, base, apart)
-        mask = at_least(km * km, apart) & ((1 << min(WIDTH, index.size - first)) - 1)
+        mask = at_least(km * km, apart) & _unpadded(index, first)
         while mask:
             lane = first_lane(mask)
             found[count], squares[count] = first + lane, squares[base + lane]
@@ -154,21 +173,56 @@ def stamp(
     return emptied != 0
 
 
+@inlined
+def _box_around(places: np.ndarray, clock: np.ndarray, first: int, max_lag: float) -> tuple[Corner, Corner]:
+    """The lowest and highest corner of 16 places, widened on the clock by the time limit."""
+    x, y, z, t = load(places[0], first), load(places[1], first), load(places[2], first), load(clock, first)
+    low = (-largest(0.0 - x), -largest(0.0 - y), -largest(0.0 - z), -largest(0.0 - t) - max_lag)
+    return low, (largest(x), largest(y), largest(z), largest(t) + max_lag)
+
+
+def count_within(index: Index, places: np.ndarray, max_lag: float, km: float) -> np.ndarray:
+    """For each padded place, how many indexed ones lie within `km`. The places should lie along the curve."""
+    counts = np.empty(places.shape[1])
+    for_each(lambda part: _count(index, places, max_lag, km, part.start, counts[part]), parts(len(counts)))
+    return counts
+
+
 @compiled
+def _count(index: Index, places: np.ndarray, max_lag: float, km: float, begin: int, counts: np.ndarray) -> None:
+    leaves, targets = leaf_list(index), index.places
+    for first in range(begin, begin + len(counts), WIDTH):
+        low, high = _box_around(places, places[3], first, max_lag)
+        tally = spread(0.0)
+        for leaf in leaves[: find_leaves(index, low, high, km * km, leaves)]:
+            mask = _boxes_within(targets, targets, leaf, low, high, km * km) & _unpadded(index, leaf)
+            while mask:
+                apart = _apart(places, places[3], first, place_of(targets, leaf + first_lane(mask)), max_lag)
+                tally += if_greater(apart, km * km, 0.0, 1.0)
+                mask &= mask - 1
+        store(counts, first - begin, tally)
+
+
 def nearest(
-    index: Index, places: np.ndarray, clock: np.ndarray, max_lag: float, km: float
+    index: Index, places: np.ndarray, clock: np.ndarray, max_lag: float, km: float, some: slice | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each padded place, the nearest indexed one (the first of equals; -1 if none) and its squared distance.
 
     Beyond `km` the answer is only known to be that far: from far off all places look alike, and time is quadratic.
-    Sixteen places are searched at once, so they too should lie along the curve.
+    Sixteen places are searched at once, so they too should lie along the curve. `some` is a run of such sixteens.
     """
-    choices, squares = np.empty(places.shape[1], INDEX), np.empty(places.shape[1])
+    begin, end = (some.start, some.stop) if some else (0, places.shape[1])
+    return _nearest(index, places, clock, max_lag, km, begin, end)
+
+
+@compiled
+def _nearest(
+    index: Index, places: np.ndarray, clock: np.ndarray, max_lag: float, km: float, begin: int, end: int
+) -> tuple[np.ndarray, np.ndarray]:
+    choices, squares = np.empty(end - begin, INDEX), np.empty(end - begin)
     leaves, chosen, targets, usual = leaf_list(index), np.empty(WIDTH), index.places, 1.0
-    for first in range(0, places.shape[1], WIDTH):
-        x, y, z, t = load(places[0], first), load(places[1], first), load(places[2], first), load(clock, first)
-        low = (-largest(0.0 - x), -largest(0.0 - y), -largest(0.0 - z), -largest(0.0 - t) - max_lag)
-        high = (largest(x), largest(y), largest(z), largest(t) + max_lag)
+    for first in range(begin, end, WIDTH):
+        low, high = _box_around(places, clock, first, max_lag)
         # A little more than the last sixteen needed is nearly always enough, even where the curve has jumped.
         limit = min(2.5 * usual + 1e-8, km * km)
         while True:
@@ -186,10 +240,10 @@ def nearest(
                 break
             limit = min(worst, 16 * limit, km * km)
         usual = worst if worst < np.inf else usual
-        store(squares, first, best)
+        store(squares, first - begin, best)
         store(chosen, 0, winners)
         for lane in range(WIDTH):
-            choices[first + lane] = np.int64(chosen[lane])
+            choices[first - begin + lane] = np.int64(chosen[lane])
     return choices, squares
 
 
@@ -201,9 +255,11 @@ def k_nearest(
 
     Neighbours come from the same run of places. Each run has a span of the clock to itself. `wanted` ascends.
     """
-    neighbours, distances = np.full((len(wanted), k), -1), np.full((len(wanted), k), np.inf)
+    neighbours, distances = np.empty((len(wanted), k), np.int64), np.empty((len(wanted), k))
     leaves, places, run, km = leaf_list(index), index.places, 0, np.inf
     found, squares = np.empty(places.shape[1], np.int64), np.empty(places.shape[1])
+    # The nearest so far, and room for about as many again. They are sorted only when that is full, and at the end.
+    near, near_squares = np.empty(padded(2 * k), np.int64), np.empty(padded(2 * k))
     for row, i in enumerate(wanted):
         while i >= run_starts[run + 1]:
             run += 1
@@ -215,23 +271,41 @@ def k_nearest(
             enough = max(enough, np.sqrt(x * x + y * y + z * z) * (1 + 1e-9))
         centre, max_lag = middle(places[0, i], places[1, i], places[2, i], spans[run])
         while True:
-            km, have = min(km, enough), 0
+            km, have, bound = min(km, enough), 0, np.inf
             for hit in range(within(index, centre, max_lag, km, leaves, found, squares)):
-                j, square = found[hit], squares[hit]
-                if j != i and square < distances[row, k - 1]:
-                    slot, have = min(have, k - 1), have + 1
-                    while slot and distances[row, slot - 1] > square:
-                        distances[row, slot], neighbours[row, slot] = (
-                            distances[row, slot - 1],
-                            neighbours[row, slot - 1],
-                        )
-                        slot -= 1
-                    distances[row, slot], neighbours[row, slot] = square, j
+                near[have], near_squares[have] = found[hit], squares[hit]
+                have += found[hit] != i and squares[hit] < bound
+                if have == len(near):
+                    _list_nearest(near, near_squares, have, neighbours[row], distances[row])
+                    have, bound = k, distances[row, k - 1]
+                    for slot in range(k):
+                        near[slot], near_squares[slot] = neighbours[row, slot], distances[row, slot]
             if have >= k or km == enough:
                 break
             km = max(2 * km, enough / 64)
-            distances[row], neighbours[row] = np.inf, -1
+        _list_nearest(near, near_squares, have, neighbours[row], distances[row])
         for slot in range(k):
             distances[row, slot] = np.sqrt(distances[row, slot])
         km = 1.25 * distances[row, k - 1]
     return neighbours, distances
+
+
+@lean
+def _list_nearest(found: np.ndarray, squares: np.ndarray, count: int, listed: np.ndarray, least: np.ndarray) -> None:
+    """Fill `listed` and `least` with the nearest of `count` places and their squares. Equals keep their order.
+
+    A place's slot is the number of nearer ones. Counting them takes no branch, which a sort would mispredict.
+    """
+    for slot in range(len(listed)):
+        listed[slot], least[slot] = -1, np.inf
+    for padding in range(count, padded(count)):
+        squares[padding] = np.inf
+    for one in range(count):
+        nearer = spread(0.0)
+        for first in range(0, count, WIDTH):
+            nearer += if_greater(squares[one], load(squares, first), 1.0, 0.0)
+        slot = int(total(nearer))
+        while slot < len(listed) and listed[slot] >= 0:
+            slot += 1
+        if slot < len(listed):
+            listed[slot], least[slot] = found[one], squares[one]

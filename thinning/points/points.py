@@ -9,9 +9,9 @@ import xarray as xr
 from kernelcore.errors import DataError
 from kernelcore.jit.lanes import WIDTH
 from thinning.observations import DIMENSION
+from thinning.sharing import PART, together
 
 INDEX = np.int32  # the type of long lists of points
-PART = 1 << 16  # points whose passing results are held at once, so that these reuse the same memory
 
 
 class Repeats(NamedTuple):
@@ -116,12 +116,10 @@ class Points:
         stays = np.ones(len(self), bool)
         stays[dropped] = False
         count = len(self) - len(dropped)
-        width = count + -count % WIDTH
-        places = self.places.reshape(-1)[: 4 * width].reshape(4, width)
-        for old, new in zip(self.places, places, strict=True):
-            _close_up(old, stays, new)
-            new[count:] = new[count - 1]
-        closed: dict[str, Any] = {name: _close_up(array, stays, array) for name, array in self._per_point().items()}
+        places, closed = together(
+            lambda: _close_up_places(self.places, stays, count),
+            lambda: {name: _close_up(array, stays, array) for name, array in self._per_point().items()},
+        )
         merged_into = renumber(self.repeats.points, dropped)
         return replace(
             self,
@@ -134,6 +132,16 @@ class Points:
     def _per_point(self) -> dict[str, Any]:
         names = ("values", "rows", "shared_clock", "observed", "weights", "priority", "filled")
         return {name: array for name in names if (array := getattr(self, name)) is not None}
+
+
+def _close_up_places(places: np.ndarray, stays: np.ndarray, count: int) -> np.ndarray:
+    """The `count` places that stay, padded, in the memory of them all."""
+    width = count + -count % WIDTH
+    closed = places.reshape(-1)[: 4 * width].reshape(4, width)
+    for old, new in zip(places, closed, strict=True):
+        _close_up(old, stays, new)
+        new[count:] = new[count - 1]
+    return closed
 
 
 def _close_up(source: np.ndarray, stays: np.ndarray, target: np.ndarray) -> np.ndarray:

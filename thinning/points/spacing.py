@@ -15,6 +15,7 @@ from thinning.points.neighbours import (
     ANYWHERE,
     Index,
     build_index,
+    count_within,
     index_of,
     leaf_list,
     nearest,
@@ -22,8 +23,9 @@ from thinning.points.neighbours import (
     stamp,
     within,
 )
-from thinning.points.points import INDEX, PART, Points, numbers
+from thinning.points.points import INDEX, Points, numbers
 from thinning.settings import Settings
+from thinning.sharing import for_each, parts
 
 _CACHED = 4096  # points; an index of fewer stays in the processor's cache
 
@@ -56,9 +58,15 @@ def settle(
     taken = np.zeros(index.size, bool)
     taken[added] = True
     if gap < np.inf:
-        cover = np.zeros(index.places.shape[1])
+        gap = max(gap - ROUNDING_KM, spacing)
+        guards = np.sort(added)
+        if gap > 4 * spacing:  # points far denser than the gap: a few do the covering, or time would be quadratic
+            guards = _take_in_turn(index, max_lag, guards, most, gap / 4, np.ones(index.size, bool))
+        is_guard = np.zeros(index.size, bool)
+        is_guard[guards] = True
+        cover = count_within(index_of(index.places, guards), index.places, max_lag, gap)
         appeal = np.empty(0, np.float32) if appeal is None else appeal
-        _cover(index, max_lag, most, spacing, max(gap - ROUNDING_KM, spacing), taken, added, cover, appeal)
+        _cover(index, max_lag, most, gap, taken, added, is_guard, cover, appeal)
     return np.flatnonzero(taken)
 
 
@@ -70,20 +78,21 @@ def _take_spaced(index: Index, max_lag: float, ranked: np.ndarray, count: int, s
     # their own, and one pass along the curve clears those that have no rival.
     candidates, ranked = np.unique(ranked, return_inverse=True)
     index = index_of(index.places, candidates)
-    return candidates[_take_in_turn(index, max_lag, ranked, count, spacing, _have_rivals(index, max_lag, spacing))]
+    rivalled = np.zeros(index.size, bool)
+    for_each(lambda part: _mark_rivals(index, max_lag, spacing, part.start, part.stop, rivalled), parts(index.size, 4))
+    return candidates[_take_in_turn(index, max_lag, ranked, count, spacing, rivalled)]
 
 
 @compiled
-def _have_rivals(index: Index, max_lag: float, spacing: float) -> np.ndarray:
-    """Which places lie within the spacing of another. Those searched from are spaced, which bounds the work."""
-    places, leaves, rivalled = index.places, leaf_list(index), np.zeros(index.size, np.bool_)
+def _mark_rivals(index: Index, max_lag: float, spacing: float, begin: int, end: int, rivalled: np.ndarray) -> None:
+    """Mark each of a run of places that has another within the spacing, and those others, which bounds the work."""
+    places, leaves = index.places, leaf_list(index)
     found, squares = np.empty(places.shape[1], np.int64), np.empty(places.shape[1])
-    for point in range(index.size):
+    for point in range(begin, end):
         if not rivalled[point]:
             hits = within(index, place_of(places, point), max_lag, spacing, leaves, found, squares)
             for hit in found[: hits if hits > 1 else 0]:
                 rivalled[hit] = True
-    return rivalled
 
 
 @compiled
@@ -108,24 +117,18 @@ def _cover(
     index: Index,
     max_lag: float,
     count: int,
-    spacing: float,
     gap: float,
     taken: np.ndarray,
     added: np.ndarray,
+    guards: np.ndarray,
     cover: np.ndarray,
     appeal: np.ndarray,
 ) -> None:
-    """Fill the gaps, then pay for that with the last-added points that leave no gap behind."""
+    """Fill the gaps, then pay for that with the last-added points that leave no gap behind.
+
+    `cover` says how many of the taken points that `guards` marks lie within the gap of each point.
+    """
     width, leaves, size = index.places.shape[1], leaf_list(index), len(added)
-    # Where kept points are much denser than the gap, a few of them do the covering, or time would be quadratic.
-    is_dense = gap > 4 * spacing
-    shadow, guards = np.zeros(width if is_dense else 0), np.zeros(index.size, np.bool_)
-    for point in range(index.size):
-        if taken[point] and not (is_dense and shadow[point]):
-            guards[point] = True
-            stamp(index, point, max_lag, gap, 1.0, cover, leaves)
-            if is_dense:
-                stamp(index, point, max_lag, gap / 4, 1.0, shadow, leaves)
     found, squares, places = np.empty(width, np.int64), np.empty(width), index.places
     for point in range(index.size):
         if cover[point] > 0:
@@ -164,11 +167,13 @@ def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
     """Which of the kept is nearest each point, and the largest such distance: infinite if a point can meet none."""
     shared = points.shared_places
     index = index_of(shared, kept)
-    owners, farthest = np.empty(points.places.shape[1], INDEX), 0.0
-    for first in range(0, len(owners), PART):
-        some = np.ascontiguousarray(shared[:, first : first + PART])
-        owners[first : first + PART], squares = nearest(index, some, some[3], points.max_lag, ANYWHERE)
-        farthest = max(farthest, squares.max())
+    owners = np.empty(shared.shape[1], INDEX)
+
+    def find_owners(part: slice) -> float:
+        owners[part], squares = nearest(index, shared, shared[3], points.max_lag, ANYWHERE, part)
+        return squares.max()
+
+    farthest = max(for_each(find_owners, parts(len(owners))))
     owners[kept] = np.arange(len(kept))  # even where another sheet has one in the same spot
     return owners[: len(points)], math.sqrt(farthest)
 

@@ -1,7 +1,5 @@
 """The fitted field, which is a sum of kernels in each cell, and how it is evaluated."""
 
-import itertools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +7,6 @@ import numpy as np
 from kernelcore.jit.decorators import compiled
 from kernelcore.jit.lanes import add_scaled, aligned_empty, padded
 from kernelcore.kernels.basic import Kernel, KernelSpec
-from thinning.points.points import PART
 from thinning.tessellation.cells import Cells
 from thinning.tessellation.kernels import Shape, kernel_gram, on_plane, shape_gram, wind_gram
 
@@ -45,19 +42,18 @@ class Estimates(NamedTuple):
     values: np.ndarray  # (place, variable)
 
 
-def evaluate(kernel: Kernel, fits: Fits, kept: np.ndarray, places: np.ndarray, cells: Cells) -> Iterator[Estimates]:
-    """The fits at some places at a time. `cells` sorts the places, and `kept` are the places of the supports."""
-    edges = sorted({*cells.starts.searchsorted(range(0, len(cells.members), PART)), len(fits.seed)})
-    terms = slice(0, 0)
-    for first, last in itertools.pairwise(edges):
-        terms = slice(terms.stop, terms.stop + fits.terms[first:last].sum())
-        some = fits.part(slice(first, last), terms)
-        members = cells.members[cells.starts[first] : cells.starts[last]]
-        starts = cells.starts[first : last + 1] - cells.starts[first]
-        values = evaluate_cells(kernel.spec, some, kept, places, starts, members)
-        if some.rotation.any():
-            _evaluate_winds(some, kept, places, starts, members, values)
-        yield Estimates(members, cells.cell_of.take(members), values)
+def evaluate(
+    kernel: Kernel, fits: Fits, kept: np.ndarray, places: np.ndarray, cells: Cells, run: tuple[int, int]
+) -> Estimates:
+    """The fits of a run of cells, at their members. `cells` sorts the places, and `kept` are those of the supports."""
+    first, end = run
+    some = fits.part(slice(first, end), slice(fits.terms[:first].sum(), fits.terms[:end].sum()))
+    members = cells.members[cells.starts[first] : cells.starts[end]]
+    starts = cells.starts[first : end + 1] - cells.starts[first]
+    values = evaluate_cells(kernel.spec, some, kept, places, starts, members)
+    if some.rotation.any():
+        _evaluate_winds(some, kept, places, starts, members, values)
+    return Estimates(members, cells.cell_of.take(members), values)
 
 
 @compiled

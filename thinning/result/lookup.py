@@ -8,6 +8,7 @@ from thinning.points.neighbours import Index, nearest
 from thinning.points.points import pad
 from thinning.result.field import evaluate
 from thinning.result.model import Model
+from thinning.sharing import whole_runs
 from thinning.tessellation.cells import assign
 
 
@@ -81,7 +82,8 @@ class Lookup(NamedTuple):
             if len(tried):
                 some = where.take(pad(wanted[tried]), axis=1)
                 cells = assign(model.fits.seed, of_cell, some, choices[rank[tried], tried])
-                for part in evaluate(model.kernel, model.fits, self.kept.places, some, cells):
+                for run in whole_runs(cells.starts):
+                    part = evaluate(model.kernel, model.fits, self.kept.places, some, cells, run)
                     reached = cells.squares[part.places] <= model.radius[part.cells] ** 2
                     done = tried[part.places[reached]]
                     found.values[wanted[done]] = part.values[reached]

@@ -1,6 +1,5 @@
 """What a method hands back, and the steps that the support-vector methods share to get there."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -11,6 +10,7 @@ from thinning.points.points import Points, pad
 from thinning.points.spacing import share_out
 from thinning.result.field import Fits, add_background, evaluate
 from thinning.result.misfits import Misfits, measure_misfits
+from thinning.sharing import a_few_at_a_time, whole_runs
 from thinning.tessellation.batches import Batch, Rounds
 from thinning.tessellation.cells import Cells
 from thinning.tessellation.kernels import Shape
@@ -79,23 +79,23 @@ def select_with_fits(
     fits = _join_fits(points, cells, batches, terms, shapes or [Shape(kernel.length)] * len(batches))
     fits = fits._replace(support=owners[fits.support].astype(np.int64))
     values = np.empty((len(kept), len(points.names)))
+    kept_places = points.places.take(pad(kept), axis=1)
 
-    def estimates() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for part in evaluate(kernel, fits, points.places.take(pad(kept), axis=1), points.places, cells):
-            some = part.places
-            full = part.values
-            if points.observed is not None:
-                full = add_background(fits, part.cells, full, points.background_at(some))
-            if points.filled is not None:
-                full[points.filled.take(some, axis=0)] = np.nan
-            their_owners = owners.take(some)
-            if points.shared_clock is not None:  # a point that gave way to another population has no fit to miss
-                full[points.population_numbers(some) != points.population_numbers(kept[their_owners])] = np.nan
-            are_kept = np.flatnonzero(kept.take(their_owners) == some)
-            values[their_owners[are_kept]] = full.take(are_kept, axis=0)
-            yield some, full
+    def estimate(run: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        some, their_cells, full = evaluate(kernel, fits, kept_places, points.places, cells, run)
+        if points.observed is not None:
+            full = add_background(fits, their_cells, full, points.background_at(some))
+        if points.filled is not None:
+            full[points.filled.take(some, axis=0)] = np.nan
+        their_owners = owners.take(some)
+        if points.shared_clock is not None:  # a point that gave way to another population has no fit to miss
+            full[points.population_numbers(some) != points.population_numbers(kept[their_owners])] = np.nan
+        are_kept = np.flatnonzero(kept.take(their_owners) == some)
+        values[their_owners[are_kept]] = full.take(are_kept, axis=0)
+        return some, full
 
-    misfits = measure_misfits(points, owners, len(kept), estimates(), points.full_values)
+    estimates = a_few_at_a_time(estimate, whole_runs(cells.starts))
+    misfits = measure_misfits(points, owners, len(kept), estimates, points.full_values)
     fitted = FittedField(kernel, fits, cells)
     return Selection(points, kept, values, misfits, survey.scale.step, spacing, gap, fitted, survey.spike_rows)
 

@@ -14,6 +14,7 @@ import numpy as np
 from kernelcore.jit.decorators import compiled
 from thinning.points.neighbours import Index, leaf_list, middle, within
 from thinning.points.points import INDEX, Points, Population
+from thinning.sharing import for_each, has_threads
 from thinning.tessellation.cells import Cells
 
 Result = TypeVar("Result")
@@ -48,6 +49,9 @@ class Call(NamedTuple):
     function: Callable[..., Any]
     arguments: tuple
 
+    def run(self) -> Any:
+        return self.function(*self.arguments)
+
 
 class Rounds:
     """Runs calls on an executor, a round at a time, and reports what share of the expected rounds is done."""
@@ -61,7 +65,9 @@ class Rounds:
         """The result of each call. `share` is this round's part of the work that is left."""
         results, step = [], share * (1 - self._done) / len(calls)
         if self._executor is None:
-            outcomes: Iterable[Any] = (call.function(*call.arguments) for call in calls)
+            outcomes: Iterable[Any] = map(Call.run, calls)
+        elif has_threads(self._executor):
+            outcomes = self._executor.map(Call.run, calls)
         else:
             named = [(f"{call.function.__module__}:{call.function.__name__}", call.arguments) for call in calls]
             outcomes = self._executor.map(_call, named)
@@ -107,22 +113,20 @@ def cut_batches(
     begin, end = 0, len(cells.seeds)
     if population:
         begin, end = np.searchsorted(cells.sheets, [population.first_sheet, population.end_sheet]).tolist()
-    rank = np.empty(len(points), INDEX)
-    rank[cells.members] = np.arange(len(points), dtype=INDEX)
     like: np.ndarray = np.empty(0, precision)
-    reference = scales[:0] if reference is None else reference
-    batches = []
-    for first, last in itertools.pairwise(_batch_edges(cells, begin, end)):
+    origin = scales[:0] if reference is None else reference
+
+    def cut(edges: tuple[int, int]) -> Batch:
+        first, last = edges
         starts, entries = _list_patches(index, points.sheet_spans, cells, first, last, halo)
-        homes, offsets = _locate_entries(points.places, cells, rank, first, starts, entries, like)
-        measured = _measure_entries(points.values, points.full_values, scales, reference, starts, entries, like)
+        homes, offsets = _locate_entries(points.places, cells, first, starts, entries, like)
+        measured = _measure_entries(points.values, points.full_values, scales, origin, starts, entries, like)
         values, references, ranges, limits = measured
-        own = np.diff(cells.starts[first : last + 1])
+        own = cells.starts[first + 1 : last + 1] - cells.starts[first:last]
         seeds = np.ascontiguousarray(cells.seeds[first:last])
-        batches.append(
-            Batch(first, starts, own, entries, homes, seeds, offsets, values, scales, references, ranges, limits)
-        )
-    return batches
+        return Batch(first, starts, own, entries, homes, seeds, offsets, values, scales, references, ranges, limits)
+
+    return for_each(cut, list(itertools.pairwise(_batch_edges(cells, begin, end))))
 
 
 def _batch_edges(cells: Cells, begin: int, end: int) -> list[int]:
@@ -177,22 +181,25 @@ def _list_patches(
 def _locate_entries(
     places: np.ndarray,
     cells: Cells,
-    rank: np.ndarray,
     first: int,
     starts: np.ndarray,
     points: np.ndarray,
     like: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A batch's `homes` and `offsets`. `rank` is each point's place in `cells.members`."""
+    """A batch's `homes` and `offsets`."""
     count = len(starts) - 1
     homes, offsets = np.empty(len(points), INDEX), np.empty((len(points), 3), like.dtype)
+    own_entry = np.empty(len(cells.cell_of), INDEX)  # only those of this batch's points are set, or touched
+    for cell in range(count):
+        for entry in range(starts[cell], starts[cell] + cells.starts[first + cell + 1] - cells.starts[first + cell]):
+            own_entry[np.uint32(points[entry])] = entry
     for cell in range(count):
         for entry in range(starts[cell], starts[cell + 1]):
             point = np.uint32(points[entry])
             for axis in range(3):
                 offsets[entry, axis] = places[axis, point] - cells.seeds[first + cell, axis]
             home = cells.cell_of[point] - first
-            homes[entry] = starts[home] + rank[point] - cells.starts[first + home] if 0 <= home < count else entry
+            homes[entry] = own_entry[point] if 0 <= home < count else entry
     return homes, offsets
 
 

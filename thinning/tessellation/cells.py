@@ -10,6 +10,7 @@ from kernelcore.jit.lanes import WIDTH, at_least, first_lane, largest, load
 from thinning.points.neighbours import ANYWHERE
 from thinning.points.points import INDEX, Points
 from thinning.settings import Settings
+from thinning.sharing import for_each, parts, whole_runs
 
 _SAMPLED_PER_CELL = 16
 _MOST_REFINEMENTS = 60
@@ -44,20 +45,32 @@ def assign(seeds: np.ndarray, seed_sheets: np.ndarray, places: np.ndarray, sheet
     for each seed's nearest seeds. That settles most places, as they follow the curve; it is then asked about the rest.
     """
     tree = cKDTree(np.column_stack([seeds, ANYWHERE * seed_sheets]))
-    distances, others = tree.query(tree.data, WIDTH)
-    others = np.where(others < len(seeds), others, others[:, :1])  # the tree may hold fewer
-    others.sort()
-    rivals = _Rivals(others, tree.data[others].transpose(0, 2, 1).copy(), (distances[:, -1] / 2) ** 2)
     sheets = sheets.astype(INDEX, copy=False)
 
     def ask(some: np.ndarray | slice) -> np.ndarray:
         return tree.query(np.column_stack([*places[:3, some], ANYWHERE * sheets[some]]))[1]
 
+    def follow(part: slice) -> np.ndarray:
+        asked = ask(slice(part.start, part.stop, _ASK_EVERY))
+        return _follow_the_curve(rivals, places, sheets, part.start, part.stop, asked, cell_of, squares)
+
+    rivals = _find_rivals(tree)
     cell_of, squares = np.empty(len(sheets), INDEX), np.empty(len(sheets))
-    unsure = _follow_the_curve(rivals, places, sheets, ask(slice(0, len(sheets), _ASK_EVERY)), cell_of, squares)
+    unsure = np.concatenate(for_each(follow, parts(len(sheets))))
     if len(unsure):
         _settle_ties(rivals, places, sheets, unsure, ask(unsure), cell_of, squares)
     return Cells(seeds, seed_sheets, *_sort_by_cell(cell_of, squares, len(seeds)), cell_of, squares)
+
+
+def _find_rivals(tree: cKDTree) -> _Rivals:
+    def of_some(part: slice) -> _Rivals:
+        distances, others = tree.query(tree.data[part], WIDTH)
+        others = np.where(others < tree.n, others, others[:, :1])  # the tree may hold fewer
+        others.sort()
+        return _Rivals(others, tree.data.take(others, axis=0).transpose(0, 2, 1), (distances[:, -1] / 2) ** 2)
+
+    found = zip(*for_each(of_some, parts(tree.n, cost=WIDTH)), strict=True)
+    return _Rivals(*(np.ascontiguousarray(np.concatenate(arrays)) for arrays in found))
 
 
 def cut_cells(points: Points, settings: Settings, usual_size: int) -> Cells:
@@ -74,8 +87,7 @@ def tessellate(points: Points, size: float, *, every_kth: bool = False, most: fl
         chosen = np.sort(in_input_order[(np.arange(len(points)) - points.sheet_starts[sheets]) % round(size) == 0])
         seeds, seed_sheets = points.xyz[chosen], sheets[chosen].astype(np.int64)
     else:
-        everyone = np.arange(len(points), dtype=INDEX)
-        seeds, seed_sheets = _even_seeds(points.places, everyone, points.sheet_starts, float(size), 0.0)
+        seeds, seed_sheets = _seed_each_sheet(points, float(size))
     cells = assign(seeds, seed_sheets, points.places, sheets)
     for _ in range(_MOST_REFINEMENTS):
         if np.diff(cells.starts).max() <= most:
@@ -91,6 +103,18 @@ def tessellate(points: Points, size: float, *, every_kth: bool = False, most: fl
     return Cells(
         cells.seeds[used], cells.sheets[used], starts, cells.members, cells.farthest[used], cell_of, cells.squares
     )
+
+
+def _seed_each_sheet(points: Points, size: float) -> tuple[np.ndarray, np.ndarray]:
+    """Even seeds, and the sheet of each."""
+    everyone, starts = np.arange(len(points), dtype=INDEX), points.sheet_starts
+
+    def seed(sheets: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        seeds, runs = _even_seeds(points.places, everyone, starts[sheets[0] : sheets[1] + 1], size, 0.0)
+        return seeds, sheets[0] + runs
+
+    seeds, sheets = zip(*for_each(seed, whole_runs(starts)), strict=True)
+    return np.concatenate(seeds), np.concatenate(sheets)
 
 
 def central_member(cells: Cells, cell: int) -> int:
@@ -116,14 +140,24 @@ def _walk(rivals: _Rivals, places: np.ndarray, sheets: np.ndarray, point: int, c
 
 @compiled
 def _follow_the_curve(
-    rivals: _Rivals, places: np.ndarray, sheets: np.ndarray, asked: np.ndarray, cell_of: np.ndarray, squares: np.ndarray
+    rivals: _Rivals,
+    places: np.ndarray,
+    sheets: np.ndarray,
+    begin: int,
+    end: int,
+    asked: np.ndarray,
+    cell_of: np.ndarray,
+    squares: np.ndarray,
 ) -> np.ndarray:
-    """Walk each place from the last one's seed, or after a jump from the next asked one's. Returns the unsure."""
-    unsure, count, cell = np.empty(len(sheets), INDEX), 0, asked[0] if len(asked) else 0
-    for point in range(len(sheets)):
+    """Walk a run of places, each from the last one's seed, or after a jump from the next asked one's.
+
+    Returns the unsure.
+    """
+    unsure, count, cell = np.empty(end - begin, INDEX), 0, asked[0] if len(asked) else 0
+    for point in range(begin, end):
         cell, square = _walk(rivals, places, sheets, point, cell)
         if square >= rivals.sure[cell]:
-            start = asked[min((point + _ASK_EVERY - 1) // _ASK_EVERY, len(asked) - 1)]
+            start = asked[min((point - begin + _ASK_EVERY - 1) // _ASK_EVERY, len(asked) - 1)]
             cell, square = _walk(rivals, places, sheets, point, start)
         cell_of[point], squares[point] = cell, square
         if square >= rivals.sure[cell]:
@@ -170,7 +204,7 @@ def _even_seeds(
     Each run of more than `over` members is halved along its widest axis, again and again, into boxes that hold equally
     many points. The middle of each box is a seed. A sample of the points is enough for that.
     """
-    room = int(len(members) / size) + len(starts)
+    room = int((starts[-1] - starts[0]) / size) + len(starts)
     seeds, runs, count = np.empty((room, 3)), np.empty(room, np.int64), 0
     pending = np.empty((64, 3), np.int64)
     for run in range(len(starts) - 1):

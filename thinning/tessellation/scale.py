@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from thinning.observations import WIND
 from thinning.points.neighbours import Index, k_nearest
 from thinning.points.points import Points
 from thinning.settings import Settings
+from thinning.sharing import for_each, parts
 
 NEIGHBOURS = 12
 NEARBY = 2.0  # grid steps
@@ -17,9 +17,6 @@ MOSTLY_FLAT = 0.25  # the share of flat neighbourhoods that marks such a field
 _SAMPLE_SIZES = (64, 512, 8192)  # the fewest, enough for an orbit, and enough for anything
 # The 12th neighbour is 3 times as far as the 4th on a line, and at most about twice as far on a surface.
 _TRACK_RATIO = 2.6
-_UNLIKE = 10  # the ratio of spreads
-_SPREAD_SAMPLE = 4096
-_WILD = 10.0  # a value is wild this many times farther from the median than 99% of them are
 
 
 class Sample(NamedTuple):
@@ -63,7 +60,12 @@ def quantile(values: np.ndarray, share: float = 0.5) -> float:
 
 def neighbourhoods(points: Points, index: Index, wanted: np.ndarray, size: int = NEIGHBOURS) -> Sample:
     """The nearest other points in the same sheet of each of some points, which are given in ascending order."""
-    return Sample(wanted, *k_nearest(index, points.sheet_starts, points.sheet_spans, wanted, size))
+
+    def search(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        return k_nearest(index, points.sheet_starts, points.sheet_spans, wanted[part], size)
+
+    found = for_each(search, parts(len(wanted), cost=3 * size))
+    return Sample(wanted, *map(np.concatenate, zip(*found, strict=True)))
 
 
 def trusted(points: Points, sample: Sample) -> Sample:
@@ -104,31 +106,3 @@ def measure_scale(sample: Sample, observations: xr.Dataset, settings: Settings) 
 def stated_step(observations: xr.Dataset, settings: Settings) -> float:
     """The grid step that the settings or the product give; 0 if it has to be measured."""
     return settings.grid_step or float(observations.attrs.get("grid_step_km", 0))
-
-
-def value_scales(points: Points, observations: xr.Dataset) -> np.ndarray:
-    """The spread of each variable. Variables of the same units share one, so that winds stay vectors.
-
-    Those without units share one too, unless their spreads show that they measure different things.
-    """
-    units = [str(observations.variables[name].attrs.get("units", "")) for name in points.names]
-    variances = np.array([_steady_variance(column, points.weights) for column in points.values.T])
-    alike = np.array([[unit == other for other in units] for unit in units])
-    scales = np.sqrt((alike * variances).sum(axis=1) / alike.sum(axis=1))
-    unknown = [q for q, name in enumerate(points.names) if not units[q] and name not in WIND]
-    if unknown and variances[unknown].max() > _UNLIKE**2 * variances[unknown].min():
-        scales[unknown] = np.sqrt(variances[unknown])
-    return np.where(scales > 0, scales, 1.0)
-
-
-def _steady_variance(column: np.ndarray, weights: np.ndarray | None) -> float:
-    """The variance, with wild values pulled in and poor observations left out, so that a few rows cannot set it."""
-    if weights is not None:
-        column = column[weights >= min(TRUSTED, weights.max())]
-    sample = column[:: 1 + len(column) // _SPREAD_SAMPLE]
-    middle = quantile(sample)
-    if not (deviations := np.abs(sample - middle)).any():
-        deviations = np.abs(column - middle)
-    reach = _WILD * quantile(deviations[deviations > 0], 0.99) if deviations.any() else 0.0
-    is_tame = middle - reach <= column.min() and column.max() <= middle + reach
-    return float((column if is_tame else np.clip(column, middle - reach, middle + reach)).var())

@@ -6,13 +6,16 @@ jump on every side. So a suspect is cleared by two witnesses: close neighbours t
 gross, which is much farther out, is no witness until it has been cleared itself, and so a clump cannot clear itself.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from kernelcore.jit.decorators import compiled, inlined
+from kernelcore.jit.decorators import compiled
+from kernelcore.jit.lanes import WIDTH, at_least, first_lane, if_greater, larger, load, spread
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
+from thinning.sharing import for_each, parts
 from thinning.tessellation.scale import MOSTLY_FLAT, NEARBY, NEIGHBOURS, Sample, neighbourhoods
 from thinning.tessellation.steps import VECTOR, Roughness, Ruler
 
@@ -28,7 +31,8 @@ _WITNESSES, _CLOSE = 2, 8  # so many of so many nearest neighbours
 _CLEARING_ROUNDS = 2  # more would let one contact clear a whole bad scan line
 _MOST_STEPS_INSIDE = 12
 _FEWEST_SAMPLED = 30  # below this a percentile says nothing
-_AT_ONCE = 1 << 20  # values
+_ALONG, _FAR_ALONG = 4, 8  # places to either side on the curve
+_BLOCK = 16 * WIDTH  # points
 
 
 class _Limits(NamedTuple):
@@ -62,8 +66,7 @@ def find_spikes(
         for least, most in (_JUMP_IN_STEPS, _GROSS_IN_STEPS)
     )
     limits = _Limits(ruler, jump, gross)
-    doubtful = _lacking_company(points.values, 1 / ruler.units, jump**2, max(jump, _SUSPECT * gross) ** 2)
-    doubtful = _beside_a_jump(points, index, doubtful, limits)
+    doubtful = np.concatenate(for_each(partial(_doubtful, points, index, limits), parts(len(points))))
     found = [_examine(points, index, doubtful, step, limits)]
     # The inside of a clump has company enough, and is found from its edge.
     for _ in range(_MOST_STEPS_INSIDE):
@@ -80,29 +83,30 @@ def find_spikes(
     return np.sort(suspects.points[are_spikes])
 
 
+def _doubtful(points: Points, index: Index, limits: _Limits, run: slice) -> np.ndarray:
+    """Those of a run of points that two quick tests cannot clear."""
+    squares = limits.jump**2, max(limits.jump, _SUSPECT * limits.gross) ** 2
+    lonely = _lacking_company(points.values, 1 / limits.ruler.units, *squares, run.start, run.stop)
+    return _beside_a_jump(points, index, lonely, limits)
+
+
 def _beside_a_jump(points: Points, index: Index, some: np.ndarray, limits: _Limits) -> np.ndarray:
     """Those of some points that lack witnesses, or have a gross step to a close neighbour. A short search tells."""
-    are_beside = []
-    for lot in _in_lots(some, limits):
-        steps = limits.ruler.steps(points.values, lot, neighbourhoods(points, index, lot, _CLOSE).neighbours)
-        are_beside.append(
-            ((steps <= limits.jump).sum(axis=1) < _WITNESSES) | (steps.max(axis=1) > _SUSPECT * limits.gross)
-        )
-    return some[np.concatenate(are_beside)]
+    steps = limits.ruler.steps(points.values, some, neighbourhoods(points, index, some, _CLOSE).neighbours)
+    return some[((steps <= limits.jump).sum(axis=1) < _WITNESSES) | (steps.max(axis=1) > _SUSPECT * limits.gross)]
 
 
-def _in_lots(some: np.ndarray, limits: _Limits) -> list[np.ndarray]:
-    return np.array_split(some, 1 + len(some) * _AROUND * len(limits.ruler.units) // _AT_ONCE)
-
-
-def _join(parts: list[_Suspects]) -> _Suspects:
-    return _Suspects(*map(np.concatenate, zip(*parts, strict=True)))
+def _join(lots: list[_Suspects]) -> _Suspects:
+    return _Suspects(*map(np.concatenate, zip(*lots, strict=True)))
 
 
 def _examine(points: Points, index: Index, doubtful: np.ndarray, step: float, limits: _Limits) -> _Suspects:
     """The suspects among some points, a lot at a time."""
-    lots = _in_lots(doubtful, limits)
-    return _join([_suspects_of(points, neighbourhoods(points, index, lot, _AROUND), step, limits) for lot in lots])
+
+    def among(lot: slice) -> _Suspects:
+        return _suspects_of(points, neighbourhoods(points, index, doubtful[lot], _AROUND), step, limits)
+
+    return _join(for_each(among, parts(len(doubtful), cost=_AROUND * len(points.names))))
 
 
 def _suspects_of(points: Points, sample: Sample, step: float, limits: _Limits) -> _Suspects:
@@ -111,12 +115,13 @@ def _suspects_of(points: Points, sample: Sample, step: float, limits: _Limits) -
     # In a small sheet, the nearest neighbours stand in for those that are lacking.
     stand_ins = np.tile(sample.neighbours[:, :NEIGHBOURS], _AROUND // NEIGHBOURS)
     around = np.where(sample.neighbours >= 0, sample.neighbours, stand_ins)
-    values = points.values.take(around, axis=0)
-    medians = np.sort(values.transpose(0, 2, 1).copy())[..., _AROUND // 2]
-    offsets = limits.ruler.size(values - medians[:, None])
+    values = points.values.take(around, axis=0).transpose(0, 2, 1).copy()
+    values.sort()
+    medians = values[..., _AROUND // 2]
+    offsets = limits.ruler.distances(points.values, medians, around)
     # The core of a small storm is narrower than the neighbourhood, and shows only in the scatter of the inner points.
     scatter = np.maximum(np.sort(offsets)[:, _AROUND // 2], np.sort(offsets[:, :_INNER])[:, _INNER // 3])
-    strays = limits.ruler.size(points.values[sample.points] - medians) - _SCATTERS * scatter
+    strays = limits.ruler.distances(points.values, medians, sample.points[:, None])[:, 0] - _SCATTERS * scatter
     # A poor observation is expected to stray.
     leeway = np.ones(len(strays)) if points.weights is None else np.minimum(points.weights[sample.points], 1) ** -0.5
     are_suspects = strays > _SUSPECT * limits.jump * leeway
@@ -132,28 +137,32 @@ def _suspects_of(points: Points, sample: Sample, step: float, limits: _Limits) -
 
 
 @compiled
-def _lacking_company(values: np.ndarray, gauges: np.ndarray, jump_squared: float, gross_squared: float) -> np.ndarray:
-    """Spare most points the search. Along the curve, three like it and eight not grossly unlike it clear a point."""
-    doubtful, count = np.empty(len(values), np.int64), 0
-    for i in range(len(values)):
-        alike = near = 0
-        for j in range(max(i - 4, 0), min(i + 5, len(values))):
-            square = _squared_step(values, gauges, i, j)
-            alike += square <= jump_squared
-            near += square <= gross_squared
-        if near <= 8:
-            for j in range(max(i - 8, 0), min(i + 9, len(values))):
-                near += abs(j - i) > 4 and _squared_step(values, gauges, i, j) <= gross_squared
-        doubtful[count] = i
-        count += alike <= 3 or near <= 8
+def _lacking_company(
+    values: np.ndarray, gauges: np.ndarray, jump_squared: float, gross_squared: float, begin: int, end: int
+) -> np.ndarray:
+    """Spare most points the search. Along the curve, three like it and eight not grossly unlike it clear a point.
+
+    Steps are measured as by a `Ruler`, for sixteen points at once. The gauges are the inverses of its units.
+    """
+    doubtful, count = np.empty(end - begin, np.int64), 0
+    lines = np.empty((len(gauges), _BLOCK + 2 * _FAR_ALONG))  # a block of points, with those to either side
+    for block in range(begin, end, _BLOCK):
+        for q in range(len(gauges)):
+            for i in range(lines.shape[1]):
+                point = block - _FAR_ALONG + i
+                lines[q, i] = values[np.uint64(point), q] * gauges[q] if 0 <= point < len(values) else np.inf
+        for first in range(0, min(_BLOCK, end - block), WIDTH):
+            alike = near = spread(-1.0)  # a point is no company for itself
+            for lag in range(-_FAR_ALONG, _FAR_ALONG + 1):
+                squares = spread(0.0)
+                for q in range(len(gauges)):
+                    step = load(lines[q], _FAR_ALONG + first + lag) - load(lines[q], _FAR_ALONG + first)
+                    squares = larger(squares, step * step) if len(gauges) > VECTOR else squares + step * step
+                alike += if_greater(squares, jump_squared if abs(lag) <= _ALONG else -1.0, 0.0, 1.0)
+                near += if_greater(squares, gross_squared, 0.0, 1.0)
+            mask = (at_least(2.0, alike) | at_least(7.0, near)) & ((1 << min(WIDTH, end - block - first)) - 1)
+            while mask:
+                doubtful[count] = block + first + first_lane(mask)
+                count += 1
+                mask &= mask - 1
     return doubtful[:count]
-
-
-@inlined
-def _squared_step(values: np.ndarray, gauges: np.ndarray, one: int, other: int) -> float:
-    """As `Ruler.size` measures it. The gauges are the inverses of the ruler's units."""
-    square = 0.0
-    for q in range(len(gauges)):
-        part = ((values[one, q] - values[other, q]) * gauges[q]) ** 2
-        square = max(square, part) if len(gauges) > VECTOR else square + part
-    return square

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from kernelcore.jit.decorators import compiled
 from thinning.tessellation.scale import Sample, quantile
 
 VECTOR = 2  # up to so many variables are the components of one quantity, such as a wind
@@ -24,21 +25,36 @@ class Ruler(NamedTuple):
         units = steps[:, int(0.9 * steps.shape[1])]
         return cls(np.where(units > _LEAST_UNIT * scales, units, scales))
 
-    def size(self, differences: np.ndarray) -> np.ndarray:
-        """Of differences in value, with the variables on the last axis."""
-        scaled = differences / self.units
-        if len(self.units) > VECTOR:
-            return np.abs(scaled).max(axis=-1)
-        return np.sqrt(np.einsum("...v,...v->...", scaled, scaled))
+    def size(self, difference: np.ndarray) -> float:
+        """Of one difference in value."""
+        return float(self.distances(np.zeros((1, len(self.units))), difference[None], np.zeros((1, 1), np.int64))[0, 0])
+
+    def distances(self, values: np.ndarray, origins: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+        """From each of some values, the `origins`, to those of a row of `neighbours`."""
+        return _distances(values, 1 / self.units, np.ascontiguousarray(origins), np.ascontiguousarray(neighbours))
 
     def steps(self, values: np.ndarray, some: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
         """From some points to each of their neighbours."""
-        return self.size(values.take(neighbours, axis=0) - values[some, None])
+        return self.distances(values, values.take(some, axis=0), neighbours)
 
     def usual_step(self, values: np.ndarray, sample: Sample) -> float:
         """What nine points in ten stay within of their second most similar neighbour; 0 in a flat field."""
         steps = np.sort(self.steps(values, sample.points, sample.neighbours))[:, 1]
         return quantile(steps[steps > 0], 0.9) if steps.any() else 0.0
+
+
+@compiled
+def _distances(values: np.ndarray, gauges: np.ndarray, origins: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """The gauges are the inverses of the ruler's units."""
+    distances = np.empty(neighbours.shape)
+    for row in range(len(neighbours)):
+        for slot in range(neighbours.shape[1]):
+            square = 0.0
+            for q in range(len(gauges)):
+                part = ((values[neighbours[row, slot], q] - origins[row, q]) * gauges[q]) ** 2
+                square = (part if part > square else square) if len(gauges) > VECTOR else square + part
+            distances[row, slot] = np.sqrt(square)
+    return distances
 
 
 class Roughness(NamedTuple):
@@ -56,5 +72,5 @@ def measure_roughness(
     ruler = Ruler.of(values, sample, scales)
     fitted = ruler.usual_step(values, sample)
     return Roughness(
-        ruler, fitted, fitted if observed is None else ruler.usual_step(observed, sample), float(ruler.size(errors))
+        ruler, fitted, fitted if observed is None else ruler.usual_step(observed, sample), ruler.size(errors)
     )

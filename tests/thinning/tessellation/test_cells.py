@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from tests.thinning.fields import xyz
 from thinning.points.points import pad
 from thinning.tessellation.cells import assign
-from thinning.tessellation.kernels import Shape, patch_gram, wind_gram
+from thinning.tessellation.kernels import Shape, as_sites, shape_gram, wind_gram
 
 
 @given(seed=st.integers(0, 10**6), seeds=st.integers(3, 300), spread=st.sampled_from([0.01, 5, 90]))
@@ -31,7 +31,7 @@ def test_the_compiled_kernels_agree_with_their_formulas():
     shape = Shape(length=70.0, tail=0.4, rotation=0.8)
     offsets = np.random.default_rng(0).uniform(-300, 300, (16, 3)).astype(np.float32) * np.float32([1, 1, 0])
     km = cdist(offsets, offsets)
-    gram = patch_gram((2, shape.length, 1, 0.0), shape.tail, offsets, np.arange(16))
+    gram = shape_gram(shape, offsets, as_sites(offsets, np.arange(16)))
     np.testing.assert_allclose(gram, shape.along(km), atol=1e-6)
     plane = offsets[:, :2].T.copy()
     winds = wind_gram(shape, plane, plane[:, ::-1][:, ::-1]).reshape(16, 2, 2, 16)

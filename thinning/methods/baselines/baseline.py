@@ -12,10 +12,11 @@ from thinning.methods.baselines.grid import BoxGrid
 from thinning.methods.baselines.members import Members, split_by_clock
 from thinning.methods.search import Search
 from thinning.points.neighbours import Index, build_index
-from thinning.points.points import INDEX, PART, Points, numbers
+from thinning.points.points import INDEX, Points, numbers
 from thinning.result.misfits import measure_misfits
 from thinning.result.selection import Selection
 from thinning.settings import Settings
+from thinning.sharing import parts
 from thinning.tessellation.batches import Rounds
 from thinning.tessellation.count import asked_count, misses_count
 from thinning.tessellation.scale import Scale, draw_sample, measure_scale, stated_step
@@ -75,8 +76,10 @@ class Baseline:
 
         `values` are in the terms of `Points.values`. What is emitted is `full`, or else the kept observations.
         """
-        parts = (np.arange(first, min(first + PART, len(owners)), dtype=INDEX) for first in range(0, len(owners), PART))
-        estimates = ((some, values.take(owners[some[0] : some[-1] + 1], axis=0)) for some in parts)
+        estimates = (
+            (np.arange(part.start, part.stop, dtype=INDEX), values.take(owners[part], axis=0))
+            for part in parts(len(owners))
+        )
         misfits = measure_misfits(self.points, owners.astype(INDEX), len(kept), estimates, self.points.values)
         full = self.points.full_values.take(kept, axis=0) if full is None else full
         step = stated_step(self.observations, self.settings) or self.scale.step

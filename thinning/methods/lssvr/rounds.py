@@ -142,13 +142,18 @@ class SparseFit:
             which = kept_at.take(job.batch.points)
             entries = np.flatnonzero(which >= 0)
             counts = np.diff(np.searchsorted(entries, job.batch.starts))
-            sites = points.xyz[kept[which[entries]]] - np.repeat(job.batch.seeds, counts, axis=0)
-            sites = sites.astype(np.float32, order="C")
+            if self.pools:  # a kept point does not lie just where its pool does
+                sites = points.xyz[kept[which[entries]]] - np.repeat(job.batch.seeds, counts, axis=0)
+                sites = sites.astype(np.float32, order="C")
+            else:
+                sites = job.batch.offsets.take(entries, axis=0)
             if job.tuning.loyalty != 1:
                 weights = job.weights.copy() if len(job.weights) else np.ones(len(which), np.float32)
                 weights[entries] *= job.tuning.loyalty
                 job = job._replace(weights=weights)
-            calls.append(Call(refit_winds if job.tuning.shape.rotation else refit, (job, counts, sites, with_leverages)))
+            calls.append(
+                Call(refit_winds if job.tuning.shape.rotation else refit, (job, counts, sites, with_leverages))
+            )
             supports.append((counts, which[entries]))
         terms, leverages, loyalties = [], np.ones(len(kept)), np.ones(len(kept))
         for job, (counts, which), fits in zip(self.fitting_jobs, supports, rounds.run(calls, 1.0), strict=True):
