@@ -17,8 +17,7 @@ _NEGLIGIBLE = 1e-9  # of a column's squared norm; a column of which the earlier 
 class Ridge(NamedTuple):
     """A fit on given support vectors."""
 
-    bias: np.ndarray  # (target,)
-    weights: np.ndarray  # (support, target)
+    coefficients: np.ndarray  # (target, 1 + support): the bias, and then the weights
     leverages: np.ndarray  # (support,): the fit's variance there, over the error variance of a sample of weight 1
 
 
@@ -61,19 +60,19 @@ def solve_ridge(
         for probe in range(probes):
             system[1 + one, first_probe + probe] = support_gram[one, probe]
 
-    floors, leverages = np.empty(unknowns), np.zeros(probes)
+    reciprocals, leverages = _eliminate(system, unknowns), np.zeros(probes)
     for row in range(unknowns):
-        floors[row] = _NEGLIGIBLE * system[row, row]
-    for row in range(unknowns):
-        reciprocal = 1 / system[row, row] if system[row, row] > floors[row] else 0.0
         for probe in range(probes):
-            leverages[probe] += system[row, first_probe + probe] ** 2 * reciprocal
-        _eliminate(system, unknowns, row, reciprocal)
-    solved = np.empty((unknowns, targets))
-    for row in range(unknowns):
-        for q in range(targets):
-            solved[row, q] = system[row, unknowns + q]
-    return Ridge(solved[0], solved[1:], leverages)
+            leverages[probe] += system[row, first_probe + probe] ** 2 * reciprocals[row]
+    solved = np.empty((targets, unknowns))
+    for q in range(targets):
+        for row in range(unknowns):
+            solved[q, row] = system[row, unknowns + q]
+        for row in range(unknowns - 1, -1, -1):
+            solved[q, row] = known = solved[q, row] * reciprocals[row]
+            for earlier in range(row):
+                solved[q, earlier] -= system[earlier, row] * known
+    return Ridge(solved, leverages)
 
 
 @compiled
@@ -114,14 +113,17 @@ def _multiply(design: np.ndarray, rows: int, products: np.ndarray) -> None:
                 products[i + k, j], products[i + k, j + 1] = total(left), total(right)
 
 
-@inlined
-def _eliminate(system: np.ndarray, unknowns: int, row: int, reciprocal: float) -> None:
-    """A step of Gauss and Jordan on an upper triangle. With a reciprocal of 0, the row's unknown is set to 0."""
-    line = system[row]
-    for other in range(unknowns):
-        if other != row:
-            factor = reciprocal * (system[other, row] if other < row else line[other])
-            for first in range(max(row, other) & -WIDTH, len(line), WIDTH):
-                store(system[other], first, load(system[other], first) - load(line, first) * factor)
-    for first in range(0, len(line), WIDTH):
-        store(line, first, load(line, first) * reciprocal)
+@compiled
+def _eliminate(system: np.ndarray, unknowns: int) -> np.ndarray:
+    """Gaussian elimination on an upper triangle. Returns the reciprocal of each pivot, or 0 if that is negligible."""
+    floors, reciprocals = np.empty(unknowns), np.empty(unknowns)
+    for row in range(unknowns):
+        floors[row] = _NEGLIGIBLE * system[row, row]
+    for row in range(unknowns):
+        line = system[row]
+        reciprocals[row] = reciprocal = 1 / line[row] if line[row] > floors[row] else 0.0
+        for first in range(row & -WIDTH, len(line), WIDTH):
+            scaled = load(line, first) * reciprocal
+            for later in range(row + 1, min(first + WIDTH, unknowns)):
+                store(system[later], first, load(system[later], first) - scaled * line[later])
+    return reciprocals

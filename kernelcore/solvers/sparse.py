@@ -71,7 +71,8 @@ def best_candidate(tableau: Tableau, rules: Rules, replacing: int) -> tuple[int,
 
 
 @inlined
-def _admit(tableau: Tableau, rules: Rules, candidate: int) -> bool:
+def admit(tableau: Tableau, rules: Rules, candidate: int) -> bool:
+    """Activate a candidate, and say so, unless those that are active explain it already."""
     slot = tableau.size[0]
     tableau.active[slot] = candidate
     enter(tableau, slot, any_int(1))
@@ -87,7 +88,7 @@ def grow(tableau: Tableau, rules: Rules) -> float:
         candidate, gain = best_candidate(tableau, rules, any_int(-1))
         if gain < 0:
             break
-        if _admit(tableau, rules, candidate):
+        if admit(tableau, rules, candidate):
             return gain
     return -1.0
 
@@ -106,7 +107,7 @@ def exchange(tableau: Tableau, rules: Rules, passes: int, least_gain: float) -> 
                 if gain > (0.0 if crowded else 1.001 * rules.appeal[held] * loss(tableau, held) + least_gain):
                     leave(tableau, slot)
                     _crowd(tableau, rules, held, -1.0)
-                    swaps += _admit(tableau, rules, candidate) or _admit(tableau, rules, held)
+                    swaps += admit(tableau, rules, candidate) or admit(tableau, rules, held)
         if swaps == 0:
             break
 

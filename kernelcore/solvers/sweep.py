@@ -48,34 +48,49 @@ def _project(vectors: np.ndarray, count: int, gram: np.ndarray, out: np.ndarray,
 
     BLAS would bring its own threads, and results that depend on their number.
     """
-    rows, width = gram.shape
-    zero, start = spread(gram.dtype.type(0)), 0
-    while count == 1 and start + 4 * WIDTH <= width:
-        a = b = c = d = zero
-        for i in range(rows):
-            row, factor = gram[i], vectors[0, i]
-            a += load(row, start) * factor
-            b += load(row, start + WIDTH) * factor
-            c += load(row, start + 2 * WIDTH) * factor
-            d += load(row, start + 3 * WIDTH) * factor
-        for products in (a, b, c, d):
-            store(out[first], start, products)
-            start += WIDTH
-    while start < width:
+    if count == 1:
+        _project_one(vectors[0], gram, out[first])
+        return
+    width = gram.shape[1]
+    for start in range(0, width, 2 * WIDTH):
         # Two blocks of columns at a time; an odd last block is simply done twice.
         other = min(start + WIDTH, width - WIDTH)
-        a = b = c = d = e = f = g = h = zero
-        for i in range(rows):
+        a = b = c = d = e = f = g = h = spread(gram.dtype.type(0))
+        for i in range(len(gram)):
             left, right = load(gram[i], start), load(gram[i], other)
             a, e = a + left * vectors[0, i], e + right * vectors[0, i]
-            if count > 1:
-                b, f = b + left * vectors[1, i], f + right * vectors[1, i]
-                c, g = c + left * vectors[2, i], g + right * vectors[2, i]
-                d, h = d + left * vectors[3, i], h + right * vectors[3, i]
+            b, f = b + left * vectors[1, i], f + right * vectors[1, i]
+            c, g = c + left * vectors[2, i], g + right * vectors[2, i]
+            d, h = d + left * vectors[3, i], h + right * vectors[3, i]
         for k, (left, right) in enumerate(((a, e), (b, f), (c, g), (d, h))):
             store(out[first + k], start, left)
             store(out[first + k], other, right)
-        start += 2 * WIDTH
+
+
+@inlined
+def _project_one(vector: np.ndarray, gram: np.ndarray, out: np.ndarray) -> None:
+    """out = vector @ gram. Several sums at a time hide the wait for each: over several columns, or else rows."""
+    rows, width = gram.shape
+    zero, whole = spread(gram.dtype.type(0)), width - width % (4 * WIDTH)
+    for start in range(0, whole, 4 * WIDTH):
+        a = b = c = d = zero
+        for i in range(rows):
+            a += load(gram[i], start) * vector[i]
+            b += load(gram[i], start + WIDTH) * vector[i]
+            c += load(gram[i], start + 2 * WIDTH) * vector[i]
+            d += load(gram[i], start + 3 * WIDTH) * vector[i]
+        for k, products in enumerate((a, b, c, d)):
+            store(out, start + k * WIDTH, products)
+    for start in range(whole, width, WIDTH):
+        a = b = c = d = zero
+        for i in range(0, rows - 3, 4):
+            a += load(gram[i], start) * vector[i]
+            b += load(gram[i + 1], start) * vector[i + 1]
+            c += load(gram[i + 2], start) * vector[i + 2]
+            d += load(gram[i + 3], start) * vector[i + 3]
+        for i in range(rows & -4, rows):
+            a += load(gram[i], start) * vector[i]
+        store(out, start, (a + b) + (c + d))
 
 
 @inlined
@@ -123,7 +138,9 @@ def start(
     columns, vectors, weights = by_row[:room], by_row[room:-1], by_row[room + _BLOCK]
     by_column = aligned_empty(targets + room + _BLOCK + 4, width, gram)
     swept, diagonal, negligible, means = by_column[:-3], by_column[-3], by_column[-2], by_column[-1]
-    by_row[:] = 0
+    for row in range(len(by_row)):
+        for first in range(0 if row >= room else by_row.shape[1] - WIDTH, by_row.shape[1], WIDTH):
+            store(by_row[row], first, spread(gram.dtype.type(0)))
     real, total_weight = gram.dtype.type, 0.0
     for i in range(samples):
         weights[i] = sample_weights[i]
@@ -134,10 +151,12 @@ def start(
         if q < targets:
             mean = 0.0
             for i in range(samples):
-                mean += weights[i] * values[i, q]
+                vector[i] = values[i, q]
+            for i in range(samples):
+                mean += weights[i] * vector[i]
             target_means[q] = mean = mean / total_weight if has_bias else 0.0
             for i in range(samples):
-                vector[i] = weights[i] * (values[i, q] - mean)
+                vector[i] = weights[i] * (vector[i] - mean)
         else:
             for i in range(samples):
                 vector[i] = weights[i] * real(has_bias / total_weight)

@@ -141,10 +141,10 @@ def _batch_edges(cells: Cells, begin: int, end: int) -> list[int]:
 def _list_patches(
     index: Index, spans: np.ndarray, cells: Cells, first: int, last: int, halo: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `starts` and `points` of a batch. A halo is taken ring by ring, outwards from the cell's edge."""
+    """The `starts` and `points` of a batch."""
     starts = np.zeros(last - first + 1, np.int64)
-    entries = np.empty(cells.starts[last] - cells.starts[first] + halo * (last - first), INDEX)
-    leaves, tally = leaf_list(index), np.empty(_RINGS + 2, np.int64)
+    entries = np.empty(cells.starts[last] - cells.starts[first] + halo * (last - first) + 1, INDEX)
+    leaves = leaf_list(index)
     found, squares = np.empty(index.places.shape[1], np.int64), np.empty(index.places.shape[1])
     for cell in range(first, last):
         end, mean = starts[cell - first], 0.0
@@ -158,23 +158,35 @@ def _list_patches(
             centre, max_lag = middle(seed[0], seed[1], seed[2], spans[cells.sheets[cell]])
             km = min(np.sqrt(cells.farthest[cell]), 2 * np.sqrt(mean)) + depth / 2
             hits = within(index, centre, max_lag, km, leaves, found, squares)
-            tally[:] = 0
-            for hit in range(hits):
-                beyond = np.sqrt(squares[hit]) - np.sqrt(cells.squares[found[hit]])
-                ring = _RINGS if cells.cell_of[found[hit]] == cell else int(min(max(beyond / depth, 0), 1) * _RINGS)
-                squares[hit] = ring
-                tally[ring + 1] += 1
-            for ring in range(_RINGS):
-                tally[ring + 1] += tally[ring]
-            taken = min(tally[_RINGS], halo)
-            for hit in range(hits):
-                ring = int(squares[hit])
-                if tally[ring] < taken:
-                    entries[end + tally[ring]] = found[hit]
-                    tally[ring] += 1
-            end += taken
+            end += _take_halo(cells, cell, depth, found[:hits], squares, entries[end : end + halo + 1])
         starts[cell - first + 1] = end
     return starts, entries[: starts[-1]]
+
+
+@compiled
+def _take_halo(cells: Cells, cell: int, depth: float, found: np.ndarray, squares: np.ndarray, halo: np.ndarray) -> int:
+    """Fill `halo`, all but its last place, with `found` points, ring by ring outwards from the cell's edge.
+
+    `squares` are their squared distances from the seed. Returns how many were taken. No loop here has a branch.
+    """
+    outside, own_squares = 0, np.empty(len(found))
+    for hit in range(len(found)):
+        point, place = np.uint64(found[hit]), np.uint64(outside)
+        found[place], squares[place], own_squares[place] = found[hit], squares[hit], cells.squares[point]
+        outside += cells.cell_of[point] != cell
+    rings, tally = np.empty(outside, np.uint32), np.zeros(_RINGS + 2, np.int64)
+    for hit in range(outside):
+        beyond = (np.sqrt(squares[hit]) - np.sqrt(own_squares[hit])) / depth
+        rings[hit] = np.int32((0.0 if beyond < 0 else 1.0 if beyond > 1 else beyond) * _RINGS)
+    for hit in range(outside):
+        tally[1 + rings[hit]] += 1
+    for ring in range(_RINGS):
+        tally[ring + 1] += tally[ring]
+    taken = min(tally[_RINGS], len(halo) - 1)
+    for hit in range(outside):
+        halo[np.uint64(min(tally[rings[hit]], taken))] = found[hit]
+        tally[rings[hit]] += 1
+    return taken
 
 
 @compiled
@@ -220,15 +232,16 @@ def _measure_entries(
     for cell in range(count):
         for q in range(variables):
             origin = reference[q] if len(reference) else values[points[starts[cell]], q]
+            scale = scales[q]
             low = full_low = np.inf
             high = full_high = -np.inf
             for entry in range(starts[cell], starts[cell + 1]):
                 point = np.uint32(points[entry])
                 value = values[point, q]
                 full = full_values[point, q]
-                scaled[entry, q] = (value - origin) / scales[q]
-                low, high = min(low, value), max(high, value)
-                full_low, full_high = min(full_low, full), max(full_high, full)
+                scaled[entry, q] = (value - origin) / scale
+                low, high = value if value < low else low, value if value > high else high
+                full_low, full_high = full if full < full_low else full_low, full if full > full_high else full_high
             references[cell, q] = origin
             ranges[cell, 0, q], ranges[cell, 1, q] = low, high
             limits[cell, 0, q], limits[cell, 1, q] = full_low, full_high

@@ -186,7 +186,7 @@ def _sort_by_cell(cell_of: np.ndarray, squares: np.ndarray, cells: int) -> tuple
     starts, members, farthest = np.zeros(cells + 2, np.int64), np.empty(len(cell_of), INDEX), np.zeros(cells)
     for point, cell in enumerate(cell_of):
         starts[cell + 2] += 1
-        farthest[cell] = max(farthest[cell], squares[point])
+        farthest[cell] = squares[point] if squares[point] > farthest[cell] else farthest[cell]
     for cell in range(cells):
         starts[cell + 2] += starts[cell + 1]
     for point, cell in enumerate(cell_of):
@@ -224,7 +224,8 @@ def _even_seeds(
             for axis in range(3):
                 low, high, centre = np.inf, -np.inf, 0.0
                 for i in range(begin, end):
-                    low, high, centre = min(low, sample[i, axis]), max(high, sample[i, axis]), centre + sample[i, axis]
+                    km = sample[np.uint64(i), axis]
+                    low, high, centre = km if km < low else low, km if km > high else high, centre + km
                 seeds[count, axis] = centre / (end - begin)
                 if high - low > extent:
                     widest, extent = axis, high - low

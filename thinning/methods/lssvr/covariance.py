@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelcore.jit.decorators import compiled
+from kernelcore.jit.lanes import WIDTH, at_least, first_lane, load
 from thinning.observations import WIND
 from thinning.points.points import Points, Population
 from thinning.tessellation.kernels import TAIL_LENGTH, Shape, component, local_axes
@@ -111,6 +112,9 @@ def _sum_pairs(
 ) -> np.ndarray:
     """For each bin: the number of pairs, and the sums of their distances and of the two kinds of squares."""
     sums, growth = np.zeros((4, _BINS)), longest_stride ** (1 / _STRIDES)
+    limits = np.empty(WIDTH)  # of the squared distance in each bin; the next takes all the rest
+    for which in range(WIDTH):
+        limits[which] = reach * reach / (1 << (_BINS - 1 - which)) if which < _BINS else np.inf
     for turn, one in enumerate(sampled):
         stride = 1 + (growth - 1) * (turn * 0.6180339887 % 1)
         x, y, z = places[0, one], places[1, one], places[2, one]
@@ -120,9 +124,8 @@ def _sum_pairs(
             if other >= ends[turn] or (len(weights) and min(weights[one], weights[other]) < TRUSTED):
                 continue
             dx, dy, dz = places[0, other] - x, places[1, other] - y, places[2, other] - z
-            square_km, which = dx * dx + dy * dy + dz * dz, _BINS
-            for narrowing in range(_BINS):
-                which -= square_km * (1 << narrowing) < reach * reach
+            square_km = dx * dx + dy * dy + dz * dz
+            which = first_lane(at_least(load(limits, 0), square_km))
             if which == _BINS:
                 continue
             sums[0, which] += 1

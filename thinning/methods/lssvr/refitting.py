@@ -36,9 +36,9 @@ def refit(job: BatchWork, counts: np.ndarray, supports: np.ndarray, with_leverag
             with_leverages,
         )
         for q in range(variables):
-            fits.biases[cell, q] = fit.bias[q]
+            fits.biases[cell, q] = fit.coefficients[q, 0]
             for term in range(count):
-                fits.weights[done + term, q] = fit.weights[term, q]
+                fits.weights[done + term, q] = fit.coefficients[q, 1 + term]
         for term, leverage in enumerate(fit.leverages):
             fits.leverages[done + term] = leverage
         done += count
@@ -67,7 +67,7 @@ def refit_winds(job: BatchWork, counts: np.ndarray, supports: np.ndarray, with_l
         support_gram = _interleave(wind_gram(shape, ours, ours))
         fit = solve_ridge(columns, support_gram, values, weights, job.penalties[cell], any_bool(False), with_leverages)
         for column in range(2 * count):
-            fits.weights[done + column // 2, column % 2] = fit.weights[column, 0]
+            fits.weights[done + column // 2, column % 2] = fit.coefficients[0, 1 + column]
         for column, leverage in enumerate(fit.leverages):
             fits.leverages[done + column // 2] += leverage / 2
         done += count

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelcore.jit.decorators import any_int, compiled, inlined
-from kernelcore.solvers.sparse import best_candidate, exchange, grow, open_rules
+from kernelcore.solvers.sparse import admit, best_candidate, exchange, open_rules
 from kernelcore.solvers.sweep import enter, loss, start
 from thinning.tessellation.batches import Batch
 from thinning.tessellation.kernels import Shape, as_sites, shape_gram
@@ -51,12 +51,11 @@ class Offers(NamedTuple):
 @compiled
 def patch_weights(weights: np.ndarray, first: int, own: int, halo: int) -> np.ndarray:
     """The weights of a cell's own entries, which start at `first`, and of the first `halo` of its halo."""
-    tapered = np.ones(own + halo)
-    for i in range(halo):
-        tapered[own + i] = _EDGE_WEIGHT * (1 - i / halo)
-    if len(weights):
-        for i in range(own + halo):
-            tapered[i] *= weights[first + i]
+    tapered, stated = np.empty(own + halo), weights[first:]
+    for i in range(own + halo):
+        tapered[i] = 1.0 if i < own else _EDGE_WEIGHT * (1 - (i - own) / halo)
+    for i in range(own + halo if len(weights) else 0):
+        tapered[i] *= stated[i]
     return tapered
 
 
@@ -81,13 +80,13 @@ def patch_penalties(starts: np.ndarray, values: np.ndarray, weights: np.ndarray,
 
 @compiled
 def _candidates(appeal: np.ndarray, first: int, own: int, stride: int, turn: int, kept: np.ndarray) -> np.ndarray:
-    """The rows of a patch that are `kept`, and one of every `stride` of its own rows: that of most appeal.
+    """The rows of a patch that are `kept`, and its own rows: with a `stride` of 2, that of more appeal in each pair.
 
-    Among equals `turn` says which, so that the two rounds try different rows.
+    Among equals `turn`, 0 or 1, says which, so that the two rounds try different rows.
     """
     candidates, count = np.empty(max(own, len(kept)), np.int64), 0
     for row in range(len(candidates)):
-        is_tried = row < own and row % stride == turn % stride
+        is_tried = row < own and (stride == 1 or row & 1 == turn)
         if row < own and len(appeal) and stride > 1 and (row ^ 1) < own:
             ours, partners = appeal[first + row], appeal[first + (row ^ 1)]
             is_tried = ours > partners or (is_tried and ours == partners)
@@ -141,14 +140,17 @@ def offer(job: BatchWork, cells: np.ndarray, floor: float, share: float, wanted:
         if len(job.appeal):
             for c, row in enumerate(candidates):
                 rules.appeal[c] = job.appeal[first + row]
-        while tableau.size[0] < room and poor < 2:
-            gain = grow(tableau, rules)
+        for _ in candidates:
+            candidate, gain = best_candidate(tableau, rules, any_int(-1))
             if gain <= 0:
                 break
-            points[count] = batch.points[first + candidates[tableau.active[count - begin]]]
-            gains[count] = gain
-            count += 1
             poor = poor + 1 if gain < floor else 0
+            is_last = poor == 2 or count - begin == room - 1  # of which only the gain is wanted
+            if is_last or admit(tableau, rules, candidate):
+                points[count], gains[count] = batch.points[first + candidates[candidate]], gain
+                count += 1
+            if is_last:
+                break
         _flatten_rises(gains[begin:count])
         if count > wanted:
             floor = _raised_floor(gains[:count], floor, wanted)

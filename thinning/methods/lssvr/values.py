@@ -24,30 +24,33 @@ def overrule(chosen: Selection, noises: dict[Population, np.ndarray], roughness:
     """
     points = chosen.points
     observed = points.full_values.take(chosen.kept, axis=0)
-    misfits = np.nan_to_num(chosen.values - observed)
-    errors = np.ones((len(observed), 1)) if points.weights is None else points.weights[chosen.kept, None] ** -0.5
+    misfits = chosen.values - observed
+    sizes = np.fmax(np.abs(misfits.T, order="C"), 0)  # 0 in a bad channel
+    errors = np.ones(len(observed)) if points.weights is None else points.weights[chosen.kept] ** -0.5
     # What a rough background adds to the departures is no noise of the observations.
     own_share = roughness.observed / roughness.fitted if 0 < roughness.observed < roughness.fitted else 1.0
-    limits = np.empty(misfits.shape)
+    limits = np.empty(sizes.shape)
     for population, noise in noises.items():
         run = points.run_of(population)
         own = slice(*np.searchsorted(chosen.kept, [run.start, run.stop]))
         if own.stop > own.start:
-            # The median over the observations, not over the kept points, which crowd wherever the fit does badly.
-            sizes = np.abs(misfits[own] / errors[own]).T
-            order = np.argsort(sizes)
-            rows_so_far = chosen.misfits.counts[own][order].cumsum(axis=1)
-            middle = order[np.arange(len(order)), (2 * rows_so_far >= rows_so_far[:, -1:]).argmax(axis=1)]
-            usual = _MEDIAN_TO_DEVIATION * sizes[np.arange(len(order)), middle]
-            limits[own] = (
-                _FAR * np.maximum(noise, usual) * errors[own] * (own_share if population.has_background else 1)
-            )
-    allowed = np.where(np.abs(misfits) > _ABSURD * limits, 0, np.clip(misfits, -limits, limits))
-    are_far = allowed != misfits
-    chosen.values[are_far] = (observed + allowed)[are_far]
-    repeats = points.repeats.points
-    rows = 1 + np.searchsorted(repeats, chosen.kept, "right") - np.searchsorted(repeats, chosen.kept)
-    np.maximum(chosen.misfits.squares - (misfits**2 - allowed**2) * rows[:, None], 0, out=chosen.misfits.squares)
+            usual = _MEDIAN_TO_DEVIATION * _medians(sizes[:, own] / errors[own], chosen.misfits.counts[own])
+            far = _FAR * np.maximum(noise, usual) * (own_share if population.has_background else 1)
+            limits[:, own] = far[:, None] * errors[own]
+    variables, far_off = np.nonzero(sizes > limits)
+    misfit, limit, kept = misfits[far_off, variables], limits[variables, far_off], chosen.kept[far_off]
+    allowed = np.where(np.abs(misfit) > _ABSURD * limit, 0, np.copysign(limit, misfit))
+    chosen.values[far_off, variables] = observed[far_off, variables] + allowed
+    rows = 1 + np.searchsorted(points.repeats.points, kept, "right") - np.searchsorted(points.repeats.points, kept)
+    squares = chosen.misfits.squares
+    squares[far_off, variables] = np.maximum(squares[far_off, variables] - (misfit**2 - allowed**2) * rows, 0)
+
+
+def _medians(sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Of each row of `sizes`, over the observations: the kept points crowd wherever the fit does badly."""
+    order = np.argsort(sizes)
+    rows_so_far, variables = counts.take(order).cumsum(axis=1), np.arange(len(order))
+    return sizes[variables, order[variables, (2 * rows_so_far >= rows_so_far[:, -1:]).argmax(axis=1)]]
 
 
 class Influence(NamedTuple):
