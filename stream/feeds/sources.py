@@ -131,18 +131,25 @@ class Lister:
     def _match(self, pattern: str, seen: Seen) -> Iterator[Source]:
         root = fixed_folder(pattern)
         os.scandir(root or "/").close()  # glob finds nothing where it cannot look
+        resolved = functools.cache(os.path.realpath)
         taken: set[str] = set()  # whole folders, whose members `**` matches too
         for path in seen.new_matches(glob.iglob(pattern, recursive=True)):  # noqa: PTH207 - the pattern is absolute
             within = path.removeprefix(root).strip("/")
-            if self.is_own(path) or (taken and not taken.isdisjoint(map(str, Path(path).parents))):
+            if taken and not taken.isdisjoint(map(str, Path(path).parents)):
                 continue
-            if Path(path).is_dir():
-                taken.add(path.rstrip("/"))
-            if Path(path).is_file() or is_store(path):
-                if self._names.wants(within):
-                    yield look_at(normalise(path))
-            elif Path(path).is_dir() and all(map(is_entered, within.split("/"))):
-                yield from self._walk(normalise(path), seen)
+            if stamp := _plain_stamp(path):  # most matches are plain files, and take this quick way
+                folder, _, name = path.rpartition("/")
+                plain = f"{resolved(folder + '/').rstrip('/')}/{name}"
+                if self._names.wants(within) and not plain.startswith(self._own):
+                    yield Source(plain, stamp)
+            elif not self.is_own(path):
+                if Path(path).is_dir():
+                    taken.add(path.rstrip("/"))
+                if Path(path).is_file() or is_store(path):
+                    if self._names.wants(within):
+                        yield look_at(normalise(path))
+                elif Path(path).is_dir() and all(map(is_entered, within.split("/"))):
+                    yield from self._walk(normalise(path), seen)
 
     def _walk(self, folder: str, seen: Seen, above: frozenset[str] = frozenset()) -> Iterator[Source]:
         below = []
@@ -178,6 +185,15 @@ def _within(place: str) -> Callable[[str], object]:
     return re.compile(
         "|".join([rf"{re.escape(place)}(/|\Z)", glob_translate(place), glob_translate(f"{place}/**")])
     ).match
+
+
+def _plain_stamp(path: str) -> str | None:
+    """The stamp of a regular file, or None for a link, a folder or anything else."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return _local_stamp(status) if stat.S_ISREG(status.st_mode) else None
 
 
 def _local_stamp(status: os.stat_result) -> str:
