@@ -1,23 +1,32 @@
-"""Long trials of the daemon and the cluster: `python -m benchmarks.soak [kills] [daemon] [poll] [scheduler] [tasks]`.
+"""Long trials of the daemon and the cluster: `python -m benchmarks.soak [TRIAL ...]`.
 
-Exits 1 if a trial fails. The 5,000 granules are small, about 500 observations each, so that the trials take minutes.
-`TSVR_KILLS` sets another number of kills than 200.
+The trials are kills, daemon, poll, ledger, scheduler and tasks. Exits 1 if one fails. The 5,000 granules are small,
+about 500 observations each, so that the trials take minutes. `TSVR_KILLS` sets another number of kills than 200.
 """
 
+import contextlib
 import os
+import random
 import shutil
+import sqlite3
+import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 
 import stream
 from stream.feeds.sources import Lister
+from stream.ledger.books.expired import MOST_REMEMBERED, remember_paths
 from stream.ledger.books.inputs import InputBook
 from stream.ledger.opening import open_folder
+from stream.runs.tally import Tally
 from stream.settings.cluster import ClusterSettings
 from tests.support.kills import DAEMON, is_complete, kill_repeatedly
 from tests.support.rig import (
@@ -29,6 +38,7 @@ from tests.support.rig import (
     wait_until,
     write_granules,
 )
+from tests.support.stubs import stub_workers
 
 GRANULES = 5_000
 EARLY = 500  # the granule at which memory is first measured
@@ -60,7 +70,7 @@ def run_long(folder: Path) -> dict[str, bool]:
             family = [driver := psutil.Process(daemon.pid), *driver.children(recursive=True)]
             levels[count] = (
                 driver.memory_info().rss / 1e6,
-                sum(process.memory_info().rss for process in family) / 1e6,
+                sum(process.memory_full_info().pss for process in family) / 1e6,
                 sum(process.num_fds() for process in family),
             )
             print(
@@ -90,21 +100,93 @@ def poll_finished(folder: Path, files: int = 100_000) -> dict[str, bool]:
         for source in listing:
             inputs.finish(source, digest, is_copy=True)
     first.unlink()
-    (new,) = write_granules(folder, 1, start="2001-01-01")
+    arriving = write_granules(folder / "arriving", 6, start="2001-01-01")
     with running(*TSVR, "watch", feed, "-o", output, "--settle", "1", stderr=subprocess.PIPE, text=True) as daemon:
         assert daemon.stderr
         daemon.stderr.readline()
         time.sleep(5)
-        new.rename(feed / "new.nc")
+        delays = [_delay(path, feed / f"new-{path.name}", output) for path in arriving[:-1]]
+        idle_share = _share_of_a_core(psutil.Process(daemon.pid), seconds=15)
         started = time.perf_counter()
-        wait_until(lambda: "new.nc" in published(output))
-        delay = time.perf_counter() - started
+        (feed / "0.nc").write_bytes(arriving[-1].read_bytes())
+        wait_until(lambda: any(name.startswith("0") for name in published(output)))
+        rewritten = time.perf_counter() - started
         daemon.terminate()
         events = daemon.communicate()[1].splitlines()
     print(
-        f"listing {files:,} files takes {seconds:.2f} s; a new one among them is out after {delay:.1f} s (settle 1 s)"
+        f"listing {files:,} files takes {seconds:.2f} s, and the idle daemon {idle_share:.0%} of a core\n"
+        f"with a settle of 1 s, a new file is out after {statistics.median(delays):.1f} s (at most {max(delays):.1f}),"
+        f" and one that is rewritten in place after {rewritten:.1f} s"
     )
-    return {"no finished file is opened": sum('"source"' in event for event in events) == 1}
+    return {"no finished file is opened": sum('"source"' in event for event in events) == len(arriving)}
+
+
+def _delay(path: Path, target: Path, output: Path) -> float:
+    """The seconds until a file that is renamed into a feed is published. It comes at no fixed moment of a poll."""
+    time.sleep(1 + random.random())
+    path.rename(target)
+    started = time.perf_counter()
+    wait_until(lambda: target.name in published(output))
+    return time.perf_counter() - started
+
+
+def _share_of_a_core(process: psutil.Process, seconds: float) -> float:
+    before = sum(process.cpu_times()[:2])
+    time.sleep(seconds)
+    return (sum(process.cpu_times()[:2]) - before) / seconds
+
+
+def keep_every_input(folder: Path, inputs: int = 60_000, step: int = 10_000) -> dict[str, bool]:
+    """The ledger under retention, when the feed is never cleaned. Workers take each input's digest and fit nothing."""
+    feed, output = folder / "feed", folder / "output"
+    feed.mkdir()
+    settings = stream.Settings.load(None, {"feed.settle": 0, "feed.retain": 0.5})
+    ledger = output / ".tsvr/ledger.sqlite"
+    rest = {}
+    with stub_workers() as workers:
+        for count in range(step, inputs + 1, step):
+            for number in range(count - step, count):
+                (feed / f"{number}.nc").write_text(str(number))
+            with _watching(feed, output, settings) as tally:
+                wait_until(
+                    lambda: tally.events["thinned"] >= step and not _ask(ledger, "count(*) FROM sources"), 600, 0.5
+                )
+            pages = _ask(ledger, "page_count - freelist_count FROM pragma_page_count, pragma_freelist_count")
+            lists = _ask(ledger, "sum(length(entries)) FROM remembered")
+            rest[count] = pages * _ask(ledger, "* FROM pragma_page_size") - lists
+            print(
+                f"input {count:6,}: ledger {ledger.stat().st_size / 1e6:.2f} MB, {lists / 1e6:.2f} of it in the lists"
+            )
+    full = []
+    with open_folder(output, settings) as opened:
+        for more in (MOST_REMEMBERED + inputs, step, step):
+            with opened.ledger.transaction():
+                remember_paths(opened.ledger, {(made_up := os.urandom(8).hex()): made_up for _ in range(more)})
+            full.append(ledger.stat().st_size)
+    print(f"with its lists of expired contents full: ledger {full[-1] / 1e6:.1f} MB")
+    return {
+        "each input is opened once, though the daemon is restarted": len(workers.opened) == inputs,
+        "but for the lists, the ledger has stopped growing": rest[inputs] <= 1.1 * rest[inputs - 2 * step],
+        "the file does not grow once the lists are full": full[-1] <= 1.01 * full[0],
+    }
+
+
+@contextlib.contextmanager
+def _watching(feed: Path, output: Path, settings: stream.Settings) -> Iterator[Tally]:
+    stop = threading.Event()
+    tally = Tally()
+    with ThreadPoolExecutor(1) as thread:
+        daemon = thread.submit(stream.watch, feed, output, settings, stop=stop, tally=tally)
+        try:
+            yield tally
+        finally:
+            stop.set()
+            daemon.result()
+
+
+def _ask(ledger: Path, selection: str) -> int:
+    with contextlib.closing(sqlite3.connect(ledger, timeout=60)) as connection:
+        return connection.execute(f"SELECT {selection}").fetchone()[0]
 
 
 def load_scheduler(folder: Path) -> dict[str, bool]:
@@ -156,6 +238,7 @@ TRIALS = {
     "kills": kill_often,
     "daemon": run_long,
     "poll": poll_finished,
+    "ledger": keep_every_input,
     "scheduler": load_scheduler,
     "tasks": outlast_caches,
 }

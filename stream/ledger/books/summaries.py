@@ -45,7 +45,7 @@ class SummaryBook:
         )
         self._summarised: set[int] = set()
         self._missed = set(ledger.column("SELECT key FROM missed"))
-        self.is_outdated = False  # whether so many files have gone that another run might not read the summaries
+        self.is_outdated = False  # whether the feed has changed so that the next run might not know its files
 
     @property
     def feed(self) -> str | None:
@@ -66,11 +66,12 @@ class SummaryBook:
             return
         doubtful = collections.defaultdict(list)
         found = 0
+        has_come_back = False
         for source in listing:
             if (key := _key(source)) in self._summarised:
                 found += 1
             elif key in self._missed:
-                continue
+                has_come_back |= not self.is_in_doubt(source)
             elif summary := self._unread_around(source):
                 doubtful[summary].append(source)
             else:
@@ -80,7 +81,7 @@ class SummaryBook:
                 others = self._read(summary, sources)
                 found += len(sources) - len(others)
                 yield from others
-            self.is_outdated = 0 < found < len(self._summarised) - MOST_DIFFERENCES // 4
+            self.is_outdated = has_come_back or 0 < found < len(self._summarised) - MOST_DIFFERENCES // 4
 
     def rewrite(self, feed: str, listing: list[Source], retain: float) -> None:
         """Summarise anew the files of a whole listing that are summarised or spent, and delete the rows of the spent.
@@ -88,29 +89,25 @@ class SummaryBook:
         What has left the listing is remembered for `retain` seconds more, in case a mount comes back.
         """
         ledger = self._ledger
-        spent = {_key(source): source for source in retention.spent_inputs(ledger)}
         others = set(self.sift(listing, is_whole=True))
+        self.is_outdated = False
+        if not listing:
+            return  # a feed that is not mounted may look empty, for any length of time
+        self._give_up_unread(retain)
+        spent = {_key(source): source for source in retention.spent_inputs(ledger)}
         files = sorted(
             _File(_position(source), _key(source))
             for source in listing
             if (source not in others or _key(source) in spent) and not self.is_in_doubt(source)
         )
-        keys = {file.key for file in files}
-        now = time.time()
-        with ledger.transaction():
-            if keys:  # a feed that is not mounted may look empty, for any length of time
+        if keys := {file.key for file in files}:
+            with ledger.transaction():
                 self._store(files)
-                self._note_missed(keys, now)
+                self._note_missed(keys)
                 retention.drop_inputs(ledger, [source for key, source in spent.items() if key in keys])
                 ledger.keep_fact("summarised feed", feed)
-            if listing:
-                self._forget_unread(now, retain)
-            stored = set(ledger.column("SELECT first FROM summaries"))
-            missed = set(ledger.column("SELECT key FROM missed"))
-        self._summarised = keys or self._summarised
-        self._missed = missed
-        self._unread = [summary for summary in self._unread if summary.first in stored]
-        self.is_outdated = False
+            self._summarised = keys
+            self._missed = set(ledger.column("SELECT key FROM missed"))
 
     def _unread_around(self, source: Source) -> _Summary | None:
         if not self._unread:
@@ -146,16 +143,22 @@ class SummaryBook:
                 sketch = sketch_of({file.key for file in part})
                 ledger.insert("summaries", first=part[0].position, last=part[-1].position, sketch=sketch)
 
-    def _note_missed(self, listed: set[int], now: float) -> None:
+    def _note_missed(self, listed: set[int]) -> None:
         for key in self._summarised - listed:
-            self._ledger.insert("missed", key=key, since=now)
+            self._ledger.insert("missed", key=key, since=time.time())
         for key in self._missed & listed:
             self._ledger.rows("DELETE FROM missed WHERE key = ?", key)
 
-    def _forget_unread(self, now: float, retain: float) -> None:
-        for summary in self._unread:
-            self._ledger.rows("UPDATE summaries SET unread = coalesce(unread, ?) WHERE first = ?", now, summary.first)
-            self._ledger.rows("DELETE FROM summaries WHERE first = ? AND unread < ?", summary.first, now - retain)
+    def _give_up_unread(self, retain: float) -> None:
+        """Delete the summaries that have been unread for `retain` seconds."""
+        ledger = self._ledger
+        now = time.time()
+        with ledger.transaction():
+            for summary in self._unread:
+                ledger.rows("UPDATE summaries SET unread = coalesce(unread, ?) WHERE first = ?", now, summary.first)
+                ledger.rows("DELETE FROM summaries WHERE first = ? AND unread < ?", summary.first, now - retain)
+        stored = set(ledger.column("SELECT first FROM summaries"))
+        self._unread = [summary for summary in self._unread if summary.first in stored]
 
 
 def _stretches(files: list[_File]) -> Iterator[list[_File]]:

@@ -2,6 +2,8 @@
 
 `folders-format-1.zip` was written by the first release. Its `feed` was replayed as CSV into `plain`, into `windows`
 with windows of six hours, and into `departures` with these and a profile, a background, a budget and a fill value.
+`folder-format-2.zip` is from before the ledger had summaries. Two of its granules have expired, and the ledger has only
+the content of one of these.
 """
 
 import contextlib
@@ -36,6 +38,12 @@ FORMAT_1 = {
 
 def ledger_of(folder):
     return contextlib.closing(sqlite3.connect(Path(folder, ".tsvr/ledger.sqlite"), isolation_level=None))
+
+
+def schema(folder):
+    with ledger_of(folder) as ledger:
+        names = sorted(ledger.execute("SELECT name FROM sqlite_master"))
+        return {name: ledger.execute(f"PRAGMA table_info('{name}')").fetchall() for (name,) in names}
 
 
 @pytest.fixture
@@ -114,15 +122,23 @@ def test_an_ioda_folder_of_format_1_goes_on_in_kelvins_where_a_new_one_follows_i
 
 
 def test_an_upgraded_ledger_has_the_tables_of_a_new_one(old_run):
-    def schema(folder):
-        with ledger_of(folder) as ledger:
-            names = sorted(ledger.execute("SELECT name FROM sqlite_master"))
-            return {name: ledger.execute(f"PRAGMA table_info('{name}')").fetchall() for (name,) in names}
-
     old_run("windows")
     stream.replay("feed/latest.csv", "new")
     assert schema("windows") == schema("new")
     assert stream.status("windows")["products"]["generic"]["granules"] == 2
+
+
+def test_a_folder_of_format_2_without_summaries_still_knows_its_granules_and_expired_contents(old_run):
+    Path("feed").rename("feed-1")
+    with zipfile.ZipFile(Path(__file__).with_name("folder-format-2.zip")) as sample:
+        sample.extractall()
+    with ledger_of("retained") as ledger:
+        ledger.execute("UPDATE sources SET path = ? || path", (str(Path.cwd()),))
+    assert stream.status("retained")["granules"]["thinned"] == 3
+    done = stream.replay("feed", "retained", configured(output_format="csv"))
+    assert (done.events["duplicate"], published(Path("retained"))) == (3, ["current.csv"])
+    stream.replay("feed/current.csv", "new")
+    assert schema("retained") == schema("new")
 
 
 def test_a_granule_that_format_1_never_got_into_place_is_made_again(old_run):

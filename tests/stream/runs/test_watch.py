@@ -1,7 +1,9 @@
 import gzip
 import json
+import math
 import os
 import subprocess
+import threading
 import time
 import urllib.error
 import urllib.request
@@ -16,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import stream
 from stream.feeds.arrivals import Arrivals
 from stream.feeds.sources import Source
+from stream.runs.watch import _Daemon
 from tests.stream.runs.conftest import configured, deliver, watching
 from tests.support.rig import TSVR, contents, free_port, published, running, wait_until
 
@@ -78,6 +81,22 @@ def test_old_files_renamed_in_are_taken_and_bad_ones_tried_a_bounded_number_of_t
         wait_until(lambda: again.events["thinned"])
     assert (tally.events["failed"], sum(again.events.values())) == (3, 1)
     assert stream.status(output)["failures"][0]["attempts"] == 3
+
+
+def test_new_files_are_taken_between_the_listings_of_a_large_folder(granules, feed, output, in_process, monkeypatch):
+    def as_if_slow(daemon, poll=_Daemon._poll):
+        poll(daemon)
+        daemon._next_poll = math.inf
+        listed.set()
+
+    listed = threading.Event()
+    monkeypatch.setattr(_Daemon, "_poll", as_if_slow)
+    deliver(granules[0], feed / "first.nc")
+    with watching(feed, output, feed_settle=0.1) as tally:
+        listed.wait()
+        deliver(granules[1], feed / "day" / "second.nc")
+        wait_until(lambda: tally.events["thinned"] == 2)
+    assert published(output) == ["first.nc", "second.nc"]
 
 
 def test_late_data_are_republished_until_the_cutoff_and_then_counted(feed, output):
