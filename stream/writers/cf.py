@@ -32,7 +32,7 @@ _NAMING = f"use up to {_LONGEST_NAME} letters, digits and underscores"
 
 
 def write(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
-    values = value_names(dataset)
+    values = set(value_names(dataset))
     arrays = row_columns(dataset)
     taken = [*dataset.variables, *dataset.sizes, MODEL_GROUP]
     constants = constant_columns(settings.constants, dataset.sizes[DIMENSION], taken)
@@ -113,8 +113,10 @@ def _define(
 
 def _set_attributes(owner: netCDF4.Dataset | netCDF4.Variable, attributes: dict[str, Any]) -> None:
     def convert(value: Any) -> Any:
+        if isinstance(value, str):
+            return valid_text(value)
         if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
-            value = "\n".join(value)
+            return valid_text("\n".join(value))
         with contextlib.suppress(ValueError):  # from a ragged list
             if (numbers := np.asarray(value)).dtype.kind in "fiub" and numbers.ndim < 2:
                 return numbers.astype(int) if numbers.dtype.kind == "b" else storable(numbers)

@@ -1,6 +1,6 @@
 """What every format needs to know about the columns of a dataset."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,7 @@ def constant_columns(constants: dict[str, Any], rows: int, taken: Iterable[Hasha
     return columns
 
 
-def describe(dataset: xr.Dataset, name: str, values: list[str]) -> dict[str, Any]:
+def describe(dataset: xr.Dataset, name: str, values: Container[str]) -> dict[str, Any]:
     """CF attributes for a variable. A companion takes its units from its value, and no standard name but an error's."""
     own = {}
     if (variable := dataset.variables.get(name)) is not None:

@@ -24,10 +24,8 @@ _SURFACE_WIND_HEIGHT = 10.0
 _COMPONENTS = {"windEastward": "U", "windNorthward": "V"}
 _SEA_TEMPERATURE = re.compile(r"(?i)sst|sea_?surface_?((sub)?skin|foundation)?_?temperature")
 _MICROWAVE = re.compile(r"(?i)AMSR|\b[GT]MI\b|WindSat|GCOM-W|\bGPM\b|Coriolis")  # sensors, and their platforms
-_RECORD = (
-    "OBS {number}\n{value!r}\n{marks}\n{previous} {next} -1\nobdef\nloc3d\n{lon!r} {lat!r} {level!r} {level_kind}\n"
-    "kind\n{kind}\n{second} {day}\n{variance!r}\n"
-)
+_RECORD = "OBS {}\n{}\n{}\n{} {} -1\nobdef\nloc3d\n{} {} {} {}\nkind\n{}\n{} {}\n{}\n"
+_FIELDS = "number value marks previous next lon lat level level_kind kind second day variance"  # in that record
 _RECORDS_AT_ONCE = 20_000
 
 
@@ -73,7 +71,8 @@ def write(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
     with path.open("w", encoding="ascii", newline="") as file:
         file.write("\n".join(header) + "\n")
         for start in range(0, count, _RECORDS_AT_ONCE):
-            file.writelines(map(_RECORD.format_map, records[start : start + _RECORDS_AT_ONCE].to_dict("records")))
+            part = records[start : start + _RECORDS_AT_ONCE]
+            file.writelines(map(_RECORD.format, *(part[field].tolist() for field in _FIELDS.split())))
 
 
 def _origins(dataset: xr.Dataset) -> dict[str, np.ndarray]:
@@ -91,7 +90,7 @@ def _origins(dataset: xr.Dataset) -> dict[str, np.ndarray]:
 def _records(
     dataset: xr.Dataset, settings: OutputSettings, origins: dict[str, np.ndarray]
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The fields of `_RECORD` for each observation that is whole, and the names of the types that they number."""
+    """The `_FIELDS` of each observation that is whole, and the names of the types that they number."""
     marks = assimilation.quality_marks(dataset).astype(str)
     for numbers in origins.values():
         marks = marks + "\n" + numbers.astype(str)
