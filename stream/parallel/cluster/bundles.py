@@ -13,8 +13,24 @@ from stream.parallel.cluster.remote import Reply, attempt
 _SECONDS = 0.4  # of work in a bundle
 _MOST = 8
 _GATHERING = 0.05  # seconds for which a bundle waits to be filled
+_TASKS_PER_THREAD = 3  # so that one can travel while another runs, and a slow worker can be relieved
+_MOST_BYTES = 32 << 20  # of a task, unless one call is larger
 
 Send = Callable[[Callable[[Any], Any], Any], Any]
+
+
+def deal(calls: list[bytes], threads: int) -> list[list[bytes]]:
+    """Cut pickled calls, in their order, into a few tasks of about one size for each thread of the workers."""
+    limit = min(sum(map(len, calls)) / (_TASKS_PER_THREAD * max(threads, 1)), _MOST_BYTES)
+    tasks: list[list[bytes]] = []
+    size = 0
+    for call in calls:
+        if not tasks or size + len(call) > limit:
+            tasks.append([])
+            size = 0
+        tasks[-1].append(call)
+        size += len(call)
+    return tasks
 
 
 @dataclass

@@ -15,6 +15,7 @@ from distributed import Client, KilledWorker
 
 from kernelcore.errors import DataError
 from stream.parallel.cluster import history, remote
+from stream.parallel.cluster.bundles import deal
 from stream.parallel.cluster.errors import ClusterError
 from stream.parallel.cluster.link import Link, credentials
 from stream.settings.cluster import ClusterSettings
@@ -86,7 +87,7 @@ class Connection:
         self._spread = 0
         for number, (_, error) in enumerate(outcomes):
             if isinstance(error, KilledWorker):
-                # Dask blames every task that was on a worker when it died, so each is run again alone.
+                # Dask blames every task that was on a worker when it died, so each call is run again alone.
                 with self._gate.alone():
                     (outcomes[number],) = self._outcomes([calls[number]])
                 error = outcomes[number].error
@@ -100,14 +101,16 @@ class Connection:
         outcomes: list[remote.Reply] = []
         while len(outcomes) < len(calls):
             client = self.wait()
+            tasks = deal(calls[len(outcomes) :], self.workers)
             futures = []
             try:
-                for call in calls[len(outcomes) :]:
+                for task in tasks:
                     # The scheduler remembers each group of tasks, and a key that is not a tuple is its own group.
                     key = "tsvr", uuid.uuid4().hex
                     with history.in_our_span():
-                        futures.append(client.submit(remote.run_call, remote.identity(), call, key=key))
-                outcomes.extend(self._outcome(client, future) for future in futures)
+                        futures.append(client.submit(remote.run_calls, remote.identity(), pickle.dumps(task), key=key))
+                for task, future in zip(tasks, futures, strict=True):
+                    outcomes += self._replies(client, future, len(task))
             except ClusterError:
                 raise
             except Exception as error:
@@ -123,14 +126,14 @@ class Connection:
                     future.release()
         return outcomes
 
-    def _outcome(self, client: Client, future: Any) -> remote.Reply:
+    def _replies(self, client: Client, future: Any, count: int) -> list[remote.Reply]:
         while True:
             try:
                 # Waiting and fetching are apart, because a timeout in the middle of a fetch breaks Dask's client.
                 future.exception(timeout=_LOOK_UP)
                 return future.result(timeout=_FETCH_TIMEOUT)
             except KilledWorker as error:
-                return remote.Reply(error=error)
+                return [remote.Reply(error=error)] * count
             except TimeoutError:
                 if client is not self._link.client:
                     raise ConnectionError from None

@@ -37,15 +37,15 @@ def refuse_other(driver: str, worker: str, name: str = "a worker") -> None:
         raise ClusterError(f"{name} runs tsvr {worker} and this is {driver}; install the same on all")
 
 
-def run_call(driver: str, call: bytes) -> Reply:
-    """Make a pickled call, which is opaque to the scheduler, and give its result or its error.
+def run_calls(driver: str, calls: bytes) -> list[Reply]:
+    """Make pickled calls, which are opaque to the scheduler, and give the result or the error of each.
 
     An error that is raised and not returned is therefore the cluster's, and never the data's.
     """
     refuse_other(driver, identity())  # also here, for workers that join later
-    function, item = pickle.loads(call)
+    unpickled = [pickle.loads(call) for call in pickle.loads(calls)]
     _use_one_thread()
-    return attempt(function, item)
+    return [attempt(function, item) for function, item in unpickled]
 
 
 def attempt(function: Callable[[Any], Any], item: Any) -> Reply:

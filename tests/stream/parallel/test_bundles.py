@@ -1,7 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
+from hypothesis import given
+from hypothesis import strategies as st
+
 from kernelcore import DataError
-from stream.parallel.cluster.bundles import Bundler
+from stream.parallel.cluster.bundles import Bundler, deal
 
 
 def call_together(send, items):
@@ -32,3 +35,16 @@ def test_a_call_that_kills_its_worker_fails_alone():
         return function(item)
 
     assert call_together(send, [1, 2, 4, 8])[1] == [1, DataError, 0.25, 0.125]
+
+
+@given(st.lists(st.binary(min_size=1), max_size=200), st.integers(0, 8))
+def test_dealing_keeps_every_call_in_order_in_a_few_tasks_for_each_thread(calls, threads):
+    tasks = deal(calls, threads)
+    assert [call for task in tasks for call in task] == calls
+    assert all(tasks)
+    assert len(tasks) <= 6 * max(threads, 1) + 1
+
+
+def test_dealing_leaves_no_thread_without_a_task_and_makes_none_huge():
+    assert len(deal([b"call"] * 4, 4)) == 4
+    assert max(map(len, deal([bytes(10 << 20)] * 100, 1))) == 3
