@@ -1,6 +1,6 @@
 """The template: a process that loads the libraries and solvers once, and of which every child is a forked copy.
 
-It opens no input and runs no thread, which is what makes it safe to fork. All the runs of a process share one. This
+It opens no input and starts no Python thread, which makes it safe to fork. All the runs of a process share one. This
 module imports little, since a command starts the template before it does anything else.
 """
 
