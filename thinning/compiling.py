@@ -41,13 +41,16 @@ def is_compiled() -> bool:
     return is_cached(evaluate_cells)
 
 
-def warm_up(settings: Settings | None = None) -> None:
+def warm_up(settings: Settings | None = None, *, rare_paths: bool = True) -> None:
     """Compile, or load from disk, all that the method of these settings can need, whatever the data.
+
+    Without `rare_paths`, only what every granule needs; the rest is then loaded if it is used.
 
     >>> warm_up(Settings(method="superob"))
     """
     settings = settings or Settings()
-    _warm_up(Settings(method=settings.method, tolerance=1.0 if settings.tolerance else None, background=True))
+    settings = Settings(method=settings.method, tolerance=1.0 if settings.tolerance else None, background=True)
+    (_warm_up if rare_paths else _warm_up_common_paths)(settings)
 
 
 def share_compiling(settings: Settings, *, with_rotation: bool = False) -> None:
@@ -161,6 +164,11 @@ def _compile_field() -> None:
     )
     evaluate_cells(Kernel().spec, fits, _none(2), _none(2), whole, _none(1, INDEX))
     add_background(fits, _none(1, INDEX), _none(2), _none(2))
+
+
+@functools.cache
+def _warm_up_common_paths(settings: Settings) -> None:
+    thin(_eddies()[[WIND[0], f"{WIND[0]}_background"]].isel({DIMENSION: slice(1500)}), settings)
 
 
 @functools.cache

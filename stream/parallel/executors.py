@@ -11,8 +11,6 @@ from stream.settings.cluster import ClusterSettings
 if TYPE_CHECKING:
     from thinning.tessellation.batches import Executor
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
-
 
 class Threads:
     """Dask's threaded scheduler, which opens no socket. The compiled fits release the GIL."""
@@ -69,9 +67,11 @@ class _Work:
 
 def local_cores(settings: ClusterSettings) -> int:
     """The number of workers that was asked for, or the cores that the affinity mask and the control group allow."""
+    if settings.workers:
+        return settings.workers
     from loky import cpu_count  # Dask has one too, but the driver of a run would import Dask for that alone
 
-    return settings.workers or cpu_count()
+    return cpu_count()
 
 
 @contextlib.contextmanager

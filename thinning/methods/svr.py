@@ -12,6 +12,7 @@ from kernelcore.kernels.basic import Kernel, KernelSpec
 from kernelcore.solvers.smo import minimise, workspace
 from thinning.methods.search import CLOSE_ENOUGH, Search
 from thinning.points.points import Points
+from thinning.points.spacing import share_out
 from thinning.result.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
 from thinning.tessellation.batches import Batch, Call, Rounds, cut_batches
@@ -74,7 +75,10 @@ class EpsilonFit:
             attempt = self._try(rounds, given / scales[0], 1.0)
         if attempt.unconverged:
             notes.append(f"{attempt.unconverged} fits stopped at svr.max_iterations, with the weights they had reached")
-        chosen = select_with_fits(self.survey, attempt.kept, self.cells, self.batches, attempt.terms, self.kernel)
+        shares = share_out(points, attempt.kept)
+        chosen = select_with_fits(
+            self.survey, attempt.kept, shares, self.cells, self.batches, attempt.terms, self.kernel
+        )
         attributes = {"epsilon": float(attempt.epsilon * scales[0]), "unconverged_fits": attempt.unconverged}
         return replace(chosen, notes=notes, attributes=attributes)
 

@@ -62,14 +62,20 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
     if priority is not None:
         priority = np.searchsorted(np.sort(priority[rows]), priority[rows]) / max(len(rows) - 1, 1)
 
-    all_places, (observed, values) = together(
-        partial(places, lat, lon, clock, order), partial(_values_at, measurements, weights, rows, repeats)
+    values, all_places, observed = together(  # `values` holds the background until that is taken off
+        lambda: measurements.background_at(rows) if measurements.backgrounds else None,
+        partial(places, lat, lon, clock, order),
+        partial(measurements.full_at, rows),
     )
+    _average_coincident(observed, measurements.full_at, weights, rows, repeats)
+    if values is not None:
+        np.subtract(observed, values, out=values)
+        _average_coincident(values, measurements.fitted_at, weights, rows, repeats)
     sheet_populations = np.zeros(len(spans)) if populations is None else populations[order[starts[:-1]]]
     return Points(
         names=list(measurements.values),
         places=all_places,
-        values=values,
+        values=observed if values is None else values,
         rows=rows,
         repeats=repeats,
         sheet_starts=starts,
@@ -81,19 +87,6 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
         weights=None if weights is None else weights[rows],
         priority=priority,
     )
-
-
-def _values_at(
-    measurements: Measurements, weights: np.ndarray | None, rows: np.ndarray, repeats: Repeats
-) -> tuple[np.ndarray, np.ndarray]:
-    """The values of the points as they were observed, and less their background."""
-    observed = values = measurements.full_at(rows)
-    _average_coincident(observed, measurements.full_at, weights, rows, repeats)
-    if measurements.backgrounds:
-        values = measurements.background_at(rows)
-        np.subtract(observed, values, out=values)
-        _average_coincident(values, measurements.fitted_at, weights, rows, repeats)
-    return observed, values
 
 
 def _refuse_unfit_variables(observations: xr.Dataset) -> None:

@@ -1,6 +1,7 @@
 """Settle which points are kept, so that the spacing and the gap hold across every cell edge."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -163,8 +164,15 @@ def nearest_kept(
     return nearest(index_of(all_places, kept), where, where[3], max_lag, ANYWHERE)
 
 
-def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
-    """Which of the kept is nearest each point, and the largest such distance: infinite if a point can meet none."""
+class Shares(NamedTuple):
+    """Which points each kept one stands for."""
+
+    owners: np.ndarray  # (point,): which of the kept is nearest
+    gap: float  # the largest such distance: infinite if a point can meet none
+
+
+def share_out(points: Points, kept: np.ndarray) -> Shares:
+    """Give each point to the nearest kept one."""
     shared = points.shared_places
     index = index_of(shared, kept)
     owners = np.empty(shared.shape[1], INDEX)
@@ -175,7 +183,7 @@ def share_out(points: Points, kept: np.ndarray) -> tuple[np.ndarray, float]:
 
     farthest = max(for_each(find_owners, parts(len(owners))))
     owners[kept] = np.arange(len(kept))  # even where another sheet has one in the same spot
-    return owners[: len(points)], math.sqrt(farthest)
+    return Shares(owners[: len(points)], math.sqrt(farthest))
 
 
 def enforce_spacing(thinned: xr.Dataset, km: float, settings: Settings) -> xr.Dataset:

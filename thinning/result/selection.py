@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelcore.kernels.basic import Kernel
 from thinning.points.points import Points, pad
-from thinning.points.spacing import share_out
+from thinning.points.spacing import Shares
 from thinning.result.field import Fits, add_background, evaluate
 from thinning.result.misfits import Misfits, measure_misfits
 from thinning.sharing import a_few_at_a_time, whole_runs
@@ -63,6 +63,7 @@ class Terms(NamedTuple):
 def select_with_fits(
     survey: Survey,
     kept: np.ndarray,
+    shares: Shares,
     cells: Cells,
     batches: list[Batch],
     terms: list[Terms],
@@ -70,12 +71,12 @@ def select_with_fits(
     spacing: float = 0.0,
     shapes: list[Shape] | None = None,
 ) -> Selection:
-    """Evaluate the fits at every point, and give each point to its nearest kept one.
+    """Evaluate the fits at every point, and sum up their misfits for each kept one.
 
     There are `terms`, and for the default method's kernel `shapes`, for each of the batches.
     """
     points = survey.points
-    owners, gap = share_out(points, kept)
+    owners, gap = shares
     fits = _join_fits(points, cells, batches, terms, shapes or [Shape(kernel.length)] * len(batches))
     fits = fits._replace(support=owners[fits.support].astype(np.int64))
     values = np.empty((len(kept), len(points.names)))

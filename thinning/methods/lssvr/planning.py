@@ -1,6 +1,7 @@
 """Before the fits: the budget, which points may be kept, the cells, and each population's kernel and batches."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,14 @@ from thinning.methods.lssvr.guidance import Guidance, blind_to_own_noise, guide,
 from thinning.methods.lssvr.pooling import Pools, pool
 from thinning.methods.lssvr.rounds import SparseFit
 from thinning.methods.lssvr.smoothing import choose_smoothing
-from thinning.methods.lssvr.tasks import Tuning
+from thinning.methods.lssvr.tasks import BatchWork, Tuning
 from thinning.methods.lssvr.tuning import tune
 from thinning.points.measurements import usual_errors
 from thinning.points.neighbours import Index, build_index
 from thinning.points.points import Points, Population
 from thinning.result.selection import Prepared
 from thinning.settings import Settings
+from thinning.sharing import for_each, together
 from thinning.tessellation.batches import Batch, cut_batches
 from thinning.tessellation.cells import Cells, cut_cells
 from thinning.tessellation.scale import draw_sample, spread_evenly
@@ -39,8 +41,16 @@ class _Fitted(NamedTuple):
     points: Points
     tree: Index
     share: float  # of these that will be kept
-    cells: Cells
     cell_size: int
+
+
+class _Learnt(NamedTuple):
+    """What is known of one population before its fits."""
+
+    scales: np.ndarray  # gains in these units give each population about the same density of kept points
+    noise: np.ndarray  # the standard deviation of each variable
+    tuning: Tuning
+    would_favour_noise: bool
 
 
 def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Prepared:
@@ -53,55 +63,62 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
     budget = draw_budget(settings, survey.joint_scale, len(survey.points), survey.spike_count)
     weights, appeal = guide(survey, budget.spacing)
     survey = survey._replace(points=replace(survey.points, weights=weights))
-    covariances = {
-        population: learn_covariance(survey, population, budget.mean_spacing)
-        for population in survey.points.populations
-        if (run := survey.points.run_of(population)).stop > run.start
-    }
-    share = survey.joint_scale.keep(budget.mean_spacing)
-    pools = _pools(survey, share, min(each.shape.length for each in covariances.values()), appeal)
-    fitted = _cut(survey, pools, share, settings)
+    populations = [each for each in survey.points.populations if (run := survey.points.run_of(each)).stop > run.start]
+    covariance_of = cache(lambda population: learn_covariance(survey, population, budget.mean_spacing))
 
-    fitted_appeal = appeal[pools.sites] if pools and appeal is not None else appeal
-    usual = Guidance(fitted.points.weights, fitted_appeal)
-    blind = blind_to_own_noise(fitted.points, fitted_appeal) if settings.emits_raw(observations.attrs) else None
-    noises, choosing_jobs, fitting_jobs = {}, [], []
-    for population, covariance in covariances.items():
-        # Gains in these units give each population about the same density of kept points.
+    share, pools = survey.joint_scale.keep(budget.mean_spacing), None
+    if share < _POOL_BELOW:
+        pools = _pools(survey, share, min(covariance_of(each).shape.length for each in populations), appeal)
+    fitted = _fitted(survey, pools, share, settings)
+
+    def learn(population: Population) -> _Learnt:
+        covariance, run = covariance_of(population), fitted.points.run_of(population)
         scales = survey.value_scales * covariance.contrast
-        run = fitted.points.run_of(population)
-        is_whole = not pools and len(covariances) == 1
+        is_whole = not pools and len(populations) == 1
         sample = survey.sample if is_whole else draw_sample(fitted.points, fitted.tree, run=run)
         smoothing = choose_smoothing(fitted.points, fitted.tree, run, sample, scales, covariance.shape)
-        noises[population] = scales * smoothing.usual_error
         errors = usual_errors(observations, fitted.points.rows[spread_evenly(run, 64)])
-        errors /= np.sqrt(pools.mean_size) if pools else 1
-        tuning = tune(survey, budget, settings, population, covariance.shape, smoothing, errors / scales, fitted.share)
-        batches = _batches(fitted, population, scales, tuning)
-        jobs = [usual.job(batch, tuning) for batch in batches]
-        fitting_jobs += jobs
-        if blind and would_favour_noise(smoothing.noise, errors / scales):
-            jobs = [blind.job(batch, tuning) for batch in batches]
-        choosing_jobs += jobs
+        errors = errors / (np.sqrt(pools.mean_size) if pools else 1) / scales
+        tuning = tune(survey, budget, settings, population, covariance.shape, smoothing, errors, fitted.share)
+        return _Learnt(scales, scales * smoothing.usual_error, tuning, would_favour_noise(smoothing.noise, errors))
+
+    cells, learnt = together(
+        partial(cut_cells, fitted.points, settings, fitted.cell_size),
+        lambda: {population: learn(population) for population in populations},
+    )
+    fitted_appeal = appeal[pools.sites] if pools and appeal is not None else appeal
+    choosing_jobs, fitting_jobs = _jobs(fitted, cells, learnt, fitted_appeal, settings.emits_raw(observations.attrs))
+    noises = {population: each.noise for population, each in learnt.items()}
     with_errors = observations if settings.error_share < 1 else None
     return SparseFit(
-        survey, budget, appeal, pools, fitted.cells, noises, choosing_jobs, fitting_jobs, fitted.share, with_errors
+        survey, budget, appeal, pools, cells, noises, choosing_jobs, fitting_jobs, fitted.share, with_errors
     )
 
 
-def _batches(fitted: _Fitted, population: Population, scales: np.ndarray, tuning: Tuning) -> list[Batch]:
+def _jobs(
+    fitted: _Fitted, cells: Cells, learnt: dict[Population, _Learnt], appeal: np.ndarray | None, emits_raw: bool
+) -> tuple[list[BatchWork], list[BatchWork]]:
+    """The jobs that choose the points, and those that fit on them. They differ only where raw values go out."""
+    usual = Guidance(fitted.points.weights, appeal)
+    blind = blind_to_own_noise(fitted.points, appeal) if emits_raw else None
+    choosing_jobs, fitting_jobs = [], []
+    for population, its in learnt.items():
+        batches = _batches(fitted, cells, population, its)
+        jobs = for_each(partial(usual.job, tuning=its.tuning), batches)
+        fitting_jobs += jobs
+        if blind and its.would_favour_noise:
+            jobs = for_each(partial(blind.job, tuning=its.tuning), batches)
+        choosing_jobs += jobs
+    return choosing_jobs, fitting_jobs
+
+
+def _batches(fitted: _Fitted, cells: Cells, population: Population, learnt: _Learnt) -> list[Batch]:
     """A fit with no bias needs its values measured from the population's median."""
     points, reference = fitted.points, None
-    if not tuning.has_bias:
+    if not learnt.tuning.has_bias:
         reference = np.median(points.values[spread_evenly(points.run_of(population), 255)], axis=0)
     return cut_batches(
-        points,
-        fitted.tree,
-        fitted.cells,
-        scales,
-        halo=fitted.cell_size,
-        population=population,
-        reference=reference,
+        points, fitted.tree, cells, learnt.scales, halo=fitted.cell_size, population=population, reference=reference
     )
 
 
@@ -109,13 +126,13 @@ def _pools(survey: Survey, share: float, length: float, appeal: np.ndarray | Non
     """Pools save time when few points are kept. They must stay small beside the kernel, whose place they blur."""
     resolved = (_POOL_WIDTH * length / survey.scale.step) ** survey.scale.dimensions
     size = min(max(resolved, _POOL_AT_LEAST_TO / share), _POOL_TO / share, len(survey.points) / 64)
-    return pool(survey.points, size, survey.scale, appeal) if share < _POOL_BELOW and size >= 2 else None
+    return pool(survey.points, size, survey.scale, appeal) if size >= 2 else None
 
 
-def _cut(survey: Survey, pools: Pools | None, share: float, settings: Settings) -> _Fitted:
+def _fitted(survey: Survey, pools: Pools | None, share: float, settings: Settings) -> _Fitted:
     points, index = survey.points, survey.own_index
     if pools:
         points, share = pools.points, min(1.0, share * pools.mean_size)
         index = build_index(points.places, len(points))
     size = settings.cell_size or min(max(round(_KEPT_PER_CELL / share), _SMALLEST_CELL), _LARGEST_CELL)
-    return _Fitted(points, index, share, cut_cells(points, settings, size), size)
+    return _Fitted(points, index, share, size)

@@ -1,6 +1,7 @@
 """The coordinator's side: send the batches round three times, and settle the budget before the last."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -16,8 +17,9 @@ from thinning.methods.lssvr.values import Influence, overrule, variance_shares
 from thinning.points.geometry import ROUNDING_KM
 from thinning.points.neighbours import ANYWHERE, nearest
 from thinning.points.points import Population
-from thinning.points.spacing import nearest_kept, settle
+from thinning.points.spacing import nearest_kept, settle, share_out
 from thinning.result.selection import Selection, Terms, select_with_fits
+from thinning.sharing import together
 from thinning.tessellation.batches import Call, Rounds
 from thinning.tessellation.cells import Cells, assign
 from thinning.tessellation.survey import Survey
@@ -45,11 +47,13 @@ class SparseFit:
     def select(self, rounds: Rounds) -> Selection:
         survey, points = self.survey, self.survey.points
         kept, budget, spike_gap = self._allot(self._rank(rounds))
-        terms, influence = self._refit(rounds, kept)
+        (terms, influence), shares = together(partial(self._refit, rounds, kept), partial(share_out, points, kept))
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
         batches = [job.batch for job in self.fitting_jobs]
         shapes = [job.tuning.shape for job in self.fitting_jobs]
-        chosen = select_with_fits(survey, kept, cells, batches, terms, Kernel("matern32"), budget.spacing, shapes)
+        chosen = select_with_fits(
+            survey, kept, shares, cells, batches, terms, Kernel("matern32"), budget.spacing, shapes
+        )
         gap = max(chosen.gap, spike_gap)
         largest = max(self.fitting_jobs, key=lambda job: len(job.batch.points)).tuning
         chosen = replace(

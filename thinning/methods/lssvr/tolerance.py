@@ -9,7 +9,7 @@ from kernelcore.kernels.basic import Kernel
 from kernelcore.solvers.sparse import grow, open_rules
 from kernelcore.solvers.sweep import bias, enter, start
 from thinning.methods.lssvr.budget import GAP
-from thinning.points.spacing import settle
+from thinning.points.spacing import settle, share_out
 from thinning.result.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
 from thinning.tessellation.batches import Batch, Call, Rounds, cut_batches
@@ -39,7 +39,7 @@ class ToleranceFit:
         needed = np.sort(np.concatenate([part.points for part in terms]))
         gap = self.max_gap or GAP * scale.spacing(max(len(needed), len(self.cells.seeds)) / len(points))
         kept = settle(self.survey.shared_index, points.max_lag, needed, None, 0.0, gap)
-        chosen = select_with_fits(self.survey, kept, self.cells, self.batches, terms, kernel)
+        chosen = select_with_fits(self.survey, kept, share_out(points, kept), self.cells, self.batches, terms, kernel)
         worst = float(chosen.misfits.worst.max())
         if worst > self.tolerance:
             return replace(chosen, notes=[f"the tolerance is below rounding error; misfits reach {worst:.2g}"])
