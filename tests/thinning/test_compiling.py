@@ -11,6 +11,7 @@ import thinning
 from kernelcore.jit.decorators import Compiled
 from tests.thinning.fields import grid, joined, winds
 from thinning import compiling
+from thinning.evaluation.comparison import analysis
 from thinning.method_table import METHODS
 from thinning.methods.lssvr import tasks
 from thinning.points.spacing import enforce_spacing
@@ -29,6 +30,7 @@ def forms():
 def forms_missed_by_warming_up():
     for variant in VARIANTS:
         thinning.warm_up(thinning.Settings(**variant))
+    analysis.warm_up()
     before = forms()
     swath = stream.simulate(duration="8min")
     shuffled = swath.isel(obs=np.random.default_rng(0).permutation(swath.sizes["obs"]))

@@ -83,15 +83,16 @@ class Sites:
 
     def meets(self, others: np.ndarray) -> np.ndarray:
         """Whether each site is of the same pass and group as points of shape (site or 1, any, 5)."""
-        return (np.abs(others[..., 3:] - self.points[:, None, 3:]) <= [self.time_limit * (1 + 1e-9), 0]).all(axis=-1)
+        is_same_pass = np.abs(others[..., 3] - self.points[:, None, 3]) <= self.time_limit * (1 + 1e-9)
+        return is_same_pass & (others[..., 4] == self.groups[:, None])
 
     def nearest(self, others: "Sites", count: int) -> Neighbours:
         """Find the `count` nearest of `others` to each site, or all of them if they are fewer."""
         count = min(count, len(others))
         _, rows = cKDTree(others.points, balanced_tree=False).query(self.points, count)
         rows = rows.reshape(len(self), count)
-        found = others.points[rows]
-        km = np.linalg.norm(found[..., :3] - self.xyz[:, None], axis=-1)
+        found = others.points.take(rows, axis=0)
+        km = np.sqrt(sum((found[..., axis] - self.points[:, None, axis]) ** 2 for axis in range(3)))
         return Neighbours(rows, np.where(self.meets(found), km, np.inf))
 
 

@@ -8,10 +8,10 @@ import xarray as xr
 
 import thinning
 from kernelcore.errors import DataError
-from thinning.evaluation.comparison.analysis import Analysis
+from thinning.evaluation.comparison.analysis import NEIGHBOURS, Analysis
 from thinning.evaluation.comparison.covariance import correlation_length
 from thinning.evaluation.comparison.scores import columns, departures, has_companion, pooled_unit
-from thinning.evaluation.comparison.sites import Sites, largest_gap, least_spacing
+from thinning.evaluation.comparison.sites import Neighbours, Sites, largest_gap, least_spacing
 from thinning.observations import DIMENSION, value_names
 from thinning.settings import Settings
 
@@ -82,7 +82,8 @@ class Trial:
         known, withheld, *given = Sites.of(datasets, settings, self._grid_step)
 
         estimates = {"own": Estimate(columns(thinning.restore(kept, at=self.given), self._names), self.given)}
-        kriging = Analysis(known, columns(kept, self._names), withheld, self._kriging_length)
+        near = withheld.nearest(known, NEIGHBOURS)
+        kriging = Analysis(known, columns(kept, self._names), withheld, self._kriging_length, near)
         for score, error in _KRIGING_ERRORS.items():
             estimates[score] = Estimate(kriging.krige(error), self.withheld, error, self._kriging_length)
         if np.isnan(estimates["withheld"].values).all():
@@ -91,16 +92,16 @@ class Trial:
                 " raise max_minutes_apart or layer_hpa if they should meet"
             )
         if self._assimilates:
-            estimates["assimilated"] = self._assimilate(kept, known, withheld)
+            estimates["assimilated"] = self._assimilate(kept, known, withheld, near)
         gap = largest_gap(given[0], known) if with_gap else np.nan
         return MethodRun(len(known), least_spacing(known), gap, seconds, estimates)
 
-    def _assimilate(self, kept: xr.Dataset, known: Sites, withheld: Sites) -> Estimate:
+    def _assimilate(self, kept: xr.Dataset, known: Sites, withheld: Sites, near: Neighbours) -> Estimate:
         """Correct the background with the kept departures, under the observation error that suits them best.
 
         The mean departure of all given observations is taken out first, as a bias correction would do.
         """
-        analysis = Analysis(known, departures(kept, self._names) - self._bias, withheld, self._departure_length)
+        analysis = Analysis(known, departures(kept, self._names) - self._bias, withheld, self._departure_length, near)
         background = columns(self.withheld, self._names, "_background") + self._bias
         observed = columns(self.withheld, self._names)
         analysed: dict[int, np.ndarray] = {}
