@@ -37,8 +37,11 @@ _DIRECTION_NAME = re.compile(
 
 def value_names(dataset: xr.Dataset) -> list[str]:
     """The variables that carry the field, in observations and in thinned datasets alike."""
-    names = [str(name) for name in dataset.data_vars if dataset.variables[name].dims == (DIMENSION,)]
-    others = {*PLACE_COLUMNS, *category_names(dataset), *(name + suffix for name in names for suffix in COMPANIONS)}
+    coordinates = set(dataset.coords)
+    columns = (name for name, variable in dataset.variables.items() if variable.dims == (DIMENSION,))
+    names = dict.fromkeys(str(name) for name in columns if name not in coordinates)
+    others = {*PLACE_COLUMNS, *category_names(dataset)}
+    others.update(name for name in names if name.endswith(COMPANIONS) and name.rpartition("_")[0] in names)
     if "thinning_settings" in dataset.attrs:
         others.add("count")
     return [name for name in names if name not in others]
