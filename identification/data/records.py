@@ -153,6 +153,11 @@ class Pairs:
         missing = ~self.measured[np.maximum(np.arange(len(self))[:, None] - self.y_lags, 0)]
         return made & (missing | (self.ages[:, None] % self.horizon >= self.y_lags))
 
+    @cached_property
+    def feeds_back(self) -> bool:
+        """Whether a run takes any output from itself."""
+        return bool(self.fed.any())
+
     def in_runs_of(self, horizon: int | None) -> Self:
         """The same pairs, for runs of so many steps. None is the free run."""
         return replace(self, horizon=horizon)

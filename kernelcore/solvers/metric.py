@@ -65,9 +65,10 @@ class Coordinates:
         self._at_origin = np.append(-x.mean(axis=0) @ whitening, 1.0)
         self._first_weight = (shape.rank + 1) * len(self._at_origin)
         self._first_centre = self._first_weight + shape.terms
+        self._own_features = x @ self._to_features + self._at_origin
 
     def _features(self, x: np.ndarray) -> np.ndarray:
-        return x @ self._to_features + self._at_origin
+        return self._own_features if x is self._x else x @ self._to_features + self._at_origin
 
     def start(self) -> np.ndarray:
         """Parameters to start from. A few directions are those in which the linear fit's error curves most."""

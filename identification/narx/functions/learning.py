@@ -28,9 +28,24 @@ _SHORT_RUN = 32
 _NOISE_FLOOR = 4.0  # times the variance of a linear fit's one-step error
 
 
+class Lesson:
+    """Some pairs, and what all the functions that are learnt from them have in common."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self.pairs = pairs
+        self.one_step = pairs.in_runs_of(1)
+        self._ahead = ahead = pairs.one_step()
+        noise = _unexplained(ahead.x, ahead.y)
+        self._trend = _trend(ahead, noise)
+        self._whitening = _whitening(ahead, noise)
+
+    def coordinates(self, shape: Shape, seen: np.ndarray) -> Coordinates:
+        return Coordinates(shape, self._ahead.x, self._ahead.y, self._trend, self._whitening, seen)
+
+
 def learn(
     shape: Shape,
-    pairs: Pairs,
+    lesson: Lesson,
     limits: Limits,
     *,
     seen: np.ndarray,
@@ -42,10 +57,10 @@ def learn(
 
     `ahead_weight` is that of the one-step error, beside 1 for the free run's.
     """
-    ahead = pairs.one_step()
-    coordinates = Coordinates(shape, ahead.x, ahead.y, _trend(ahead), _whitening(ahead), seen)
+    pairs = lesson.pairs
+    one_step = lesson.one_step
+    coordinates = lesson.coordinates(shape, seen)
     penalties = coordinates.penalties(ridge)
-    one_step = pairs.in_runs_of(1)
     least_gain = _LEAST_GAIN * min(1, _FEW_PAIRS / len(pairs))  # the more pairs, the less of a gain is noise
     if start:
         parameters = coordinates.parameters(start.expansion)
@@ -76,10 +91,10 @@ def _unexplained(x: np.ndarray, y: np.ndarray) -> float:
     return float(np.var(y - x @ fit_trend(x, y).slopes))
 
 
-def _trend(pairs: Pairs) -> Fit:
+def _trend(pairs: Pairs, noise: float) -> Fit:
     """A linear fit with a ridge on the inputs, whose lags least squares would set against each other in huge slopes."""
     lags = len(pairs.y_lags)
-    ridge = _unexplained(pairs.x, pairs.y) / (_INPUT_SLOPES * _unexplained(pairs.x[:, :lags], pairs.y) + 1e-100)
+    ridge = noise / (_INPUT_SLOPES * _unexplained(pairs.x[:, :lags], pairs.y) + 1e-100)
     centre = pairs.x.mean(axis=0)
     pulls = np.diag(np.sqrt(ridge) * pairs.x.std(axis=0))[lags:]
     target = np.append(pairs.y - pairs.y.mean(), np.zeros(len(pulls)))
@@ -87,7 +102,7 @@ def _trend(pairs: Pairs) -> Fit:
     return Fit(np.empty(0, int), np.empty(0), slopes, float(pairs.y.mean() - centre @ slopes))
 
 
-def _whitening(pairs: Pairs) -> np.ndarray:
+def _whitening(pairs: Pairs, noise: float) -> np.ndarray:
     """Features for the past outputs, and apart from them for the inputs.
 
     Differences of outputs are speeds, which matter however small they are, down to the noise. Differences of inputs
@@ -96,7 +111,6 @@ def _whitening(pairs: Pairs) -> np.ndarray:
     outputs, inputs = np.hsplit(pairs.x, [len(pairs.y_lags)])
     blocks = []
     if outputs.size:
-        noise = _unexplained(pairs.x, pairs.y)
         blocks.append(whitening(outputs, min(_NOISE_FLOOR * noise, pairs.y.var()) + 1e-14 * pairs.y.var() + 1e-100))
     if inputs.size:
         blocks.append(whitening(inputs, 2 * inputs.var(axis=0).mean() or 1.0))
@@ -117,7 +131,8 @@ class _Cost:
 
     def __call__(self, parameters: np.ndarray) -> tuple[float, "_Evaluation"]:
         function = Learnt(self._coordinates.expansion(parameters), self._limits)
-        traces = [function.trace(pairs) for pairs in self._runs]
+        projected = function.expansion.project(self._runs[0].x)
+        traces = [function.trace(pairs, projected) for pairs in self._runs]
         errors = [
             Errors(pairs.residuals(trace.outputs), weight)
             for pairs, trace, weight in zip(self._runs, traces, self._weights, strict=True)

@@ -41,13 +41,15 @@ class Learnt:
 
     def run(self, pairs: Pairs) -> np.ndarray:
         """The run from the measured outputs before each unbroken stretch. NaN from where it diverges."""
-        return self.trace(pairs).outputs
+        return self.trace(pairs, self.expansion.project(pairs.x)).outputs
 
-    def trace(self, pairs: Pairs) -> Trace:
-        """Run, and keep what the derivatives of the run need."""
+    def trace(self, pairs: Pairs, projected: np.ndarray) -> Trace:
+        """Run, given the projections of the measured regressors, and keep what the derivatives of the run need."""
         f = self.expansion
         centre, reach, saturation = self.limits
-        trace = Trace(np.full(len(pairs), np.nan), pairs.x.copy(), f.project(pairs.x))
+        # A run one step ahead changes neither array, unless outputs are missing.
+        seen = (pairs.x.copy(), projected.copy()) if pairs.feeds_back else (pairs.x, projected)
+        trace = Trace(np.full(len(pairs), np.nan), *seen)
         _run(f.code, f.matrix, f.centres, f.weights, centre, reach, *saturation, pairs.y_lags, pairs.fed, *trace)
         return trace
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from identification.data.records import Pairs
 from identification.narx.functions.expansion import Expansion
-from identification.narx.functions.learning import learn
+from identification.narx.functions.learning import Lesson, learn
 from identification.narx.functions.learnt import Learnt
 from identification.narx.functions.limits import Limits
 from identification.narx.functions.refinement import refine
@@ -37,10 +37,9 @@ class Fitter:
         if isinstance(method, Metric):
             seen = np.arange(self.pairs.x.shape[1]) < (len(self.pairs.y_lags) if method.outputs_only else np.inf)
             earlier = start if isinstance(start, Learnt) else None
-            pairs = self.pairs.thinned(_MOST_LEARNT)
             return learn(
                 method.shape,
-                pairs,
+                self._lesson,
                 self._limits,
                 seen=seen,
                 ridge=method.ridge,
@@ -52,6 +51,10 @@ class Fitter:
     def error(self, function: Expansion | Learnt) -> float:
         """The RMS error of a function's run along the pairs."""
         return self.pairs.error(function.run(self.pairs))
+
+    @cached_property
+    def _lesson(self) -> Lesson:
+        return Lesson(self.pairs.thinned(_MOST_LEARNT))
 
     @cached_property
     def _ahead(self) -> Pairs:
