@@ -93,9 +93,11 @@ def sample_forecast(
 def _sample(
     observations: xr.Dataset, settings: InputSettings, files: Sequence[Source] | None, live: bool, like: xr.Dataset
 ) -> Sampled:
+    if not (settings.forecast if files is None else files):
+        return Sampled(observations)
     rows = _usable_rows(observations)
     variables = [wanted for wanted in wanted_of(like, settings.forecast_variables) if not wanted.is_radiance]
-    if not (settings.forecast if files is None else files) or not len(rows.lat) or not variables:
+    if not len(rows.lat) or not variables:
         return Sampled(observations)
     entries = _read_entries(settings, files, live)
     found = _fields_by_variable(variables, entries, like)

@@ -24,6 +24,7 @@ from stream.forecast import content
 from stream.forecast.fields import (
     DEPTH,
     HEIGHT,
+    LARGEST_VALUE,
     PRESSURE,
     SEA_TEMPERATURE,
     SURFACE,
@@ -49,6 +50,7 @@ _WINDS_ON_LEVELS = dict.fromkeys(("u", "ua", "ugrd", "ugrdprs", "uwnd"), WIND[0]
 _WINDS_ON_LEVELS |= dict.fromkeys(("v", "va", "vgrd", "vgrdprs", "vwnd"), WIND[1])
 _SEA_TEMPERATURES = dict.fromkeys(("sst", "tos", "analysed_sst", SEA_TEMPERATURE), SEA_TEMPERATURE)
 _RUN_NAMES = ("forecast_reference_time", "reftime", "reference_time", "init_time", "analysis_time")
+_RANGE_AND_PACKING = {"valid_range", "valid_min", "valid_max", "scale_factor", "add_offset"}
 _SLABS_BYTES = 256 << 20
 _OPEN: dict[Source, netCDF4.Dataset] = {}
 _STEP_NAMES = ("forecast_period", "step", "lead_time", "leadtime", "prediction_timedelta")
@@ -72,13 +74,24 @@ def list_netcdf_entries(source: Source, max_mb: int) -> list[Entry]:
 
     def read(name: str, index: tuple) -> np.ndarray:
         with _open_netcdf(source, max_mb) as file:
-            return np.ma.filled(file[name][index].astype(np.float32, copy=False), np.nan)
+            variable = file[name]
+            variable.set_auto_mask(_needs_masking(variable))
+            return np.ma.filled(variable[index].astype(np.float32, copy=False), np.nan)
 
     with _open_netcdf(source, max_mb) as file, _decoding():
         store = xr.backends.NetCDF4DataStore(file)
         dataset = xr.open_dataset(store, decode_timedelta=False, create_default_indexes=False)
         entries = _entries(dataset, source, read, max_mb)
     return [dataclasses.replace(entry, keep_open=lambda: _open_netcdf(source, max_mb)) for entry in entries]
+
+
+def _needs_masking(variable: netCDF4.Variable) -> bool:
+    """Masking takes longer than reading, and plain floats need none if `as_field_values` knows their fill values."""
+    about = netcdf.attributes(variable)
+    if variable.dtype.kind != "f" or about.keys() & _RANGE_AND_PACKING:
+        return True
+    fills = (np.ravel(about[key]) for key in ("_FillValue", "missing_value") if key in about)
+    return not all(fill.dtype.kind == "f" and not (np.abs(fill) <= LARGEST_VALUE).any() for fill in fills)
 
 
 def list_zarr_entries(source: Source, max_mb: int) -> list[Entry]:

@@ -20,7 +20,7 @@ DEPTH = "depth"  # levels in metres below it
 SURFACE = "surface"  # also where a file states no level
 SEA_TEMPERATURE = "sea_surface_temperature"
 TIME_TYPE = "datetime64[ms]"
-_LARGEST_VALUE = 1e15  # anything beyond is a fill value that the file did not declare
+LARGEST_VALUE = 1e15  # anything beyond is a fill value that the file did not declare
 
 
 class Decoded(NamedTuple):
@@ -65,5 +65,6 @@ class Field(NamedTuple):
 def as_field_values(values: np.ndarray) -> np.ndarray:
     """Flat and in single precision, which holds more digits than a forecast has, with NaN for every fill value."""
     flat = np.asarray(values, np.float32).ravel()
-    is_fill = np.abs(flat) > _LARGEST_VALUE
-    return np.where(is_fill, np.float32(np.nan), flat) if is_fill.any() else flat
+    if np.fmin.reduce(flat, initial=0) >= -LARGEST_VALUE and np.fmax.reduce(flat, initial=0) <= LARGEST_VALUE:
+        return flat
+    return np.where(np.abs(flat) > LARGEST_VALUE, np.float32(np.nan), flat)

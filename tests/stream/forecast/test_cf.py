@@ -88,6 +88,8 @@ def test_a_region_across_the_date_line_covers_only_itself(tmp_path, lon):
     [
         {},
         {"_FillValue": -999.0},
+        {"_FillValue": 9.999e20},
+        {"_FillValue": None, "missing_value": -999.0},
         {"dtype": "int16", "scale_factor": 0.01, "add_offset": 280, "_FillValue": -32768},
         None,
     ],
@@ -98,6 +100,15 @@ def test_land_never_leaks(tmp_path, encoding):
     path = saved(forecast, tmp_path / "f.nc", encoding={"field2": encoding or {}})
     found = backgrounds(sea(0.3, [50, 98, 98.9, 99.1, 100, 359.5]), path)[0]
     np.testing.assert_allclose(found, [285, 285, 285, np.nan, np.nan, 285], atol=1e-4)
+
+
+@pytest.mark.parametrize("about", [{"valid_max": 350.0}, {"valid_range": [200.0, 350.0]}])
+def test_floats_beyond_the_valid_range_are_masked(tmp_path, about):
+    forecast = gridded()[["field2"]]
+    forecast["field2"].values[:] = np.where(forecast["x"] < 100, 285, 999)
+    forecast["field2"].attrs |= about
+    found = backgrounds(sea(0.3, [50, 150]), saved(forecast, tmp_path / "f.nc"))[0]
+    np.testing.assert_allclose(found, [285, np.nan], atol=1e-4)
 
 
 def test_units_are_converted_or_refused(tmp_path):
