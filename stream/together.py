@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from kernelcore.errors import DataError
@@ -55,15 +56,19 @@ def concatenate(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
                 columns[name] = column
     categories = {name for dataset in datasets for name in category_names(dataset)}
     joined = {
-        name: xr.Variable(
-            (DIMENSION,),
-            np.concatenate([_share(dataset, name, model, name in categories) for dataset in datasets]),
-            model.attrs,
-        )
+        name: _column(np.concatenate([_share(each, name, model, name in categories) for each in datasets]), model.attrs)
         for name, model in columns.items()
     }
     coordinates = {name for dataset in datasets for name in dataset.coords}
     return xr.Dataset(joined, attrs=datasets[0].attrs).set_coords(coordinates)
+
+
+def _column(values: np.ndarray, attributes: dict[Any, Any]) -> xr.Variable:
+    """xarray makes a new string for every row of text that it is given, and so it is given only the distinct ones."""
+    if values.dtype != object:
+        return xr.Variable((DIMENSION,), values, attributes)
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return xr.Variable((DIMENSION,), distinct, attributes)[codes]
 
 
 def _is_text(column: xr.Variable) -> bool:
@@ -114,9 +119,9 @@ def _like(first: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
 
 def _with_origin(dataset: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
     """With the attributes that say where the rows came from as columns, unless it has those already."""
-    rows = dataset.sizes[DIMENSION]
+    first = np.zeros(dataset.sizes[DIMENSION], np.intp)
     texts = {name: np.array([str(dataset.attrs.get(name, ""))], object) for name in names if name not in dataset}
-    return dataset.assign_coords({name: (DIMENSION, text.repeat(rows)) for name, text in texts.items()})
+    return dataset.assign_coords({name: _column(text, {})[first] for name, text in texts.items()})
 
 
 def _merged_attributes(filled: list[dict], every: list[dict]) -> dict[str, Any]:
