@@ -161,9 +161,7 @@ class Granule:
 def _counts_and_coverage(screen: Screen, coordinates: Variables, every_row: bool) -> dict[str, Any]:
     attributes: dict[str, Any] = {REJECTED + reason: count for reason, count in screen.counts.items()}
     if "time" in coordinates:
-        time = coordinates["time"][0][screen.reason == 0 if every_row else slice(None)]
-        changes = np.flatnonzero(time[1:].view(np.int64) != time[:-1].view(np.int64))  # a scan shares one time
-        attributes |= coverage_attributes(np.concatenate([time.take(changes), time[-1:]]))
+        attributes |= coverage_attributes(coordinates["time"][0][screen.reason == 0 if every_row else slice(None)])
     return attributes
 
 

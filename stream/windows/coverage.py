@@ -21,7 +21,9 @@ _FINGERPRINT_EVERY = 16  # observations, of a granule that has more
 
 def stretches(time: np.ndarray) -> np.ndarray:
     """The first and last time of each run of observations, as rows in order."""
-    moments = np.sort(pd.unique(time))
+    ticks = time.view(np.int64)  # on which pandas is much quicker
+    changes = np.flatnonzero(ticks[1:] != ticks[:-1])  # a scan shares one time
+    moments = np.sort(pd.unique(np.concatenate([ticks.take(changes), ticks[-1:]])).view(time.dtype))
     if not len(moments):
         return moments.reshape(0, 2)
     pauses = np.diff(moments.astype("datetime64[ms]"))  # in nanoseconds, the pause before a wild time can overflow

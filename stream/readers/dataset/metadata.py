@@ -93,10 +93,10 @@ def _stated(columns: Columns, name: str) -> Any:
     if not columns.has(name):
         return None
     column = columns[name]
-    present = np.flatnonzero(~column.absent())
-    if not len(present) or (column.stored[present] != column.stored[present[0]]).any():
+    absent = column.absent()
+    if absent.all() or not (absent | (column.stored == column.stored[first := absent.argmin()])).all():
         return None
-    return (column.text if column.is_text else column.numbers)(present[:1])[0]
+    return (column.text if column.is_text else column.numbers)(np.array([first]))[0]
 
 
 def _platform(columns: Columns, name: str, literal: str | None) -> str | None:

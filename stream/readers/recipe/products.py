@@ -22,6 +22,11 @@ def built_in_profiles() -> dict[str, Profile]:
     return {path.stem: load_profile(path) for path in paths}
 
 
+@functools.cache
+def _generic_profile() -> Profile:
+    return Profile(name=GENERIC)
+
+
 def choose_product(container: Container, settings: InputSettings | Settings) -> tuple[Profile, InputSettings]:
     """The profile of a file, and the [input] table that applies to its product."""
     if isinstance(settings, InputSettings):
@@ -42,7 +47,7 @@ def choose_profile(container: Container, settings: InputSettings) -> Profile:
     """The profile that was asked for, or else the one that matches, or else one that says nothing."""
     users = {profile.name.lower(): profile for profile in settings.profiles}
     built_in = {name: profile for name, profile in built_in_profiles().items() if name not in users}
-    named = built_in | users | {GENERIC: Profile(name=GENERIC)}
+    named = built_in | users | {GENERIC: _generic_profile()}
     product = settings.product
     if isinstance(product, Profile):
         profile = product
