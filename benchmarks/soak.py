@@ -5,6 +5,7 @@ about 500 observations each, so that the trials take minutes. `TSVR_KILLS` sets 
 """
 
 import contextlib
+import functools
 import os
 import random
 import shutil
@@ -224,10 +225,13 @@ def outlast_caches(folder: Path, tasks: int = 250_000, step: int = 25_000) -> di
         cluster.start_scheduler()
         cluster.start_worker(threads=2)
         processes = [psutil.Process(pid) for pid in (cluster.scheduler.pid, cluster.workers[0].pid, os.getpid())]
-        with stream.open_executor(ClusterSettings(scheduler_file=cluster.file)) as executor:
+        with (
+            stream.open_executor(ClusterSettings(scheduler_file=cluster.file)) as executor,
+            ThreadPoolExecutor(16) as threads,
+        ):
             for done in range(step, tasks + 1, step):
                 for size in (1, 1, 1, 1, 1, 95) * (step // 100):  # single tasks leave the cluster idle in between
-                    executor.map(abs, range(size))
+                    list(threads.map(functools.partial(executor.call, abs), range(size)))
                 levels[done] = [process.memory_info().rss / 1e6 for process in processes]
                 print("task {:7,}: scheduler {:.1f}, worker {:.1f}, driver {:.1f} MB".format(done, *levels[done]))
     growth = max(last / middle for middle, last in zip(levels[tasks - 3 * step], levels[tasks], strict=True))

@@ -40,9 +40,8 @@ class SummaryBook:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._unread = list(
-            map(_Summary._make, ledger.rows("SELECT first, last, sketch FROM summaries ORDER BY first"))
-        )
+        stored = ledger.rows("SELECT first, last, sketch FROM summaries ORDER BY first")
+        self._unread = list(map(_Summary._make, stored))
         self._summarised: set[int] = set()
         self._missed = set(ledger.column("SELECT key FROM missed"))
         self.is_outdated = False  # whether the feed has changed so that the next run might not know its files
