@@ -8,14 +8,19 @@ import sys
 def main() -> None:
     """Run `tsvr`."""
     # Collecting while the libraries load, and again at exit, would be a quarter of a short run.
-    is_driver = sys.argv[1:2] in (["replay"], ["watch"])  # which loads few libraries, and may live long
-    gc.set_threshold(200_000 if is_driver else 1_000_000)
     atexit.register(gc.freeze)
-    if is_driver:
-        from stream.parallel.template import start_template
+    if sys.argv[1:2] in (["replay"], ["watch"]):
+        gc.set_threshold(200_000)  # a driver loads few libraries, and may live long
+        from stream.parallel.children import spare_child
 
-        start_template("stream.runs.work")  # which loads on one core while this process does on another
+        with spare_child("stream.runs.work"):
+            _run_command()
+    else:
+        gc.set_threshold(1_000_000)
+        _run_command()
 
+
+def _run_command() -> None:
     from tsvr import app
 
     app.main()

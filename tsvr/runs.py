@@ -46,12 +46,12 @@ SHARED = (
 REPLAY = (*flags("Feed", ("--speed", "feed.speed", float, "X", "Publish at X times real time, not at once.")), *SHARED)
 
 
-def drop_unneeded_template(settings: "Settings") -> None:
-    """The program starts the template before it knows the settings. The driver of a cluster seldom needs one."""
-    from stream.parallel.template import end_template
+def drop_unneeded_child(settings: "Settings") -> None:
+    """The program starts a child before it knows the settings. The driver of a cluster seldom needs one."""
+    from stream.parallel.children import end_spares
 
     if settings.cluster.is_distributed:
-        end_template()
+        end_spares()
 
 
 def stop_on_signals() -> threading.Event:

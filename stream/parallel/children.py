@@ -1,57 +1,110 @@
-"""Child processes, so that a file that crashes or hangs a C library costs one granule."""
+"""Child processes, so that a file that crashes or hangs a C library costs one granule.
+
+Each child is a loky executor of one process. A pool of several would lose all its tasks when one process dies.
+"""
 
 import contextlib
-import shutil
+import functools
+import math
+import multiprocessing.resource_tracker
+import multiprocessing.util
+import os
+import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
-from multiprocessing import Pipe
+from concurrent.futures import Future
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
-import psutil
+import loky
+from loky.backend import resource_tracker
 
 from kernelcore.errors import DataError
 from stream.parallel import in_child
 from stream.parallel.cluster.errors import ClusterError
-from stream.parallel.process import Process
-from stream.parallel.template import Template, borrow_template
+from stream.parallel.environment import ONE_THREAD
 
-_SECONDS_TO_DIE = 5.0  # a process that waits for a dead network disk cannot
+# The present folder may be a feed, which must not supply modules.
+_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
+_CHILD_ENVIRONMENT = {
+    **ONE_THREAD,
+    **_SAFE_PATH,
+    "PYTHONFAULTHANDLER": "",  # a crash is reported in one line, by the parent
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # or loky replaces a child that holds a large granule between two calls
+    # glibc would hand the arrays of each granule back to the kernel, and fault them in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
+_LOOK_EVERY = 0.25  # seconds between looks at whether a child's time counts
+_MOST_SPARES = 3
+_spares: list["Child"] = []  # started ahead, or left by earlier runs, so that a run need not wait for the imports
+_starting = threading.Lock()
+os.register_at_fork(after_in_child=_spares.clear)  # the threads that talk to them are not forked
 
 
-class Child(Process):
-    """A forked copy of the template, with a scratch folder for its temporary files."""
+class Child:
+    """One process. Functions are named as "module:function", so that the parent need not import their libraries."""
 
-    def __init__(self, template: Template) -> None:
-        calls, their_calls = Pipe()
-        lifeline, their_lifeline = Pipe()
-        super().__init__(calls, lifeline)
+    def __init__(self, *modules: str) -> None:
+        """It begins by importing `modules`, while the caller goes on."""
+        self._is_sound = True
+        self._lifeline, their_end = multiprocessing.Pipe()
+        with _starting, their_end:
+            _leave_unusable_folder()
+            # A Dask nanny makes its worker a daemon, which Python allows no children for fear of orphans.
+            multiprocessing.current_process().daemon = False
+            _start_cleaners()
+            self._executor = loky.ProcessPoolExecutor(
+                1, initializer=in_child.end_with_parent, initargs=(their_end,), env=_CHILD_ENVIRONMENT
+            )
+            with _deaf_to_stop_signals():
+                self._executor.submit(in_child.load, modules)  # which starts the process
         self._scratch = tempfile.mkdtemp(prefix="tsvr-")
-        self.untimed = str(Path(self._scratch, in_child.UNTIMED))
-        try:
-            with their_calls, their_lifeline:
-                # Unlike a bare number, this cannot come to mean another process.
-                self._process = psutil.Process(template.fork(their_calls, their_lifeline, self._scratch))
-        except BaseException:
-            shutil.rmtree(self._scratch, ignore_errors=True)
-            raise
+        resource_tracker.register(self._scratch, "folder")  # which removes it even after kill -9
+        # Also called when this process exits, before multiprocessing waits for its children.
+        self.close = multiprocessing.util.Finalize(
+            self, _end, (self._executor, self._lifeline, self._scratch), exitpriority=30
+        )
 
-    def kill(self) -> None:
-        """End it, whatever it is doing, without waiting for that."""
+    @property
+    def is_usable(self) -> bool:
+        """Nothing is ever sent on the lifeline, so it is readable only once the child has died."""
+        return self._is_sound and not self._lifeline.closed and not self._lifeline.poll()
+
+    def call(self, function: str, *arguments: Any, timeout: float | None = None) -> Any:
+        """Give the result of a function, or raise its error."""
         self._is_sound = False
-        with contextlib.suppress(psutil.NoSuchProcess):
-            self._process.kill()
+        try:
+            outcome = self._wait(self._executor.submit(in_child.run, function, arguments), timeout)
+        except loky.BrokenProcessPool:
+            raise ChildProcessError("its process crashed or was killed, perhaps for lack of memory") from None
+        self._is_sound = outcome.is_sound
+        if outcome.error:
+            raise outcome.error
+        return outcome.result
 
-    def close(self) -> None:
-        """End it, and wait until it has let go of its files."""
-        self.kill()
-        self._lifeline.poll(_SECONDS_TO_DIE)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+    def share_surroundings(self) -> None:
+        """Give the child this process's environment and folder as they are now."""
+        _leave_unusable_folder()
+        environment = os.environ | _CHILD_ENVIRONMENT
+        self.call(f"{in_child.__name__}:adopt", environment, Path.cwd(), Path(self._scratch))
+
+    def _wait(self, future: Future, timeout: float | None) -> in_child.Outcome:
+        left = timeout or math.inf
+        while left > 0:
+            with contextlib.suppress(TimeoutError):
+                return future.result(min(left, _LOOK_EVERY))
+            if not Path(self._scratch, in_child.UNTIMED).exists():
+                left -= min(left, _LOOK_EVERY)
+        raise DataError(f"hung, or took more than {timeout:g} s (feed.timeout)")
 
 
 class Children:
-    """Lends children to any number of threads. When none is idle, the template is passed to `warm_up` and forked."""
+    """Lends children to any number of threads. One is started, and passed to `warm_up`, when none is idle."""
 
-    def __init__(self, warm_up: Callable[[Template], None]) -> None:
+    def __init__(self, warm_up: Callable[[Child], None]) -> None:
         self._warm_up = warm_up
         self._idle: list[Child] = []
         self._busy: set[Child] = set()
@@ -59,11 +112,11 @@ class Children:
 
     @contextlib.contextmanager
     def borrow(self) -> Iterator[Child]:
-        self._refuse_if_closed()
-        child = self._take_idle() or self._new_child()
+        if self._is_closed:
+            raise ClusterError("the run has ended")
+        child = _take_usable(self._idle) or self._new_child()
         self._busy.add(child)
         try:
-            self._refuse_if_closed()  # since a new child can be long in coming
             yield child
         finally:
             self._busy.discard(child)
@@ -73,36 +126,93 @@ class Children:
                 child.close()
 
     def close(self) -> None:
-        """End the children, whatever they are doing. The template stays, for the next run of this process."""
+        """End the children, whatever they are doing, except a few idle ones that become spares."""
         self._is_closed = True
-        children = [*self._idle, *self._busy]
-        for child in children:
-            child.kill()
-        for child in children:
+        while self._idle and len(_spares) < _MOST_SPARES:
+            _spares.append(self._idle.pop())
+        for child in (*self._idle, *self._busy):
             child.close()
 
-    def _refuse_if_closed(self) -> None:
-        if self._is_closed:
-            raise ClusterError("the run has ended")
-
-    def _take_idle(self) -> Child | None:
-        with contextlib.suppress(IndexError):
-            while not (child := self._idle.pop()).is_usable:
-                child.close()
-            return child
-        return None
-
     def _new_child(self) -> Child:
-        # Whatever has just killed a child may be killing the template too, so a failure is given a second try.
-        with contextlib.suppress(OSError, DataError, psutil.Error):
-            return self._fork()
-        try:
-            return self._fork()
-        except (OSError, psutil.Error) as error:
-            # No fault of the task, so a daemon pauses as it does for a cluster without workers.
-            raise ClusterError(f"could not start a child process: {error}") from None
+        with contextlib.ExitStack() as on_failure:
+            try:
+                self._busy.add(child := _take_usable(_spares) or Child())
+                on_failure.callback(self._busy.discard, child)
+                on_failure.callback(child.close)
+                child.share_surroundings()
+                self._warm_up(child)
+            except OSError as error:
+                # No fault of the task, so a daemon pauses as it does for a cluster without workers.
+                raise ClusterError(f"could not start a child process: {error}") from None
+            on_failure.pop_all()
+        return child
 
-    def _fork(self) -> Child:
-        with borrow_template() as template:
-            self._warm_up(template)
-            return Child(template)
+
+@contextlib.contextmanager
+def spare_child(*modules: str) -> Iterator[None]:
+    """Start a child ahead of need, which imports `modules` on one core while this process gets ready on another."""
+    with contextlib.suppress(OSError):  # the run will try again, and report the error
+        if _is_folder_usable():
+            _spares.append(Child(*modules))
+    try:
+        yield
+    finally:
+        end_spares()  # or loky would wait at exit for the imports of one that was never needed
+
+
+def end_spares() -> None:
+    """End the children that no run is using."""
+    while _spares:
+        _spares.pop().close()
+
+
+def _take_usable(children: list[Child]) -> Child | None:
+    with contextlib.suppress(IndexError):
+        while not (child := children.pop()).is_usable:
+            child.close()
+        return child
+    return None
+
+
+def _end(executor: loky.ProcessPoolExecutor, lifeline: Connection, scratch: str) -> None:
+    executor.shutdown(kill_workers=True)
+    lifeline.close()
+    resource_tracker.maybe_unlink(scratch, "folder")
+
+
+def _leave_unusable_folder() -> None:
+    """A child must enter the present folder. One that is deleted or closed to us, as after sudo, serves no path."""
+    if not _is_folder_usable():
+        os.chdir("/")
+
+
+def _is_folder_usable() -> bool:
+    try:
+        return os.access(Path.cwd(), os.X_OK)
+    except OSError:
+        return False
+
+
+@functools.cache
+def _start_cleaners() -> None:
+    """Start the two small processes that clean up after a kill. They can be configured only through our environment."""
+    ours = os.environ.copy()
+    theirs = _SAFE_PATH | {"PYTHONWARNINGS": "ignore"}
+    os.environ.update(theirs)
+    try:
+        resource_tracker.ensure_running()
+        multiprocessing.resource_tracker.ensure_running()
+    finally:
+        for name in theirs:
+            del os.environ[name]
+        os.environ.update(ours)
+
+
+@contextlib.contextmanager
+def _deaf_to_stop_signals() -> Iterator[None]:
+    """A child inherits this. Ctrl-C and a service manager signal every process, but the parent says when to stop."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,9 +1,12 @@
-"""What runs inside a child process around the calls that it is sent. The template answers its calls in the same way."""
+"""What runs inside a child process around the calls that it is sent."""
 
+import atexit
 import contextlib
 import copy
 import fcntl
+import functools
 import gc
+import importlib
 import os
 import pkgutil
 import signal
@@ -12,46 +15,54 @@ import tempfile
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
 from kernelcore.errors import DataError, UsageError
-from stream.parallel.process import Outcome
 
 UNTIMED = "untimed"  # while the scratch folder of a child holds a file of this name, its deadline stands still
 
 
-def main(calls: Connection, lifeline: Connection, scratch: str) -> None:
-    """The life of a child. It keeps its temporary files in `scratch`, which others remove."""
-    # Linux ends a process at this signal, even one that hangs with the GIL. Other systems would ignore it.
-    signal.signal(signal.SIGIO, signal.SIG_DFL if sys.platform == "linux" else lambda *_: os._exit(1))
-    end_with_caller(lifeline)
-    tempfile.tempdir = scratch
-    _stop_the_clock_while_compiling(Path(scratch, UNTIMED))
-    gc.set_threshold(200_000)
-    serve(calls, Path(scratch))
-    os._exit(0)  # without waiting for the threads of libraries
+class Outcome(NamedTuple):
+    """What a call in a child returned or raised."""
+
+    result: Any = None
+    error: Exception | None = None
+    is_sound: bool = True  # whether the child may be used again
 
 
-def end_with_caller(lifeline: Connection) -> None:
-    """Have the kernel send SIGIO when the other end is closed or written to."""
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+def end_with_parent(lifeline: Connection) -> None:
+    """Have the kernel send SIGIO when the parent's end closes, which ends even a child that hangs with the GIL."""
+    descriptor = os.dup(lifeline.fileno())
+    if sys.platform != "linux":  # where the signal is ignored by default
+        signal.signal(signal.SIGIO, lambda *_: os._exit(1))
+    fcntl.fcntl(descriptor, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
     if lifeline.poll():
-        signal.raise_signal(signal.SIGIO)
+        os._exit(1)
+    # Collecting while the libraries load, and taking them apart at the end, would be a tenth of a short run.
+    gc.set_threshold(1_000_000)
+    atexit.register(os._exit, 0)
 
 
-def serve(calls: Connection, scratch: Path | None = None) -> None:
-    """Answer calls until the caller has gone."""
-    with contextlib.suppress(EOFError, OSError):
-        while True:
-            function, arguments = calls.recv()
-            calls.send(_run(function, arguments, scratch))
+def load(modules: tuple[str, ...]) -> None:
+    """Import modules ahead of the calls that need them. Those calls report any error."""
+    for module in modules:
+        importlib.import_module(module)
 
 
-def _stop_the_clock_while_compiling(marker: Path) -> None:
-    """Some data need more than the template has compiled. That is no fault of theirs, so it counts for no deadline."""
+def adopt(environment: dict[str, str], folder: Path, scratch: Path) -> None:
+    """Take on the parent's environment and present folder, and keep temporary files where the parent clears up."""
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(folder)
+    tempfile.tempdir = str(scratch)
+
+
+@functools.cache
+def stop_the_clock_while_compiling() -> None:
+    """From now on, the time that Numba takes to compile counts against no deadline. It is no fault of a file's."""
     from numba.core import event
 
     class Marker(event.Listener):
@@ -60,21 +71,21 @@ def _stop_the_clock_while_compiling(marker: Path) -> None:
         def on_start(self, _: event.Event) -> None:
             self.depth += 1
             with contextlib.suppress(OSError):
-                marker.touch()
+                Path(tempfile.gettempdir(), UNTIMED).touch()
 
         def on_end(self, _: event.Event) -> None:
             self.depth -= 1
             if not self.depth:
-                marker.unlink(missing_ok=True)
+                Path(tempfile.gettempdir(), UNTIMED).unlink(missing_ok=True)
 
     event.register("numba:compile", Marker())
 
 
-def _run(function: str, arguments: tuple[Any, ...], scratch: Path | None) -> Outcome:
+def run(function: str, arguments: tuple[Any, ...]) -> Outcome:
     """Call "module:function"."""
     try:
-        if scratch:  # cleaners of /tmp remove it from under a quiet daemon
-            scratch.mkdir(mode=0o700, exist_ok=True)
+        if tempfile.tempdir:  # cleaners of /tmp remove it from under a quiet daemon
+            Path(tempfile.tempdir).mkdir(mode=0o700, exist_ok=True)
         return Outcome(pkgutil.resolve_name(function)(*arguments))
     except Exception as error:
         failure = _portable(error)
@@ -84,7 +95,7 @@ def _run(function: str, arguments: tuple[Any, ...], scratch: Path | None) -> Out
 
 
 def _portable(error: Exception) -> Exception:
-    """An error that holds on to nothing, and that the caller can unpickle without the library that raised it."""
+    """An error that holds on to nothing, and that the parent can unpickle without the library that raised it."""
     if isinstance(error, DataError | UsageError) or type(error).__module__.startswith("stream."):
         return copy.copy(error)
     if isinstance(error, OSError):

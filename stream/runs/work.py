@@ -5,6 +5,7 @@ plans to be fitted elsewhere and handed to `write_fitted`.
 """
 
 import contextlib
+import gc
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from stream.runs.receiving import Received, receive
 from stream.runs.results import write_granule
 from stream.settings.cluster import ClusterSettings
 from thinning.observations import DIMENSION
+from thinning.tessellation.batches import Executor
 
 
 class _Planned(NamedTuple):
@@ -33,9 +35,11 @@ class _Planned(NamedTuple):
 _between_stages: list[_Planned] = []  # at most one
 
 
-def warm_up(settings: thinning.Settings) -> None:
+def warm_up(settings: thinning.Settings, rare_paths: bool) -> None:
     """Load or compile the solvers, so that the first granule does not wait for that."""
-    thinning.warm_up(settings)
+    thinning.warm_up(settings, rare_paths=rare_paths)
+    gc.freeze()  # the collector need not look at the libraries again
+    gc.set_threshold(200_000)
 
 
 def stage_one(task: GranuleTask) -> Thinned | None:
@@ -50,15 +54,15 @@ def stage_one(task: GranuleTask) -> Thinned | None:
         pipeline.times_of(granule.observations)
     if task.place == "worker" and _is_worth_spreading(task, granule):
         raise LargeError
-    _between_stages.append(_Planned(task, received, list(pipeline.plan(granule, settings.feed.chunk))))
+    with _threads(task) as threads:
+        _between_stages.append(_Planned(task, received, list(pipeline.plan(granule, settings.feed.chunk, threads))))
     return None
 
 
 def stage_two() -> Thinned:
-    """Fit the planned granule on Dask's threads, as many as it has cores to itself, and write it."""
+    """Fit the planned granule, and write it."""
     (planned,) = _between_stages
-    cores = planned.task.cores if planned.task.place == "local" else 1
-    with open_executor(ClusterSettings(workers=cores)) as threads:
+    with _threads(planned.task) as threads:
         return write_fitted([pipeline.fit(chunk, threads) for chunk in planned.chunks])
 
 
@@ -73,6 +77,11 @@ def plans() -> tuple[list[thinning.Plan], bool]:
 def write_fitted(thinned: list[xr.Dataset]) -> Thinned:
     """Write the planned granule, given the kept rows of each chunk."""
     return write_granule(*_between_stages.pop(), thinned)
+
+
+def _threads(task: GranuleTask) -> contextlib.AbstractContextManager[Executor]:
+    """Dask's threads, as many as the granule has cores to itself."""
+    return open_executor(ClusterSettings(workers=task.cores if task.place == "local" else 1))
 
 
 def _is_worth_spreading(task: GranuleTask, granule: Loaded) -> bool:

@@ -13,8 +13,7 @@ def on_open(event, arguments):
         os.close(os.open(os.environ["HANGING"], os.O_CREAT))
         ctypes.PyDLL(None).sleep(1000)  # with the GIL held
     if name == "killer.nc":
-        import psutil
-        psutil.Process().parent().parent().kill()  # the Dask worker, above the template
+        os.kill(os.getppid(), 9)  # the Dask worker
 
 sys.addaudithook(on_open)
 """

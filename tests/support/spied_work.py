@@ -9,8 +9,8 @@ from stream.runs import work
 from tests.support.rig import wait_until
 
 
-def warm_up(settings):
-    work.warm_up(settings)
+def warm_up(settings, rare_paths):
+    work.warm_up(settings, rare_paths)
     _mark(f"ready-for-{settings.method}")
 
 

@@ -22,7 +22,7 @@ def command(inputs: runs.Inputs, output: runs.Output, settings: "Settings") -> N
     from tsvr.printing.progress import progress_bar
 
     started = time.perf_counter()
-    runs.drop_unneeded_template(settings)
+    runs.drop_unneeded_child(settings)
     runs.log_as_text()
     with progress_bar("Replaying") as progress:
         done = replay(inputs, output, settings, progress=progress, stop=runs.stop_on_signals())

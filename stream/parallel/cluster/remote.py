@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import threadpoolctl
 
 from stream.parallel.cluster.errors import ClusterError
-from stream.parallel.template import ONE_THREAD
+from stream.parallel.environment import ONE_THREAD
 
 
 class Reply(NamedTuple):

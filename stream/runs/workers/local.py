@@ -10,13 +10,13 @@ from stream.formats.publish import sync
 from stream.formats.urls import is_url
 from stream.ledger.tasks import Assembled, GranuleTask, OutputError, Thinned, WindowTask
 from stream.parallel.children import Child, Children
-from stream.parallel.template import Template
 from stream.settings import Settings
 from thinning.settings import Settings as ThinningSettings
 
 log = logging.getLogger(__name__)
 
 WORK = "stream.runs.work"  # only the children import it, and with it the numerical libraries
+_compiling = threading.Lock()
 
 
 class LocalWorkers:
@@ -82,13 +82,23 @@ def thinnings(settings: Settings) -> tuple[ThinningSettings, ...]:
     return tuple(dict.fromkeys(each.thinning for each in settings.of_each_product()))
 
 
-def warm_children(ways: tuple[ThinningSettings, ...]) -> Children:
-    """Children that have the solvers before their first task, since the template has loaded or compiled them."""
+def warm_children(ways: tuple[ThinningSettings, ...], *, rare_paths: bool = True) -> Children:
+    """Children that load the solvers before their first task. If these are not compiled, only one child does that.
 
-    def load_solvers(template: Template) -> None:
-        if not template.call("thinning:is_compiled"):
-            log.warning("compiling the solvers, which is done once")
+    Without `rare_paths`, they leave the code that few granules need until one does.
+    """
+
+    def load_solvers(child: Child, rare_paths: bool) -> None:
         for way in ways:
-            template.call(f"{WORK}:warm_up", way)
+            child.call(f"{WORK}:warm_up", way, rare_paths)
 
-    return Children(load_solvers)
+    def warm_up(child: Child) -> None:
+        child.call("stream.parallel.in_child:stop_the_clock_while_compiling")  # some data need more than is loaded
+        if not child.call("thinning:is_compiled"):
+            with _compiling:
+                if not child.call("thinning:is_compiled"):
+                    log.warning("compiling the solvers, which is done once")
+                    load_solvers(child, rare_paths=True)
+        load_solvers(child, rare_paths)
+
+    return Children(warm_up)

@@ -31,7 +31,7 @@ class Workers(Protocol):
 def open_workers(settings: Settings, *, eagerly: bool = False) -> Iterator[Workers]:
     """The workers that the [cluster] table asks for. `eagerly` gets ready for the first granule before it comes."""
     cores = local_cores(settings.cluster)
-    with contextlib.closing(warm_children(thinnings(settings))) as children:
+    with contextlib.closing(warm_children(thinnings(settings), rare_paths=eagerly)) as children:
         if settings.cluster.is_distributed:
             from stream.parallel.cluster.connection import Connection
             from stream.runs.workers.cluster import ClusterWorkers

@@ -2,21 +2,24 @@ import contextlib
 import multiprocessing
 import os
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
 
-import stream
 from kernelcore.errors import DataError
-from stream.parallel.children import Children
-from stream.parallel.template import borrow_template
-from tests.support.rig import are_gone, wait_until, write_granules
+from stream.parallel.children import Children, _spares, spare_child
+from tests.support.rig import are_gone, wait_until
 
 
 @pytest.fixture
 def children():
-    with contextlib.closing(Children(lambda template: None)) as lender:
+    """Without the spares of other tests, whose libraries are loaded and worth keeping."""
+    others = _spares.copy()
+    _spares.clear()
+    with contextlib.closing(Children(lambda child: None)) as lender:
         yield lender
+    _spares[:] = others
 
 
 def call(children, function, *arguments, **options):
@@ -35,8 +38,7 @@ def test_a_child_is_replaced_after_a_crash_a_hang_or_a_leak_and_not_after_a_plai
         before = psutil.Process(call(children, "os:getpid"))
         with pytest.raises(error, match=words):
             call(children, "builtins:exec", mishap, timeout=0.1 if words == "hung" else None)
-        assert (call(children, "os:getpid") != before.pid) == is_replaced
-        assert not is_replaced or wait_until(lambda: are_gone([before]), 20)  # noqa: B023
+        assert (call(children, "os:getpid") != before.pid) == is_replaced == are_gone([before])
 
 
 _COMPILE_SLOWLY = """
@@ -49,6 +51,7 @@ numba.njit(lambda: slow())()
 
 def test_compiling_counts_against_no_deadline_and_a_hang_after_it_does(children):
     with children.borrow() as child:
+        child.call("stream.parallel.in_child:stop_the_clock_while_compiling")
         child.call("builtins:exec", "import numba; numba.njit(lambda: 1)()")
         child.call("builtins:exec", _COMPILE_SLOWLY, {}, timeout=1)
         with pytest.raises(DataError, match="hung"):
@@ -65,53 +68,38 @@ def test_a_child_ignores_stop_signals_and_one_that_died_while_idle_costs_no_task
     assert call(children, "os:getpid") != child.pid
 
 
-def test_a_child_that_is_stopped_counts_as_hung_and_leaves_no_process_and_no_folder(children):
-    child = psutil.Process(call(children, "os:getpid"))
-    scratch = call(children, "tempfile:gettempdir")
-    child.suspend()
-    with pytest.raises(DataError, match="hung"):
-        call(children, "os:getpid", timeout=0.1)
-    wait_until(lambda: not child.is_running(), 20)  # which a zombie still is
-    assert not os.path.exists(scratch)  # noqa: PTH110
-
-
-def test_children_inherit_what_the_template_has_loaded_and_nothing_from_each_other():
-    def warm_up(template):
-        template.call("builtins:exec", "import tabnanny")
-
-    with contextlib.closing(Children(warm_up)) as children, children.borrow() as first:
-        first.call("builtins:exec", "import pyclbr")
-        loaded = call(children, "builtins:eval", "list(__import__('sys').modules)")
-    assert "tabnanny" in loaded
-    assert "pyclbr" not in loaded
-
-
-def test_the_death_of_the_template_costs_no_task(children):
+def test_a_child_keeps_what_it_holds_however_large(children):
     with children.borrow() as child:
-        template = psutil.Process(child.call("os:getppid"))
-        template.kill()
-        assert call(children, "os:getppid") != template.pid
-        assert child.call("math:sqrt", 4) == 2
+        before = child.call("os:getpid")
+        child.call("builtins:exec", "import sys, time; sys.held = b'x' * 350_000_000; time.sleep(1.1)")
+        assert child.call("os:getpid") == before
 
 
-def test_the_next_run_takes_over_the_template_with_the_present_environment_and_folder(children, tmp_path, monkeypatch):
-    child = psutil.Process(call(children, "os:getpid"))
-    template = child.ppid()
+def test_the_next_run_takes_over_a_child_with_the_present_environment_and_folder(children, tmp_path, monkeypatch):
+    before = call(children, "os:getpid")
     children.close()
-    wait_until(lambda: are_gone([child]), 20)
     monkeypatch.setenv("CHANGED", "since")
     monkeypatch.chdir(tmp_path)
-    with contextlib.closing(Children(lambda template: None)) as later:
-        assert call(later, "os:getppid") == template
-        assert call(later, "os:getenv", "CHANGED") == "since"
-        assert call(later, "os:getcwd") == os.path.realpath(tmp_path)
+    later = Children(lambda child: None)
+    assert call(later, "os:getpid") == before
+    assert call(later, "os:getenv", "CHANGED") == "since"
+    assert call(later, "os:getcwd") == os.path.realpath(tmp_path)
 
 
-def test_the_template_has_no_thread_and_no_open_file_when_it_has_served_a_run(tmp_path):
-    stream.replay(write_granules(tmp_path / "archive", 1), tmp_path / "output")
-    with borrow_template() as template:
-        assert template.call("threading:active_count") == 1
-        assert all(file.fd <= 2 for file in psutil.Process(template.call("os:getpid")).open_files())
+def test_a_child_that_is_started_ahead_has_its_modules_and_serves_the_next_run(children):
+    with spare_child("tabnanny", "no_such_module"):
+        assert "tabnanny" in call(children, "builtins:eval", "list(__import__('sys').modules)")
+        child = psutil.Process(call(children, "os:getpid"))
+        children.close()
+    assert are_gone([child])
+
+
+def test_starting_ahead_does_not_move_a_process_out_of_a_deleted_folder(children, tmp_path, monkeypatch):
+    """Or a relative output would be written under the root."""
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    with spare_child(), pytest.raises(FileNotFoundError):
+        Path.cwd()
 
 
 def test_a_child_starts_although_the_present_folder_is_deleted(children, tmp_path, monkeypatch):
@@ -122,8 +110,8 @@ def test_a_child_starts_although_the_present_folder_is_deleted(children, tmp_pat
 
 def test_a_forked_daemon_process_gets_children_of_its_own_and_can_exit(children):
     def run():
-        with contextlib.closing(Children(lambda template: None)) as its_own:
-            assert psutil.Process(call(its_own, "os:getppid")).ppid() == os.getpid()
+        with contextlib.closing(Children(lambda child: None)) as its_own:
+            assert call(its_own, "os:getppid") == os.getpid()
 
     call(children, "os:getpid")
     children.close()

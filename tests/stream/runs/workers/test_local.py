@@ -77,7 +77,7 @@ def test_the_command_does_all_others_when_files_are_bad_crash_or_hang(granules, 
 
 def test_a_killed_daemon_leaves_no_hung_child_and_no_file_and_its_feed_supplies_no_code(granules, feed, tmp_path):
     deliver(granules[0], feed / "hang.nc")
-    (feed / "psutil.py").write_text("open('imported', 'w')")
+    (feed / "loky.py").write_text("open('imported', 'w')")
     (scratch := tmp_path / "scratch").mkdir()
     command = [TSVR[0], "-P", *TSVR[1:], "watch", ".", "-o", tmp_path / "output", "--settle", 0, "--include", "*.nc"]
     environment = with_faults(tmp_path) | {"TMPDIR": str(scratch)}
@@ -92,9 +92,10 @@ def test_a_killed_daemon_leaves_no_hung_child_and_no_file_and_its_feed_supplies_
 
 
 def test_no_granule_is_blamed_when_no_process_can_be_started(granules, output, monkeypatch):
-    def refuse(template):
+    def refuse():
         raise BlockingIOError(11, "Resource temporarily unavailable")
 
+    monkeypatch.setattr("stream.parallel.children._spares", [])
     monkeypatch.setattr("stream.parallel.children.Child", refuse)
     with pytest.raises(ClusterError, match="could not start"):
         stream.replay(granules[:2], output)
