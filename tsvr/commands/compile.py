@@ -12,6 +12,7 @@ def command() -> None:
     """
     start = time.perf_counter()
     import thinning
+    from thinning.evaluation.comparison import analysis
     from thinning.method_table import METHODS
     from tsvr.printing.progress import progress_bar
     from tsvr.printing.summary import as_text
@@ -21,4 +22,5 @@ def command() -> None:
         for done, variant in enumerate(variants, 1):
             thinning.warm_up(thinning.Settings.checked(variant))
             advance(done / len(variants))
+        analysis.warm_up()
     print(as_text([("compiled", f"every thinning method in {time.perf_counter() - start:.1f} s")]))
