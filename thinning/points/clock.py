@@ -123,7 +123,8 @@ def _fill_sheets(clock: np.ndarray, spans: np.ndarray, sheets: np.ndarray, sizes
         while end - sheet > 1:
             middle = (sheet + end) // 2
             sheet, end = (middle, end) if spans[middle, 0] <= clock[row] else (sheet, middle)
-        while row == first or (row < len(clock) and spans[sheet, 0] <= clock[row] <= spans[sheet, 1]):
-            sheets[row] = sheet
+        earliest, latest, row = spans[sheet, 0], spans[sheet, 1], row + 1
+        while row < len(clock) and earliest <= clock[np.uint64(row)] <= latest:
             row += 1
+        sheets[first:row] = sheet
         sizes[sheet] += row - first

@@ -67,6 +67,7 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
         partial(places, lat, lon, clock, order),
         partial(measurements.full_at, rows),
     )
+    del lat, lon, clock
     _average_coincident(observed, measurements.full_at, weights, rows, repeats)
     if values is not None:
         np.subtract(observed, values, out=values)

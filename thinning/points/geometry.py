@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from kernelcore.jit.decorators import inlined, lean
 from kernelcore.jit.lanes import WIDTH
+from thinning.points.taking import value_at
 
 EARTH_KM = 6371.0
 # Positions are rounded to 0.1 m, so that how a longitude was written cannot change a result.
@@ -33,7 +34,7 @@ def to_xyz(lat: ArrayLike, lon: ArrayLike) -> np.ndarray:
 def to_lat_lon(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions on the surface above or below points of shape (position, 3)."""
     x, y, z = xyz.T
-    return np.degrees(np.arctan2(z, np.hypot(x, y))), wrap_longitude(np.degrees(np.arctan2(y, x)))
+    return np.degrees(np.arctan2(z, np.sqrt(x * x + y * y))), wrap_longitude(np.degrees(np.arctan2(y, x)))
 
 
 @inlined
@@ -64,10 +65,10 @@ def places(lat: np.ndarray, lon: np.ndarray, clock: np.ndarray, rows: np.ndarray
 def _fill_places(lat: np.ndarray, lon: np.ndarray, clock: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     for first in range(0, out.shape[1], _BLOCK):
         block = slice(first, first + _BLOCK)
-        x, y, z, time, some = out[0][block], out[1][block], out[2][block], out[3][block], rows[block]
+        x, y, z, time = out[0][block], out[1][block], out[2][block], out[3][block]
         for i in range(len(x)):
-            row = np.uint64(some[i if i < len(some) else -1])
-            x[i], y[i], time[i] = lat[row], lon[row], clock[row]
+            which = min(first + i, len(rows) - 1)
+            x[i], y[i], time[i] = value_at(lat, rows, which), value_at(lon, rows, which), value_at(clock, rows, which)
         _to_cartesian(x, y, z)
 
 

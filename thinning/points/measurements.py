@@ -1,5 +1,6 @@
 """What is fitted at each row, and how much it counts: values, backgrounds and stated errors."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,20 +9,21 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
-from kernelcore.jit.decorators import lean
 from thinning.observations import has_column, instrument_names, listed_in, value_names
 from thinning.points.categories import identities
 from thinning.points.clock import number_groups
-from thinning.points.points import numbers
+from thinning.points.points import is_within, numbers
+from thinning.points.taking import take_table
 from thinning.settings import Settings
 
 LARGEST_VALUE = 1e30  # anything beyond is a fill value that was never decoded
+_LARGEST_KNOWN = math.nextafter(LARGEST_VALUE, 0)
 _WEIGHTS = (1e-6, 1000.0)  # the upper limit keeps a few rows that claim a tiny error from ruling a fit
 _UNSTATED_ERROR = 2.0  # usual errors, for a row that lacks one: assimilation systems drop such rows
 
 
 def is_known(column: np.ndarray) -> np.ndarray:
-    return (column < LARGEST_VALUE) & (column > -LARGEST_VALUE)
+    return is_within(column, _LARGEST_KNOWN)
 
 
 def background_names(observations: xr.Dataset, settings: Settings) -> list[str]:
@@ -71,22 +73,15 @@ class Measurements:
 
     def background_at(self, rows: np.ndarray) -> np.ndarray:
         """What is taken off the values of some rows, as (row, variable): 0 where the full field is fitted."""
-        background = np.zeros((len(rows), len(self.values)))
-        has_one = self.have_background().take(rows)
-        for q, name in enumerate(self.values):
-            if name in self.backgrounds:
-                column = self.backgrounds[name].take(rows)
-                np.copyto(background[:, q], column, where=has_one & is_known(column))
+        nothing = np.zeros(len(self.have_background()))
+        background = take_table([self.backgrounds.get(name, nothing) for name in self.values], rows)
+        if self.channels or not self.have_background().all():
+            background[~(is_known(background) & self.have_background().take(rows)[:, None])] = 0
         return background
 
     def full_at(self, rows: np.ndarray) -> np.ndarray:
         """The values of some rows, as (row, variable), with NaN in a bad channel."""
-        columns = list(self.values.values())
-        if len(columns) > 2:
-            values = np.stack(columns, axis=1).take(rows, axis=0)  # one cache miss a row, not one a value
-        else:
-            values = np.empty((len(rows), len(columns)))
-            _fill_pair(columns[0], columns[-1], rows.astype(np.int64, copy=False), values)
+        values = take_table(list(self.values.values()), rows)
         if self.channels:
             values[~is_known(values)] = np.nan
         return values
@@ -94,15 +89,6 @@ class Measurements:
     def fitted_at(self, rows: np.ndarray) -> np.ndarray:
         """The values of some rows, less their background."""
         return self.full_at(rows) - self.background_at(rows) if self.backgrounds else self.full_at(rows)
-
-
-@lean
-def _fill_pair(first: np.ndarray, last: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-    """Take some rows of a wind's two columns, or of a single one, without making a table of all rows first."""
-    end = values.shape[1] - 1
-    for i in range(len(rows)):
-        row = np.uint64(rows[i])
-        values[i, 0], values[i, end] = first[row], last[row]
 
 
 def error_weights(observations: xr.Dataset, usable: np.ndarray) -> np.ndarray | None:

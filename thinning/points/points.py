@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
+from kernelcore.jit.decorators import lean
 from kernelcore.jit.lanes import WIDTH
 from thinning.observations import DIMENSION
 from thinning.sharing import PART, together
@@ -177,4 +178,17 @@ def numbers(dataset: xr.Dataset, name: str) -> np.ndarray:
 
 
 def on_earth(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    return (np.abs(lat) <= 90) & (np.abs(lon) <= 720)
+    return is_within(lat, 90.0) & is_within(lon, 720.0)
+
+
+def is_within(values: np.ndarray, limit: float) -> np.ndarray:
+    """Which values are no larger in size than a limit. Two comparisons in NumPy would read a large column twice."""
+    marks = np.empty(values.shape, bool)
+    _mark_within(np.require(values, np.float64, ["C", "W"]).reshape(-1), limit, marks.reshape(-1))
+    return marks
+
+
+@lean
+def _mark_within(values: np.ndarray, limit: float, marks: np.ndarray) -> None:
+    for i in range(len(values)):
+        marks[i] = abs(values[i]) <= limit

@@ -35,6 +35,7 @@ def measure_misfits(
     repeats = np.bincount(points.repeats.points, minlength=len(points) if len(points.repeats.rows) else 0)
     for some, field in estimates:
         _add(misfits, values, repeats, some, field)
+    np.add(misfits.compared, misfits.counts[:, None], out=misfits.compared)
     return misfits
 
 
@@ -63,6 +64,7 @@ def overall_misfit(*thinned: xr.Dataset) -> dict[str, float]:
 
 @compiled
 def _add(misfits: Misfits, values: np.ndarray, repeats: np.ndarray, points: np.ndarray, field: np.ndarray) -> None:
+    """`compared` only loses the rows that are left out, which is rare; the caller adds the counts."""
     owners, counts, squares, compared, worst = misfits
     for i in range(len(points)):
         point = np.uint64(points[i])  # unsigned, which spares a test for counting from the end
@@ -71,8 +73,9 @@ def _add(misfits: Misfits, values: np.ndarray, repeats: np.ndarray, points: np.n
         counts[owner] += rows
         for q in range(len(worst)):
             misfit = field[i, q] - values[point, q]
-            if not np.isnan(misfit):
+            if np.isnan(misfit):
+                compared[owner, q] -= rows
+            else:
                 squares[owner, q] += rows * misfit * misfit
-                compared[owner, q] += rows
                 if abs(misfit) > worst[q]:
                     worst[q] = abs(misfit)

@@ -99,7 +99,7 @@ def test_boxes_have_equal_areas(width):
     """Points spread evenly over the sphere fill them alike, apart from the small caps that the last bands leave."""
     turns = np.arange(200_000)
     lat, lon = np.degrees(np.arcsin((turns + 0.5) / 100_000 - 1)), turns * 137.50776405 % 360
-    _, first, counts = np.unique(BoxGrid.of(width).numbers(lat, lon), return_index=True, return_counts=True)
+    _, first, counts = np.unique(BoxGrid.of(width).numbers(lat, lon, np.arange(len(lat))), return_index=True, return_counts=True)
     areas = counts / len(turns) * 4 * np.pi * EARTH_KM**2
     assert areas[abs(lat[first]) < 55] == pytest.approx(width**2, rel=0.08)
     assert areas.max() < 1.6 * width**2
@@ -166,7 +166,8 @@ class TestEveryBaseline:
 def test_a_long_pass_is_not_cut_where_its_sheets_meet():
     arc = simulate(duration="70min")
     kept = thinning.thin(arc, method="superob", resolution=300)
-    assert kept.sizes["obs"] == len(np.unique(BoxGrid.of(300).numbers(arc.lat.values, arc.lon.values)))
+    boxes = BoxGrid.of(300).numbers(arc.lat.values, arc.lon.values, np.arange(arc.sizes["obs"]))
+    assert kept.sizes["obs"] == len(np.unique(boxes))
 
 
 def test_a_superob_averages_time_pressure_and_background():

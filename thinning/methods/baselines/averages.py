@@ -36,16 +36,16 @@ def _average(granule: Baseline, *, analysed: bool) -> Selection:
             level = numbers(granule.observations, name)[points.rows]
             moved[name] = level[kept] + members.mean_excess(level, kept)
 
-    def average(lines: list[np.ndarray]) -> np.ndarray:
-        means = members.mean(lines)
-        return analyse(granule.index, points.max_lag, centres, width, lines, means) if analysed else means
+    def average(table: np.ndarray) -> np.ndarray:
+        means = members.mean(table)
+        return analyse(granule.index, points.max_lag, centres, width, table, means) if analysed else means
 
     # A companion is averaged over the same rows as its variable, so that a departure taken from the file is the mean.
     if companions := _companions(granule):
-        means = average(list(companions.values()))
+        means = average(np.stack(list(companions.values()), axis=1)).T
         moved |= dict(zip(companions, np.where(np.isfinite(means), means, np.nan), strict=True))
-    values = average(list(points.values.T)).T.copy()
-    full = values if points.observed is None else average(list(points.observed.T)).T
+    values = average(points.values)
+    full = values if points.observed is None else average(points.observed)
     gap = members.farthest_from(points.places, centres)
     chosen = granule.selection(kept, values, members.box, gap, width, full)
     shares = None if granule.settings.error_share == 1 else _variance_shares(granule, members, chosen)
@@ -69,7 +69,7 @@ def _variance_shares(granule: Baseline, members: Members, chosen: Selection) -> 
     """The variance of each box's mean over that of the row which lends its error, if errors were independent."""
     shares = 1 / chosen.misfits.counts
     if (weights := granule.points.weights) is not None:
-        shares *= weights[chosen.kept] * members.mean([1 / weights])[0]
+        shares *= weights[chosen.kept] * members.mean(1 / weights[:, None])[:, 0]
     return np.repeat(shares[:, None], len(granule.points.names), axis=1)
 
 

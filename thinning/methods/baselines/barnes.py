@@ -12,12 +12,12 @@ _SHARPENING = 0.5  # Barnes's gamma: the second pass's squared length over the f
 
 
 def analyse(
-    index: Index, max_lag: float, centres: np.ndarray, width: float, lines: list[np.ndarray], box_means: np.ndarray
+    index: Index, max_lag: float, centres: np.ndarray, width: float, values: np.ndarray, box_means: np.ndarray
 ) -> np.ndarray:
-    """The analysis of each line at the centres, as (line, centre). With nothing, or NaN, in reach, the mean stands."""
-    analysis = box_means.T.copy()
-    _analyse(index, max_lag / 2, centres, width, np.stack(lines, axis=1), analysis)
-    return np.where(np.isnan(analysis.T), box_means, analysis.T)
+    """The analysis of values (point, line) at the centres. With nothing, or NaN, in reach, the box's mean stands."""
+    analysis = box_means.copy()
+    _analyse(index, max_lag / 2, centres, width, values, analysis)
+    return np.where(np.isnan(analysis), box_means, analysis)
 
 
 @compiled

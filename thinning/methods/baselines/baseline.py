@@ -52,7 +52,7 @@ class Baseline:
 
         def fill(width: float) -> Members:
             grid = BoxGrid.of(width)
-            place, places = grid.numbers(*self.positions).take(self.points.rows), grid.size
+            place, places = grid.numbers(*self.positions, self.points.rows), grid.size
             if places > len(self.points):  # too many to keep a table of
                 place, occupied = pd.factorize(place)
                 places = len(occupied)
@@ -80,7 +80,9 @@ class Baseline:
             (np.arange(part.start, part.stop, dtype=INDEX), values.take(owners[part], axis=0))
             for part in parts(len(owners))
         )
-        misfits = measure_misfits(self.points, owners.astype(INDEX), len(kept), estimates, self.points.values)
+        misfits = measure_misfits(
+            self.points, owners.astype(INDEX, copy=False), len(kept), estimates, self.points.values
+        )
         full = self.points.full_values.take(kept, axis=0) if full is None else full
         step = stated_step(self.observations, self.settings) or self.scale.step
         return Selection(self.points, kept, full, misfits, step, 0.0, float(gap), attributes={"resolution_km": km})

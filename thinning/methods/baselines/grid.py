@@ -11,6 +11,7 @@ import numpy as np
 
 from kernelcore.jit.decorators import compiled, inlined
 from thinning.points.geometry import EARTH_KM
+from thinning.points.taking import value_at
 
 _ROUNDING = 1e6  # per degree, so that how a longitude was written cannot move a point across an edge
 _BLOCK = 1024  # positions whose passing results stay in the processor's cache
@@ -34,24 +35,27 @@ class BoxGrid(NamedTuple):
         """Every box's number is below this."""
         return 2 * self.southern_bands * self.columns
 
-    def numbers(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-        """The box of each position; any number for one that is not on Earth."""
-        numbers = np.empty(len(lat), np.int64)
-        _fill_numbers(self, lat, lon, numbers)
+    def numbers(self, lat: np.ndarray, lon: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The box of each of some rows."""
+        numbers = np.empty(len(rows), np.int64)
+        _fill_numbers(self, lat, lon, rows, numbers)
         return numbers
 
 
 @compiled
-def _fill_numbers(grid: BoxGrid, lat: np.ndarray, lon: np.ndarray, numbers: np.ndarray) -> None:
+def _fill_numbers(grid: BoxGrid, lat: np.ndarray, lon: np.ndarray, rows: np.ndarray, numbers: np.ndarray) -> None:
     bands, turns = np.empty(_BLOCK), np.empty(_BLOCK)
     known_bands, sizes = np.full(1024, np.inf), np.empty(1024)  # those met last
-    for first in range(0, len(lat), _BLOCK):
-        some_lat, some_lon, some_numbers = lat[first:], lon[first:], numbers[first : first + _BLOCK]
+    some_lat, some_lon = np.empty(_BLOCK), np.empty(_BLOCK)
+    for first in range(0, len(rows), _BLOCK):
+        some_numbers = numbers[first : first + _BLOCK]
+        for i in range(len(some_numbers)):
+            some_lat[i], some_lon[i] = value_at(lat, rows, first + i), value_at(lon, rows, first + i)
         for i in range(len(some_numbers)):  # a loop of its own, so that it is vectorised
             bands[i], turns[i] = _band_and_turn(some_lat[i], some_lon[i], grid.height)
         for i in range(len(some_numbers)):
             band = bands[i]
-            slot = int(band) & 1023
+            slot = np.uint64(int(band) & 1023)
             if known_bands[slot] != band:
                 known_bands[slot], sizes[slot] = band, _boxes_in(band, grid.height)
             some_numbers[i] = (int(band) + grid.southern_bands) * grid.columns + int(turns[i] * sizes[slot])

@@ -1,12 +1,12 @@
 """Reductions over the points of each box."""
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from kernelcore.jit.decorators import compiled, inlined, lean
+from thinning.points.points import INDEX
 
 
 class Members(NamedTuple):
@@ -19,20 +19,22 @@ class Members(NamedTuple):
     def boxes(self) -> int:
         return len(self.sizes)
 
-    def mean(self, lines: Iterable[np.ndarray]) -> np.ndarray:
-        """The means of some lines of one number per point, as (line, box). NaN counts as absent."""
-        return np.stack([self._mean(line) for line in lines])
-
-    def _mean(self, line: np.ndarray) -> np.ndarray:
-        means = np.bincount(self.box, line, self.boxes) / self.sizes
+    def mean(self, table: np.ndarray) -> np.ndarray:
+        """The means of a table (point, column), as (box, column). NaN counts as absent."""
+        means = self._sum(table) / self.sizes[:, None]
         if not np.isnan(means).any():
             return means
-        known = ~np.isnan(line)
-        sizes = np.bincount(self.box, known, self.boxes)
-        return np.bincount(self.box[known], line[known], self.boxes) / np.where(sizes > 0, sizes, np.nan)
+        known = ~np.isnan(table)
+        sizes = self._sum(known.astype(np.float64))
+        return self._sum(np.where(known, table, 0.0)) / np.where(sizes > 0, sizes, np.nan)
+
+    def _sum(self, table: np.ndarray) -> np.ndarray:
+        sums = np.zeros((self.boxes, table.shape[1]))
+        _add_rows(self.box, np.ascontiguousarray(table, np.float64), sums)
+        return sums
 
     def middles(self, places: np.ndarray) -> np.ndarray:
-        """The mean x, y and z of each box, as (axis, box). One pass over all three takes half the time of `mean`."""
+        """The mean x, y and z of each box, as (axis, box)."""
         sums = np.zeros((3, self.boxes))
         _add_places(self.box, places, sums)
         return sums / self.sizes
@@ -49,8 +51,9 @@ class Members(NamedTuple):
 
     def mean_excess(self, line: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """How far each box's mean lies above its chosen point: exactly 0 if all are equal, however large they are."""
-        excess = line.take(chosen).take(self.box)
-        return self._mean(np.subtract(line, excess, out=excess))
+        sums = np.zeros(self.boxes)
+        _add_excess(self.box, line, line.take(chosen), sums)
+        return sums / self.sizes
 
     def least(self, cost: np.ndarray) -> np.ndarray:
         """The cheapest point of each box; of equals, the first."""
@@ -72,6 +75,19 @@ class Members(NamedTuple):
 def _renumber(box: np.ndarray, numbers: np.ndarray) -> None:
     for point in range(len(box)):
         box[point] = numbers[np.uint64(box[point])]
+
+
+@lean
+def _add_rows(box: np.ndarray, table: np.ndarray, sums: np.ndarray) -> None:
+    for point in range(len(box)):
+        for column in range(table.shape[1]):
+            sums[np.uint64(box[point]), column] += table[point, column]
+
+
+@lean
+def _add_excess(box: np.ndarray, line: np.ndarray, origins: np.ndarray, sums: np.ndarray) -> None:
+    for point in range(len(box)):
+        sums[np.uint64(box[point])] += line[point] - origins[np.uint64(box[point])]
 
 
 @lean
@@ -121,25 +137,27 @@ def split_by_clock(place: np.ndarray, places: int, clock: np.ndarray, max_lag: f
     """Give each place a new box whenever the clocks in its current one would span more than the time limit.
 
     The points come sheet by sheet, so this parts passes, layers and categories, but not a pass at a sheet's edge.
-    `place` has a number below `places` for each point, and is overwritten.
+    `place` has a number below `places` for each point.
     """
-    return Members(place, _split(place, places, clock, max_lag))
+    box = np.empty(len(place), INDEX)
+    return Members(box, _split(place, places, clock, max_lag, box))
 
 
 @compiled
-def _split(place: np.ndarray, places: int, clock: np.ndarray, max_lag: float) -> np.ndarray:
-    current, sizes, boxes = np.empty(places, np.int64), np.empty(len(place), np.int64), 0
-    earliest, latest = np.full(places, -np.inf), np.full(places, np.inf)
+def _split(place: np.ndarray, places: int, clock: np.ndarray, max_lag: float, box: np.ndarray) -> np.ndarray:
+    current, sizes, boxes = np.empty(places, INDEX), np.empty(len(place), np.int64), 0
+    spans = np.empty((places, 2))  # of the clocks in each place's current box
+    spans[:, 0], spans[:, 1] = -np.inf, np.inf
     for point in range(len(place)):
         here, now = np.uint64(place[point]), clock[point]
-        first = now if now < earliest[here] else earliest[here]
-        last = now if now > latest[here] else latest[here]
+        first = now if now < spans[here, 0] else spans[here, 0]
+        last = now if now > spans[here, 1] else spans[here, 1]
         if last - first > max_lag:
             first = last = now
             current[here] = boxes
             sizes[boxes] = 0
             boxes += 1
-        earliest[here], latest[here] = first, last
-        place[point] = current[here]
+        spans[here, 0], spans[here, 1] = first, last
+        box[point] = current[here]
         sizes[np.uint64(current[here])] += 1
     return sizes[:boxes].copy()

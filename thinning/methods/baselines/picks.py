@@ -21,7 +21,7 @@ def _nearest_the_centre(granule: Baseline) -> Selection:
     witnesses = np.empty(members.boxes, np.int64)
     witnesses[members.box] = granule.points.rows
     grid = BoxGrid.of(width)
-    centres = to_xyz(*box_centres(grid, grid.numbers(*(angles.take(witnesses) for angles in granule.positions))))
+    centres = to_xyz(*box_centres(grid, grid.numbers(*granule.positions, witnesses)))
     off_centre = members.squares_to(granule.points.places, centres.T)
     if (priority := granule.points.priority) is not None:
         off_centre[priority < priority[members.least(-priority)][members.box]] = np.inf
