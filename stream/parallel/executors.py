@@ -36,8 +36,7 @@ class Threads:
         """As `map`, for steps that are too short for a scheduler. The calling thread takes part."""
         work = _Work(function, items)
         helpers = [self._pool.submit(work.do) for _ in range(min(self.workers, len(items)) - 1)]
-        with contextlib.closing(work):
-            work.do()
+        work.do()
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
@@ -58,7 +57,11 @@ class _Work:
                 number, item = self._waiting.popleft()
             except IndexError:
                 return
-            self.results[number] = self._function(item)
+            try:
+                self.results[number] = self._function(item)
+            except BaseException:
+                self.close()
+                raise
 
     def close(self) -> None:
         """Drop what no thread has begun, so that an error or Ctrl-C need not wait for it."""

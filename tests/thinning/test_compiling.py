@@ -14,6 +14,7 @@ from thinning import compiling
 from thinning.evaluation.comparison import analysis
 from thinning.method_table import METHODS
 from thinning.methods.lssvr import tasks
+from thinning.methods.lssvr.refitting import refit
 from thinning.points.spacing import enforce_spacing
 from thinning.result.field import add_background, evaluate_cells
 
@@ -57,7 +58,7 @@ def test_what_is_compiled_ahead_from_empty_arrays_is_what_a_thinning_calls():
     thinning.warm_up()
     thinning.thin(winds(*grid()))
     compiling._compile_field()
-    for function in (tasks.offer, tasks.improve, tasks.refit, evaluate_cells, add_background):
+    for function in (tasks.offer, tasks.improve, refit, evaluate_cells, add_background):
         assert len(function.for_python.signatures) == 1
 
 

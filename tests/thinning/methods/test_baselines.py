@@ -99,7 +99,9 @@ def test_boxes_have_equal_areas(width):
     """Points spread evenly over the sphere fill them alike, apart from the small caps that the last bands leave."""
     turns = np.arange(200_000)
     lat, lon = np.degrees(np.arcsin((turns + 0.5) / 100_000 - 1)), turns * 137.50776405 % 360
-    _, first, counts = np.unique(BoxGrid.of(width).numbers(lat, lon, np.arange(len(lat))), return_index=True, return_counts=True)
+    _, first, counts = np.unique(
+        BoxGrid.of(width).numbers(lat, lon, np.arange(len(lat))), return_index=True, return_counts=True
+    )
     areas = counts / len(turns) * 4 * np.pi * EARTH_KM**2
     assert areas[abs(lat[first]) < 55] == pytest.approx(width**2, rel=0.08)
     assert areas.max() < 1.6 * width**2

@@ -7,7 +7,7 @@ from tests.thinning.fields import xyz
 from thinning.points.clock import cut_sheets
 from thinning.points.curve import curve_order
 from thinning.points.geometry import ROUNDING_KM, curve_keys, places, to_lat_lon, to_xyz, wrap_longitude
-from thinning.points.neighbours import ANYWHERE, build_index, k_nearest, nearest
+from thinning.points.neighbours import ANYWHERE, build_index, count_within, k_nearest, nearest
 from thinning.points.spacing import settle
 
 clouds = given(seed=st.integers(0, 10**6), count=st.integers(1, 700), spread=st.sampled_from([0.01, 5, 90]))
@@ -47,6 +47,23 @@ def test_k_nearest_agrees_with_brute_force(seed, count, spread):
     np.testing.assert_allclose(found, expected, atol=2e-4)
 
 
+@given(seed=st.integers(0, 10**6), k=st.sampled_from([1, 8, 60]))
+def test_of_equally_near_neighbours_the_earlier_come_first(seed, k):
+    rng = np.random.default_rng(seed)
+    points = np.r_[rng.integers(0, 6, (3, 400)), np.zeros((1, 400))]
+    found, _ = k_nearest(build_index(points, 400), np.array([0, 400]), np.zeros((1, 2)), np.arange(400), k)
+    squares = cdist(points.T, points.T, "sqeuclidean") + np.diag(np.full(400, np.inf))
+    np.testing.assert_array_equal(found, np.argsort(squares, kind="stable")[:, :k])
+
+
+@clouds
+def test_counts_within_a_distance_agree_with_brute_force(seed, count, spread):
+    rng, km = np.random.default_rng(seed), 60.0 * spread
+    (targets, _, target_clock), (queries, _, clock) = cloud(rng, count, spread), cloud(rng, 99, spread, 5)
+    are_near = (cdist(queries[:3, :99].T, targets[:3, :count].T) <= km) & (np.abs(clock[:, None] - target_clock) <= 10)
+    np.testing.assert_array_equal(count_within(build_index(targets, count), queries, 10.0, km)[:99], are_near.sum(1))
+
+
 @clouds
 def test_spaced_points_agree_with_a_plain_greedy_loop(seed, count, spread):
     rng, tries = np.random.default_rng(seed), count
@@ -75,6 +92,15 @@ def test_the_order_along_the_curve_agrees_with_lexsort(seed, count, step, last_s
     order, again = curve_order(lat, lon, sheets)
     np.testing.assert_array_equal(order, np.lexsort([keys, sheets]))
     np.testing.assert_array_equal(again, 1 + np.flatnonzero((np.diff(keys[order]) | np.diff(sheets[order])) == 0))
+
+
+@given(seed=st.integers(0, 10**6), sheet_count=st.sampled_from([1, 3, 1000]))
+def test_many_rows_that_come_sheet_by_sheet_get_the_same_order(seed, sheet_count):
+    rng = np.random.default_rng(seed)
+    (lat, lon), sheets = rng.uniform(-90, 90, (2, 40_000)), np.sort(rng.integers(0, sheet_count, 40_000))
+    keys, order = curve_keys(lat, lon), curve_order(lat, lon, sheets)[0]
+    assert ((np.diff(sheets[order]) > 0) | (np.diff(keys[order]) > 0)).all()
+    assert (sheets[order] == sheets).all()
 
 
 @given(lat=st.floats(-90, 90), lon=st.floats(-720, 720))
