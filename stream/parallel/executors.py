@@ -13,10 +13,13 @@ if TYPE_CHECKING:
 
 
 class Threads:
-    """Dask's threaded scheduler, which opens no socket. The compiled fits release the GIL."""
+    """Dask's threaded scheduler, which opens no socket. The compiled fits release the GIL.
 
-    def __init__(self, pool: ThreadPoolExecutor, workers: int) -> None:
-        self._pool = pool
+    The calling thread is one of the `workers`, and the pool of `helpers` holds the others.
+    """
+
+    def __init__(self, helpers: ThreadPoolExecutor, workers: int) -> None:
+        self._helpers = helpers
         self.workers = workers
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any], /) -> Iterable[Any]:
@@ -24,20 +27,18 @@ class Threads:
         import dask.local
 
         work = _Work(function, list(items))
-        graph = {("fit", thread): (work.do,) for thread in range(min(self.workers, len(work.results)))}
-        with contextlib.closing(work):
-            if len(graph) > 1:
-                dask.local.get_async(self._pool.submit, self.workers, graph, list(graph), chunksize=1)
-            else:
-                dask.local.get_sync(graph, list(graph))
+        takers = [*[self._helpers] * (min(self.workers, len(work.results)) - 1), dask.local.SynchronousExecutor()]
+        graph = {("fit", number): (work.do,) for number in range(len(takers))}
+        dask.local.get_async(lambda *task: takers.pop(0).submit(*task), len(graph), graph, list(graph), chunksize=1)
         return work.results
 
     def share(self, function: Callable[[Any], Any], items: Sequence[Any], /) -> list[Any]:
-        """As `map`, for steps that are too short for a scheduler. The calling thread takes part."""
+        """As `map`, for steps that are too short for a scheduler. The calling thread takes the first item."""
         work = _Work(function, items)
-        helpers = [self._pool.submit(work.do) for _ in range(min(self.workers, len(items)) - 1)]
-        work.do()
-        for helper in helpers:
+        first = work.take()
+        helping = [self._helpers.submit(work.do) for _ in range(min(self.workers, len(items)) - 1)]
+        work.do(first)
+        for helper in helping:
             if not helper.cancel():
                 helper.result()
         return work.results
@@ -51,21 +52,21 @@ class _Work:
         self._waiting = collections.deque(enumerate(items))
         self.results: list[Any] = [None] * len(items)
 
-    def do(self) -> None:
-        while True:
-            try:
-                number, item = self._waiting.popleft()
-            except IndexError:
-                return
-            try:
-                self.results[number] = self._function(item)
-            except BaseException:
-                self.close()
-                raise
+    def take(self) -> tuple[int, Any] | None:
+        """The next item, after its number."""
+        try:
+            return self._waiting.popleft()
+        except IndexError:
+            return None
 
-    def close(self) -> None:
-        """Drop what no thread has begun, so that an error or Ctrl-C need not wait for it."""
-        self._waiting.clear()
+    def do(self, taken: tuple[int, Any] | None = None) -> None:
+        """Work on an item that was taken, and on until none is left. An error or Ctrl-C drops those not yet begun."""
+        try:
+            while taken := taken or self.take():
+                number, item = taken
+                self.results[number], taken = self._function(item), None
+        finally:
+            self._waiting.clear()
 
 
 def local_cores(settings: ClusterSettings) -> int:
@@ -98,5 +99,5 @@ def open_executor(settings: ClusterSettings | None = None) -> Iterator["Executor
             yield connection
     else:
         workers = local_cores(settings)
-        with ThreadPoolExecutor(workers, thread_name_prefix="fit") as pool:
-            yield Threads(pool, workers)
+        with ThreadPoolExecutor(max(workers - 1, 1), thread_name_prefix="fit") as helpers:
+            yield Threads(helpers, workers)
