@@ -50,6 +50,8 @@ def main() -> None:
                 "tolerance 1": {"tolerance": 1.0},
             }
             ours = {way: partial(thinning.thin, observations, **options) for way, options in ways.items()}
+            # What two cores can give here at best: each thins a granule of its own.
+            ours["two granules at once"] = partial(two.share, thinning.thin, [observations] * 2)
             kept = thinning.thin(observations)
             ours["restore"] = partial(thinning.restore, kept, observations)
             seconds = race(theirs | ours | {"bucket mean": partial(bucket_mean, observations)}, rounds=7)

@@ -26,7 +26,7 @@ class Threads(Protocol):
     """An executor whose workers share this process's memory."""
 
     def share(self, function: Callable[[Any], Any], items: Sequence[Any], /) -> list[Any]:
-        """The function's result for each item, worked out by the calling thread and any that are free."""
+        """The function's result for each item, by any threads that are free. The caller's takes the first."""
 
 
 _threads: ContextVar[Threads | None] = ContextVar("threads", default=None)
@@ -61,7 +61,7 @@ def a_few_at_a_time(function: Callable[[Item], Result], items: Sequence[Item]) -
 
 
 def together(*steps: Callable[[], Any]) -> list[Any]:
-    """The results of some steps that do not depend on each other."""
+    """The results of some steps that do not depend on each other. Only the first can share its own work in turn."""
     return for_each(lambda step: step(), steps)
 
 

@@ -282,11 +282,11 @@ def k_nearest(
                         near[slot], near_squares[slot] = neighbours[row, slot], distances[row, slot]
             if have >= k or km == enough:
                 break
-            km = max(2 * km, enough / 64)
+            km = max(1.5 * km, enough / 64)
         _list_nearest(near, near_squares, have, neighbours[row], distances[row])
         for slot in range(k):
             distances[row, slot] = np.sqrt(distances[row, slot])
-        km = 1.25 * distances[row, k - 1]
+        km = (1 + 0.8 / np.sqrt(k)) * distances[row, k - 1]
     return neighbours, distances
 
 

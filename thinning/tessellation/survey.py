@@ -1,6 +1,5 @@
 """The first step of the support-vector methods: measure the data and screen out spikes."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from thinning.points.neighbours import Index, build_index
 from thinning.points.overlaps import count_near
 from thinning.points.points import Points, renumber
 from thinning.settings import Settings
-from thinning.sharing import together
 from thinning.tessellation.channels import fill_bad_channels
 from thinning.tessellation.scale import Sample, Scale, draw_sample, measure_scale, stated_step, trusted
 from thinning.tessellation.spikes import find_spikes
@@ -56,9 +54,8 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
     spike_places = points.only(spikes).shared_places
     if len(spikes):
         points = points.give_up(spikes)
-        scales, index = together(
-            partial(value_scales, points, observations), partial(build_index, points.places, len(points))
-        )
+        index = build_index(points.places, len(points))
+        scales = value_scales(points, observations)
         sample = Sample(renumber(sample.points, spikes), renumber(sample.neighbours, spikes), sample.distances)
     shared_index, joint_scale = index, scale
     if points.shared_clock is not None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,7 +11,7 @@ from kernelcore.kernels.basic import Kernel
 from thinning.methods.lssvr import tasks
 from thinning.methods.lssvr.budget import Budget
 from thinning.methods.lssvr.pooling import Pools
-from thinning.methods.lssvr.refitting import refit, refit_winds
+from thinning.methods.lssvr.refitting import Refit, refit, refit_winds
 from thinning.methods.lssvr.tasks import BatchWork, Offers
 from thinning.methods.lssvr.tuning import is_thorough
 from thinning.methods.lssvr.values import Influence, overrule, variance_shares
@@ -20,13 +21,21 @@ from thinning.points.points import Population
 from thinning.points.spacing import nearest_kept, settle, share_out
 from thinning.result.selection import Selection, Terms, select_with_fits
 from thinning.sharing import together
-from thinning.tessellation.batches import Call, Rounds
+from thinning.tessellation.batches import Batch, Call, Rounds
 from thinning.tessellation.cells import Cells, assign
 from thinning.tessellation.survey import Survey
 
 _PRICED_CELLS = 24
 _SPIKE_TURNS = 3
 _FLOOR, _LEAST_SWAP = 0.75, 0.1  # in prices of a point
+
+
+class _Supports(NamedTuple):
+    """The kept points in the patches of a batch."""
+
+    entries: np.ndarray
+    counts: np.ndarray  # (cell,)
+    which: np.ndarray  # of the kept points each is
 
 
 @dataclass(frozen=True)
@@ -136,45 +145,53 @@ class SparseFit:
 
     def _refit(self, rounds: Rounds, kept: np.ndarray) -> tuple[list[Terms], Influence | None]:
         """Round three: the fits of each batch and, if asked for, how noise reaches them."""
-        points = self.survey.points
-        fitted = self.pools.of(kept) if self.pools else kept
         kept_at = np.full(len(self.cells.members), -1, np.int32)  # which of `kept` each fitted point stands for
-        kept_at[fitted] = np.arange(len(kept))
-        with_leverages = self.with_errors is not None
-        calls, supports = [], []
-        for job in self.fitting_jobs:
-            which = kept_at.take(job.batch.points)
-            entries = np.flatnonzero(which >= 0)
-            counts = np.diff(np.searchsorted(entries, job.batch.starts))
-            if self.pools:  # a kept point does not lie just where its pool does
-                sites = points.xyz[kept[which[entries]]] - np.repeat(job.batch.seeds, counts, axis=0)
-                sites = sites.astype(np.float32, order="C")
-            else:
-                sites = job.batch.offsets.take(entries, axis=0)
-            if job.tuning.loyalty != 1:
-                weights = job.weights.copy() if len(job.weights) else np.ones(len(which), np.float32)
-                weights[entries] *= job.tuning.loyalty
-                job = job._replace(weights=weights)
-            calls.append(
-                Call(refit_winds if job.tuning.shape.rotation else refit, (job, counts, sites, with_leverages))
-            )
-            supports.append((counts, which[entries]))
-        terms, leverages, loyalties = [], np.ones(len(kept)), np.ones(len(kept))
-        for job, (counts, which), fits in zip(self.fitting_jobs, supports, rounds.run(calls, 1.0), strict=True):
-            terms.append(
-                Terms(counts, kept[which], fits.weights, fits.biases, np.full(len(counts), job.tuning.shape.length))
-            )
-            if with_leverages:
-                cells = job.batch.first_cell + np.repeat(np.arange(len(counts)), counts)
-                at_home = self.cells.cell_of[fitted[which]] == cells
-                leverages[which[at_home]] = fits.leverages[at_home] / (self.pools.mean_size if self.pools else 1)
-                loyalties[which[at_home]] = job.tuning.loyalty
-        if not with_leverages:
-            return terms, None
-        leverages = np.maximum(leverages, 0) * (1 if points.weights is None else points.weights[kept])
+        kept_at[self._fitted_points(kept)] = np.arange(len(kept))
+        supports = [_find_supports(job.batch, kept_at) for job in self.fitting_jobs]
+        pairs = list(zip(self.fitting_jobs, supports, strict=True))
+        fits = rounds.run([self._refit_call(job, found, kept) for job, found in pairs], 1.0)
+        terms = []
+        for (job, found), fit in zip(pairs, fits, strict=True):
+            lengths = np.full(len(found.counts), job.tuning.shape.length)
+            terms.append(Terms(found.counts, kept[found.which], fit.weights, fit.biases, lengths))
+        return terms, None if self.with_errors is None else self._influence(kept, supports, fits)
+
+    def _fitted_points(self, kept: np.ndarray) -> np.ndarray:
+        return self.pools.of(kept) if self.pools else kept
+
+    def _refit_call(self, job: BatchWork, supports: _Supports, kept: np.ndarray) -> Call:
+        if self.pools:  # a kept point does not lie just where its pool does
+            seeds = np.repeat(job.batch.seeds, supports.counts, axis=0)
+            offsets = (self.survey.points.xyz[kept[supports.which]] - seeds).astype(np.float32, order="C")
+        else:
+            offsets = job.batch.offsets.take(supports.entries, axis=0)
+        if job.tuning.loyalty != 1:
+            weights = job.weights.copy() if len(job.weights) else np.ones(len(job.batch.points), np.float32)
+            weights[supports.entries] *= job.tuning.loyalty
+            job = job._replace(weights=weights)
+        function = refit_winds if job.tuning.shape.rotation else refit
+        return Call(function, (job, supports.counts, offsets, self.with_errors is not None))
+
+    def _influence(self, kept: np.ndarray, supports: list[_Supports], fits: list[Refit]) -> Influence:
+        """From the leverage of each kept point in the fit of its own cell."""
+        weights, pool_size = self.survey.points.weights, self.pools.mean_size if self.pools else 1
+        homes = self.cells.cell_of[self._fitted_points(kept)]
+        leverages, loyalties = np.ones(len(kept)), np.ones(len(kept))
+        for job, found, fit in zip(self.fitting_jobs, supports, fits, strict=True):
+            at_home = homes[found.which] == job.batch.first_cell + np.repeat(np.arange(len(found.counts)), found.counts)
+            leverages[found.which[at_home]] = fit.leverages[at_home] / pool_size
+            loyalties[found.which[at_home]] = job.tuning.loyalty
+        leverages *= 1 if weights is None else weights[kept]
         # A leverage is a variance only if weights are inverse variances. Loyalty lets in more of a point's own noise.
-        extra = leverages**2 * loyalties * (loyalties - 1) * (self.pools.mean_size if self.pools else 1)
-        return terms, Influence(np.minimum(leverages + extra, 1), leverages * loyalties)
+        extra = leverages**2 * loyalties * (loyalties - 1) * pool_size
+        return Influence(np.minimum(leverages + extra, 1), leverages * loyalties)
+
+
+def _find_supports(batch: Batch, kept_at: np.ndarray) -> _Supports:
+    which = kept_at.take(batch.points)
+    entries = (which >= 0).nonzero()[0]
+    starts = entries.searchsorted(batch.starts)
+    return _Supports(entries, starts[1:] - starts[:-1], which[entries])
 
 
 def _join(parts: list[Offers]) -> Offers:
