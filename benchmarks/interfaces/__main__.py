@@ -97,10 +97,7 @@ def cluster(feature: Feature, folder: Path) -> Iterator[Thinner]:
         assert stream.replay(inputs, output, settings).events["thinned"] == len(inputs)
 
     # A worker starts a child for each new way of thinning, so each needs a granule first.
-    thin(
-        [path for size in (0.05, 0.06) for path in feature.make(folder / f"warm{size * 100:.0f}", size)],
-        folder / "warm",
-    )
+    thin([*feature.make(folder / "one", 0.05), *feature.make(folder / "other", 0.15)], folder / "warm")
     yield thin
 
 
