@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 if TYPE_CHECKING:
     import zarr
 
@@ -64,6 +62,8 @@ def lost_chunk(folder: Path, array: "zarr.Array", index: tuple[int | slice, ...]
     So a chunk counts as lost only where zero is a rare value in the others, or, if there are no others, for a
     quantity that is never zero throughout.
     """
+    import numpy as np  # not above, since the driver of a run needs this module and no NumPy
+
     shape = array.shards or array.chunks
     about: dict[str, Any] = dict(array.attrs)
     # In format 2, xarray keeps `_FillValue` as the array's own fill value.
