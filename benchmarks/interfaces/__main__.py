@@ -11,6 +11,7 @@ import json
 import logging
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -169,6 +170,7 @@ def main() -> None:
     interfaces = list(dict.fromkeys(["python", *interfaces]))
     print(f"{'milliseconds':24}" + "".join(f"{heading:>11}" for heading in ("values", *interfaces)))
     logging.disable(logging.WARNING)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no Dask process is left behind
     tables = {}
     with tempfile.TemporaryDirectory() as scratch, PROCESSES:
         for name in features:
