@@ -75,6 +75,20 @@ def test_the_command_does_all_others_when_files_are_bad_crash_or_hang(granules, 
     assert json.loads(tsvr("status", output, "--json").stdout)["granules"]["failed"] == 3
 
 
+_REPORT_LIBRARIES = """
+import atexit, sys
+from tsvr.__main__ import main
+atexit.register(lambda: print("loaded:", *sys.modules.keys() & {"numpy", "dask", "stream.runs.driver"}))
+main()
+"""
+
+
+def test_the_driver_of_a_replay_leaves_the_numerical_libraries_to_its_children(granules, output):
+    command = [TSVR[0], "-c", _REPORT_LIBRARIES, "replay", granules[0], "-o", output, "--window", "1h"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stdout.splitlines()[-1] == "loaded: stream.runs.driver"
+
+
 def test_a_killed_daemon_leaves_no_hung_child_and_no_file_and_its_feed_supplies_no_code(granules, feed, tmp_path):
     deliver(granules[0], feed / "hang.nc")
     (feed / "loky.py").write_text("open('imported', 'w')")
