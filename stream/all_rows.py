@@ -74,13 +74,14 @@ def mark_rows(kept: xr.Dataset, rows: xr.Dataset) -> xr.Dataset:
     )
     measured = {f"{name}_raw": name for name in value_names(kept)}
     variables: dict[Any, Any] = {}
-    for name, variable in kept.data_vars.items():
+    for name in kept.data_vars:
+        variable = kept.variables[name]  # `kept[name]` would look through all the others for its coordinates
         if variable.dims != (DIMENSION,):
-            variables[name] = variable.variable
+            variables[name] = variable
             continue
         origin = measured.get(str(name), name)
         if origin in rows.data_vars:
-            column = np.where(placed, rows[origin].values, np.nan)
+            column = np.where(placed, rows.variables[origin].values, np.nan)
         else:
             column = np.full(len(index), np.nan if variable.dtype.kind == "f" else 0, variable.dtype)
         column[places] = variable.values

@@ -46,4 +46,6 @@ def _is_same_forecast(kept: xr.Dataset, settings: InputSettings) -> bool:
         return True
     again = add_forecast(kept, settings)
     names = [f"{name}_background" for name in value_names(kept) if f"{name}_background" in kept]
-    return not any((abs(again[name] - kept[name]) > _ROUNDING).any() for name in names if name in again)
+    return not any(
+        (abs(again.variables[name] - kept.variables[name]) > _ROUNDING).any() for name in names if name in again
+    )

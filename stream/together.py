@@ -103,7 +103,7 @@ def _like(first: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
         if (place in first.variables) != (place in dataset.variables):
             raise refuse(f"only one of them has a {place}")
     for name in names:
-        theirs, ours = (str(each[name].attrs.get("units", "")) for each in (dataset, first))
+        theirs, ours = (str(each.variables[name].attrs.get("units", "")) for each in (dataset, first))
         if not theirs or not ours or same_units(theirs, ours):
             continue
         if not can_convert(theirs, ours):

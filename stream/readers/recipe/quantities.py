@@ -32,8 +32,7 @@ def choose_quantities(file: Conventions, profile: Profile, settings: InputSettin
         chosen["wind"] = same if is_known else Quantity(speed=speed, direction=direction)
     for name in settings.variables or (() if settings.wind else _default_names(file, profile, offered)):
         found = _look_up(name, offered, file)
-        if not found and not any(each.source == file.resolve(name) for each in chosen.values() if each.source):
-            source = file.require(name, "--var")
+        if not found and (source := file.require(name, "--var")) not in (each.source for each in chosen.values()):
             spelt = source.replace(split_level(source)[0], file.variable(source).name)
             found = {column_name(spelt, chosen, file.container.kind): _unlisted(source, file, offered)}
         for own_name, each in found.items():

@@ -14,7 +14,7 @@ ALL = "all"  # in place of a variable's name: all of them pooled
 def columns(dataset: xr.Dataset, names: list[str], suffix: str = "") -> np.ndarray:
     """The variables, or their companions, as (row, variable). A companion that is absent is NaN throughout."""
     absent = np.full(dataset["lat"].size, np.nan)
-    lines = [dataset[name + suffix].values if name + suffix in dataset else absent for name in names]
+    lines = [dataset.variables[name + suffix].values if name + suffix in dataset else absent for name in names]
     return np.stack(lines, axis=1, dtype=np.float64)
 
 
@@ -29,7 +29,7 @@ def has_companion(dataset: xr.Dataset, suffix: str) -> bool:
     return bool(np.isfinite(columns(dataset, names) + columns(dataset, names, suffix)).any())
 
 
-def unit_of(variable: xr.DataArray) -> str:
+def unit_of(variable: xr.DataArray | xr.Variable) -> str:
     """The variable's unit, as a label spells it."""
     unit = str(variable.attrs.get("units", ""))
     return {"m s-1": "m/s", "1": ""}.get(unit, unit)
@@ -43,7 +43,7 @@ class PooledUnit(NamedTuple):
 def pooled_unit(dataset: xr.Dataset) -> PooledUnit:
     """The unit in which the errors of all variables are pooled: their own if they share one."""
     names = value_names(dataset)
-    units = {unit_of(dataset[name]) for name in names}
+    units = {unit_of(dataset.variables[name]) for name in names}
     if len(units) == 1:
         return PooledUnit(units.pop(), np.ones(len(names)))
     spread = pd.DataFrame(columns(dataset, names)).std(ddof=0).to_numpy()

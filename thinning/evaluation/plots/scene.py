@@ -99,7 +99,7 @@ class Scene:
 
     def _choose_names(self, variable: str | None) -> list[str]:
         """The variable to show, or both components of the wind."""
-        with_values = [name for name in self.names if np.isfinite(self.kept[name].values).any()]
+        with_values = [name for name in self.names if np.isfinite(self.kept.variables[name].values).any()]
         if variable is None and with_values:
             return list(WIND) if set(with_values) >= set(WIND) else with_values[:1]
         if variable is None or variable not in with_values:

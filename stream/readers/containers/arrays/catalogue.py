@@ -12,6 +12,7 @@ class CataloguedContainer(Container):
 
     def __init__(self, describers: Mapping[str, Callable[[], Variable]]) -> None:
         self._describers = describers
+        self._find = finder(describers)
         self._variables: dict[Callable[[], Variable], Variable] = {}
 
     def names(self) -> list[str]:
@@ -31,15 +32,15 @@ class CataloguedContainer(Container):
         return self._variables[describe]
 
     def _describer(self, name: str) -> Callable[[], Variable] | None:
-        return member(self._describers, name.lstrip("/"))
+        return self._find(name.lstrip("/"))
 
 
-def member(members: Mapping[str, Any], name: str) -> Any:
-    """The member of that name, or else the only one that has it in another letter case, or else None."""
-    if name in members:
-        return members[name]
-    alike = [each for known, each in members.items() if known.lower() == name.lower()]
-    return alike[0] if len(alike) == 1 else None
+def finder(members: Mapping[str, Any]) -> Callable[[str], Any]:
+    """A function that gives the member of a name, or else the only one that has it in another letter case, or None."""
+    in_lower_case: dict[str, Any] = {}
+    for name, member in members.items():
+        in_lower_case[name.lower()] = None if name.lower() in in_lower_case else member
+    return lambda name: members[name] if name in members else in_lower_case.get(name.lower())
 
 
 def dimension_sizes(names: Iterable[str | None], shape: Iterable[int]) -> dict[str, int]:

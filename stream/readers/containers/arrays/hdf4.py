@@ -13,7 +13,7 @@ import numpy as np
 from kernelcore.errors import DataError
 from stream.formats.extras import importing_extra
 from stream.formats.hdf4 import refuse_incomplete
-from stream.readers.containers.arrays.catalogue import CataloguedContainer, dimension_sizes, member
+from stream.readers.containers.arrays.catalogue import CataloguedContainer, dimension_sizes, finder
 from stream.readers.containers.container import Variable
 from stream.readers.containers.typed import join_characters
 
@@ -101,7 +101,7 @@ class Hdf4Container(CataloguedContainer):
         super().__init__(describers)
 
     def _describer(self, name: str) -> Callable[[], Variable] | None:
-        return super()._describer(name) or member(self._other_names, name)
+        return super()._describer(name) or finder(self._other_names)(name)
 
     def _sizes(self, names: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, int]:
         """A dimension without a name of its own is taken for the file's first one of that size."""

@@ -1,6 +1,6 @@
 """netCDF-3, netCDF-4 and HDF5."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import netCDF4
@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream import netcdf
-from stream.readers.containers.arrays.catalogue import dimension_sizes, member
+from stream.readers.containers.arrays.catalogue import dimension_sizes, finder
 from stream.readers.containers.container import Container, Variable
 from stream.readers.containers.typed import join_characters
 
@@ -19,6 +19,7 @@ class NetcdfContainer(Container):
     def __init__(self, file: netCDF4.Dataset) -> None:
         self._file = file
         self._variables: dict[str, Variable | None] = {}
+        self._finders: dict[str, Callable[[str], Any]] = {}  # of variables, by the path of their group
         # OPeNDAP servers put this before the name of each global attribute.
         self.attributes = {name.removeprefix("NC_GLOBAL."): value for name, value in netcdf.attributes(file).items()}
 
@@ -39,13 +40,15 @@ class NetcdfContainer(Container):
 
     def _find(self, name: str) -> netCDF4.Variable | None:
         path, _, leaf = name.rpartition("/")
-        group = self._group(path)
-        return None if group is None else member(group.variables, leaf)
+        if path not in self._finders:
+            group = self._group(path)
+            self._finders[path] = finder({} if group is None else group.variables)
+        return self._finders[path](leaf)
 
     def _group(self, path: str) -> netCDF4.Dataset | None:
         group = self._file
         for name in filter(None, path.split("/")):
-            if (group := member(group.groups, name)) is None:
+            if (group := finder(group.groups)(name)) is None:
                 break
         return group
 
