@@ -61,7 +61,7 @@ def restore(kept: xr.Dataset, at: xr.Dataset) -> xr.Dataset:
     coordinates = {name: column for name, column in at.variables.items() if name in at.coords or name in PLACE_COLUMNS}
     coordinates["lon"] = at.variables["lon"].copy(data=wrap_longitude(at["lon"]))
     values = {
-        name: (DIMENSION, line, kept[name].attrs if name in kept else {})
+        name: (DIMENSION, line, kept.variables[name].attrs if name in kept.variables else {})
         for name, line in zip(names, field.T, strict=True)
     }
     return xr.Dataset(values, coordinates)

@@ -20,7 +20,7 @@ from thinning.points.neighbours import ANYWHERE, nearest
 from thinning.points.points import Population
 from thinning.points.spacing import nearest_kept, settle, share_out
 from thinning.result.selection import Selection, Terms, select_with_fits
-from thinning.sharing import together
+from thinning.sharing import for_each, together
 from thinning.tessellation.batches import Batch, Call, Rounds
 from thinning.tessellation.cells import Cells, assign
 from thinning.tessellation.survey import Survey
@@ -92,19 +92,19 @@ class SparseFit:
         depth = min(1.0, 3.5 * self.share)
         most = max(self.budget.count, round(wanted))
 
-        def ask(stride: int, floor: float, progress: float) -> tuple[Offers, int]:
-            """The offers of every so-manyth cell, and how many points those cells hold."""
-            asked = [np.arange(stride // 2, len(job.batch.own), stride) for job in self.choosing_jobs]
-            pairs = list(zip(self.choosing_jobs, asked, strict=True))
-            offers = rounds.run([Call(tasks.offer, (job, cells, floor, depth, most)) for job, cells in pairs], progress)
-            return _join(offers), sum(job.batch.own[cells].sum() for job, cells in pairs)
+        def calls(stride: int, floor: float) -> tuple[list[Call], int]:
+            """Those for the offers of every so-manyth cell, and how many points those cells hold."""
+            asked = [(job, np.arange(stride // 2, len(job.batch.own), stride)) for job in self.choosing_jobs]
+            held = sum(job.batch.own[cells].sum() for job, cells in asked)
+            return [Call(tasks.offer, (job, cells, floor, depth, most)) for job, cells in asked], held
 
         floor = 0.0
         if (stride := len(self.cells.seeds) // _PRICED_CELLS) > 2:
-            offers, held = ask(min(stride, 32), floor, 0.03)
+            few, held = calls(min(stride, 32), floor)
+            offers = _join(for_each(Call.run, few))  # here, since sending the batches would take longer
             floor = _FLOOR * _price(offers, self.share * held)
         while True:
-            offers, _ = ask(1, floor, 0.25)
+            offers = _join(rounds.run(calls(1, floor)[0], 0.3))
             price = _price(offers, wanted)
             if price >= floor:
                 return _best_first(offers), price
