@@ -1,7 +1,7 @@
 """Long trials of the daemon and the cluster: `python -m benchmarks.soak [TRIAL ...]`.
 
-The trials are kills, daemon, poll, ledger, scheduler and tasks. Exits 1 if one fails. The 5,000 granules are small,
-about 500 observations each, so that the trials take minutes. `TSVR_KILLS` sets another number of kills than 200.
+The trials are kills, daemon, poll, memory, ledger, scheduler and tasks. Exits 1 if one fails. The 5,000 granules are
+small, about 500 observations each, so that the trials take minutes. `TSVR_KILLS` sets another number of kills than 200.
 """
 
 import contextlib
@@ -137,6 +137,41 @@ def _share_of_a_core(process: psutil.Process, seconds: float) -> float:
     return (sum(process.cpu_times()[:2]) - before) / seconds
 
 
+def hold_many_files(folder: Path, files: int = 100_000) -> dict[str, bool]:
+    """The driver's memory with no files, then with many that are done: as rows, being summarised, and summarised."""
+    feed, output = folder / "feed", folder / "output"
+    feed.mkdir()
+    ledger = output / ".tsvr/ledger.sqlite"
+    events = _print_memory("no files", feed, output)
+    for number in range(files):
+        (feed / f"ascat_20240101_000000_metopb_{number:06}_eps_o_coa_3301_ovw.l2.nc").touch()
+    with open_folder(output, stream.Settings()) as opened, opened.ledger.transaction():
+        inputs = InputBook(opened.ledger, opened.settings.feed)
+        for source in Lister(opened.settings.feed).list(str(feed)):
+            inputs.finish(source, os.urandom(32).hex(), is_copy=False)
+    events += _print_memory(f"{files:,} files with rows", feed, output)
+    events += _print_memory("all expiring at once", feed, output, "--retain", "7d", "--settle", "0")
+    events += _print_memory("summarised", feed, output, "--retain", "7d")
+    return {
+        "the rows are gone": not _ask(ledger, "count(*) FROM sources"),
+        "no finished file is opened": '"source"' not in events,
+    }
+
+
+def _print_memory(label: str, feed: Path, output: Path, *options: str) -> str:
+    """Run a daemon for 15 seconds, and give its log."""
+    with running(*TSVR, "watch", feed, "-o", output, *options, stderr=subprocess.PIPE, text=True) as daemon:
+        assert daemon.stderr
+        next(line for line in daemon.stderr if '"started"' in line)
+        levels = []
+        for _ in range(300):
+            time.sleep(0.05)
+            levels.append(psutil.Process(daemon.pid).memory_info().rss / 1e6)
+        daemon.terminate()
+        print(f"{label}: the driver ends at {levels[-1]:.0f} MB, and peaks at {max(levels):.0f} MB")
+        return daemon.communicate()[1]
+
+
 def keep_every_input(folder: Path, inputs: int = 60_000, step: int = 10_000) -> dict[str, bool]:
     """The ledger under retention, when the feed is never cleaned. Workers take each input's digest and fit nothing."""
     feed, output = folder / "feed", folder / "output"
@@ -242,6 +277,7 @@ TRIALS = {
     "kills": kill_often,
     "daemon": run_long,
     "poll": poll_finished,
+    "memory": hold_many_files,
     "ledger": keep_every_input,
     "scheduler": load_scheduler,
     "tasks": outlast_caches,

@@ -7,6 +7,7 @@ After a crash, the next run makes whichever remain: the folder and the ledger ne
 import contextlib
 import errno
 import json
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from importlib import resources
@@ -163,6 +164,11 @@ class Ledger:
 def storable(text: str) -> str:
     """Text as the ledger stores it: with escapes for the bytes of a file name that are not UTF-8."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def original_path(stored: str) -> str:
+    """The path by which to open a file whose path has been stored: the reverse of `storable`."""
+    return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda escape: chr(int(escape[1], 16)), stored)
 
 
 @contextlib.contextmanager

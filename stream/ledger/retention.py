@@ -1,8 +1,9 @@
 """Deleting old output, and the ledger's rows about it.
 
-What stays is the output of the last `retain` seconds, and the windows that can still change with their granules. An
-input that is done and whose granule has expired is *spent*. Its row stays until its feed has no need of it, or until
-the file has been gone for `retain` seconds. A few bytes stay for each of the latest contents, in case one comes back.
+What stays is the output of the last `retain` seconds, and the windows that can still change with their granules. The
+rest *expires*, and so do the oldest versions of a granule that is corrected again and again. An input that is done and
+whose content has expired is *spent*. Its row stays until its feed drops it, or until the file has been gone for
+`retain` seconds. A few bytes stay for each of the latest contents, in case one comes back.
 """
 
 import time
@@ -12,9 +13,11 @@ from typing import NamedTuple
 from stream.feeds.sources import Source
 from stream.ledger.books.expired import remember_expired, remember_paths
 from stream.ledger.books.windows import WindowBook
-from stream.ledger.ledger import Ledger
+from stream.ledger.identity import without_gzip
+from stream.ledger.ledger import Ledger, original_path
 from stream.ledger.status import GRANULE_COUNTS
 
+MOST_VERSIONS = 1_000  # of one granule
 # A window that is not yet published or can still change. A late one counts, so that a replay can still complete it.
 _IS_OPEN = "(state = 'stale' OR end >= ?2 OR (state = 'late' AND changed >= ?1))"
 _HAS_NO_GRANULE = "NOT EXISTS (SELECT 1 FROM versions WHERE digest = sources.digest)"
@@ -33,6 +36,7 @@ def expire(ledger: Ledger, windows: WindowBook | None, retain: float, is_there: 
     before = time.time() - retain
     cutoff = windows.cutoff() if windows else 0.0
     expired = Expired(_expire_granules(ledger, before, cutoff), _expire_windows(ledger, before, cutoff))
+    _expire_versions(ledger)
     if windows:
         _forget_windows(ledger, windows.calendar.step)
     _forget_inputs(ledger, before, is_there)
@@ -40,7 +44,7 @@ def expire(ledger: Ledger, windows: WindowBook | None, retain: float, is_there: 
 
 
 def spent_inputs(ledger: Ledger) -> list[Source]:
-    """The inputs that are done and whose granules have expired, the oldest first."""
+    """The inputs that are done and whose contents have expired, the oldest first."""
     query = f"SELECT path, stamp FROM sources WHERE state IN ('thinned', 'duplicate') AND {_HAS_NO_GRANULE} ORDER BY at"
     return list(map(Source._make, ledger.rows(query)))
 
@@ -78,6 +82,20 @@ def _expire_granules(ledger: Ledger, before: float, cutoff: float) -> int:
     return len(stems)
 
 
+def _expire_versions(ledger: Ledger) -> None:
+    """A granule that is corrected without end never expires. Its oldest versions do, and the paths that held them."""
+    for stem in ledger.column("SELECT stem FROM versions GROUP BY stem HAVING count(*) > ?", MOST_VERSIONS):
+        earlier = "SELECT digest FROM versions WHERE stem = ?1 EXCEPT SELECT digest FROM granules WHERE stem = ?1"
+        newest_first = f"SELECT digest FROM versions WHERE digest IN ({earlier}) ORDER BY rowid DESC"
+        oldest = ledger.column(newest_first, stem)[MOST_VERSIONS - 1 :]
+        remember_expired(ledger, reversed(oldest))
+        for digest in oldest:
+            ledger.rows("DELETE FROM versions WHERE digest = ?", digest)
+        paths_in_use = set(map(without_gzip, ledger.column("SELECT path FROM sources")))
+        for path in set(ledger.column("SELECT path FROM aliases WHERE stem = ?", stem)) - paths_in_use:
+            ledger.rows("DELETE FROM aliases WHERE stem = ? AND path = ?", stem, path)
+
+
 def _expire_windows(ledger: Ledger, before: float, cutoff: float) -> int:
     is_old = f"coalesce(at, changed) < ?1 AND NOT {_IS_OPEN}"
     files = ledger.column(f"SELECT file FROM windows WHERE file NOT NULL AND {is_old}", before, cutoff)
@@ -104,7 +122,7 @@ def _forget_inputs(ledger: Ledger, before: float, is_there: Callable[[Source], b
     """Forget the inputs that have no granule any more, once they have been gone for as long as output is retained."""
     query = f"SELECT path, stamp, state, gone FROM sources WHERE state != 'announced' AND at < ? AND {_HAS_NO_GRANULE}"
     for path, stamp, state, gone in ledger.rows(query, before):
-        if is_there(Source(path, stamp)):
+        if is_there(Source(original_path(path), stamp)):
             if gone is not None:
                 ledger.rows("UPDATE sources SET gone = NULL WHERE path = ?", path)
         elif gone is None:

@@ -22,7 +22,7 @@ CREATE TABLE IF NOT EXISTS granules (
 CREATE INDEX IF NOT EXISTS granules_by_name ON granules (name);
 CREATE INDEX IF NOT EXISTS outdated_by_name ON granules (name) WHERE outdated;
 
--- Every content that a granule has had, so that a stale copy is known for one.
+-- The contents that a granule has had, oldest first, so that a stale copy is known for one.
 CREATE TABLE IF NOT EXISTS versions (
     digest TEXT PRIMARY KEY, stem TEXT NOT NULL REFERENCES granules ON DELETE CASCADE COLLATE NOCASE
 );
@@ -69,12 +69,12 @@ CREATE TABLE IF NOT EXISTS forgotten (
     series TEXT NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, PRIMARY KEY (series, first)
 );
 
--- Two lists of bounded length, about the contents whose granules retention has removed. Each has at most 64 rows.
+-- Two lists of bounded length, about the contents that have expired. Each has at most 64 rows: see expired.py.
 CREATE TABLE IF NOT EXISTS remembered (
     list TEXT NOT NULL, shelf INTEGER NOT NULL, entries BLOB NOT NULL, PRIMARY KEY (list, shelf)
 );
 
--- In place of the rows of expired inputs that are still in the feed: a sketch of the keys of each stretch of them.
+-- In place of the rows of expired inputs that are still in the feed: see summaries.py, also for the next table.
 -- `unread` is when the listing was first found too far from the sketch.
 CREATE TABLE IF NOT EXISTS summaries (first TEXT PRIMARY KEY, last TEXT NOT NULL, sketch BLOB NOT NULL, unread REAL);
 

@@ -40,11 +40,10 @@ def not_done(driver: Driver, sources: list[Source], lister: Lister) -> list[Sour
     """The sources, in their order, that the ledger has neither as done nor in a summary."""
     with driver.ledger.transaction():
         summaries = SummaryBook(driver.ledger)
-        wanted = set(summaries.sift(sources, is_whole=True))
-        wanted = {source for source in wanted if not driver.inputs.is_done(source)}
-        if summaries.feed and any(map(summaries.is_in_doubt, wanted)):
+        wanted = {source for source in summaries.sift(sources) if not driver.inputs.is_done(source)}
+        if summaries.feed and any(map(summaries.may_hold, wanted)):
             # They may be a part of the daemon's feed, whose summaries cannot be read without the rest.
             with contextlib.suppress(OSError, ValueError):
                 whole = set(lister.list(summaries.feed))
-                wanted -= whole.difference(summaries.sift(whole, is_whole=True))
+                wanted -= whole.difference(summaries.sift(whole))
     return [source for source in sources if source in wanted]

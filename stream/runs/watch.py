@@ -154,7 +154,7 @@ class _Daemon:
         """Keep up with new names while the polls of a large feed are far apart."""
         cost = _Cost()
         self._next_glance = cost.started + self._interval
-        unfinished = [path for path in self._arrivals.unfinished if not self._driver.is_waiting(path)]
+        unfinished = {path for path in self._arrivals.unfinished if not self._driver.is_waiting(path)}
         self._take(self._feed.glance(unfinished), cost.started, is_whole=False)
         self._next_glance = cost.next_turn(self._interval, share=0.25 if self._arrivals.settling else 0.1)
 

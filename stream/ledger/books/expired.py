@@ -1,8 +1,8 @@
-"""The ledger's memory of the contents whose granules retention has deleted, so that none is published a second time.
+"""The ledger's memory of the contents that have expired (see `retention`), so that none is published a second time.
 
-A content is known by its *mark*, the first bytes of its digest. Two lists of bounded length are kept, in which the
-oldest entries give way. One has the marks. The other has what each input held whose row is gone, after a hash of its
-path, so that a worker can be told to stop at that content when the file is touched.
+A content is known by its *mark*, the first bytes of its digest. There are two lists of bounded length, in which the
+oldest entries give way. "marks" has the marks alone. "paths" has, for each input whose row is gone, a hash of its path
+and then the mark of what it held. So a touched file need not be fitted, and a reused name is known for one.
 """
 
 import collections
@@ -14,16 +14,16 @@ from stream.ledger.ledger import Ledger, storable
 MOST_REMEMBERED = 1_000_000  # entries in each list
 _SHELVES = 64  # a list is spread over so many rows by the first byte of each entry, so that a look-up reads little
 _MARK_BYTES = 8  # so a new content is taken for an old one less than once in 10**13 times
-_PATH_BYTES = 4
+_PATH_BYTES = 8  # and a new path for a reused one as seldom
 
 
 def remember_expired(ledger: Ledger, digests: Iterable[str]) -> None:
-    """Within a transaction: note that the granules of these contents are being deleted."""
+    """Within a transaction: note that these contents have expired."""
     _append(ledger, "marks", map(_mark, digests))
 
 
 def has_expired(ledger: Ledger, digest: str) -> bool:
-    """Whether this content is remembered as that of a deleted granule."""
+    """Whether this content is remembered as expired."""
     return _mark(digest) in _shelf(ledger, "marks", _mark(digest)[0])
 
 

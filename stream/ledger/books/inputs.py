@@ -3,7 +3,7 @@
 import time
 
 from stream.feeds.sources import Source
-from stream.ledger.ledger import Ledger
+from stream.ledger.ledger import Ledger, original_path
 from stream.settings.feed import FeedSettings
 
 
@@ -41,7 +41,8 @@ class InputBook:
     def announced(self) -> list[str]:
         """The paths that were announced or tried, and are not done."""
         is_open = "state IN ('announced', 'waiting') OR (state = 'failed' AND attempts < ?)"
-        return self._ledger.column(f"SELECT path FROM sources WHERE {is_open}", self._settings.attempts)
+        paths = self._ledger.column(f"SELECT path FROM sources WHERE {is_open}", self._settings.attempts)
+        return list(map(original_path, paths))
 
     def finish(self, source: Source, digest: str, *, is_copy: bool) -> None:
         """Note that a file is done."""

@@ -1,10 +1,14 @@
-"""The ledger's account, in bounded space, of the inputs that stay in a feed after their granules have expired.
+"""The ledger's account, in bounded space, of the spent inputs (see `retention`) that stay in a feed.
 
-The feed itself holds their names, so the ledger keeps only enough to pick them out of a listing. Each has a *key*, a
-hash of its path and stamp. They are put in order and cut into stretches, and a *summary* is the sketch of the keys of
-one stretch. Given the files that are now listed in that stretch, the sketch gives its keys back exactly, even if some
-files have come or gone. If too many have, the summary stays *unread*, and those files are treated as new: they are
-opened, and told by their content. So a file is passed over only if this very version of it was done.
+The feed itself holds their names, so the ledger keeps only enough to pick them out of a listing. Each file has a *key*,
+a hash of its path and stamp, and a *position*, by which the files are put in order. A *summary* covers a range of
+positions, and holds the sketch (see `sketch`) of the keys there.
+
+To *read* a summary is to get its keys back from the sketch and the files that are now listed in its range. That is
+exact, even if some files have come or gone. If too many have, the summary stays *unread* and its files are *in doubt*:
+they are opened like new ones, and told by their content. So a file is passed over only if this very version was done.
+
+A summarised file that leaves the feed is *missed*. Its key is kept for a while, in case a mount comes back.
 """
 
 import bisect
@@ -22,6 +26,7 @@ from stream.ledger.ledger import Ledger, storable
 from stream.ledger.sketch import MOST_DIFFERENCES, recover, sketch_of
 
 MOST_SUMMARIES = 256
+_MOST_UNNOTED = MOST_DIFFERENCES // 4  # files that may leave the feed before the summaries are written again
 
 
 class _Summary(NamedTuple):
@@ -36,7 +41,7 @@ class _File(NamedTuple):
 
 
 class SummaryBook:
-    """Holds in memory the keys of the summaries that it has read, and so follows any change while it lasts."""
+    """Holds in memory the keys of the summaries that it has read, so a running daemon can follow any change."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -51,54 +56,50 @@ class SummaryBook:
         """The place whose listing was summarised."""
         return self._ledger.fact("summarised feed")
 
-    def is_in_doubt(self, source: Source) -> bool:
-        """Whether a file lies in the stretch of a summary that has not been read."""
-        return self._unread_around(source) is not None
+    def may_hold(self, source: Source) -> bool:
+        """Whether a file is summarised, missed or in doubt."""
+        return self._holds(_key(source)) or bool(self._unread_around(_position(source)))
 
-    def sift(self, listing: Iterable[Source], *, is_whole: bool) -> Iterator[Source]:
-        """The files of a listing, less those that are summarised.
+    def sift(self, listing: Iterable[Source]) -> Iterator[Source]:
+        """The files of a whole listing, less those that are summarised or missed. It reads what summaries it can.
 
-        Those in doubt come last. They are left out if the listing breaks off or is not whole, since it proves nothing.
+        Files in doubt come last, so they are left out if the listing breaks off.
         """
         if not (self._unread or self._summarised or self._missed):
             yield from listing
             return
-        doubtful = collections.defaultdict(list)
+        in_doubt = collections.defaultdict(list)
         found = 0
         has_come_back = False
         for source in listing:
             if (key := _key(source)) in self._summarised:
                 found += 1
-            elif key in self._missed:
-                has_come_back |= not self.is_in_doubt(source)
-            elif summary := self._unread_around(source):
-                doubtful[summary].append(source)
+                continue
+            summary = self._unread_around(_position(source))
+            if key in self._missed:
+                has_come_back |= not summary
+            elif summary:
+                in_doubt[summary].append(source)
             else:
                 yield source
-        if is_whole:
-            for summary, sources in doubtful.items():
-                others = self._read(summary, sources)
-                found += len(sources) - len(others)
-                yield from others
-            self.is_outdated = has_come_back or 0 < found < len(self._summarised) - MOST_DIFFERENCES // 4
+        for summary, sources in in_doubt.items():
+            others = self._read(summary, sources)
+            found += len(sources) - len(others)
+            yield from others
+        self.is_outdated = has_come_back or 0 < found < len(self._summarised) - _MOST_UNNOTED
 
-    def rewrite(self, feed: str, listing: list[Source], retain: float) -> None:
-        """Summarise anew the files of a whole listing that are summarised or spent, and delete the rows of the spent.
-
-        What has left the listing is remembered for `retain` seconds more, in case a mount comes back.
-        """
+    def rewrite(self, feed: str, listing: Iterable[Source], retain: float) -> None:
+        """Summarise anew the files of a whole listing that are summarised, missed or spent, and drop the spent rows."""
         ledger = self._ledger
-        others = set(self.sift(listing, is_whole=True))
         self.is_outdated = False
-        if not listing:
-            return  # a feed that is not mounted may look empty, for any length of time
-        self._give_up_unread(retain)
         spent = {_key(source): source for source in retention.spent_inputs(ledger)}
         files = sorted(
-            _File(_position(source), _key(source))
-            for source in listing
-            if (source not in others or _key(source) in spent) and not self.is_in_doubt(source)
+            _File(_position(source), key) for source in listing if (key := _key(source)) in spent or self._holds(key)
         )
+        if not files:
+            return  # a feed that is not mounted may look empty, for any length of time
+        self._give_up_unread(retain)
+        files = [file for file in files if not self._unread_around(file.position)]
         if keys := {file.key for file in files}:
             with ledger.transaction():
                 self._store(files)
@@ -108,10 +109,12 @@ class SummaryBook:
             self._summarised = keys
             self._missed = set(ledger.column("SELECT key FROM missed"))
 
-    def _unread_around(self, source: Source) -> _Summary | None:
-        if not self._unread:
-            return None
-        index = self._unread_before(position := _position(source))
+    def _holds(self, key: int) -> bool:
+        return key in self._summarised or key in self._missed
+
+    def _unread_around(self, position: str) -> _Summary | None:
+        """The unread summary in whose range a position lies."""
+        index = self._unread_before(position)
         return self._unread[index - 1] if index and position <= self._unread[index - 1].last else None
 
     def _unread_before(self, position: str) -> int:
@@ -119,7 +122,7 @@ class SummaryBook:
         return bisect.bisect(self._unread, position, key=lambda summary: summary.first)
 
     def _read(self, summary: _Summary, sources: list[Source]) -> list[Source]:
-        """Try to read a summary by the files in its stretch. Gives those that it is not known to hold."""
+        """Try to read a summary by the files in its range. Gives those that it is not known to hold."""
         keys = {source: _key(source) for source in sources}
         has_row = "SELECT 1 FROM sources WHERE path = ? AND stamp = ?"
         # Files with a row are seldom in a summary: only if they were opened while it could not be read.
@@ -132,17 +135,18 @@ class SummaryBook:
         return [source for source, key in keys.items() if key not in held]
 
     def _store(self, files: list[_File]) -> None:
-        """Replace the summaries that have been read. No new stretch reaches across an unread one."""
+        """Replace the summaries that have been read. No new range reaches across an unread one."""
         ledger = self._ledger
         for first in set(ledger.column("SELECT first FROM summaries")) - {summary.first for summary in self._unread}:
             ledger.rows("DELETE FROM summaries WHERE first = ?", first)
-        for stretch in _stretches(files):
-            for _, group in itertools.groupby(stretch, lambda file: self._unread_before(file.position)):
+        for portion in _portions(files):
+            for _, group in itertools.groupby(portion, lambda file: self._unread_before(file.position)):
                 part = list(group)
                 sketch = sketch_of({file.key for file in part})
                 ledger.insert("summaries", first=part[0].position, last=part[-1].position, sketch=sketch)
 
     def _note_missed(self, listed: set[int]) -> None:
+        """Enter the keys that have left the feed, and strike off those that are back."""
         for key in self._summarised - listed:
             self._ledger.insert("missed", key=key, since=time.time())
         for key in self._missed & listed:
@@ -160,8 +164,11 @@ class SummaryBook:
         self._unread = [summary for summary in self._unread if summary.first in stored]
 
 
-def _stretches(files: list[_File]) -> Iterator[list[_File]]:
-    """Feeds are cleaned from the old end, so half of the stretches lie there and are short enough to lose any part."""
+def _portions(files: list[_File]) -> Iterator[list[_File]]:
+    """The files of each summary.
+
+    Feeds are cleaned from the old end, so the first half of the summaries are short enough to be read whatever goes.
+    """
     start = 0
     for left in range(MOST_SUMMARIES, 0, -1):
         share = 0 if left > MOST_SUMMARIES // 2 else math.ceil((len(files) - start) / left)
@@ -171,7 +178,7 @@ def _stretches(files: list[_File]) -> Iterator[list[_File]]:
 
 
 def _position(source: Source) -> str:
-    """Orders files by when they last changed, so that new ones lie beyond every stretch, and URLs by name."""
+    """Orders files by when they last changed, so that new ones lie beyond every range, and URLs by name."""
     return f"{source.changed:020} {storable(source.path)}"
 
 

@@ -2,7 +2,7 @@
 
 import abc
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from stream.feeds.sources import Source
 from stream.runs.tally import Tally
@@ -27,7 +27,7 @@ class Feed(abc.ABC):
         """Whether `glance` is of use now."""
         return False
 
-    def glance(self, unfinished: Iterable[str]) -> Iterable[Source]:
+    def glance(self, unfinished: Set[str]) -> Iterable[Source]:
         """Between slow polls: the new granules that are quick to find, and the `unfinished` paths as they are now."""
         return ()
 

@@ -1,7 +1,7 @@
 """A folder, glob or URL that is listed again and again."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Set
 
 from stream.feeds.seen import Seen
 from stream.feeds.sources import Lister, Source
@@ -14,7 +14,7 @@ from stream.runs.live.feed import Feed, note_reach
 
 
 class PolledFeed(Feed):
-    """Lists all that is at one place, done or not, but for the expired inputs that the ledger has summarised."""
+    """Lists all that is at one place, done or not, but for the spent inputs that the ledger has summarised."""
 
     def __init__(self, place: str, lister: Lister, driver: Driver) -> None:
         self.name = place
@@ -36,7 +36,7 @@ class PolledFeed(Feed):
         """The listing ends early while the feed is out of reach, as when a mount or the network is down."""
         self._seen = Seen()
         try:
-            yield from self._summaries.sift(self._lister.list(self.name, self._seen), is_whole=True)
+            yield from self._summaries.sift(self._lister.list(self.name, self._seen))
         except OutputError:
             raise
         except OSError as error:
@@ -44,15 +44,18 @@ class PolledFeed(Feed):
         else:
             note_reach(self._driver.tally, None)
 
-    def glance(self, unfinished: Iterable[str]) -> Iterator[Source]:
-        return self._summaries.sift(self._lister.glance(self.name, self._seen, unfinished), is_whole=False)
+    def glance(self, unfinished: Set[str]) -> Iterator[Source]:
+        """A file that a summary may hold is left to the next listing, unless the last one found it unfinished."""
+        found = self._lister.glance(self.name, self._seen, unfinished)
+        return (source for source in found if source.path in unfinished or not self._summaries.may_hold(source))
 
     def tidy(self) -> None:
+        """Put summaries in place of the rows of spent inputs."""
         retain = self._driver.settings.feed.retain
         if self.needs_tidying or (retain and retention.spent_inputs(self._driver.ledger)):
             try:
-                listing = list(self._lister.list(self.name))
+                self._summaries.rewrite(self.name, self._lister.list(self.name), retain or math.inf)
+            except OutputError:
+                raise
             except OSError:
-                self._summaries.is_outdated = False  # until the next whole listing
-                return
-            self._summaries.rewrite(self.name, listing, retain or math.inf)
+                pass  # the next poll tells that the feed is out of reach

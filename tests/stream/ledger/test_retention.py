@@ -125,3 +125,18 @@ def test_data_for_a_window_that_retention_has_taken_are_reported_for_good(replay
     (feed / "older.csv").write_text(table("2001-01-01T01:00:00", 30))
     replay()
     assert values_in(output / "windows") == {30: 12}
+
+
+def test_a_name_that_is_not_utf8_comes_back_from_the_ledger(replay, feed, output, clock):
+    good, bad = (feed / os.fsdecode(name) for name in (b"caf\xe9.csv", b"na\xefve.csv"))
+    good.write_text(table(clock.ago(0), 10))
+    bad.write_text("no table")
+    tally = stream.watch([good, bad], output, configured(**EVERY_ROW, feed_settle=0, feed_attempts=1))
+    assert (tally.events["thinned"], tally.events["failed"]) == (1, 1)
+    next(output.glob(f".tsvr/pieces/{'?' * 32}.npz")).unlink()
+    (feed / "b.csv").write_text(table(clock.ago(0), 20, lat=30))
+    assert replay(feed / "b.csv").events["remade"] == 1
+    for _ in range(3):
+        clock.ahead += 2 * DAY
+        tidy(output)
+    assert stream.status(output)["granules"]["failed"] == 1  # it is still there

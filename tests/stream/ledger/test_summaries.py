@@ -1,6 +1,7 @@
 """Expired inputs that stay in a feed lose their rows. None is thinned again, and nothing new is taken for one."""
 
 import contextlib
+import hashlib
 import itertools
 import os
 import shutil
@@ -19,6 +20,7 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 import stream
 from stream.feeds.arrivals import Arrivals
 from stream.ledger import retention
+from stream.ledger.books.expired import expired_at, remember_paths
 from stream.runs.driver import Driver
 from stream.runs.inputs import open_lister
 from stream.runs.live.polled import PolledFeed
@@ -271,6 +273,56 @@ def test_a_daemon_summarises_real_granules_and_keeps_a_reused_name_apart(feed, o
     stream.replay(feed, output)
     assert published(output) == ["latest-20240102T010000Z.nc"]
     assert stream.status(output)["granules"]["duplicate"] == 0
+
+
+def test_a_file_in_doubt_that_a_listing_has_found_can_settle_between_listings(site):
+    site.add(130)
+    (late,) = site.add(1, ".arriving")
+    doomed = site.add(300)
+    site.tidy()
+    site.stop()
+    for path in doomed[:-1]:
+        path.unlink()
+    site.poll()
+    late.parent.rename(site.feed / "late")
+    path = str(site.feed / "late" / late.name)
+    assert not list(site.polled.glance(set()))
+    assert path in [source.path for source in site.polled.poll()]
+    assert [source.path for source in site.polled.glance({path})] == [path]
+
+
+@pytest.mark.parametrize("has_copies", [False, True])
+def test_a_granule_that_is_corrected_for_ever_keeps_a_bounded_history(site, monkeypatch, has_copies):
+    def correct(number):
+        """The same time of observation, in other bytes."""
+        text = "7" + " " * number
+        if has_copies:
+            (site.feed / f"copy-{number}.nc").write_text(text)
+            site.poll()
+        (site.feed / "latest.nc").write_text(text)
+        site.tidy(days=0.1)
+        return site.driver.ledger.value("SELECT digest FROM granules") == hashlib.sha256(text.encode()).hexdigest()
+
+    monkeypatch.setattr(retention, "MOST_VERSIONS", 3)
+    assert all(map(correct, range(12)))
+    assert (site.rows("granules"), site.rows("versions")) == (1, 3)
+    assert max(site.rows("aliases"), site.rows("sources")) <= 5
+    (site.feed / "stale.nc").write_text("7")
+    site.poll()
+    assert site.rows("granules") == 1
+    assert correct(10)  # a recent correction can still be taken back
+    assert correct(12)
+
+
+def test_a_new_name_is_not_taken_for_a_reused_one(site):
+    """Among 100,000 or so paths, two share the first four bytes of their hash."""
+    by_start = {}
+    for new in map("/feed/{}.nc".format, itertools.count()):
+        if (old := by_start.setdefault(hashlib.sha256(new.encode()).digest()[:4], new)) != new:
+            break
+    site.poll()
+    remember_paths(ledger := site.driver.ledger, {old: "ab" * 32})
+    assert (expired_at(ledger, old), expired_at(ledger, new)) == ("ab" * 8, None)
 
 
 def test_the_file_gives_back_the_room_of_many_rows(site):
