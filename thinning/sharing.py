@@ -38,9 +38,9 @@ def has_threads(executor: object) -> bool:
 
 
 @contextlib.contextmanager
-def shared_with(executor: Any) -> Iterator[None]:
-    """Meanwhile, the functions of this module use the executor's threads, if it has any."""
-    token = _threads.set(executor if has_threads(executor) else None)
+def shared_with(executor: Any, rows: int) -> Iterator[None]:
+    """Meanwhile, the functions of this module use the executor's threads, if it has any and so many rows need them."""
+    token = _threads.set(executor if has_threads(executor) and rows >= _SMALLEST_PART else None)
     try:
         yield
     finally:

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from thinning.intake import standardise
+from thinning.observations import DIMENSION
 from thinning.points.gathering import gather
 from thinning.points.points import INDEX, Points
 from thinning.result.emit import emit
@@ -45,7 +46,7 @@ def plan(observations: xr.Dataset, settings: Settings | None = None, *, executor
     """
     observations = standardise(observations)
     settings = settings or Settings()
-    with shared_with(executor):
+    with shared_with(executor, observations.sizes[DIMENSION]):
         points = gather(observations, settings)
         if not len(points):
             return Plan(observations, settings, _NothingToThin(points))
@@ -63,7 +64,7 @@ def fit(
     >>> fit(plan(winds)).identical(thin(winds))
     True
     """
-    with shared_with(executor):
+    with shared_with(executor, planned.observations.sizes[DIMENSION]):
         selection = planned.prepared.select(Rounds(executor, progress))
         thinned = emit(planned.observations, planned.settings, selection)
     if progress:

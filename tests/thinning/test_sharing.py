@@ -28,7 +28,7 @@ def test_whole_runs_cover_every_run_once(sizes):
 def test_steps_run_at_the_same_time_only_while_threads_are_shared():
     meeting = threading.Barrier(2, timeout=30)
     with stream.open_executor(ClusterSettings(workers=2)) as executor:
-        with sharing.shared_with(executor):
+        with sharing.shared_with(executor, rows=100_000):
             assert sorted(sharing.together(meeting.wait, meeting.wait)) == [0, 1]
         assert set(sharing.together(*[threading.get_ident] * 9)) == {threading.get_ident()}
 
