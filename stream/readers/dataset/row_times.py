@@ -16,6 +16,7 @@ from stream.readers.columns.calendar_parts import MILLISECONDS, SECONDS, part_ro
 from stream.readers.columns.columns import Columns
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.container import IS_DATETIME
+from stream.readers.containers.tai93 import IS_TAI93, is_tai93, without_leap_seconds
 from stream.readers.recipe.time_columns import is_fixed_time
 from stream.settings.profile import Profile
 
@@ -120,9 +121,15 @@ class _TimeReader:
         return self._parse(words, time_format, parts[0])
 
     def _since_epoch(self, column: Column) -> np.ndarray:
+        given = self._recipe.time_units if "since" in str(self._recipe.time_units).lower() else None
+        counted = self._counted(column, given)
+        has_leap_seconds = IS_TAI93 in column.attributes or is_tai93(column.name, column.attributes, column.units)
+        return without_leap_seconds(counted) if has_leap_seconds and not given else counted
+
+    def _counted(self, column: Column, given: str | None) -> np.ndarray:
+        """A count from an epoch, in the `given` units or its own, with no regard to leap seconds."""
         if IS_DATETIME in column.attributes:
             return times.microseconds(column.numbers(self._rows), column.units)
-        given = self._recipe.time_units if "since" in str(self._recipe.time_units).lower() else None
         units = given or column.units
         if "since" not in units.lower():
             if column.absent().all():

@@ -12,6 +12,7 @@ import xarray as xr
 from stream.readers.containers.arrays import repacking, satpy
 from stream.readers.containers.arrays.catalogue import CataloguedContainer, dimension_sizes
 from stream.readers.containers.container import Variable
+from stream.readers.containers.tai93 import IS_TAI93, is_tai93
 from stream.readers.containers.typed import typed_variable
 
 _PLAIN = (str, int, float, np.number, np.ndarray, list, tuple)
@@ -74,4 +75,6 @@ def _describe(name: str, variable: xr.Variable, is_coordinate: bool) -> Variable
             attributes = repacking.without_packed_range(attributes)
         # A copy, so that the observations share no memory with the caller's arrays.
         described = typed_variable(name, sizes, attributes | {"_default_fill": True}, dtype, lambda i: load(i).copy())
+    if dtype.kind == "M" and is_tai93(name, attributes, str(variable.encoding.get("units", ""))):
+        described = dataclasses.replace(described, attributes=described.attributes | {IS_TAI93: True})
     return dataclasses.replace(described, is_coordinate=is_coordinate)
