@@ -18,6 +18,7 @@ from stream.ledger.ledger import Ledger, original_path
 from stream.ledger.status import GRANULE_COUNTS
 
 MOST_VERSIONS = 1_000  # of one granule
+_FAR_AHEAD = 30 * 86_400  # seconds; only a wild time reaches into a window that ends later than this from now
 # A window that is not yet published or can still change. A late one counts, so that a replay can still complete it.
 _IS_OPEN = "(state = 'stale' OR end >= ?2 OR (state = 'late' AND changed >= ?1))"
 _HAS_NO_GRANULE = "NOT EXISTS (SELECT 1 FROM versions WHERE digest = sources.digest)"
@@ -35,7 +36,8 @@ def expire(ledger: Ledger, windows: WindowBook | None, retain: float, is_there: 
     """Within a transaction: delete what was published over `retain` seconds ago and is of no use to a window."""
     before = time.time() - retain
     cutoff = windows.cutoff() if windows else 0.0
-    expired = Expired(_expire_granules(ledger, before, cutoff), _expire_windows(ledger, before, cutoff))
+    far_windows = _drop_far_windows(ledger, before)
+    expired = Expired(_expire_granules(ledger, before, cutoff), far_windows + _expire_windows(ledger, before, cutoff))
     _expire_versions(ledger)
     if windows:
         _forget_windows(ledger, windows.calendar.step)
@@ -58,6 +60,19 @@ def drop_inputs(ledger: Ledger, spent: Iterable[Source]) -> None:
             digests[source.path] = digest
         _delete_input(ledger, source.path, state)
     remember_paths(ledger, digests)
+
+
+def _drop_far_windows(ledger: Ledger, before: float) -> int:
+    """Let no wild time keep an old granule for years. Its window is not frozen, since the true data are yet to come."""
+    far = time.time() + _FAR_AHEAD
+    old_parts = "SELECT file FROM parts JOIN granules USING (stem) WHERE at < ?1"
+    ledger.rows(f"DELETE FROM members WHERE end > ?2 AND file IN ({old_parts})", before, far)
+    is_left = "end > ?2 AND coalesce(at, changed) < ?1 AND (series, end) NOT IN (SELECT series, end FROM members)"
+    files = ledger.column(f"SELECT file FROM windows WHERE file NOT NULL AND {is_left}", before, far)
+    for file in files:
+        ledger.plan_removal(file)
+    ledger.rows(f"DELETE FROM windows WHERE {is_left}", before, far)
+    return len(files)
 
 
 def _expire_granules(ledger: Ledger, before: float, cutoff: float) -> int:

@@ -26,7 +26,6 @@ from stream.ledger.ledger import Ledger, storable
 from stream.ledger.sketch import MOST_DIFFERENCES, recover, sketch_of
 
 MOST_SUMMARIES = 256
-_MOST_UNNOTED = MOST_DIFFERENCES // 4  # files that may leave the feed before the summaries are written again
 
 
 class _Summary(NamedTuple):
@@ -86,7 +85,8 @@ class SummaryBook:
             others = self._read(summary, sources)
             found += len(sources) - len(others)
             yield from others
-        self.is_outdated = has_come_back or 0 < found < len(self._summarised) - _MOST_UNNOTED
+        gone = len(self._summarised) - found
+        self.is_outdated = has_come_back or (found > 0 and gone > MOST_DIFFERENCES // 4)
 
     def rewrite(self, feed: str, listing: Iterable[Source], retain: float) -> None:
         """Summarise anew the files of a whole listing that are summarised, missed or spent, and drop the spent rows."""

@@ -140,3 +140,18 @@ def test_a_name_that_is_not_utf8_comes_back_from_the_ledger(replay, feed, output
         clock.ahead += 2 * DAY
         tidy(output)
     assert stream.status(output)["granules"]["failed"] == 1  # it is still there
+
+
+def test_a_wild_time_keeps_no_granule_and_does_not_spoil_its_window(replay, feed, output, clock):
+    ahead = clock.ago(-100 * DAY)
+    (feed / "a.csv").write_text(table(clock.ago(0), 10) + f"{ahead},5,5,10\n")
+    replay()
+    assert len(published(output, "windows")) == 2
+    clock.ahead += 3 * DAY
+    tidy(output)
+    assert not published(output) + published(output, "windows")
+    assert not rows_in_ledger(output)["windows"]
+    clock.ahead += 97 * DAY
+    (feed / "b.csv").write_text(table(ahead, 20))
+    assert not replay().missing_late_data
+    assert values_in(output / "windows") == {20: 12}
