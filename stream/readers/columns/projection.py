@@ -63,6 +63,8 @@ def _navigate(grid: _Grid) -> np.ndarray:
         import pyproj
 
     mapping = json.loads(grid.mapping)
+    if "longitude_of_prime_meridian" not in mapping:
+        mapping.setdefault("prime_meridian_name", "Greenwich")  # pyproj's default too, but its search for that is slow
     try:
         system = pyproj.CRS.from_cf(_in_metres(mapping, grid.x_units))
         transformer = pyproj.Transformer.from_crs(system, "EPSG:4326", always_xy=True)
