@@ -43,6 +43,9 @@ def describe_accuracy(restored: xr.Dataset, observed: xr.Dataset) -> list[tuple[
         truth = columns(observed, names, "_truth")
         lines.append(("restored", f"against the truth: {errors(field, truth)}"))
         lines.append(("observed", f"against the truth: {errors(measured, truth)}"))
-    if blank := int((np.isnan(field) & np.isfinite(measured)).any(axis=1).sum()):
+    is_blank = np.isnan(field).all(axis=1)
+    if blank := int(is_blank.sum()):
         lines.append(("note", f"{blank:,} observations are too far from the kept points for a value, and not scored"))
+    if lacking := int((np.isnan(field) & np.isfinite(measured))[~is_blank].sum()):
+        lines.append(("note", f"{lacking:,} values are not scored, since the nearest kept point lacks their channel"))
     return lines
