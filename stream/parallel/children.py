@@ -125,6 +125,11 @@ class Children:
             else:
                 child.close()
 
+    def start_one(self) -> None:
+        """Have a child ready for the next borrower."""
+        with self.borrow():
+            pass
+
     def close(self) -> None:
         """End the children, whatever they are doing, except a few idle ones that become spares."""
         self._is_closed = True

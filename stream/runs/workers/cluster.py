@@ -36,6 +36,8 @@ class ClusterWorkers:
         self._connection = connection
         self._children = children
         self._shared = shared_files
+        self._own_cores = cores
+        self._head_start: threading.Thread | None = None  # starts a child here while a worker starts its own
         # A child that waits for the cluster uses memory and no core.
         self._in_children = threading.Semaphore(2 * cores + 2)
         self._unseen_until = math.inf if shared_files is False else 0.0
@@ -67,9 +69,11 @@ class ClusterWorkers:
         if time.monotonic() >= self._unseen_until:
             try:
                 with contextlib.suppress(LargeError):
-                    return self._bundler.call(_run_on_worker, task.sharing(cores, "worker"), self._bundle_size)
+                    return self._run_whole(task, cores)
             except UnseenError:
                 unseen = True
+        if self._head_start:
+            self._head_start.join()
         with self._in_children:
             result = perform(task.sharing(cores, "driver"), self._children, self._fit_on_cluster)
         if unseen and self._shared is None:
@@ -77,6 +81,19 @@ class ClusterWorkers:
                 log.warning("the workers do not see the files, so the driver reads and writes them")
             self._unseen_until = time.monotonic() + _LOOK_AGAIN
         return on_disk(result)
+
+    def _run_whole(self, task: GranuleTask | WindowTask, cores: int) -> Any:
+        """A worker hands back a large granule if it has cores to spare, which it finds out only by reading it."""
+        # The driver reads and plans all that is spread, so it must have a core for each granule too.
+        may_spread = isinstance(task, GranuleTask) and task.backlog <= min(cores // 2, self._own_cores)
+        if may_spread and not self._head_start:
+            (thread := threading.Thread(target=self._start_child, name="head-start", daemon=True)).start()
+            self._head_start = thread
+        return self._bundler.call(_run_on_worker, task.sharing(cores if may_spread else 1, "worker"), self._bundle_size)
+
+    def _start_child(self) -> None:
+        with contextlib.suppress(Exception):  # a task that needs a child will meet the error again, and report it
+            self._children.start_one()
 
     def _fit_on_cluster(self, child: Child, timeout: float) -> Any:
         """A small granule travels once, whole. The cells of a large one go to all the workers, round by round."""

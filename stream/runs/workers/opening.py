@@ -40,6 +40,5 @@ def open_workers(settings: Settings, *, eagerly: bool = False) -> Iterator[Worke
                 yield ClusterWorkers(connection, children, cores, settings.cluster.shared_files)
         else:
             if eagerly:
-                with children.borrow():
-                    pass
+                children.start_one()
             yield LocalWorkers(children, cores)

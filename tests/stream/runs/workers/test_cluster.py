@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import Mock, patch
 
 import pytest
 import xarray as xr
@@ -9,8 +10,11 @@ from distributed import Client, Security, get_task_stream
 
 import stream
 import thinning
+from stream.feeds.sources import Source
+from stream.ledger.tasks import GranuleTask
 from stream.parallel.cluster.connection import Connection
 from stream.parallel.cluster.errors import ClusterError
+from stream.runs.workers.cluster import ClusterWorkers
 from stream.settings.cluster import ClusterSettings
 from stream.simulator.forecast import write_forecast
 from tests.stream.runs.conftest import configured, deliver
@@ -68,6 +72,18 @@ def test_any_number_of_threads_and_two_workers_give_the_same_orbit_and_the_same_
         assert watcher.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.task_prefixes)) == {"tsvr"}
     stream.replay(large, tmp_path / "local")
     assert contents(tmp_path / "spread") == contents(tmp_path / "local")
+
+
+@pytest.mark.parametrize(
+    ("threads", "backlog", "share"),
+    [(2, 1, 2), (1, 1, 1), (2, 2, 1), (8, 2, 4), (100, 3, 1), (100, 50, 1), (8, 500, 1)],
+)
+def test_a_granule_may_be_spread_only_if_the_workers_and_the_driver_have_cores_to_spare(threads, backlog, share):
+    connection = Mock(workers=threads, call=lambda function, item: function(item))
+    workers = ClusterWorkers(connection, Mock(), cores=2, shared_files=None)
+    task = GranuleTask(Source("large.nc", ""), stream.Settings(), Path(), frozenset(), backlog)
+    with patch("stream.runs.workers.cluster._run_on_worker", lambda sent: sent.cores):
+        assert workers.run(task) == share
 
 
 def test_tls_with_a_worker_that_cannot_see_the_input_or_the_forecast(
