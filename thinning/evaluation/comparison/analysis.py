@@ -5,10 +5,10 @@ import numpy as np
 from kernelcore.jit.decorators import compiled, inlined
 from kernelcore.jit.exponential import decay
 from thinning.evaluation.comparison.covariance import correlation
+from thinning.evaluation.comparison.neighbourhoods import find_neighbourhoods
 from thinning.evaluation.comparison.sites import Neighbours, Sites
 
-NEIGHBOURS = 16
-_BLOCK = 64  # wanted sites whose systems are solved side by side, in the processor's vector registers
+_BLOCK = 64  # systems that are solved side by side, in the processor's vector registers
 
 
 class Analysis:
@@ -22,79 +22,68 @@ class Analysis:
     def __init__(
         self, known: Sites, values: np.ndarray, wanted: Sites, length: float, near: Neighbours | None = None
     ) -> None:
-        self._shape = (len(wanted), values.shape[1])
-        # Variables that are missing at the same sites share their weights.
-        alike: dict[bytes, list[int]] = {}
-        for variable, present in enumerate(np.isfinite(values).T):
-            if present.any():
-                alike.setdefault(present.tobytes(), []).append(variable)
-        self._parts = []
-        for variables in alike.values():
-            rows = np.isfinite(values[:, variables[0]])
-            found = near if near and rows.all() else wanted.nearest(known[rows], NEIGHBOURS)
-            self._parts.append((variables, _Systems(known[rows], values[:, variables][rows], found, length)))
-
-    def krige(self, error: float) -> np.ndarray:
-        """Ordinary kriging, which assumes nothing of the mean. A site with no neighbour gets NaN."""
-        estimate = np.full(self._shape, np.nan)
-        for variables, systems in self._parts:
-            estimate[:, variables] = systems.krige(error)
-        return estimate
-
-    def increment(self, error: float) -> np.ndarray:
-        """Optimal interpolation of departures: what to add to the background. A site with no neighbour gets 0."""
-        estimate = np.zeros(self._shape)
-        for variables, systems in self._parts:
-            estimate[:, variables] = systems.increment(error)
-        return estimate
-
-
-def warm_up() -> None:
-    """Compile the solver, or load it from disk."""
-    _solve(np.empty((3, 1, 0)), np.empty((1, 0)), 1.0, np.empty((1, 1, 0)))
-
-
-class _Systems:
-    """One small linear system for each wanted site, for values of which none is missing.
-
-    The last axis of every array here is the wanted site, and the one before it the neighbour.
-    """
-
-    def __init__(self, known: Sites, values: np.ndarray, near: Neighbours, length: float) -> None:
-        rows, km = (np.ascontiguousarray(part.T) for part in near)
-        self._values = values.T.take(rows, axis=1)
-        self._places = known.xyz.T.take(rows, axis=1) / length
+        present = np.isfinite(values)
+        neighbours, self._used = find_neighbourhoods(known, present, wanted, near)
+        self._values = np.ascontiguousarray(np.where(present, values, 0), float)
+        self._places = np.ascontiguousarray(known.xyz / length)
+        # Each set of neighbours has one small linear system. These arrays are (neighbour, system).
+        self._rows, km = (np.ascontiguousarray(part.T) for part in neighbours)
         self._usable = np.isfinite(km).astype(float)
         self._to_wanted = correlation(np.where(self._usable, km, 0), length) * self._usable
 
     def krige(self, error: float) -> np.ndarray:
-        weights, mean_weights = _solve(
-            self._places, self._usable, float(error), np.stack([self._to_wanted, self._usable])
-        )
+        """Ordinary kriging, which assumes nothing of the mean. A site with no neighbour gets NaN."""
+        weights, mean_weights = self._solutions(error, self._to_wanted, self._usable)
         # What the weights lack of a sum of one goes to the local mean.
         with np.errstate(invalid="ignore", divide="ignore"):
             weights += mean_weights * ((1 - weights.sum(axis=0)) / mean_weights.sum(axis=0))
-        return self._weigh(weights)
+        return _weigh(weights, self._rows, self._used, self._values)
 
     def increment(self, error: float) -> np.ndarray:
-        return self._weigh(_solve(self._places, self._usable, float(error), self._to_wanted[None].copy())[0])
+        """Optimal interpolation of departures: what to add to the background. A site with no neighbour gets 0."""
+        (weights,) = self._solutions(error, self._to_wanted)
+        return _weigh(weights, self._rows, self._used, self._values)
 
-    def _weigh(self, weights: np.ndarray) -> np.ndarray:
-        return np.einsum("nw,vnw->vw", weights, self._values).T
+    def _solutions(self, error: float, *sides: np.ndarray) -> np.ndarray:
+        return _solve(self._places, self._rows, self._usable, float(error), np.stack(sides))
+
+
+def warm_up() -> None:
+    """Compile the solver, or load it from disk."""
+    sites = Sites(np.eye(2, 5), time_limit=1.0)
+    Analysis(sites, np.eye(2), sites, length=1.0).krige(1.0)
 
 
 @compiled
-def _solve(places: np.ndarray, usable: np.ndarray, error: float, sides: np.ndarray) -> np.ndarray:
+def _weigh(weights: np.ndarray, rows: np.ndarray, used: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The weighted sum of the neighbours' values for each (wanted site, variable), by the system that it has `used`."""
+    estimate = np.empty(used.shape)
+    for site in range(used.shape[0]):
+        for variable in range(used.shape[1]):
+            system = used[site, variable]
+            total = 0.0
+            for i in range(len(rows)):
+                total += weights[i, system] * values[rows[i, system], variable]
+            estimate[site, variable] = total
+    return estimate
+
+
+@compiled
+def _solve(known: np.ndarray, rows: np.ndarray, usable: np.ndarray, error: float, sides: np.ndarray) -> np.ndarray:
     """Overwrite each right-hand side with the solution for the neighbours' correlations plus `error` on the diagonal.
 
-    `places` are x, y and z in correlation lengths. The matrices are positive definite, so elimination needs no pivots.
+    `known` has x, y and z in correlation lengths. The matrices are positive definite, so elimination needs no pivots.
     """
     count, wanted = usable.shape
     lower = np.empty((count, count, _BLOCK))  # the lower triangle of each matrix
+    places = np.empty((3, count, _BLOCK))
     factor = np.empty(_BLOCK)
     for first in range(0, wanted, _BLOCK):
         size = min(_BLOCK, wanted - first)
         for i in range(count):
+            for site in range(size):
+                for axis in range(3):
+                    places[axis, i, site] = known[rows[i, first + site], axis]
             for j in range(i + 1):
                 _correlate(lower[i, j], places, usable, i, j, first, size)
             for site in range(size):
@@ -124,7 +113,7 @@ def _correlate(
     """Give `target` the `correlation` of neighbours i and j for a block of sites, or 0 where either is not usable."""
     target[:] = 0
     for axis in places:
-        one, other = axis[i, first:], axis[j, first:]
+        one, other = axis[i], axis[j]
         for site in range(size):
             target[site] += (one[site] - other[site]) ** 2
     one, other = usable[i, first:], usable[j, first:]

@@ -15,7 +15,7 @@ def columns(dataset: xr.Dataset, names: list[str], suffix: str = "") -> np.ndarr
     """The variables, or their companions, as (row, variable). A companion that is absent is NaN throughout."""
     absent = np.full(dataset["lat"].size, np.nan)
     lines = [dataset.variables[name + suffix].values if name + suffix in dataset else absent for name in names]
-    return np.stack(lines, axis=1, dtype=np.float64)
+    return np.stack(lines, dtype=np.float64).T  # each variable stays in one piece of memory
 
 
 def departures(dataset: xr.Dataset, names: list[str]) -> np.ndarray:
@@ -52,22 +52,25 @@ def pooled_unit(dataset: xr.Dataset) -> PooledUnit:
 
 def score(estimate: np.ndarray, reference: np.ndarray, names: list[str], sizes: np.ndarray) -> list[dict[str, object]]:
     """Statistics of the error for each variable and, last, for `ALL`, wherever both arrays have a value."""
-    errors = estimate - reference
-    present = np.isfinite(errors)
-    rows, correlations = [], []
-    for name, estimated, true, both in zip(names, estimate.T, reference.T, present.T, strict=True):
-        if both.any():
+    is_scored = np.zeros(len(estimate), bool)
+    rows, correlations, pooled = [], [], []
+    for name, estimated, true, size in zip(names, estimate.T, reference.T, sizes, strict=True):
+        errors = estimated - true
+        if (both := np.isfinite(errors)).any():
+            is_scored |= both
+            errors = errors[both]
+            pooled.append(errors / size)
             correlations.append(_pearson(estimated[both], true[both]))
-            rows.append(_statistics(name, both.sum(), estimated[both] - true[both], correlations[-1]))
+            rows.append(_statistics(name, len(errors), errors, correlations[-1]))
     if rows:
         mean_correlation = sum(correlations) / len(correlations)
-        rows.append(_statistics(ALL, present.any(axis=1).sum(), (errors / sizes)[present], mean_correlation))
+        rows.append(_statistics(ALL, is_scored.sum(), np.concatenate(pooled), mean_correlation))
     return rows
 
 
 def _statistics(variable: str, scored: int, errors: np.ndarray, correlation: float) -> dict[str, object]:
     size = np.abs(errors)
-    mse = float(np.mean(errors**2))
+    mse = float(errors @ errors / len(errors))
     return {
         "variable": variable,
         "scored": int(scored),
@@ -76,12 +79,20 @@ def _statistics(variable: str, scored: int, errors: np.ndarray, correlation: flo
         "rmse": mse**0.5,
         "bias": float(errors.mean()),
         "correlation": float(correlation),
-        "p99": float(np.quantile(size, 0.99)),
+        "p99": _quantile(size, 0.99),
         "largest": float(size.max()),
     }
 
 
+def _quantile(line: np.ndarray, share: float) -> float:
+    """As `np.quantile`, which is several times slower since it partitions at more than one place."""
+    place, fraction = divmod(share * (len(line) - 1), 1)
+    upper = np.partition(line, int(place))[int(place) :]
+    return float(upper[0] + fraction * (upper[1:].min() - upper[0]) if fraction else upper[0])
+
+
 def _pearson(first: np.ndarray, second: np.ndarray) -> float:
     """The correlation of two lines; NaN if either is constant."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.corrcoef(first, second)[0, 1] if len(first) > 1 else np.nan
+    first, second = (line - line.mean() for line in (first, second))
+    lengths = np.linalg.norm(first) * np.linalg.norm(second)
+    return min(max(first @ second / lengths, -1.0), 1.0) if lengths else np.nan

@@ -8,8 +8,9 @@ import xarray as xr
 
 import thinning
 from kernelcore.errors import DataError
-from thinning.evaluation.comparison.analysis import NEIGHBOURS, Analysis
+from thinning.evaluation.comparison.analysis import Analysis
 from thinning.evaluation.comparison.covariance import correlation_length
+from thinning.evaluation.comparison.neighbourhoods import NEIGHBOURS
 from thinning.evaluation.comparison.scores import columns, departures, has_companion, pooled_unit
 from thinning.evaluation.comparison.sites import Neighbours, Sites, largest_gap, least_spacing
 from thinning.observations import DIMENSION, value_names

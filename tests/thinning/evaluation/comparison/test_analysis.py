@@ -7,8 +7,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 import thinning
-from thinning.evaluation.comparison.analysis import NEIGHBOURS, Analysis
+from thinning.evaluation.comparison.analysis import Analysis
 from thinning.evaluation.comparison.covariance import correlation_length
+from thinning.evaluation.comparison.neighbourhoods import NEIGHBOURS
 from thinning.evaluation.comparison.sites import Sites, largest_gap, least_spacing
 
 
@@ -66,6 +67,27 @@ def test_a_missing_value_is_left_out_of_its_own_variable_only():
     assert whole == pytest.approx(Analysis(known, values[:, :1], wanted, 300).krige(0.1)[:, 0])
     assert halved == pytest.approx(Analysis(known[1::2], values[1::2, 1:2], wanted, 300).krige(0.1)[:, 0])
     assert np.isnan(empty).all()
+
+
+@pytest.mark.parametrize("count", [5, 20, 33, 300])
+@pytest.mark.parametrize("seed", range(3))
+def test_channels_with_any_flags_are_analysed_as_each_would_be_alone(count, seed):
+    random = np.random.default_rng(seed)
+    layers = ({"pressure": random.choice([85e3, 30e3], size, p=[0.9, 0.1])} for size in (count, 70))
+    places = scattered(count, seed, **next(layers))
+    known, wanted = sites(places, scattered(70, 9, **next(layers)))
+    scattered_flags = random.random((count, 8)) < [0, 0.02, 0.02, 0.2, 0.5, 0.9, 0.98, 1]
+    clouds = places.lat.values[:, None] > [-1.5, 0, 0, 1.5]
+    values = np.where(np.c_[scattered_flags, clouds], np.nan, random.normal(size=(count, 12)))
+    together = Analysis(known, values, wanted, 300)
+    for line, kriged, increment in zip(values.T, together.krige(0.1).T, together.increment(0.1).T, strict=True):
+        if (good := np.isfinite(line)).any():
+            alone = Analysis(known[good], line[good, None], wanted, 300)
+            np.testing.assert_allclose(kriged, alone.krige(0.1)[:, 0], atol=1e-10)
+            np.testing.assert_allclose(increment, alone.increment(0.1)[:, 0], atol=1e-10)
+        else:
+            assert np.isnan(kriged).all()
+            assert not increment.any()
 
 
 @pytest.mark.parametrize(
