@@ -2,7 +2,8 @@
 
 Each entry is the wall-clock time from the input files to the published output, with every core free to use. Python,
 the daemon and the cluster have seen another input before, and the command starts afresh. Python's time is the best of
-two, and the others are single runs. Below the table stand the widest gaps.
+two, and the others are single runs, so only Python meets a `projected` grid that it has navigated before. Below the
+table stand the widest gaps.
 """
 
 import contextlib
@@ -109,7 +110,7 @@ forecasts = functools.cache(write_forecasts)
 
 @functools.cache
 def scheduler_address(scratch: Path) -> str:
-    """Start a cluster of two workers."""
+    """Start a cluster of two workers, and spread one granule, so that no feature pays for loading what that needs."""
     dask = PROCESSES.enter_context(DaskProcesses(scratch))
     dask.start_scheduler()
     dask.start_worker()
@@ -117,6 +118,7 @@ def scheduler_address(scratch: Path) -> str:
     settings = stream.Settings.load(None, {"cluster.scheduler": dask.address})
     with stream.open_executor(settings.cluster) as executor:
         wait_until(lambda: executor.workers == 2)
+    stream.replay(FEATURES["background"].make(scratch / "large", SIZES["tenfold"]), scratch / "spread", settings)
     return dask.address
 
 
