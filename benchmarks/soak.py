@@ -14,9 +14,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -27,7 +25,6 @@ from stream.feeds.sources import Lister
 from stream.ledger.books.expired import MOST_REMEMBERED, remember_paths
 from stream.ledger.books.inputs import InputBook
 from stream.ledger.opening import open_folder
-from stream.runs.tally import Tally
 from stream.settings.cluster import ClusterSettings
 from tests.support.kills import DAEMON, is_complete, kill_repeatedly
 from tests.support.rig import (
@@ -39,6 +36,7 @@ from tests.support.rig import (
     wait_until,
     write_granules,
 )
+from tests.support.runs import watching_in_thread
 from tests.support.stubs import stub_workers
 
 GRANULES = 5_000
@@ -183,7 +181,7 @@ def keep_every_input(folder: Path, inputs: int = 60_000, step: int = 10_000) -> 
         for count in range(step, inputs + 1, step):
             for number in range(count - step, count):
                 (feed / f"{number}.nc").write_text(str(number))
-            with _watching(feed, output, settings) as tally:
+            with watching_in_thread(feed, output, settings) as tally:
                 wait_until(
                     lambda: tally.events["thinned"] >= step and not _ask(ledger, "count(*) FROM sources"), 600, 0.5
                 )
@@ -205,19 +203,6 @@ def keep_every_input(folder: Path, inputs: int = 60_000, step: int = 10_000) -> 
         "but for the lists, the ledger has stopped growing": rest[inputs] <= 1.1 * rest[inputs - 2 * step],
         "the file does not grow once the lists are full": full[-1] <= 1.01 * full[0],
     }
-
-
-@contextlib.contextmanager
-def _watching(feed: Path, output: Path, settings: stream.Settings) -> Iterator[Tally]:
-    stop = threading.Event()
-    tally = Tally()
-    with ThreadPoolExecutor(1) as thread:
-        daemon = thread.submit(stream.watch, feed, output, settings, stop=stop, tally=tally)
-        try:
-            yield tally
-        finally:
-            stop.set()
-            daemon.result()
 
 
 def _ask(ledger: Path, selection: str) -> int:

@@ -6,13 +6,16 @@ import math
 import sqlite3
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import stream
 from stream.ledger.tasks import GranuleTask, WindowTask
 from stream.runs import work
 from stream.runs.results import write_window
+from stream.runs.tally import Tally
 
 
 class _InProcess:
@@ -66,3 +69,16 @@ def values_in(folder: Path, column: str = "sst") -> dict[int, int]:
     """How many rows of the CSV files in a folder have each rounded value."""
     values = [round(float(row[column])) for row in csv_rows(*folder.glob("*.csv"))]
     return {value: values.count(value) for value in set(values)}
+
+
+@contextlib.contextmanager
+def watching_in_thread(feed: Path | str, output: Path, settings: stream.Settings) -> Iterator[Tally]:
+    """A daemon that is stopped afterwards. Gives its tally."""
+    stop, tally = threading.Event(), Tally()
+    with ThreadPoolExecutor(1) as thread:
+        daemon = thread.submit(stream.watch, feed, output, settings, stop=stop, tally=tally)
+        try:
+            yield tally
+        finally:
+            stop.set()
+            daemon.result()

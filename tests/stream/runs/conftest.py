@@ -1,15 +1,11 @@
-import contextlib
 import shutil
 import subprocess
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import stream
-from stream.runs.tally import Tally
 from tests.support.rig import write_granules
-from tests.support.runs import working_in_process
+from tests.support.runs import watching_in_thread, working_in_process
 
 
 def configured(**keys):
@@ -17,18 +13,9 @@ def configured(**keys):
     return stream.Settings.load(None, {key.replace("_", ".", 1): value for key, value in keys.items()})
 
 
-@contextlib.contextmanager
 def watching(feed, output, **keys):
     """A daemon in a thread, with children of its own. Gives its tally."""
-    settings = configured(**{"feed_settle": 0, "feed_poll": 0.02} | keys)
-    stop, tally = threading.Event(), Tally()
-    with ThreadPoolExecutor(1) as thread:
-        daemon = thread.submit(stream.watch, feed, output, settings, stop=stop, tally=tally)
-        try:
-            yield tally
-        finally:
-            stop.set()
-            daemon.result()
+    return watching_in_thread(feed, output, configured(**{"feed_settle": 0, "feed_poll": 0.02} | keys))
 
 
 def deliver(source, target):
