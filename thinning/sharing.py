@@ -12,6 +12,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from kernelcore.jit.lanes import WIDTH
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -19,7 +21,6 @@ PART = 1 << 16  # the most points whose passing results are held at once, so tha
 _SMALLEST_PART = 8192  # points; fewer are not worth waking a thread for
 _USUAL_PARTS = 4
 _PARTS_AT_ONCE = 16
-_ALIGNMENT = 16  # so that a part holds whole vectors
 
 
 class Threads(Protocol):
@@ -68,7 +69,7 @@ def together(*steps: Callable[[], Any]) -> list[Any]:
 def parts(count: int, cost: int = 1) -> list[slice]:
     """`range(count)` in about equal runs, at least one. An item is as much work as `cost` points."""
     number = max(min(count * cost // _SMALLEST_PART, _USUAL_PARTS), -(-count * cost // PART), 1)
-    size = -(-count // (number * _ALIGNMENT)) * _ALIGNMENT
+    size = -(-count // (number * WIDTH)) * WIDTH  # whole vectors
     return [slice(first, min(first + size, count)) for first in range(0, count, size)] if count else [slice(0, 0)]
 
 

@@ -124,7 +124,7 @@ def _read_clocks(
     times = times[good]
     max_lag = clocks.max_lag_ms(settings)
     dividing = [columns.pop(name)[good] for name in instrument_names(observations)]
-    if measurements.backgrounds and not (have_one := measurements.have_background()[good]).all():
+    if measurements.backgrounds and not (have_one := measurements.have_background[good]).all():
         dividing.append(have_one)
     groups = clocks.number_groups([column[good] for column in columns.values()], len(times))
     shared = clocks.read_clock(times, groups, max_lag)
@@ -137,7 +137,7 @@ def _read_clocks(
 def _list_populations(of_sheets: np.ndarray, measurements: Measurements, first_rows: np.ndarray) -> list[Population]:
     """From the population and the first row of each sheet."""
     firsts = np.unique(of_sheets, return_index=True)[1].tolist()
-    have_one = measurements.have_background()[first_rows] if measurements.backgrounds else np.zeros(len(first_rows))
+    have_one = measurements.have_background[first_rows] if measurements.backgrounds else np.zeros(len(first_rows))
     ends = [*firsts[1:], len(of_sheets)]
     return [Population(first, end, bool(have_one[first])) for first, end in zip(firsts, ends, strict=False)]
 

@@ -62,21 +62,18 @@ class Measurements:
             needed.append(np.logical_or.reduce([is_known(self.values[name]) for name in self.channels]))
         return np.logical_and.reduce(needed)
 
+    @cached_property
     def have_background(self) -> np.ndarray:
         """Which rows have a background for each of their values. The others are fitted as a full field."""
-        return self._have_background
-
-    @cached_property
-    def _have_background(self) -> np.ndarray:
         lacking = [is_known(self.values[name]) & ~is_known(column) for name, column in self.backgrounds.items()]
         return ~np.logical_or.reduce(lacking)
 
     def background_at(self, rows: np.ndarray) -> np.ndarray:
         """What is taken off the values of some rows, as (row, variable): 0 where the full field is fitted."""
-        nothing = np.zeros(len(self.have_background()))
+        nothing = np.zeros(len(self.have_background))
         background = take_table([self.backgrounds.get(name, nothing) for name in self.values], rows)
-        if self.channels or not self.have_background().all():
-            background[~(is_known(background) & self.have_background().take(rows)[:, None])] = 0
+        if self.channels or not self.have_background.all():
+            background[~(is_known(background) & self.have_background.take(rows)[:, None])] = 0
         return background
 
     def full_at(self, rows: np.ndarray) -> np.ndarray:

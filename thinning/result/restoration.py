@@ -127,7 +127,7 @@ class _Restoration:
         optional = instrument_names(self._kept)
         categories = [n for n in listed_in(self._kept, "categories") if n in self._at.variables or n not in optional]
         theirs = clocks.group_columns(standardise(self._at.assign_attrs(categories=categories)), self._settings)
-        if self._departing and not (have_one := self._measured.have_background()).all():
+        if self._departing and not (have_one := self._measured.have_background).all():
             ours[_HAS_BACKGROUND] = have_one
             if self._their_backgrounds:
                 known = [is_known(column) for column in self._their_backgrounds.values()]
@@ -202,7 +202,7 @@ class _Restoration:
                     background[:, q] = np.nan if theirs is None else theirs[rows]
             if (lacking := ~is_known(background) & ~np.isnan(values)).any():
                 background[lacking] = interpolate().values[lacking]
-            background[~self._measured.have_background()[found.owners]] = 0
+            background[~self._measured.have_background[found.owners]] = 0
             fitted = found.cells >= 0
             values[~fitted] += background[~fitted]
             if self._model:

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from thinning.points.neighbours import build_index, index_of, k_nearest, nearest
+from thinning.points.neighbours import Index, index_of, nearest
 from thinning.points.points import Points, pad
+from thinning.tessellation.scale import neighbourhoods
 
 _REACH = 64  # grid steps; farther from any good value than this, no fit sees both
 _CLOSE = 6  # neighbours, among which a channel with scattered flags nearly always has a good value
 
 
-def fill_bad_channels(points: Points, step: float) -> Points:
+def fill_bad_channels(points: Points, index: Index, step: float) -> Points:
     """Where a channel is missing, use its value at the nearest point where it is good, or far from those its mean.
 
     A stand-in is never emitted, and does not count towards a misfit.
@@ -22,7 +23,7 @@ def fill_bad_channels(points: Points, step: float) -> Points:
     values = points.values.copy()
     observed = None if points.observed is None else points.observed.copy()
     tables = (values,) if observed is None else (values, observed)
-    left = _fill_from_neighbours(points, missing, tables, _REACH * step)
+    left = _fill_from_neighbours(points, index, missing, tables, _REACH * step)
     patterns: dict[bytes, list[int]] = {}  # channels that share a flag share a search
     for q in left:
         patterns.setdefault(missing[:, q].tobytes(), []).append(q)
@@ -37,11 +38,12 @@ def fill_bad_channels(points: Points, step: float) -> Points:
     return replace(points, values=values, observed=observed, filled=missing)
 
 
-def _fill_from_neighbours(points: Points, missing: np.ndarray, tables: tuple[np.ndarray, ...], km: float) -> np.ndarray:
+def _fill_from_neighbours(
+    points: Points, index: Index, missing: np.ndarray, tables: tuple[np.ndarray, ...], km: float
+) -> np.ndarray:
     """Fill what has a good value close by, with one search for all channels. Returns the channels that need more."""
     wanted = np.flatnonzero(missing.any(axis=1))
-    index = build_index(points.places, len(points))
-    neighbours, distances = k_nearest(index, points.sheet_starts, points.sheet_spans, wanted, _CLOSE)
+    _, neighbours, distances = neighbourhoods(points, index, wanted, _CLOSE)
     clock = points.places[3]
     may_give = (distances <= km) & (np.abs(clock[neighbours] - clock[wanted, None]) <= points.max_lag)
     rows, channels = np.divmod(np.flatnonzero(missing[wanted]), missing.shape[1])

@@ -41,7 +41,7 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
     index = build_index(points.places, len(points))
     sample = draw_sample(points, index)
     scale = measure_scale(sample, observations, settings)
-    points = fill_bad_channels(points, scale.step)
+    points = fill_bad_channels(points, index, scale.step)
     scales = value_scales(points, observations)
     sound = trusted(points, sample)
     errors = usual_errors(observations, points.rows[sample.points])

@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 
 from thinning import Settings
 from thinning.points.gathering import gather
+from thinning.points.neighbours import build_index
 from thinning.tessellation.channels import fill_bad_channels
 
 
@@ -22,7 +23,7 @@ def test_a_bad_channel_takes_the_nearest_good_value_of_its_own_pass(seed):
     coordinates = {name: ("obs", column) for name, column in places.items()}
     points = gather(xr.Dataset(channels, coordinates, {"channel_variables": " ".join(channels)}), Settings())
 
-    filled = fill_bad_channels(points, step=25.0)
+    filled = fill_bad_channels(points, build_index(points.places, len(points)), step=25.0)
 
     hours = hours[points.rows]
     for before, after in zip(points.values.T, filled.values.T, strict=True):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kernelcore.jit.decorators import compiled, inlined
-from kernelcore.jit.exponential import decay
+from kernelcore.kernels.basic import matern32
 from thinning.evaluation.comparison.covariance import correlation
 from thinning.evaluation.comparison.neighbourhoods import find_neighbourhoods
 from thinning.evaluation.comparison.sites import Neighbours, Sites
@@ -118,8 +118,7 @@ def _correlate(
             target[site] += (one[site] - other[site]) ** 2
     one, other = usable[i, first:], usable[j, first:]
     for site in range(size):
-        scaled = np.sqrt(3 * target[site])
-        target[site] = (1 + scaled) * decay(scaled) * one[site] * other[site]
+        target[site] = matern32(np.sqrt(3 * target[site])) * one[site] * other[site]
 
 
 @inlined

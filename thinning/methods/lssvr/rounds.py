@@ -92,19 +92,19 @@ class SparseFit:
         depth = min(1.0, 3.5 * self.share)
         most = max(self.budget.count, round(wanted))
 
-        def calls(stride: int, floor: float) -> tuple[list[Call], int]:
-            """Those for the offers of every so-manyth cell, and how many points those cells hold."""
-            asked = [(job, np.arange(stride // 2, len(job.batch.own), stride)) for job in self.choosing_jobs]
-            held = sum(job.batch.own[cells].sum() for job, cells in asked)
-            return [Call(tasks.offer, (job, cells, floor, depth, most)) for job, cells in asked], held
+        def call(job: BatchWork, cells: np.ndarray, floor: float) -> Call:
+            return Call(tasks.offer, (job, cells, floor, depth, most))
 
         floor = 0.0
-        if (stride := len(self.cells.seeds) // _PRICED_CELLS) > 2:
-            few, held = calls(min(stride, 32), floor)
-            offers = _join(for_each(Call.run, few))  # here, since sending the batches would take longer
+        if (stride := min(len(self.cells.seeds) // _PRICED_CELLS, 32)) > 2:
+            few = [(job, np.arange(stride // 2, len(job.batch.own), stride)) for job in self.choosing_jobs]
+            # Here, since sending the batches would take longer.
+            offers = _join(for_each(Call.run, [call(job, cells, floor) for job, cells in few]))
+            held = sum(job.batch.own[cells].sum() for job, cells in few)
             floor = _FLOOR * _price(offers, self.share * held)
         while True:
-            offers = _join(rounds.run(calls(1, floor)[0], 0.3))
+            calls = [call(job, np.arange(len(job.batch.own)), floor) for job in self.choosing_jobs]
+            offers = _join(rounds.run(calls, 0.3))
             price = _price(offers, wanted)
             if price >= floor:
                 return _best_first(offers), price
