@@ -11,6 +11,7 @@ from stream.readers.dataset.screening import REASONS
 from stream.readers.granule import read_rows
 from stream.settings import Settings
 from stream.settings.input import InputSettings
+from thinning.companions import MEMBER, RAW
 from thinning.observations import DIMENSION, SPIKES, value_names
 
 KEPT_ROWS = "model_kept_row"
@@ -72,7 +73,7 @@ def mark_rows(kept: xr.Dataset, rows: xr.Dataset) -> xr.Dataset:
     placed = np.logical_and.reduce(
         [rows[name].notnull().values for name in ("lat", "lon", "time") if name in rows.coords]
     )
-    measured = {f"{name}_raw": name for name in value_names(kept)}
+    measured = {RAW.of(name): name for name in value_names(kept)}
     variables: dict[Any, Any] = {}
     for name in kept.data_vars:
         variable = kept.variables[name]  # `kept[name]` would look through all the others for its coordinates
@@ -88,7 +89,8 @@ def mark_rows(kept: xr.Dataset, rows: xr.Dataset) -> xr.Dataset:
         variables[name] = (DIMENSION, column, variable.attrs)
     variables[KEPT_ROWS] = ("model_kept", places, {"long_name": "the kept rows, in the order of the model"})
     marks = {"kept": (DIMENSION, (reason == 0).astype(np.int8), _KEPT), "reason": (DIMENSION, reason, _REASON)}
-    return xr.Dataset(variables, rows.coords, kept.attrs).assign_coords(marks)
+    coordinates = rows.drop_dims(MEMBER, errors="ignore").coords
+    return xr.Dataset(variables, coordinates, kept.attrs).assign_coords(marks)
 
 
 def kept_rows(dataset: xr.Dataset) -> xr.Dataset:

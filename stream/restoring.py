@@ -8,6 +8,7 @@ from kernelcore.errors import DataError, UsageError
 from stream.forecast.background import add_forecast
 from stream.readers.positions import read_positions
 from stream.settings.input import InputSettings
+from thinning.companions import BACKGROUND, forecast_names
 from thinning.observations import DIMENSION, category_names, value_names
 from thinning.result.restoration import settings_of
 
@@ -31,7 +32,7 @@ def positions_for(kept: xr.Dataset, source: str | Path, settings: InputSettings)
             )
     if not used_forecast:
         return positions
-    positions = positions.drop_vars([f"{name}_background" for name in value_names(kept)], errors="ignore")
+    positions = positions.drop_vars(forecast_names(value_names(kept)), errors="ignore")
     if not settings.forecast or not kept.sizes[DIMENSION]:
         return positions
     if not _is_same_forecast(kept, settings):
@@ -45,7 +46,7 @@ def _is_same_forecast(kept: xr.Dataset, settings: InputSettings) -> bool:
     if settings_of(kept).traits.averages:
         return True
     again = add_forecast(kept, settings)
-    names = [f"{name}_background" for name in value_names(kept) if f"{name}_background" in kept]
+    names = [BACKGROUND.of(name) for name in value_names(kept) if BACKGROUND.of(name) in kept]
     return not any(
         (abs(again.variables[name] - kept.variables[name]) > _ROUNDING).any() for name in names if name in again
     )

@@ -10,7 +10,8 @@ import xarray as xr
 from kernelcore.errors import DataError
 from stream.formats.ioda_names import merged_header
 from stream.formats.units import can_convert, convert, convert_difference, same_units
-from thinning.observations import COMPANIONS, DIMENSION, REJECTED, category_names, value_names
+from thinning.companions import COMPANIONS, MEMBER
+from thinning.observations import DIMENSION, REJECTED, category_names, value_names
 from thinning.points.categories import MISSING
 
 INSTRUMENT = ("product", "platform")  # the columns that tell instruments apart
@@ -49,6 +50,8 @@ def join(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
 
 def concatenate(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
     """One after another, with the first's attributes. A column that only some have is missing in the others' rows."""
+    ensembles = _concatenated_ensembles(datasets)
+    datasets = [dataset.drop_dims(MEMBER) if MEMBER in dataset.sizes else dataset for dataset in datasets]
     columns: dict[Any, xr.Variable] = {}
     for dataset in datasets:
         for name, column in dataset.variables.items():
@@ -60,7 +63,25 @@ def concatenate(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
         for name, model in columns.items()
     }
     coordinates = {name for dataset in datasets for name in dataset.coords}
-    return xr.Dataset(joined, attrs=datasets[0].attrs).set_coords(coordinates)
+    return xr.Dataset(joined | ensembles, attrs=datasets[0].attrs).set_coords(coordinates)
+
+
+def _concatenated_ensembles(datasets: Sequence[xr.Dataset]) -> dict[Any, xr.Variable]:
+    """The variables on (obs, member), as wide as the largest ensemble. The members that a row lacks are NaN."""
+    rows = sum(dataset.sizes[DIMENSION] for dataset in datasets)
+    width = max(dataset.sizes.get(MEMBER, 0) for dataset in datasets)
+    ensembles: dict[Any, xr.Variable] = {}
+    start = 0
+    for dataset in datasets:
+        stop = start + dataset.sizes[DIMENSION]
+        for name, members in dataset.variables.items():
+            if set(members.dims) == {DIMENSION, MEMBER}:
+                if name not in ensembles:
+                    blank = np.full((rows, width), np.nan, np.result_type(members.dtype, np.float32))
+                    ensembles[name] = xr.Variable((DIMENSION, MEMBER), blank, members.attrs)
+                ensembles[name].values[start:stop, : dataset.sizes[MEMBER]] = members.transpose(DIMENSION, MEMBER)
+        start = stop
+    return ensembles
 
 
 def _column(values: np.ndarray, attributes: dict[Any, Any]) -> xr.Variable:
@@ -108,12 +129,11 @@ def _like(first: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
             continue
         if not can_convert(theirs, ours):
             raise refuse(f"{name} is in {ours} in one and in {theirs} in the other")
-        for suffix in ("", *COMPANIONS):
-            if name + suffix in dataset.variables:
-                column = dataset.variables[name + suffix]
-                change = convert_difference if suffix in ("_error", "_misfit") else convert
+        changes = {each.of(name): convert_difference if each.is_difference else convert for each in COMPANIONS}
+        for changed, change in ({name: convert} | changes).items():
+            if (column := dataset.variables.get(changed)) is not None:
                 values = change(column.values, theirs, ours)
-                dataset = dataset.assign({name + suffix: (DIMENSION, values, column.attrs | {"units": ours})})
+                dataset = dataset.assign({changed: (column.dims, values, column.attrs | {"units": ours})})
     return dataset
 
 

@@ -14,6 +14,7 @@ import xarray as xr
 
 from kernelcore.jit.cache import cache_folder, is_cached
 from kernelcore.kernels.basic import Kernel
+from thinning.companions import BACKGROUND
 from thinning.methods.lssvr import tasks
 from thinning.methods.lssvr.refitting import refit, refit_winds
 from thinning.observations import DIMENSION, WIND
@@ -168,7 +169,7 @@ def _compile_field() -> None:
 
 @functools.cache
 def _warm_up_common_paths(settings: Settings) -> None:
-    thin(_eddies()[[WIND[0], f"{WIND[0]}_background"]].isel({DIMENSION: slice(1500)}), settings)
+    thin(_eddies()[[WIND[0], BACKGROUND.of(WIND[0])]].isel({DIMENSION: slice(1500)}), settings)
 
 
 @functools.cache
@@ -192,7 +193,7 @@ def _eddies() -> xr.Dataset:
     lat, lon = 0.25 * np.mgrid[:_SIDE, :_SIDE].reshape(2, -1)
     winds = np.sin(2 * lon) * np.cos(2 * lat), -np.cos(2 * lon) * np.sin(2 * lat)
     variables = {name: (DIMENSION, values) for name, values in zip(WIND, winds, strict=True)}
-    variables |= {f"{name}_background": (DIMENSION, np.zeros(len(lat))) for name in WIND}
+    variables |= {BACKGROUND.of(name): (DIMENSION, np.zeros(len(lat))) for name in WIND}
     return xr.Dataset(variables, {"lat": (DIMENSION, lat), "lon": (DIMENSION, lon)})
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from kernelcore.errors import DataError, UsageError
-from thinning.observations import DIMENSION, PASCALS_IN, PLACE_COLUMNS, category_names
+from thinning.companions import BACKGROUND, MEMBER, MEMBERS
+from thinning.observations import DIMENSION, PASCALS_IN, PLACE_COLUMNS, category_names, value_names
 
 _HOW_TO_CONVERT = "stream.read(data) converts a Dataset of any shape, a DataArray, a DataFrame or a file"
 
@@ -32,7 +33,22 @@ def standardise(dataset: xr.Dataset) -> xr.Dataset:
     names = [name for name in (*PLACE_COLUMNS, *category_names(dataset)) if name in dataset.variables]
     columns = {name: _standard_column(name, dataset.variables[name], dataset.sizes[DIMENSION]) for name in names}
     changed = {name: column for name, column in columns.items() if column is not dataset.variables[name]}
-    return dataset.assign_coords(changed) if changed else dataset
+    return _with_standard_members(dataset.assign_coords(changed) if changed else dataset)
+
+
+def _with_standard_members(dataset: xr.Dataset) -> xr.Dataset:
+    """With each ensemble on (obs, member), and its mean as the background where none is given."""
+    for name in value_names(dataset):
+        members = dataset.variables.get(MEMBERS.of(name))
+        if members is None or members.dims == (DIMENSION,):
+            continue
+        if set(members.dims) != {DIMENSION, MEMBER} or members.dtype.kind not in "fiu":
+            raise DataError(f"{MEMBERS.of(name)} must be numbers on the dimensions {DIMENSION!r} and {MEMBER!r}")
+        if members.dims != (DIMENSION, MEMBER):
+            dataset = dataset.assign({MEMBERS.of(name): members.transpose(DIMENSION, MEMBER)})
+        if BACKGROUND.of(name) not in dataset.variables:
+            dataset = dataset.assign({BACKGROUND.of(name): members.mean(MEMBER, keep_attrs=True)})
+    return dataset
 
 
 def _standard_column(name: str, column: xr.Variable, rows: int) -> xr.Variable:

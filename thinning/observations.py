@@ -8,6 +8,7 @@ Coordinates
 Companions
     `<name>_error`, `<name>_background` and `<name>_truth` belong to the variable `<name>` and are not fitted. The
     background is a forecast of the observed value, and the observed value less the background is its departure.
+    `<name>_members`, on (`obs`, `member`), are an ensemble's backgrounds. `thinning.companions` has the whole table.
 Attributes
     `categories` names the coordinates, separated by spaces, whose different values never share a fit.
     `instrument_categories` names those among them that tell instruments apart, which still share one spacing.
@@ -23,10 +24,11 @@ from typing import Any
 
 import xarray as xr
 
+from thinning.companions import COMPANIONS
+
 DIMENSION = "obs"
 PLACE_COLUMNS = ("lat", "lon", "time", "source_index", "pressure", "priority")
 WIND = ("eastward_wind", "northward_wind")
-COMPANIONS = ("_error", "_background", "_truth", "_raw", "_misfit")
 PASCALS_IN = {"pa": 1, "hpa": 100, "mb": 100, "mbar": 100, "millibar": 100, "millibars": 100, "kpa": 1000}
 REJECTED = "rejected_"
 SPIKES = "model_spike_source_index"  # in a thinned dataset that had any
@@ -41,7 +43,7 @@ def value_names(dataset: xr.Dataset) -> list[str]:
     columns = (name for name, variable in dataset.variables.items() if variable.dims == (DIMENSION,))
     names = dict.fromkeys(str(name) for name in columns if name not in coordinates)
     others = {*PLACE_COLUMNS, *category_names(dataset)}
-    others.update(name for name in names if name.endswith(COMPANIONS) and name.rpartition("_")[0] in names)
+    others.update(companion.of(name) for name in names for companion in COMPANIONS if not companion.per_member)
     if "thinning_settings" in dataset.attrs:
         others.add("count")
     return [name for name in names if name not in others]

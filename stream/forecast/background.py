@@ -22,6 +22,7 @@ from stream.forecast.choice import Wanted, describe_entries, find_fields, make_t
 from stream.forecast.fields import Entry, Field
 from stream.forecast.interpolation import Request, interpolate, place_in_time
 from stream.settings.input import InputSettings
+from thinning.companions import BACKGROUND, forecast_names
 from thinning.observations import DIMENSION
 
 _FILES_NAMED = 4
@@ -114,13 +115,13 @@ def _sample(
         miss = spans.in_space(decoded(used[0]).grid, used, rows.lat, rows.lon, rows.pressure)
 
     sources = tuple(sorted({field.entry.source for field in used}))
-    sampled = observations.drop_vars([f"{wanted.name}_background" for wanted in variables], errors="ignore")
+    sampled = observations.drop_vars(forecast_names([wanted.name for wanted in variables]), errors="ignore")
     for (wanted, fields), background in zip(found.items(), backgrounds, strict=True):
         column = np.full(observations.sizes[DIMENSION], np.nan)
         column[rows.chosen] = background
         if wanted.is_sea_temperature and not (wanted.units and all(field.entry.units for field in fields)):
             column += _change_of_scale(like[wanted.name].values, column)
-        sampled[f"{wanted.name}_background"] = (DIMENSION, column, {"units": wanted.units} if wanted.units else {})
+        sampled[BACKGROUND.of(wanted.name)] = (DIMENSION, column, {"units": wanted.units} if wanted.units else {})
     attributes = {"background_source": _name_of(sources), "background_missing": missing}
     if notes := [*observations.attrs.get("input_notes", "").splitlines(), *_notes(variables, found, settings)]:
         attributes["input_notes"] = "\n".join(notes)

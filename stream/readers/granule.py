@@ -24,6 +24,7 @@ from stream.settings import Settings
 from stream.settings.input import InputSettings
 from stream.settings.profile import Packing
 from stream.windows.coverage import coverage_attributes
+from thinning.companions import BACKGROUND, MEMBER
 from thinning.observations import DIMENSION, REJECTED
 
 NOTES = "input_notes"  # the attribute that holds what a user should hear of the reading, one note a line
@@ -147,7 +148,7 @@ class Granule:
             variables |= found
         quality.apply_bounds(outside, rows)
         if self.settings.require_background:
-            for name in (name for name in variables if name.endswith("_background")):
+            for name in (name for name in variables if name.endswith(BACKGROUND.suffix)):
                 quality.screen.reject("background", "no background", np.isnan(variables[name][0]), rows)
         for name, bad in quality.bad_at(rows):
             values, about = variables[name]
@@ -170,4 +171,6 @@ def _selected(variables: Variables, rows: np.ndarray) -> Variables:
 
 
 def _on_rows(variables: Variables) -> dict[str, xr.Variable]:
-    return {name: xr.Variable((DIMENSION,), values, about) for name, (values, about) in variables.items()}
+    """An ensemble's members have a second dimension."""
+    dimensions = (DIMENSION, MEMBER)
+    return {name: xr.Variable(dimensions[: values.ndim], values, about) for name, (values, about) in variables.items()}

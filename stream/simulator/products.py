@@ -10,6 +10,7 @@ from kernelcore.errors import UsageError
 from stream.formats.ioda_names import with_channel
 from stream.simulator.granule import simulate
 from stream.simulator.orbit import cell_offsets
+from thinning.companions import ERROR, TRUTH
 from thinning.observations import DIMENSION, WIND
 
 SEA_TEMPERATURE = "sea_surface_temperature"
@@ -31,7 +32,7 @@ def sea_temperature(lat: np.ndarray, northward_wind: np.ndarray) -> np.ndarray:
 
 
 def _noise(winds: xr.Dataset, component: int = 0) -> np.ndarray:
-    return winds[WIND[component]].values - winds[f"{WIND[component]}_truth"].values
+    return winds[WIND[component]].values - winds[TRUTH.of(WIND[component])].values
 
 
 def _lots(winds: xr.Dataset, digit: int) -> np.ndarray:
@@ -53,9 +54,7 @@ def _motion_vectors(winds: xr.Dataset) -> xr.Dataset:
     pressure = 15_000 + 80_000 * _lots(winds, 4)
     quality = np.floor(80 + 20 * _lots(winds, 6))
     aloft = {
-        name: winds[name].copy(
-            data=winds[f"{name}_truth"].values * gain_with_height(pressure) + 3 * _noise(winds, part)
-        )
+        name: winds[name].copy(data=winds[TRUTH.of(name)].values * gain_with_height(pressure) + 3 * _noise(winds, part))
         for part, name in enumerate(WIND)
     }
     columns = {
@@ -68,7 +67,7 @@ def _motion_vectors(winds: xr.Dataset) -> xr.Dataset:
 
 
 def _sounder(winds: xr.Dataset) -> xr.Dataset:
-    signal = sea_temperature(winds["lat"].values, 5 * winds[f"{WIND[1]}_truth"].values) - 288
+    signal = sea_temperature(winds["lat"].values, 5 * winds[TRUTH.of(WIND[1])].values) - 288
     channels = {
         with_channel("brightness_temperature", channel): _on_rows(
             280 - 3 * channel + signal * np.cos(channel / 5) + _noise(winds, channel % 2),
@@ -84,10 +83,10 @@ def _sounder(winds: xr.Dataset) -> xr.Dataset:
 
 
 def _radiometer(winds: xr.Dataset) -> xr.Dataset:
-    measured = sea_temperature(winds["lat"].values, winds[f"{WIND[1]}_truth"].values) + 0.6 * _noise(winds)
+    measured = sea_temperature(winds["lat"].values, winds[TRUTH.of(WIND[1])].values) + 0.6 * _noise(winds)
     variables = {
         SEA_TEMPERATURE: _on_rows(measured, standard_name=SEA_TEMPERATURE, units="K"),
-        f"{SEA_TEMPERATURE}_error": _on_rows(np.full(len(measured), 0.4), units="K"),
+        ERROR.of(SEA_TEMPERATURE): _on_rows(np.full(len(measured), 0.4), units="K"),
     }
     return xr.Dataset(variables, winds.coords, winds.attrs)
 

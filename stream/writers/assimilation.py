@@ -10,6 +10,7 @@ from stream.formats.ioda_names import PRE_QC, TO_IODA, WORST_USABLE_MARK, split_
 from stream.formats.platforms import satellite_code
 from stream.formats.units import same_units
 from stream.writers.columns import storable
+from thinning.companions import ERROR
 from thinning.observations import DIMENSION, value_names
 
 ZERO_IN_KELVIN = {"K": 0.0, "C": 273.15}
@@ -24,7 +25,7 @@ def require_time_and_errors(dataset: xr.Dataset, system: str) -> None:
     is_kept = dataset.variables["kept"].values == 1 if "kept" in dataset.variables else True
     for name in value_names(dataset):
         needs_error = is_kept & ~np.isnan(dataset.variables[name].values)
-        if needs_error.any() and np.isnan(numbers_in(dataset, f"{name}_error")).all():
+        if needs_error.any() and np.isnan(numbers_in(dataset, ERROR.of(name))).all():
             raise DataError(f"{system} needs an observation error, and none is known for {name}; give --error")
 
 

@@ -9,18 +9,12 @@ import xarray as xr
 
 from kernelcore.errors import UsageError
 from stream.readers.dataset.screening import REASONS
-from thinning.observations import COMPANIONS, DIMENSION, PLACE_COLUMNS, category_names, value_names
+from thinning.companions import COMPANIONS, ERROR
+from thinning.observations import DIMENSION, PLACE_COLUMNS, category_names, value_names
 
 FORMAT_VERSION = 2
 VERSION_ATTRIBUTE = "tsvr_format_version"
 WHERE_AND_WHEN = ("time", "lat", "lon", "pressure", "depth", "height")
-_MEANINGS = {
-    "_raw": "measured {}",
-    "_error": "observation error of {}",
-    "_misfit": "RMS misfit of the observations of {} that this point stands for",
-    "_background": "background of {}",
-    "_truth": "true {}",
-}
 # xarray leaves these on a variable that it has unpacked. A reader would apply them to our plain numbers.
 _OF_THE_SOURCE = {"valid_range", "valid_min", "valid_max", "actual_range", "bounds", "ancillary_variables"}
 _KNOWN: dict[str, dict[str, Any]] = {
@@ -95,15 +89,15 @@ def describe(dataset: xr.Dataset, name: str, values: Container[str]) -> dict[str
     if (variable := dataset.variables.get(name)) is not None:
         own = {key: value for key, value in variable.attrs.items() if key not in _OF_THE_SOURCE}
         own |= {"units": "s"} if variable.dtype.kind == "m" else {}
-    for suffix in COMPANIONS:
-        if name.endswith(suffix) and (base := name.removesuffix(suffix)) in values:
+    for companion in COMPANIONS:
+        if name.endswith(companion.suffix) and (base := name.removesuffix(companion.suffix)) in values:
             theirs = dataset.variables[base].attrs
-            about = {"long_name": _MEANINGS[suffix].format(base)} | {k: theirs[k] for k in ("units",) if k in theirs}
-            if suffix == "_error" and " " not in theirs.get("standard_name", " "):
-                about["standard_name"] = f"{theirs['standard_name']} standard_error"
+            about = {"long_name": companion.meaning.format(base)} | {k: theirs[k] for k in ("units",) if k in theirs}
+            if companion.cf_modifier and " " not in theirs.get("standard_name", " "):
+                about["standard_name"] = f"{theirs['standard_name']} {companion.cf_modifier}"
             return about
-    if name in values and f"{name}_error" in dataset.variables:
-        own["ancillary_variables"] = f"{name}_error"
+    if name in values and ERROR.of(name) in dataset.variables:
+        own["ancillary_variables"] = ERROR.of(name)
     known = {} if name in values else _KNOWN.get(name, {})
     return {"long_name": name.replace("_", " ")} | own | known
 

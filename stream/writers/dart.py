@@ -14,6 +14,7 @@ from stream.formats.units import same_units
 from stream.settings.output import OutputSettings
 from stream.writers import assimilation
 from stream.writers.assimilation import ZERO_IN_KELVIN, numbers_in, words_in
+from thinning.companions import ERROR
 from thinning.observations import DIMENSION, value_names
 
 _DAY = 86_400
@@ -143,7 +144,7 @@ def _observations(dataset: xr.Dataset, name: str, settings: OutputSettings) -> p
         {
             "value": values,
             "type": chosen or types,
-            "variance": numbers_in(dataset, f"{name}_error") ** 2,
+            "variance": numbers_in(dataset, ERROR.of(name)) ** 2,
             "level": levels.value,
             "level_kind": levels.kind,
         }

@@ -29,16 +29,10 @@ from stream.writers import assimilation
 from stream.writers.assimilation import ZERO_IN_KELVIN
 from stream.writers.columns import is_whole_with_gaps, row_columns
 from stream.writers.ioda_implied import implied_columns
-from thinning.observations import COMPANIONS, DIMENSION, category_names, value_names
+from thinning.companions import COMPANIONS, ERROR, companion_names
+from thinning.observations import DIMENSION, category_names, value_names
 from thinning.points.categories import MISSING
 
-_GROUPS = {
-    "": "ObsValue",
-    "_error": "ObsError",
-    "_raw": "RawObsValue",
-    "_background": "ProductBackground",
-    "_misfit": "ThinningMisfit",
-}
 _METADATA_NAMES = TO_IODA | {
     "time": "dateTime",
     "lat": "latitude",
@@ -185,7 +179,7 @@ def _target(dataset: xr.Dataset, name: str, settings: OutputSettings) -> _Target
 
 def _carried(dataset: xr.Dataset, targets: dict[str, _Target], settings: OutputSettings) -> dict[Slot, IodaVariable]:
     """The columns that are not observed: place and time, categories, and all that an IODA input brought along."""
-    observed = {PRE_QC, *(name + suffix for name in targets for suffix in ("", *COMPANIONS))}
+    observed = {PRE_QC, *targets, *(companion for name in targets for companion in companion_names(name))}
     by_old_name = {split_channel(name)[0]: target for name, target in targets.items()}
     by_old_name |= {TO_IODA[name]: target for name, target in by_old_name.items() if name in TO_IODA}
     columns = {Slot("MetaData/dateTime"): IodaVariable(assimilation.row_seconds(dataset), times.UNIX_UNITS, "i8")}
@@ -219,11 +213,16 @@ def _add_observed(columns: dict[Slot, IodaVariable], dataset: xr.Dataset, name: 
     """Add a thinned variable with its companions and its quality mark."""
     channel = split_channel(name)[1]
     place = () if channel is None else ((CHANNEL, channel),)
-    for suffix, group in _GROUPS.items():
-        if name + suffix in dataset.variables or group == "ObsError":
-            is_spread = suffix in ("_error", "_misfit")
-            values = assimilation.numbers_in(dataset, name + suffix) + (0.0 if is_spread else target.shift)
-            _add(columns, Slot(f"{group}/{target.name}", place), IodaVariable(values, target.units))
+
+    def add(group: str, column: str, shift: float) -> None:
+        values = assimilation.numbers_in(dataset, column) + shift
+        _add(columns, Slot(f"{group}/{target.name}", place), IodaVariable(values, target.units))
+
+    add("ObsValue", name, target.shift)
+    for companion in COMPANIONS:
+        # JEDI expects ObsError even where all of it is missing.
+        if companion.ioda_group and (companion.of(name) in dataset.variables or companion is ERROR):
+            add(companion.ioda_group, companion.of(name), 0.0 if companion.is_difference else target.shift)
     slot = Slot(f"PreQC/{target.name}", place)
     marks = assimilation.quality_marks(dataset, columns[slot].values if slot in columns else None)
     if slot not in columns:

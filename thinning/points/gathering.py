@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
+from thinning.companions import MEMBERS
 from thinning.observations import DIMENSION, instrument_names, is_direction, value_names
 from thinning.points import clock as clocks
 from thinning.points.curve import curve_order
@@ -91,8 +92,9 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
 
 
 def _refuse_unfit_variables(observations: xr.Dataset) -> None:
+    unfitted = {*observations.coords, *map(MEMBERS.of, value_names(observations))}
     for name, variable in observations.variables.items():
-        if DIMENSION in variable.dims and variable.ndim > 1 and name not in observations.coords:
+        if DIMENSION in variable.dims and variable.ndim > 1 and name not in unfitted:
             raise DataError(
                 f"{name} has the dimensions {variable.dims}; give each channel or level a variable of its own"
             )

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
+from thinning.companions import BACKGROUND, ERROR
 from thinning.observations import has_column, instrument_names, listed_in, value_names
 from thinning.points.categories import identities
 from thinning.points.clock import number_groups
@@ -31,10 +32,10 @@ def background_names(observations: xr.Dataset, settings: Settings) -> list[str]:
     if not settings.wants_background:
         return []
     names = value_names(observations)
-    having = [name for name in names if has_column(observations, f"{name}_background")]
+    having = [name for name in names if has_column(observations, BACKGROUND.of(name))]
     if settings.background and names and not having:
-        raise DataError(f"the observations have no {names[0]}_background")
-    return [name for name in having if _has_any(numbers(observations, f"{name}_background"))]
+        raise DataError(f"the observations have no {BACKGROUND.of(names[0])}")
+    return [name for name in having if _has_any(numbers(observations, BACKGROUND.of(name)))]
 
 
 def _has_any(column: np.ndarray) -> bool:
@@ -52,7 +53,7 @@ class Measurements:
     @classmethod
     def of(cls, dataset: xr.Dataset, departing: list[str]) -> Self:
         values = {name: numbers(dataset, name) for name in value_names(dataset)}
-        backgrounds = {name: numbers(dataset, f"{name}_background") for name in departing}
+        backgrounds = {name: numbers(dataset, BACKGROUND.of(name)) for name in departing}
         return cls(values, backgrounds, values.keys() & listed_in(dataset, "channel_variables"))
 
     def usable(self) -> np.ndarray:
@@ -95,8 +96,8 @@ def error_weights(observations: xr.Dataset, usable: np.ndarray) -> np.ndarray | 
     """
     ratios = []
     for name in value_names(observations):
-        if has_column(observations, f"{name}_error"):
-            errors = numbers(observations, f"{name}_error")
+        if has_column(observations, ERROR.of(name)):
+            errors = numbers(observations, ERROR.of(name))
             is_stated = usable & (errors > 0) & (errors < LARGEST_VALUE)
             stated = errors[is_stated]
             if not len(stated):
@@ -124,7 +125,7 @@ def usual_errors(observations: xr.Dataset, rows: np.ndarray) -> np.ndarray:
     names = value_names(observations)
     errors = np.full((len(names), max(len(rows), 1)), np.inf)
     for line, name in zip(errors, names, strict=True):
-        if len(rows) and has_column(observations, f"{name}_error"):
-            stated = numbers(observations, f"{name}_error").take(rows)
+        if len(rows) and has_column(observations, ERROR.of(name)):
+            stated = numbers(observations, ERROR.of(name)).take(rows)
             np.copyto(line, stated, where=stated > 0)
     return np.sort(errors)[:, len(rows) // 4]

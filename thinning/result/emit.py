@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
+from thinning.companions import BACKGROUND, ERROR, MISFIT, RAW
 from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, SPIKES, category_names
 from thinning.points import clock as clocks
 from thinning.points.geometry import ROUNDING_KM, wrap_longitude
@@ -31,12 +32,12 @@ def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> 
         attributes = taken[name].attrs
         units = {"units": attributes["units"]} if "units" in attributes else {}
         taken[name] = _column((measured if is_raw else selection.values[:, q]).copy(), attributes)
-        taken[f"{name}_raw"] = _column(measured, {"long_name": f"{name} as measured"} | units)
+        taken[RAW.of(name)] = _column(measured, {"long_name": f"{name} as measured"} | units)
         about = {"long_name": f"RMS misfit of {name} over the observations that this point stands for"}
-        taken[f"{name}_misfit"] = _column(misfits[:, q].copy(), about | units)
-        if selection.variance_shares is not None and not is_raw and (error := taken.get(f"{name}_error")) is not None:
+        taken[MISFIT.of(name)] = _column(misfits[:, q].copy(), about | units)
+        if selection.variance_shares is not None and not is_raw and (error := taken.get(ERROR.of(name))) is not None:
             shares = settings.error_share + (1 - settings.error_share) * selection.variance_shares[:, q]
-            taken[f"{name}_error"] = _column(error.values * np.sqrt(shares), error.attrs)
+            taken[ERROR.of(name)] = _column(error.values * np.sqrt(shares), error.attrs)
     about = {"long_name": "number of observations that this point stands for", "units": "1"}
     taken["count"] = _column(selection.misfits.counts, about)
     if selection.fitted:
@@ -118,7 +119,7 @@ def _attributes(observations: xr.Dataset, settings: Settings, selection: Selecti
         notes.append(f"{share:.0%} of the rows were taken for spikes; if they are real, give --no-spikes")
     background = "none"
     if departing:
-        background = attributes.get("background_source") or ", ".join(f"{name}_background" for name in departing[:3])
+        background = attributes.get("background_source") or ", ".join(BACKGROUND.of(name) for name in departing[:3])
         attributes["background_variables"] = json.dumps(departing)
     return attributes | {
         "thinning_settings": settings.model_copy(update={"background": bool(departing)}).model_dump_json(),

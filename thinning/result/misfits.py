@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.jit.decorators import compiled
+from thinning.companions import MISFIT
 from thinning.observations import value_names
 from thinning.points.measurements import Measurements
 from thinning.points.points import Points
@@ -55,7 +56,7 @@ def overall_misfit(*thinned: xr.Dataset) -> dict[str, float]:
     counts = np.concatenate([part.variables["count"].values for part in thinned])
     overall = {}
     for name in value_names(thinned[0]):
-        misfits = np.concatenate([part.variables[f"{name}_misfit"].values for part in thinned])
+        misfits = np.concatenate([part.variables[MISFIT.of(name)].values for part in thinned])
         known = np.isfinite(misfits)
         if counts[known].sum():
             overall[name] = float(np.average(misfits[known] ** 2, weights=counts[known])) ** 0.5

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
+from thinning.companions import BACKGROUND
 from thinning.intake import standardise
 from thinning.observations import DIMENSION, PLACE_COLUMNS, has_column, instrument_names, listed_in, value_names
 from thinning.points import clock as clocks
@@ -87,7 +88,7 @@ class _Restoration:
         self._departing = _departing_names(kept, names) if settings.background else []
         self._measured = Measurements(
             {name: numbers(kept, name) for name in names},
-            {name: numbers(kept, f"{name}_background") for name in self._departing},
+            {name: numbers(kept, BACKGROUND.of(name)) for name in self._departing},
             set(listed_in(kept, "channel_variables")),
         )
         self._emitted = self._measured.full_at(np.arange(self._size))
@@ -138,8 +139,8 @@ class _Restoration:
     def _their_backgrounds(self) -> dict[str, np.ndarray]:
         """Departures from one forecast mean nothing beside another, so that one is passed over."""
         sources = {dataset.attrs.get("background_source") for dataset in (self._kept, self._at)} - {None}
-        names = [name for name in self._departing if has_column(self._at, f"{name}_background")]
-        return {name: numbers(self._at, f"{name}_background") for name in names if len(sources) < 2}
+        names = [name for name in self._departing if has_column(self._at, BACKGROUND.of(name))]
+        return {name: numbers(self._at, BACKGROUND.of(name)) for name in names if len(sources) < 2}
 
     def _look_up(
         self, rows: np.ndarray, ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray], model: Model | None

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from thinning.companions import TRUTH
 from thinning.evaluation.comparison.scores import columns, has_companion, pooled_unit, score
 from thinning.evaluation.comparison.verdict import at_asked
 from thinning.evaluation.report.findings import Findings
@@ -39,8 +40,8 @@ def describe_accuracy(restored: xr.Dataset, observed: xr.Dataset) -> list[tuple[
         return wording.format(unit=f" {unit.name}".rstrip(), **rows[-1]) if rows else "nothing to score"
 
     lines = [("restored", f"against the observations: {errors(field, measured)}")]
-    if has_companion(observed, "_truth"):
-        truth = columns(observed, names, "_truth")
+    if has_companion(observed, TRUTH):
+        truth = columns(observed, names, TRUTH)
         lines.append(("restored", f"against the truth: {errors(field, truth)}"))
         lines.append(("observed", f"against the truth: {errors(measured, truth)}"))
     is_blank = np.isnan(field).all(axis=1)

@@ -15,7 +15,8 @@ from stream.readers.columns.columns import split_level
 from stream.readers.columns.vertical import is_plain_level, is_vertical
 from stream.readers.containers.container import Container, Variable
 from stream.settings.profile import Convention
-from thinning.observations import COMPANIONS, PLACE_COLUMNS, is_direction
+from thinning.companions import companion_names
+from thinning.observations import PLACE_COLUMNS, is_direction
 
 
 class _Signs(NamedTuple):
@@ -136,7 +137,7 @@ class Conventions:
         axes = self._coordinates("x", "y") if is_projected else []
         place = {size for name in (*self._coordinates("lat", "lon"), *axes) for size in self.spread(name)}
         taken = {name.lower() for name in (*taken, *axes, *self._coordinates("lat", "lon", "time"))}
-        taken |= {(name + suffix).lower() for name in self.names for suffix in COMPANIONS}
+        taken |= {companion.lower() for name in self.names for companion in companion_names(name)}
         taken |= {*PLACE_COLUMNS, *map(str.lower, calendar_names(self.names)), "count", "kept", "reason"}
 
         def is_measured(name: str) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from stream.formats.ioda_names import FROM_IODA
 from stream.readers.columns.conventions import leaf
-from thinning.observations import COMPANIONS, DIMENSION, PLACE_COLUMNS
+from thinning.companions import companion_names
+from thinning.observations import DIMENSION, PLACE_COLUMNS
 
 _RESERVED = {*PLACE_COLUMNS, DIMENSION, "count", "kept", "reason"}
 
@@ -27,4 +28,4 @@ def column_name(source: str, taken: Collection[str], kind: str) -> str:
 
 
 def _are_companions(one: str, other: str) -> bool:
-    return any(one == other + suffix or other == one + suffix for suffix in COMPANIONS)
+    return one in companion_names(other) or other in companion_names(one)

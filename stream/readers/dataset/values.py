@@ -10,6 +10,7 @@ from stream.formats.units import can_convert, convert, convert_difference
 from stream.readers.columns.columns import Columns
 from stream.readers.columns.unpacking import Column
 from stream.settings.profile import Quantity
+from thinning.companions import BACKGROUND, ERROR, TRUTH
 from thinning.observations import WIND
 
 Variables = dict[str, tuple[np.ndarray, dict[str, Any]]]  # the values and the attributes, by name
@@ -52,10 +53,10 @@ def read_quantity(
         if inflation != 1 or (error <= 0).any():
             error = np.where(error > 0, error * inflation, np.nan)
         copies = (error, *(error.copy() for _ in names[1:]))
-        variables |= {f"{n}_error": (copy, with_units) for n, copy in zip(names, copies, strict=True)}
-    variables |= {f"{n}_background": (field, with_units) for n, field in zip(names, backgrounds, strict=False)}
-    if quantity.source and columns.container.family == "netcdf" and columns.has(truth := f"{quantity.source}_truth"):
-        variables[f"{name}_truth"] = (columns[truth].numbers(rows), with_units)
+        variables |= {ERROR.of(n): (copy, with_units) for n, copy in zip(names, copies, strict=True)}
+    variables |= {BACKGROUND.of(n): (field, with_units) for n, field in zip(names, backgrounds, strict=False)}
+    if quantity.source and columns.container.family == "netcdf" and columns.has(truth := TRUTH.of(quantity.source)):
+        variables[TRUTH.of(name)] = (columns[truth].numbers(rows), with_units)
     return variables, outside
 
 

@@ -13,6 +13,7 @@ from stream.readers.columns.names import column_name
 from stream.readers.recipe.channels import expand_channels, keep_channels, stored_channels
 from stream.settings.input import InputSettings
 from stream.settings.profile import Profile, Quantity
+from thinning.companions import BACKGROUND, ERROR, Companion
 from thinning.observations import WIND
 
 
@@ -117,13 +118,13 @@ def _look_up(name: str, offered: dict[str, Quantity], file: Conventions) -> dict
 def _unlisted(source: str, file: Conventions, offered: dict[str, Quantity]) -> Quantity:
     """A variable that the profile does not list. The speed of a listed wind keeps the wind's screen."""
     winds = (each for each in offered.values() if each.speed and file.resolve(each.speed) == source)
-    return Quantity(source=source, error=_companion(file, source, "_error"), reject=next(winds, Quantity()).reject)
+    return Quantity(source=source, error=_companion(file, source, ERROR), reject=next(winds, Quantity()).reject)
 
 
-def _companion(file: Conventions, source: str, suffix: str) -> str | None:
+def _companion(file: Conventions, source: str, companion: Companion) -> str | None:
     """The variable that is named after a source, such as `sst_background`, at the source's level."""
     name = split_level(source)[0]
-    found = file.resolve(name + suffix)
+    found = file.resolve(companion.of(name))
     has_levels = found and file.spread(found) == file.spread(source)
     return f"{found}{source.removeprefix(name)}" if has_levels else found
 
@@ -185,7 +186,7 @@ def resolve_quantity(name: str, quantity: Quantity, file: Conventions, settings:
     else:
         measured = (found[key] for key in ("source", "speed", "direction") if key in found)
         sources = tuple(map(file.resolve, quantity.background)) or tuple(
-            _companion(file, source, "_background") for source in measured
+            _companion(file, source, BACKGROUND) for source in measured
         )
         found["background"] = sources if all(sources) else ()
     if quantity.speed:

@@ -6,27 +6,29 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from thinning.companions import BACKGROUND, Companion
 from thinning.observations import value_names
 
 ALL = "all"  # in place of a variable's name: all of them pooled
 
 
-def columns(dataset: xr.Dataset, names: list[str], suffix: str = "") -> np.ndarray:
+def columns(dataset: xr.Dataset, names: list[str], companion: Companion | None = None) -> np.ndarray:
     """The variables, or their companions, as (row, variable). A companion that is absent is NaN throughout."""
     absent = np.full(dataset["lat"].size, np.nan)
-    lines = [dataset.variables[name + suffix].values if name + suffix in dataset else absent for name in names]
+    wanted = map(companion.of, names) if companion else names
+    lines = [dataset.variables[name].values if name in dataset else absent for name in wanted]
     return np.stack(lines, dtype=np.float64).T  # each variable stays in one piece of memory
 
 
 def departures(dataset: xr.Dataset, names: list[str]) -> np.ndarray:
     """Each value less its background, as (row, variable); NaN where either is missing."""
-    return columns(dataset, names) - columns(dataset, names, "_background")
+    return columns(dataset, names) - columns(dataset, names, BACKGROUND)
 
 
-def has_companion(dataset: xr.Dataset, suffix: str) -> bool:
-    """Whether any value has this companion, such as "_background"."""
+def has_companion(dataset: xr.Dataset, companion: Companion) -> bool:
+    """Whether any value has this companion."""
     names = value_names(dataset)
-    return bool(np.isfinite(columns(dataset, names) + columns(dataset, names, suffix)).any())
+    return bool(np.isfinite(columns(dataset, names) + columns(dataset, names, companion)).any())
 
 
 def unit_of(variable: xr.DataArray | xr.Variable) -> str:

@@ -11,6 +11,7 @@ import xarray as xr
 import thinning
 from kernelcore.errors import DataError, UsageError
 from thinning import method_table
+from thinning.companions import TRUTH
 from thinning.evaluation.comparison.scores import columns, has_companion, pooled_unit, score
 from thinning.evaluation.comparison.sites import point_of_row
 from thinning.evaluation.comparison.trial import FOLDS, MethodRun, Trial
@@ -161,12 +162,12 @@ def _pool(outcomes: list[MethodRun], observations: xr.Dataset, distinct: int) ->
     }
     names = value_names(observations)
     unit = pooled_unit(observations)
-    references = {"observations": ""} | ({"truth": "_truth"} if has_companion(observations, "_truth") else {})
-    for against, suffix in references.items():
+    references = {"observations": None} | ({"truth": TRUTH} if has_companion(observations, TRUTH) else {})
+    for against, companion in references.items():
         for kind in dict.fromkeys(kind for outcome in outcomes for kind in outcome.estimates):
             estimates = [outcome.estimates[kind] for outcome in outcomes if kind in outcome.estimates]
             estimated = np.concatenate([estimate.values for estimate in estimates])
-            reference = np.concatenate([columns(estimate.at, names, suffix) for estimate in estimates])
+            reference = np.concatenate([columns(estimate.at, names, companion) for estimate in estimates])
             assumed = {
                 "assumed_error": np.median([estimate.assumed_error for estimate in estimates]),
                 "length_km": np.median([estimate.length_km for estimate in estimates]),

@@ -8,6 +8,7 @@ import xarray as xr
 
 import thinning
 from kernelcore.errors import DataError
+from thinning.companions import BACKGROUND
 from thinning.evaluation.comparison.analysis import Analysis
 from thinning.evaluation.comparison.covariance import correlation_length
 from thinning.evaluation.comparison.neighbourhoods import NEIGHBOURS
@@ -68,7 +69,7 @@ class Trial:
 
         (sites,) = Sites.of([self.given], settings, grid_step)
         self._kriging_length = _KRIGING_LENGTH * (_twelfth_neighbour_km(sites) or 2 * grid_step)
-        self._assimilates = has_companion(self.given, "_background") and has_companion(self.withheld, "_background")
+        self._assimilates = has_companion(self.given, BACKGROUND) and has_companion(self.withheld, BACKGROUND)
         if self._assimilates:
             given = departures(self.given, self._names)
             self._bias = np.ma.masked_invalid(given).mean(axis=0).filled(0)
@@ -103,7 +104,7 @@ class Trial:
         The mean departure of all given observations is taken out first, as a bias correction would do.
         """
         analysis = Analysis(known, departures(kept, self._names) - self._bias, withheld, self._departure_length, near)
-        background = columns(self.withheld, self._names, "_background") + self._bias
+        background = columns(self.withheld, self._names, BACKGROUND) + self._bias
         observed = columns(self.withheld, self._names)
         analysed: dict[int, np.ndarray] = {}
 

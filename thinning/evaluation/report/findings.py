@@ -9,6 +9,7 @@ import xarray as xr
 
 import thinning
 from kernelcore.errors import UsageError
+from thinning.companions import BACKGROUND
 from thinning.evaluation.comparison import verdict
 from thinning.evaluation.comparison.sample import sample_statistics
 from thinning.evaluation.comparison.scores import has_companion
@@ -86,7 +87,7 @@ def examine(
     )
     kept = thinning.thin(observations, settings, executor=executor)
     sample = None
-    if has_companion(observations, "_background"):
+    if has_companion(observations, BACKGROUND):
         keep = kept.sizes[DIMENSION] / distinct
         thinned = {str(settings.method): kept}
         for method in table.method.unique()[1:]:

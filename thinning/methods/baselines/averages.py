@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from thinning.companions import COMPANIONS
 from thinning.methods.baselines.barnes import analyse
 from thinning.methods.baselines.baseline import Baseline, as_method
 from thinning.methods.baselines.members import Members
@@ -56,7 +57,7 @@ def _companions(granule: Baseline) -> dict[str, np.ndarray]:
     """Each background and truth at the points: NaN where the variable is missing, infinite where it alone is."""
     lines = {}
     for name, values in zip(granule.points.names, granule.points.values.T, strict=True):
-        for companion in (f"{name}_truth", f"{name}_background"):
+        for companion in (each.of(name) for each in COMPANIONS if each.is_averaged):
             if has_column(granule.observations, companion):
                 line = numbers(granule.observations, companion)[granule.points.rows]
                 line[np.isnan(line)] = np.inf
