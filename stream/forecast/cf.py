@@ -34,9 +34,7 @@ from stream.forecast.fields import (
     as_field_values,
 )
 from stream.forecast.grids import Grid, ProjectedGrid, RegularGrid, load_pyproj
-from stream.formats.extras import importing_extra
 from stream.formats.netcdf3 import SIGNATURES, refuse_truncated
-from stream.formats.stores import lost_chunk
 from stream.formats.units import can_convert, convert
 from thinning.observations import WIND
 
@@ -96,20 +94,13 @@ def _needs_masking(variable: netCDF4.Variable) -> bool:
 
 def list_zarr_entries(source: Source, max_mb: int) -> list[Entry]:
     """The same for a store. Only the chunks of the fields that are used will be fetched."""
-    with importing_extra("zarr"):
-        import zarr
+    from stream.formats.zarr.store import ZarrStore
 
     def read(name: str, index: tuple) -> np.ndarray:
-        folder = Path(source.path, name)
-        try:
-            if folder.is_dir() and (chunk := lost_chunk(folder, zarr.open_array(folder, mode="r"), index)):
-                raise ValueError(f"{chunk} is not there, and would read as zeros")
-            return dataset.variables[name][index].values
-        except (ValueError, RuntimeError, EOFError) as error:
-            raise DataError(f"a chunk of {name} is cut short or damaged ({error})") from None
+        return dataset.variables[name][index].values
 
     with _decoding():
-        dataset = xr.open_dataset(source.path, engine="zarr", cache=False, decode_timedelta=False)
+        dataset = xr.decode_cf(ZarrStore(source.path, max_mb).as_dataset(), decode_timedelta=False)
         return _entries(dataset, source, read, max_mb)
 
 

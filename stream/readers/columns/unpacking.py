@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from kernelcore.errors import DataError
+from stream.formats.marks import find_marks
 from stream.formats.tables import listing
 from stream.formats.text.layout import TRUTHS
 from stream.readers.containers.container import Variable
@@ -90,10 +91,21 @@ class Column:
     def _missing_value_names(self) -> list[str]:
         return list(filter(_MISSING_VALUE.fullmatch, self.attributes))
 
-    def is_saturated(self, stored: float) -> bool:
-        """Whether a stored number is the top of the stated valid range. That of its type says nothing of a sensor."""
-        is_top_of_type = self.stored.dtype.kind in "iu" and stored == np.iinfo(self.stored.dtype).max
-        return stored == self._limits[1] and not is_top_of_type
+    def find_marks(self, stored: np.ndarray, *, only_codes: bool = False) -> list[float]:
+        """The undeclared fill values among some of its stored numbers."""
+        if self.is_text:
+            return []
+        top = self._limits[1]
+        is_top_of_type = stored.dtype.kind in "iu" and top == np.iinfo(stored.dtype).max  # says nothing of a sensor
+        return find_marks(
+            stored[~self.is_absent(stored)] if self.absent().any() else stored,
+            name=f"{self.name} {self.attributes.get('standard_name', '')}",
+            units=self.units,
+            unpack=self.unpack,
+            declares_fill=self.declares_fill,
+            saturation=math.inf if is_top_of_type else top,
+            only_codes=only_codes,
+        )
 
     def absent(self) -> np.ndarray:
         """The rows that have no valid value."""

@@ -9,7 +9,6 @@ from kernelcore.errors import DataError
 from stream.formats.units import can_convert
 from stream.readers.columns.columns import Columns
 from stream.readers.columns.conventions import leaf
-from stream.readers.columns.marks import find_marks
 from stream.readers.columns.unpacking import Column
 from stream.readers.columns.vertical import is_water_pressure, metres_in, vertical_kind
 from stream.readers.dataset.row_times import read_time
@@ -158,7 +157,7 @@ def _has_levels(column: Column) -> bool:
     if column.is_text or not len(column.stored):
         return True
     stored = column.stored[~column.absent()]
-    stored = stored[~np.isin(stored, find_marks(column, stored, only_codes=True))]
+    stored = stored[~np.isin(stored, column.find_marks(stored, only_codes=True))]
     metres = metres_in(leaf(column.name), column.units) or 0
     return bool(len(stored)) and column.unpack(stored).min() * metres < _IN_ORBIT
 

@@ -10,7 +10,6 @@ from stream.formats.ioda_names import split_channel
 from stream.formats.tables import listing
 from stream.readers.columns.columns import Columns, split_level
 from stream.readers.columns.conventions import leaf
-from stream.readers.columns.marks import find_marks
 from stream.readers.containers.container import IS_DATETIME
 from stream.readers.dataset.screening import Screen
 from stream.readers.recipe.recipe import Recipe
@@ -52,9 +51,9 @@ class Quality:
                 stored = column.stored[is_passing & ~self.bad[name]] if name in self.bad else column.stored_at(passing)
                 if quantity.direction and source in (quantity.direction, *quantity.background[1:]):
                     # Any angle may be repeated and far from the rest, and one above 360 is rejected anyway.
-                    self._drop(source, [code for code in find_marks(column, stored, only_codes=True) if code < 0])
+                    self._drop(source, [code for code in column.find_marks(stored, only_codes=True) if code < 0])
                 else:
-                    self._drop(source, find_marks(column, stored))
+                    self._drop(source, column.find_marks(stored))
         for source in self._recipe.vertical:
             self._drop_codes(source, passing, lambda _: True)
         # 999 hPa and a quality index of 99 are ordinary, and so is any count of seconds but a negative one.
@@ -110,7 +109,7 @@ class Quality:
     def _drop_codes(self, source: str | None, rows: np.ndarray, may_be_mark: Callable[[float], bool]) -> None:
         """For a coordinate, in which any value may be repeated and far from the rest."""
         if source and self._columns.has(source) and IS_DATETIME not in (column := self._columns[source]).attributes:
-            codes = find_marks(column, column.stored_at(rows), only_codes=True)
+            codes = column.find_marks(column.stored_at(rows), only_codes=True)
             self._drop(source, list(filter(may_be_mark, codes)))
 
     def _drop(self, source: str, marks: list[float]) -> None:

@@ -6,6 +6,7 @@ import sys
 import warnings
 
 import fsspec
+import numcodecs
 import numpy as np
 import pytest
 import xarray as xr
@@ -14,6 +15,8 @@ import zarr
 import stream
 from kernelcore.errors import DataError, UsageError
 from stream.formats.stores import group_by_store, store_digest, store_stamp
+from stream.formats.zarr.store import ZarrStore
+from tests.support.forecasts import backgrounds, gridded, sea
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:saving variable")
 
@@ -124,7 +127,8 @@ def test_a_flat_listing_is_grouped_by_the_outermost_store():
 
 
 def test_the_missing_extra_is_named(original, monkeypatch):
-    monkeypatch.delitem(sys.modules, "stream.readers.containers.arrays.zarr", raising=False)
+    for module in ("readers.containers.arrays.zarr", "formats.zarr.store", "formats.zarr.chunks"):
+        monkeypatch.delitem(sys.modules, f"stream.{module}", raising=False)
     monkeypatch.setitem(sys.modules, "zarr", None)
     with pytest.raises(UsageError, match=r"tsvr\[zarr\]"):
         stream.read(original)
@@ -155,3 +159,54 @@ def test_a_temperature_without_any_chunk_is_lost(tmp_path):
     group.create_array("sst", shape=100, dtype="i2", attributes={"standard_name": "sea_surface_temperature"})
     with pytest.raises(DataError, match="is not there"):
         stream.read(tmp_path / "a")
+
+
+def test_the_fill_value_of_format_3_is_a_value(tmp_path):
+    place = np.linspace(1, 5, 50)
+    rows = xr.Dataset({"fraction": ("n", np.minimum(place / 3, 1)), "lat": ("n", place), "lon": ("n", place)})
+    rows.to_zarr(tmp_path / "a", zarr_format=3, encoding={"fraction": {"fill_value": 1.0, "_FillValue": None}})
+    np.testing.assert_array_equal(stream.read(tmp_path / "a")["fraction"], rows["fraction"])
+
+
+COMPRESSORS = [numcodecs.get_codec({"id": name}) for name in ("blosc", "zstd", "lz4", "gzip", "zlib", "bz2", "lzma")]
+
+
+@pytest.mark.parametrize("compressor", COMPRESSORS, ids=lambda codec: codec.codec_id)
+def test_no_chunk_unpacks_past_its_declared_size(tmp_path, compressor):
+    path = plain_store(tmp_path / "a", compressors=compressor)
+    assert stream.read(path)["rain"].values.tolist() == [0, 1, 2]
+    (path / "rain/0").write_bytes(compressor.encode(np.zeros(10_000)))
+    with pytest.raises(DataError, match="rain/0 unpacks to more than its declared size"):
+        stream.read(path)
+
+
+@pytest.mark.parametrize("index", [(), (slice(150, 250),)])
+def test_the_chunks_within_a_shard_are_checked(tmp_path, index):
+    values = np.arange(400.0)
+    zarr.create_group(tmp_path / "a").create_array("x", data=values, chunks=(100,), shards=(400,))
+    np.testing.assert_array_equal(ZarrStore(tmp_path / "a", 1).read("x", index), values[index])
+    description = tmp_path / "a/x/zarr.json"
+    description.write_text(description.read_text().replace("float64", "int8").replace('_value": 0.0', '_value": 0'))
+    with pytest.raises(DataError, match="more than its declared size"):
+        ZarrStore(tmp_path / "a", 1).read("x", index)
+
+
+@pytest.mark.parametrize(("shape", "chunks"), [((10**7,), (1,)), ((1000, 10), (1, 10**7))])
+def test_the_number_and_size_of_declared_chunks_count_against_the_limit(tmp_path, shape, chunks):
+    zarr.create_group(tmp_path / "a").create_array("x", shape=shape, chunks=chunks, dtype="f4")
+    with pytest.raises(DataError, match="max_unpacked_mb"):
+        ZarrStore(tmp_path / "a", 2048).read("x", ())
+
+
+def test_a_store_as_a_dataset_decodes_as_xarray_opens_it(original):
+    ours = xr.decode_cf(ZarrStore(original, 100).as_dataset())
+    xr.testing.assert_allclose(ours, xr.open_zarr(original).load())
+
+
+@pytest.mark.parametrize("name", ["field2", "latitude"])
+def test_a_forecast_gets_the_same_checks(tmp_path, name):
+    gridded(10, [0, 6]).to_zarr(tmp_path / "f.zarr", zarr_format=2)
+    chunk = next((tmp_path / "f.zarr" / name).glob("0*"))
+    chunk.write_bytes(chunk.read_bytes()[:-9])
+    with pytest.raises(DataError, match=f"cut short.*{name}"):
+        backgrounds(sea(10, 200), tmp_path / "f.zarr")

@@ -1,0 +1,1 @@
+"""Reading Zarr stores, for observations and forecasts alike."""
