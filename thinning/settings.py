@@ -68,6 +68,7 @@ class Settings(Table):
     background: bool | None = None
     error_share: float = Field(default=1.0, ge=0, le=1)
     spikes: bool | None = None
+    outliers: Literal["both", "below", "above"] | None = None
     grid_step: Kilometres | None = None
     max_minutes_apart: Positive = 30.0
     layer_hpa: Positive = 100.0
@@ -95,6 +96,10 @@ class Settings(Table):
     def emits_raw(self, attributes: Mapping[Any, Any]) -> bool:
         """Whether the measured values are written, given the attributes in which a product may advise that."""
         return (self.values or attributes.get("default_values")) == "raw" and not self.traits.averages
+
+    def outlier_side(self, attributes: Mapping[Any, Any]) -> str:
+        """The side on which bad values lie, given the attributes in which a product may advise one."""
+        return self.outliers or attributes.get("outliers", "both")
 
     @field_validator("method")
     @classmethod

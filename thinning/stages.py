@@ -10,6 +10,7 @@ import xarray as xr
 
 from thinning.intake import standardise
 from thinning.observations import DIMENSION
+from thinning.points.background_skill import why_background_is_useless
 from thinning.points.gathering import gather
 from thinning.points.points import INDEX, Points
 from thinning.result.emit import emit
@@ -48,6 +49,10 @@ def plan(observations: xr.Dataset, settings: Settings | None = None, *, executor
     settings = settings or Settings()
     with shared_with(executor, observations.sizes[DIMENSION]):
         points = gather(observations, settings)
+        if settings.background is None and (reason := why_background_is_useless(points)):
+            observations = observations.assign_attrs(background_ignored=reason)
+            settings = settings.model_copy(update={"background": False})
+            points = gather(observations, settings)
         if not len(points):
             return Plan(observations, settings, _NothingToThin(points))
         prepare = pkgutil.resolve_name(settings.traits.prepare)

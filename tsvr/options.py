@@ -63,6 +63,7 @@ THINNING = _table(
      "Keep what the background gets wrong; on by default wherever there is one."),
     ("--error-share", "error_share", float, "S", "Share of the error variance that neighbours share; 1 by default."),
     ("--spikes/--no-spikes", "spikes", bool, None, "Screen out wild values and clumps, unless the field is flat."),
+    ("--outliers", "outliers", str, "both|below|above", "The side on which bad values lie, as below under cloud."),
     ("--grid-step", "grid_step", float, "KM", "Spacing of the input; by default from the product or the data."),
     ("--max-minutes-apart", "max_minutes_apart", float, "N", "Time span that may share a fit; 30 by default."),
     ("--layer", "layer_hpa", float, "HPA", "Depth of the pressure layers; 100 by default."),

@@ -113,3 +113,27 @@ def test_rotation_is_used_only_where_the_winds_show_it_and_then_restores_better(
     assert error < 0.95 * thinned(-northward, eastward, ("a", "b"))[1]
     assert thinned(eastward, northward, WIND)[0] == 0
     assert thinned(*(random_field(80, 80, 100, seed) for seed in (1, 2)), WIND)[0] == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_forecast_of_another_day_is_not_used_unless_it_is_demanded(seed):
+    truth, other = (290 + 3 * random_field(80, 80, 200, 2 * seed + day) for day in (0, 1))
+    observations = dataset(*grid(80, 80), t=truth, t_background=other)
+    kept = thinning.thin(observations)
+    np.testing.assert_array_equal(kept.t, thinning.thin(observations, background=False).t)
+    assert kept.background_used == "none"
+    assert kept.background_ignored in kept.notes
+    assert thinning.thin(observations, background=True).background_used == "t_background"
+    poor = observations.assign(t_background=("obs", 0.6 * truth + 0.4 * other + 5))
+    assert "background_ignored" not in thinning.thin(poor).attrs
+
+
+@pytest.mark.parametrize("with_background", [False, True])
+def test_a_value_on_its_bound_stays_there(with_background):
+    ice = np.clip(0.5 + random_field(80, 80, 60, seed=0), 0, 1)
+    extra = {"ice_background": np.clip(ice + 0.2 * random_field(80, 80, 60, seed=1), 0, 1)} if with_background else {}
+    kept = thinning.thin(dataset(*grid(80, 80), ice=ice, **extra), spikes=False)
+    on_bound = kept.ice_raw.isin([0, 1]).values
+    assert 50 < on_bound.sum() < 600
+    np.testing.assert_array_equal(kept.ice[on_bound], kept.ice_raw[on_bound])
+    assert (kept.ice != kept.ice_raw)[~on_bound].mean() > 0.95

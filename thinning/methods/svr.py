@@ -54,6 +54,7 @@ class EpsilonFit:
 
     survey: Survey
     settings: Settings
+    count: int  # of the points to keep, unless an epsilon is given
     cells: Cells
     batches: list[Batch]
 
@@ -63,11 +64,10 @@ class EpsilonFit:
         return Kernel(svr.kernel, svr.sigma * (svr.unit or _UNIT * self.survey.scale.step), svr.degree, svr.offset)
 
     def select(self, rounds: Rounds) -> Selection:
-        points, scale, scales = self.survey.points, self.survey.joint_scale, self.survey.value_scales
+        points, count, scales = self.survey.points, self.count, self.survey.value_scales
         notes = []
         given = self.settings.svr.epsilon
         if given is None:
-            count = asked_count(self.settings, scale, len(points) + self.survey.spike_count)
             attempt = self._search(rounds, count)
             if misses_count(len(attempt.kept), count):
                 notes.append(f"no epsilon gives {count} support vectors; the nearest gives {len(attempt.kept)}")
@@ -109,7 +109,8 @@ def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Eps
     surveyed = survey(points, observations, settings)
     cells = cut_cells(surveyed.points, settings, _CELL_SIZE)
     batches = cut_batches(surveyed.points, surveyed.own_index, cells, surveyed.value_scales)
-    return EpsilonFit(surveyed, settings, cells, batches)
+    count = asked_count(settings, surveyed.joint_scale, surveyed.points, observations, surveyed.spike_count)
+    return EpsilonFit(surveyed, settings, count, cells, batches)
 
 
 @compiled

@@ -117,6 +117,8 @@ def _attributes(observations: xr.Dataset, settings: Settings, selection: Selecti
     if len(selection.spike_rows) > max(0.02 * read, 10):
         share = len(selection.spike_rows) / read
         notes.append(f"{share:.0%} of the rows were taken for spikes; if they are real, give --no-spikes")
+    if reason := attributes.get("background_ignored"):
+        notes.append(f"the background was not used: {reason}")
     background = "none"
     if departing:
         background = attributes.get("background_source") or ", ".join(BACKGROUND.of(name) for name in departing[:3])

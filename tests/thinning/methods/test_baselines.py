@@ -10,7 +10,7 @@ from scipy.spatial import cKDTree
 
 import thinning
 from stream.simulator import simulate
-from thinning.methods.baselines.grid import BoxGrid
+from thinning.points.boxes import BoxGrid
 from thinning.points.geometry import EARTH_KM, to_xyz
 
 BASELINES = ["superob", "box", "poisson", "random", "barnes"]

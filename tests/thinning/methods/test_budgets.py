@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import thinning
 from kernelcore import UsageError
-from tests.thinning.fields import dataset, gap, grid, joined, rmse, spacing, winds
+from tests.thinning.fields import dataset, gap, grid, joined, random_field, rmse, spacing, winds
 from thinning.points.spacing import enforce_spacing
 
 STEP_KM = 22.2
@@ -86,6 +86,15 @@ def test_a_resolution_sets_the_mean_spacing(kind, share):
     assert kept.sizes["obs"] == pytest.approx(3000 * share, rel=0.2)
     assert spacing(kept) >= 2 * step
     assert gap(kept, observations) <= 7.5 * step
+
+
+@pytest.mark.parametrize("method", ["lssvr", "svr"])
+@pytest.mark.parametrize("clear_share", [0.05, 0.3, 1])
+def test_a_resolution_keeps_about_as_many_points_as_boxes_do_between_clouds(clear_share, method):
+    cloud = random_field(150, 150, 30, seed=0)
+    observations = winds(*grid(150, 150, step=0.02)).isel(obs=cloud <= np.quantile(cloud, clear_share))
+    ours, boxes = (thinning.thin(observations, resolution=25, method=each) for each in (method, "superob"))
+    assert 0.75 <= ours.sizes["obs"] / boxes.sizes["obs"] <= 1.1
 
 
 def test_the_summary_says_when_the_count_beats_an_automatic_distance():

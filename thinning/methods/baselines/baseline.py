@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from thinning.methods.baselines.grid import BoxGrid
 from thinning.methods.baselines.members import Members, split_by_clock
 from thinning.methods.search import Search
+from thinning.points.boxes import BoxGrid
 from thinning.points.neighbours import Index, build_index
 from thinning.points.points import INDEX, Points, numbers
 from thinning.result.misfits import measure_misfits
@@ -100,9 +100,9 @@ class Baseline:
     def clock(self) -> np.ndarray:
         return self.points.places[3, : len(self.points)]
 
-    @property
+    @cached_property
     def wanted(self) -> int:
-        return asked_count(self.settings, self.scale, len(self.points))
+        return asked_count(self.settings, self.scale, self.points, self.observations)
 
     @property
     def mean_spacing(self) -> float:

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from thinning.methods.baselines.baseline import Baseline, as_method
-from thinning.methods.baselines.grid import BoxGrid, box_centres
 from thinning.methods.baselines.members import Members
 from thinning.methods.search import CLOSE_ENOUGH, Search
+from thinning.points.boxes import BoxGrid, box_centres
 from thinning.points.geometry import to_xyz
 from thinning.points.neighbours import build_index
 from thinning.points.spacing import settle, share_out

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import xarray as xr
 
 from thinning.points.geometry import EARTH_KM
 from thinning.points.neighbours import ANYWHERE, Index
 from thinning.points.spacing import settle
 from thinning.settings import DEFAULT_KEEP, Settings
 from thinning.tessellation.count import asked_count, misses_count
-from thinning.tessellation.scale import Scale
+from thinning.tessellation.survey import Survey
 
 # In mean spacings of the kept points.
 SPACING = 0.4
@@ -26,6 +27,7 @@ class Budget:
     """The count and the distances that a thinning aims at."""
 
     count: int
+    share: float  # of the points that will be kept; less than the count if a given spacing leaves no room for that
     mean_spacing: float  # km, as it will come out
     spacing: float
     gap: float
@@ -63,17 +65,20 @@ class Budget:
         return notes
 
 
-def draw_budget(settings: Settings, scale: Scale, points: int, spikes: int) -> Budget:
-    """The budget that the settings come to for so many points, of which the spikes have been taken out."""
-    mean = settings.resolution or scale.spacing(settings.keep or DEFAULT_KEEP)
+def draw_budget(settings: Settings, survey: Survey, observations: xr.Dataset) -> Budget:
+    """The budget that the settings come to for a granule."""
+    scale, points = survey.joint_scale, len(survey.points)
+    count = min(points, asked_count(settings, scale, survey.points, observations, survey.spike_count))
+    asked = settings.resolution or scale.spacing(settings.keep or DEFAULT_KEEP)
     # Randomly packed points lie about 1.2 least spacings apart, and a cover needs one every 1.3 gaps or so.
-    mean = min(max(mean, 1.2 * (settings.min_spacing or 0)), 1.3 * (settings.max_gap or np.inf))
+    mean = min(max(asked, 1.2 * (settings.min_spacing or 0)), 1.3 * (settings.max_gap or np.inf))
     gap = min(settings.max_gap, _LOOSEST_GAP * mean) if settings.max_gap else GAP * mean
     spacing = SPACING * mean if settings.min_spacing is None else settings.min_spacing
     # A resolution is a distance that the user gave, so the distances that follow from it hold too.
     firm = settings.resolution is not None
     return Budget(
-        count=min(points, asked_count(settings, scale, points + spikes)),
+        count=count,
+        share=min(1.0, scale.keep(mean) * (count / points / scale.keep(asked) if firm else 1)),
         mean_spacing=max(mean, scale.step),
         spacing=spacing,
         gap=gap,

@@ -60,13 +60,13 @@ def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Pre
 
 
 def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> SparseFit:
-    budget = draw_budget(settings, survey.joint_scale, len(survey.points), survey.spike_count)
+    budget = draw_budget(settings, survey, observations)
     weights, appeal = guide(survey, budget.spacing)
     survey = survey._replace(points=replace(survey.points, weights=weights))
     populations = [each for each in survey.points.populations if (run := survey.points.run_of(each)).stop > run.start]
     covariance_of = cache(lambda population: learn_covariance(survey, population, budget.mean_spacing))
 
-    share, pools = survey.joint_scale.keep(budget.mean_spacing), None
+    share, pools = budget.share, None
     if share < _POOL_BELOW:
         pools = _pools(survey, share, min(covariance_of(each).shape.length for each in populations), appeal)
     fitted = _fitted(survey, pools, share, settings)

@@ -14,7 +14,7 @@ from thinning.methods.lssvr.pooling import Pools
 from thinning.methods.lssvr.refitting import Refit, refit, refit_winds
 from thinning.methods.lssvr.tasks import BatchWork, Offers
 from thinning.methods.lssvr.tuning import is_thorough
-from thinning.methods.lssvr.values import Influence, overrule, variance_shares
+from thinning.methods.lssvr.values import Influence, keep_on_bounds, overrule, variance_shares
 from thinning.points.geometry import ROUNDING_KM
 from thinning.points.neighbours import ANYWHERE, nearest
 from thinning.points.points import Population
@@ -77,6 +77,7 @@ class SparseFit:
             },
         )
         overrule(chosen, self.noises, survey.roughness)
+        keep_on_bounds(chosen)
         if influence is None or self.with_errors is None:
             return chosen
         return replace(chosen, variance_shares=variance_shares(chosen, self.with_errors, influence))

@@ -23,7 +23,7 @@ _FEW_SHARE, _FEW_POINTS = 0.075, 10_000
 
 def is_thorough(survey: Survey, budget: Budget) -> bool:
     """Whether so few points are kept that their places are worth twice the time, for a gain of about 2%."""
-    return survey.joint_scale.keep(budget.mean_spacing) < _FEW_SHARE and budget.count < _FEW_POINTS
+    return budget.share < _FEW_SHARE and budget.count < _FEW_POINTS
 
 
 def tune(
@@ -50,7 +50,7 @@ def tune(
     # A few points cannot carry a whole field, and what their fit misses an analysis would take for its forecast's
     # error. So the fewer are kept of a full field, the closer each value stays to its own observation, unless
     # that is mostly noise.
-    keep = survey.joint_scale.keep(budget.mean_spacing)
+    keep = budget.share
     loyalty = min((_LOYAL_BELOW / keep) ** 2, _MOST_LOYALTY, _LOYAL_NOISE / max(smoothing.noise.mean(), 1e-9))
     loyalty = 1.0 if population.has_background else max(float(round(loyalty)), 1.0)
     # An analysis gets no constant for each cell, only the kept points. With a short kernel, the fit must not either.

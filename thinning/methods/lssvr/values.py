@@ -46,6 +46,19 @@ def overrule(chosen: Selection, noises: dict[Population, np.ndarray], roughness:
     squares[far_off, variables] = np.maximum(squares[far_off, variables] - (misfit**2 - allowed**2) * rows, 0)
 
 
+def keep_on_bounds(chosen: Selection) -> None:
+    """Write as measured each value that sits on a bound, so that open water gets no ice and a dry place no rain.
+
+    A bound is a variable's lowest or highest value, if that is zero or several points have it. `chosen` is changed.
+    """
+    for values, line in zip(chosen.values.T, chosen.points.full_values.T, strict=True):
+        measured = line.take(chosen.kept)
+        for extreme in (line.min(), line.max()):
+            are_on_it = (measured == extreme) & ~np.isnan(values)
+            if are_on_it.any() and (extreme == 0 or np.count_nonzero(line == extreme) > 1):
+                values[are_on_it] = extreme
+
+
 def _medians(sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Of each row of `sizes`, over the observations: the kept points crowd wherever the fit does badly."""
     order = np.argsort(sizes)
