@@ -3,6 +3,8 @@
 import functools
 import json
 import math
+import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -36,8 +38,13 @@ class _Grid(NamedTuple):
     is_mesh: bool  # each x goes with each y, and not with one
 
 
-def projected_positions(mapping: Variable, x: Variable, y: Variable, packing: Packing) -> tuple[Variable, Variable]:
-    """The latitude and the longitude, as variables that are worked out when they are first loaded."""
+def projected_positions(
+    mapping: Variable, x: Variable, y: Variable, packing: Packing, header: Mapping[str, Any]
+) -> tuple[Variable, Variable]:
+    """The latitude and the longitude, as variables that are worked out when they are first loaded.
+
+    `header` has the file's global attributes.
+    """
     sizes = y.sizes | x.sizes
     is_mesh = not x.sizes.keys() & y.sizes.keys()
     if not is_mesh and list(x.sizes) != list(y.sizes):
@@ -47,7 +54,8 @@ def projected_positions(mapping: Variable, x: Variable, y: Variable, packing: Pa
     def navigate() -> np.ndarray:
         across, up = (Column(axis, np.ravel(axis.load(())), packing) for axis in (x, y))
         stated = json.dumps({key: np.asarray(value).tolist() for key, value in mapping.attributes.items()}, default=str)
-        grid = _Grid(stated, across.numbers().tobytes(), up.numbers().tobytes(), across.units, up.units, is_mesh)
+        eastward = -across.numbers() if _counts_westward(mapping, across, header) else across.numbers()
+        grid = _Grid(stated, eastward.tobytes(), up.numbers().tobytes(), across.units, up.units, is_mesh)
         return (_navigate_once if is_mesh else _navigate)(grid).reshape(2, *sizes.values())
 
     def position(place: int, name: str) -> Variable:
@@ -55,6 +63,18 @@ def projected_positions(mapping: Variable, x: Variable, y: Variable, packing: Pa
         return Variable(f"{mapping.name}:{name}", sizes, about, lambda index: navigate()[place][index])
 
     return position(0, "latitude"), position(1, "longitude")
+
+
+def _counts_westward(mapping: Variable, x: Column, header: Mapping[str, Any]) -> bool:
+    """Meteosat Third Generation's scan angle is positive to the west, against CF, and no attribute says so.
+
+    Its files are known by their mapping, their x or their satellite. Tools that restate x in metres turn it eastward.
+    """
+    return x.units.lower() in _RADIANS and (
+        mapping.name.lower().endswith("mtg_geos_projection")
+        or str(x.attributes.get("long_name")).lower().startswith("azimuth angle encoded as column")
+        or re.fullmatch(r"(?i)MT(G-?)?[IS]-?\d", str(header.get("platform"))) is not None
+    )
 
 
 def _navigate(grid: _Grid) -> np.ndarray:

@@ -45,7 +45,8 @@ def _project(file: Conventions, profile: Profile, beside: str | None) -> tuple[s
     x, y = (file.find(axis, beside) for axis in ("x", "y"))
     if not x or not y:
         return None
-    lat, lon = projected_positions(file.variable(mapping), file.variable(x), file.variable(y), profile.packing)
+    header = file.container.attributes
+    lat, lon = projected_positions(file.variable(mapping), file.variable(x), file.variable(y), profile.packing, header)
     file.derived |= {lat.name: lat, lon.name: lon}
     return lat.name, lon.name
 

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pyproj
 import pytest
+import xarray as xr
 
 import stream
 from kernelcore.errors import DataError, UsageError
@@ -59,6 +60,31 @@ def test_a_rotated_pole(path):
 def test_a_mapping_given_as_well_known_text(path):
     read = stream.read(write_grid(path, {"crs_wkt": pyproj.CRS(32633).to_wkt()}, [5e5, 6e5], [0.0, 1e5], "m"))
     assert (read["lat"].values[0], read["lon"].values[0]) == (0, 15)
+
+
+@pytest.mark.parametrize(
+    ("name", "about_x", "platform", "is_west"),
+    [
+        ("mtg_geos_projection", {}, "", True),
+        ("crs", {"long_name": "azimuth angle encoded as column"}, "", True),
+        ("crs", {}, "MTI1", True),
+        ("mtg_geos_projection", {"units": "m"}, "MTI1", False),
+        ("crs", {}, "MSG4", False),
+    ],
+)
+def test_meteosat_third_generation_counts_its_scan_angle_westward(name, about_x, platform, is_west):
+    height = 35_786_400.0
+    mapping = {"grid_mapping_name": "geostationary", "perspective_point_height": height, "sweep_angle_axis": "y"}
+    about = {"units": "radian"} | about_x
+    angles = np.array([0.05, 0.06]) * (height if about["units"] == "m" else 1)
+    disk = xr.Dataset(
+        {"t": (("y", "x"), np.eye(2), {"grid_mapping": name}), name: ((), 0, mapping)},
+        {"x": ("x", angles, about), "y": ("y", angles, {"units": about["units"]})},
+        {"platform": platform},
+    )
+    east, north = pyproj.Proj(proj="geos", h=height, sweep="y")(0.05 * height, 0.05 * height, inverse=True)
+    first = stream.read(disk).isel(obs=0)
+    assert (first["lon"].item(), first["lat"].item()) == pytest.approx((-east if is_west else east, north))
 
 
 def test_the_real_abi_sector_needs_no_options(real_file):
