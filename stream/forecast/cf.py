@@ -33,9 +33,12 @@ from stream.forecast.fields import (
     Entry,
     as_field_values,
 )
-from stream.forecast.grids import Grid, ProjectedGrid, RegularGrid, load_pyproj
+from stream.forecast.grids import Grid, ProjectedGrid, RegularGrid
+from stream.formats.cf.mappings import read_mapping
+from stream.formats.cf.roles import players, usually_named
+from stream.formats.cf.vertical import metres_in, vertical_kind
 from stream.formats.netcdf3 import SIGNATURES, refuse_truncated
-from stream.formats.units import can_convert, convert
+from stream.formats.units import convert
 from thinning.observations import WIND
 
 Reader = Callable[[str, tuple], np.ndarray]  # gives part of a variable, with NaN where it is masked
@@ -47,11 +50,9 @@ _TEN_METRE_WINDS |= dict.fromkeys(("v10", "10v", "v10m", "vas", "vgrd10m", "vgrd
 _WINDS_ON_LEVELS = dict.fromkeys(("u", "ua", "ugrd", "ugrdprs", "uwnd"), WIND[0])
 _WINDS_ON_LEVELS |= dict.fromkeys(("v", "va", "vgrd", "vgrdprs", "vwnd"), WIND[1])
 _SEA_TEMPERATURES = dict.fromkeys(("sst", "tos", "analysed_sst", SEA_TEMPERATURE), SEA_TEMPERATURE)
-_RUN_NAMES = ("forecast_reference_time", "reftime", "reference_time", "init_time", "analysis_time")
 _RANGE_AND_PACKING = {"valid_range", "valid_min", "valid_max", "scale_factor", "add_offset"}
 _SLABS_BYTES = 256 << 20
 _OPEN: dict[Source, netCDF4.Dataset] = {}
-_STEP_NAMES = ("forecast_period", "step", "lead_time", "leadtime", "prediction_timedelta")
 
 
 class _Plane(NamedTuple):
@@ -218,11 +219,10 @@ def _describe(name: str, dataset: xr.Dataset, source: Source, read: Reader, max_
     return entry
 
 
-def _named(beside: dict[str, xr.Variable], *names: str) -> xr.Variable | None:
-    """The first variable that has one of the names as its standard name, or else as its own."""
-    by_standard_name = (other for other in beside.values() if other.attrs.get("standard_name") in names)
-    by_name = (other for name in names for key, other in beside.items() if key.lower() == name)
-    return next(by_standard_name, next(by_name, None))
+def _named(beside: dict[str, xr.Variable], role: str) -> xr.Variable | None:
+    """The variable that shows the surest sign of a role."""
+    found = next(filter(None, players(role, beside, lambda name, key: str(beside[name].attrs.get(key, "")))), None)
+    return beside[usually_named(role, found)[0]] if found else None
 
 
 def _find_plane(variable: xr.Variable, beside: dict[str, xr.Variable], dataset: xr.Dataset) -> _Plane | None:
@@ -231,19 +231,12 @@ def _find_plane(variable: xr.Variable, beside: dict[str, xr.Variable], dataset: 
             return None
         return _Plane(tuple(each for each in variable.dims if each in (*y.dims, *x.dims)), y.load(), x.load(), mapping)
 
-    def in_degrees(direction: str, *names: str) -> xr.Variable | None:
-        spellings = [f"degree{plural}_{word}" for plural in ("s", "") for word in (direction, direction[0])]
-        by_units = (other for other in beside.values() if str(other.attrs.get("units")).lower() in spellings)
-        named = _named(beside, *names)
-        return next(by_units, None) if named is None else named
-
     mapping = dataset.variables.get(str(variable.attrs.get("grid_mapping")))
     if mapping is not None and mapping.attrs.get("grid_mapping_name") != "latitude_longitude":
-        y = _named(beside, "projection_y_coordinate", "grid_latitude", "y", "rlat")
-        x = _named(beside, "projection_x_coordinate", "grid_longitude", "x", "rlon")
+        y, x = _named(beside, "y"), _named(beside, "x")
         if x is not None and x.ndim == 1 and (projected := plane(y, x, mapping.attrs)):
             return projected
-    return plane(in_degrees("north", "latitude", "lat", "nav_lat"), in_degrees("east", "longitude", "lon", "nav_lon"))
+    return plane(_named(beside, "lat"), _named(beside, "lon"))
 
 
 def _find_times(beside: dict[str, xr.Variable], attributes: dict[Any, Any]) -> tuple[xr.Variable, xr.Variable]:
@@ -252,7 +245,7 @@ def _find_times(beside: dict[str, xr.Variable], attributes: dict[Any, Any]) -> t
     A file that does not say when its run began is taken to begin with its first valid time.
     """
     times = {key: other for key, other in beside.items() if "since" in str(other.encoding.get("units"))}
-    run = _named(times, *_RUN_NAMES)
+    run = _named(times, "run")
     others = {key: other for key, other in times.items() if other is not run}
     if "valid_time" in others and "time" in others and run is None:
         run = others["time"]
@@ -260,17 +253,17 @@ def _find_times(beside: dict[str, xr.Variable], attributes: dict[Any, Any]) -> t
     if valid is None:
         valid = next(iter(others.values()), run)
     if valid is None:
-        if (undecoded := _named(beside, "time", "valid_time")) is not None and undecoded.size > 1:
+        if (undecoded := beside.get("valid_time", _named(beside, "time"))) is not None and undecoded.size > 1:
             raise DataError("its times have no units such as 'hours since 2024-01-01'")
         return (xr.Variable((), np.array("NaT", TIME_TYPE)),) * 2
-    step = _named(beside, *_STEP_NAMES)
+    step = _named(beside, "step")
     if step is not None and (valid is run or not set(step.dims) <= set(valid.dims)):
         run = valid
         lengths = pd.to_timedelta(step.values.ravel(), step.attrs.get("units", "hours")).to_numpy()
         valid = _as_times(valid) + xr.Variable(step.dims, lengths.reshape(step.shape))
     valid = _as_times(valid)
     if run is None:
-        stated = pd.to_datetime(str(attributes.get(_RUN_NAMES[0])), utc=True, errors="coerce")
+        stated = pd.to_datetime(str(attributes.get("forecast_reference_time")), utc=True, errors="coerce")
         run = valid.min() if pd.isna(stated) else xr.Variable((), stated.tz_localize(None).to_datetime64())
     sizes = {**run.sizes, **valid.sizes}
     return _as_times(valid.set_dims(sizes)), _as_times(run.set_dims(sizes))
@@ -297,11 +290,11 @@ def _find_levels(
             continue
         units = str(other.attrs.get("units", ""))
         levels = other.values.astype(float).ravel()
-        if can_convert(units, "Pa"):
-            return PRESSURE, convert(levels, units, "Pa")
-        if can_convert(units, "m"):
-            is_depth = other.attrs.get("positive") == "down" or "depth" in key.lower()
-            return DEPTH if is_depth else HEIGHT, convert(levels, units, "m")
+        kind = vertical_kind(key, other.attrs)
+        if kind == PRESSURE:
+            return kind, convert(levels, units, "Pa")
+        if kind in (DEPTH, HEIGHT) and units:
+            return kind, levels * metres_in(key, units)
     if len(long) == 1 and (own := beside.get(str(long[0]))) is not None and own.dtype.kind in "fiu":
         return str(long[0]), own.values.astype(float)
     return " and ".join(map(str, long)) or SURFACE, np.arange(
@@ -326,14 +319,5 @@ def _grid(plane: _Plane) -> Grid:
     strides = (len(x), 1) if plane.y.dims[0] == plane.dimensions[0] else (1, len(y))
     if plane.mapping is None:
         return RegularGrid(y, x, strides)
-    pyproj = load_pyproj()
-    try:
-        crs = pyproj.CRS.from_cf(plane.mapping)
-    except (pyproj.exceptions.CRSError, KeyError) as error:
-        raise DataError(f"its grid_mapping is not a map projection that pyproj knows ({error})") from None
-    if not crs.is_geographic:
-        units = str(plane.x.attrs.get("units", "m"))
-        if not can_convert(units, "m"):
-            raise DataError(f"its projected coordinates are in {units}, and not in metres or kilometres")
-        y, x = (convert(axis, units, "m") for axis in (y, x))
-    return ProjectedGrid(crs, y, x, strides)
+    crs, x_factor, y_factor = read_mapping(plane.mapping, *(axis.attrs.get("units", "") for axis in (plane.x, plane.y)))
+    return ProjectedGrid(crs, y * y_factor, x * x_factor, strides)

@@ -13,7 +13,8 @@ from kernelcore.errors import DataError
 from stream.feeds.sources import Source
 from stream.forecast import content
 from stream.forecast.fields import DEPTH, HEIGHT, PRESSURE, SEA_TEMPERATURE, TIME_TYPE, Decoded, Entry, as_field_values
-from stream.forecast.grids import Grid, ProjectedGrid, ReducedGrid, RegularGrid, load_pyproj, projection
+from stream.forecast.grids import Grid, ProjectedGrid, ReducedGrid, RegularGrid, projection
+from stream.formats.cf.mappings import load_pyproj
 from stream.formats.extras import load_eccodes
 from thinning.observations import WIND
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelcore.errors import DataError
-from stream.formats.extras import importing_extra
+from stream.formats.cf.mappings import load_pyproj
 
 _LEAST_UNMASKED_WEIGHT = 0.5
 _SLACK = 1.01  # on the spacing of coordinates, which files round
@@ -216,12 +216,6 @@ class ProjectedGrid(Grid):
     def _project(self, lat: np.ndarray, lon: np.ndarray) -> tuple[np.ndarray, ...]:
         """The x and y of positions, with NaN for those that the projection cannot show."""
         return tuple(np.where(np.isfinite(each), each, np.nan) for each in self._transformer.transform(lon, lat))
-
-
-def load_pyproj() -> Any:
-    with importing_extra("projections"):
-        import pyproj
-    return pyproj
 
 
 def projection(crs: Any) -> Any:

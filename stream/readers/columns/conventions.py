@@ -2,43 +2,22 @@
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from kernelcore.errors import DataError
+from stream.formats.cf.roles import SIGNS, leaf, players, usually_named
+from stream.formats.cf.vertical import is_plain_level, is_vertical
 from stream.formats.tables import listing
 from stream.readers.columns.calendar_parts import calendar_names
 from stream.readers.columns.columns import split_level
-from stream.readers.columns.vertical import is_plain_level, is_vertical
 from stream.readers.containers.container import Container, Variable
 from stream.settings.profile import Convention
 from thinning.companions import companion_names
 from thinning.observations import PLACE_COLUMNS, is_direction
 
-
-class _Signs(NamedTuple):
-    """How the variable that plays a role is known. The first two are regular expressions."""
-
-    standard_name: str
-    units: str
-    names: tuple[str, ...]  # in order of preference
-
-
-_NO_UNITS = r"(?!)"
-_SIGNS = {
-    "lat": _Signs("latitude", r"degrees?_?n(orth)?", ("lat", "latitude")),
-    "lon": _Signs("longitude", r"degrees?_?(e(ast)?|w(est)?)", ("lon", "longitude", "long", "lng")),
-    "time": _Signs("time", r"\w+ since .*", ("time", "datetime", "date_time", "timestamp", "time_utc", "date")),
-    "pressure": _Signs(
-        "air_pressure", _NO_UNITS, ("pressure", "air_pressure", "pressure_hpa", "pressure_pa", "pressure_mb")
-    ),
-    "x": _Signs(r"projection_x_(angular_)?coordinate|grid_longitude", _NO_UNITS, ("x", "xc", "easting", "rlon")),
-    "y": _Signs(r"projection_y_(angular_)?coordinate|grid_latitude", _NO_UNITS, ("y", "yc", "northing", "rlat")),
-}
-_GRID_AXIS = re.compile(f"{_SIGNS['x'].standard_name}|{_SIGNS['y'].standard_name}")
 Dimensions = frozenset[tuple[str, int]]  # each with its size
 _TIME_NAME = re.compile(r"(?i:(^|[_ ])(time|date|utc))|[a-z](Time|Date)")
 _CONVENTIONS: dict[str, Convention] = {"wind_from_direction": "from", "wind_to_direction": "towards"}
@@ -102,31 +81,28 @@ class Conventions:
         """The lat, lon, time, pressure, x or y that belongs to the variable `beside`. `varying` rules out a scalar."""
         if self.is_own:
             return self.resolve(role)
-        signs = _SIGNS[role]
-        tests: list[Callable[..., object]] = [
-            lambda name: re.fullmatch(signs.standard_name, self.attribute(name, "standard_name")),
-            lambda name: re.fullmatch(signs.units, self.attribute(name, "units"), re.IGNORECASE),
-            *(lambda name, usual=usual: leaf(name).lower().replace(" ", "_") == usual for usual in signs.names),
-        ]
-        if role == "time":  # better asked about than passed over, which would let separate passes share a fit
-            tests.append(lambda name: _TIME_NAME.search(leaf(name)))
+
+        def by_sign(pool: list[str]) -> Iterator[list[str]]:
+            yield from players(role, pool, self.attribute)
+            if role == "time":  # better asked about than passed over, which would let separate passes share a fit
+                yield [name for name in pool if _TIME_NAME.search(leaf(name))]
 
         def may_play(name: str) -> bool:
-            if role in ("lat", "lon") and _GRID_AXIS.fullmatch(self.attribute(name, "standard_name")):
-                return False
             return (not beside or self.fits(name, beside)) and (not varying or bool(self.spread(name)))
 
         named = set(map(leaf, self.attribute(beside, "coordinates").split() if beside else []))
         home = beside.rpartition("/")[0] if beside else ""
         own = [name for name in self.names if leaf(name) in named]
-        for pool, test in itertools.product((own, self.names), tests):
-            found = [name for name in pool if test(name) and may_play(name)]
+        for signed in itertools.chain(by_sign(own), by_sign(self.names)):
+            found = list(filter(may_play, signed))
             found = [name for name in found if f"{home}/".startswith(name.removesuffix(leaf(name)))] or found
-            found = [name for name in found if leaf(name).lower() in signs.names] or found
+            found = usually_named(role, found)
             if len(found) > 1 and role in ("x", "y"):
                 raise DataError(f"the {role} axis of its grid could be any of {listing(found)}")
             if len(found) > 1:
-                raise DataError(f"the {signs.standard_name} could be any of {listing(found)}; choose with --{role}")
+                raise DataError(
+                    f"the {SIGNS[role].standard_name} could be any of {listing(found)}; choose with --{role}"
+                )
             if found:
                 return found[0]
         return None
@@ -173,16 +149,4 @@ class Conventions:
         return [name for name in names if name.lower().startswith(self._prefix.lower()) or "/" not in name]
 
     def _coordinates(self, *roles: str) -> list[str]:
-        return [
-            name
-            for name in self.names
-            for signs in map(_SIGNS.__getitem__, roles)
-            if leaf(name).lower() in signs.names
-            or re.fullmatch(signs.standard_name, self.attribute(name, "standard_name"))
-            or re.fullmatch(signs.units, self.attribute(name, "units"), re.IGNORECASE)
-        ]
-
-
-def leaf(source: str) -> str:
-    """A variable's name without its group or BUFR rank."""
-    return source.rpartition("/")[2].rpartition("#")[2].rpartition("->")[2]
+        return [name for role in roles for found in players(role, self.names, self.attribute) for name in found]

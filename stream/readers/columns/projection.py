@@ -2,29 +2,23 @@
 
 import functools
 import json
-import math
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelcore.errors import DataError
-from stream.formats.extras import importing_extra
-from stream.formats.units import can_convert, convert
+from stream.formats.cf.mappings import RADIANS, load_pyproj, read_mapping, understanding_mapping
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.container import Variable
 from stream.settings.profile import Packing
-
-if TYPE_CHECKING:
-    import pyproj
 
 # Positions are held as whole steps of about a centimetre, in half the memory of floats.
 _STEPS = 10_000_000  # in a degree
 _OFF_THE_EARTH = np.iinfo(np.int32).min
 _BLOCK = 1 << 18  # points that are transformed at once
 _GRIDS_REMEMBERED = 4
-_RADIANS = {"rad": 1.0, "radian": 1.0, "radians": 1.0, "microradian": 1e-6, "microradians": 1e-6, "urad": 1e-6}
 
 
 class _Grid(NamedTuple):
@@ -70,7 +64,7 @@ def _counts_westward(mapping: Variable, x: Column, header: Mapping[str, Any]) ->
 
     Its files are known by their mapping, their x or their satellite. Tools that restate x in metres turn it eastward.
     """
-    return x.units.lower() in _RADIANS and (
+    return x.units.lower() in RADIANS and (
         mapping.name.lower().endswith("mtg_geos_projection")
         or str(x.attributes.get("long_name")).lower().startswith("azimuth angle encoded as column")
         or re.fullmatch(r"(?i)MT(G-?)?[IS]-?\d", str(header.get("platform"))) is not None
@@ -79,21 +73,10 @@ def _counts_westward(mapping: Variable, x: Column, header: Mapping[str, Any]) ->
 
 def _navigate(grid: _Grid) -> np.ndarray:
     """The latitude and the longitude of every point, in steps."""
-    with importing_extra("projections"):
-        import pyproj
-
-    mapping = json.loads(grid.mapping)
-    if "longitude_of_prime_meridian" not in mapping:
-        mapping.setdefault("prime_meridian_name", "Greenwich")  # pyproj's default too, but its search for that is slow
-    try:
-        system = pyproj.CRS.from_cf(_in_metres(mapping, grid.x_units))
-        transformer = pyproj.Transformer.from_crs(system, "EPSG:4326", always_xy=True)
-        x = np.frombuffer(grid.x) * _axis_factor(grid.x_units, system, mapping)
-        y = np.frombuffer(grid.y) * _axis_factor(grid.y_units, system, mapping)
-    except KeyError as error:
-        raise DataError(f"its grid mapping lacks the attribute {error}") from None
-    except (pyproj.exceptions.ProjError, TypeError, ValueError, AttributeError) as error:
-        raise DataError(f"its grid mapping is not understood ({str(error)[:200]})") from None
+    system, x_factor, y_factor = read_mapping(json.loads(grid.mapping), grid.x_units, grid.y_units)
+    x, y = np.frombuffer(grid.x) * x_factor, np.frombuffer(grid.y) * y_factor
+    with understanding_mapping():
+        transformer = load_pyproj().Transformer.from_crs(system, "EPSG:4326", always_xy=True)
 
     width = len(x) if grid.is_mesh else 1
     lines = max(_BLOCK // max(width, 1), 1)
@@ -114,32 +97,3 @@ def _navigate(grid: _Grid) -> np.ndarray:
 
 # A geostationary imager sends the same grid every few minutes.
 _navigate_once = functools.lru_cache(_GRIDS_REMEMBERED)(_navigate)
-
-
-def _in_metres(mapping: dict[str, Any], units: str) -> dict[str, Any]:
-    """CF gives the false origin in the units of the axes, while pyproj takes it in metres."""
-    origin = {key: mapping[key] for key in ("false_easting", "false_northing") if key in mapping}
-    if units.lower() in _RADIANS:
-        return mapping | {key: value * _metres_in_a_scan_angle(units, mapping) for key, value in origin.items()}
-    if can_convert(units, "m"):
-        return mapping | {key: convert(value, units, "m") for key, value in origin.items()}
-    return mapping
-
-
-def _axis_factor(units: str, system: "pyproj.CRS", mapping: dict[str, Any]) -> float:
-    """What turns the numbers of an axis into the units that the projection counts in."""
-    is_angle = units.lower() in _RADIANS
-    if system.is_geographic:  # a rotated pole
-        return math.degrees(_RADIANS[units.lower()]) if is_angle else 1.0
-    own = system.axis_info[0]
-    if is_angle:
-        return _metres_in_a_scan_angle(units, mapping) / own.unit_conversion_factor
-    if can_convert(units, "m"):
-        return float(convert(np.ones(()), units, "m")) / own.unit_conversion_factor
-    if not units or units.replace("_", " ").lower() == own.unit_name.lower():
-        return 1.0
-    raise DataError(f"its grid has axes in {units}, which is neither a length nor a scan angle in radians")
-
-
-def _metres_in_a_scan_angle(units: str, mapping: dict[str, Any]) -> float:
-    return _RADIANS[units.lower()] * float(mapping["perspective_point_height"])

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from kernelcore.errors import DataError
+from stream.formats.cf.vertical import is_water_pressure, metres_in, vertical_kind
 from stream.formats.units import can_convert
 from stream.readers.columns.columns import Columns
 from stream.readers.columns.conventions import leaf
 from stream.readers.columns.unpacking import Column
-from stream.readers.columns.vertical import is_water_pressure, metres_in, vertical_kind
 from stream.readers.dataset.row_times import read_time
 from stream.readers.dataset.screening import Screen
 from stream.readers.dataset.values import Variables

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from stream.formats.cf.vertical import DEPTH_NAMES, Kind, is_vertical, is_water_pressure, vertical_kind
 from stream.readers.columns.conventions import Conventions, leaf
-from stream.readers.columns.vertical import DEPTH_NAMES, Kind, is_vertical, is_water_pressure, vertical_kind
 from stream.settings.input import InputSettings
 from stream.settings.profile import Profile, is_off
 

@@ -1,0 +1,1 @@
+"""The one reading of the CF conventions, which observations and forecasts share."""
