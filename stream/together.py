@@ -159,6 +159,8 @@ def _merged_attributes(filled: list[dict], every: list[dict]) -> dict[str, Any]:
     merged |= {key: " ".join(dict.fromkeys(" ".join(stated(key)).split())) for key in _NAME_LISTS if stated(key)}
     counts = (key for attributes in every for key in attributes if key.startswith((REJECTED, "background_missing")))
     merged |= {key: sum(attributes.get(key, 0) for attributes in every) for key in counts}
+    if stated("forecast_grid_km"):  # the finest, so that nothing that the model resolves is smoothed away
+        merged["forecast_grid_km"] = min(map(float, stated("forecast_grid_km")))
     if times := sorted(stated("time_coverage_start") + stated("time_coverage_end")):
         merged |= {"time_coverage_start": times[0], "time_coverage_end": times[-1]}
     for key in filter(stated, ("input_notes", "notes")):

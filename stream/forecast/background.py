@@ -20,12 +20,14 @@ from stream.forecast.catalogue import (
 )
 from stream.forecast.choice import Wanted, describe_entries, find_fields, make_timeline, milliseconds, wanted_of
 from stream.forecast.fields import Entry, Field
+from stream.forecast.grids import Grid
 from stream.forecast.interpolation import Request, interpolate, place_in_time
 from stream.settings.input import InputSettings
 from thinning.companions import BACKGROUND, forecast_names
 from thinning.observations import DIMENSION
 
 _FILES_NAMED = 4
+_ROWS_MEASURED = 200
 _ZERO_CELSIUS = 273.15
 
 
@@ -123,6 +125,8 @@ def _sample(
             column += _change_of_scale(like[wanted.name].values, column)
         sampled[BACKGROUND.of(wanted.name)] = (DIMENSION, column, {"units": wanted.units} if wanted.units else {})
     attributes = {"background_source": _name_of(sources), "background_missing": missing}
+    if step := _grid_step_km(decoded(used[0]).grid, rows, ~np.isnan(backgrounds).all(axis=0)):
+        attributes["forecast_grid_km"] = step
     if notes := [*observations.attrs.get("input_notes", "").splitlines(), *_notes(variables, found, settings)]:
         attributes["input_notes"] = "\n".join(notes)
     return Sampled(sampled.assign_attrs(attributes), sources, is_late, miss)
@@ -205,6 +209,15 @@ def _fields_used(requests: list[Request]) -> list[Field]:
         for time in sorted(filter(np.isfinite, neighbours)):
             layers += request.timeline.layers[int(time)]
     return [field for layer in layers for field in layer if field]
+
+
+def _grid_step_km(grid: Grid, rows: _Rows, is_covered: np.ndarray) -> float | None:
+    """The grid's median step at the rows that it covers, to three digits. A sample of them stands for all."""
+    lat, lon = rows.lat[is_covered], rows.lon[is_covered]
+    some = np.argsort(lat + 1e-6 * lon)[:: len(lat) // _ROWS_MEASURED + 1]
+    stencil = grid.stencil(lat[some], lon[some])
+    steps = grid.steps_km(stencil)[~np.isnan(stencil.weights).any(axis=0)]
+    return float(f"{np.median(steps[steps > 0]):.3g}") if (steps > 0).any() else None
 
 
 def _change_of_scale(measured: np.ndarray, background: np.ndarray) -> float:

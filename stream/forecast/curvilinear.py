@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from kernelcore.errors import DataError
-from stream.forecast.grids import Grid, Stencil
+from stream.forecast.grids import Grid, Stencil, frame
 
 _NEWTON_STEPS = 5
 _EDGE = 1e-3  # of a cell: rounded coordinates leave hairline cracks between cells
@@ -22,7 +22,7 @@ class CurvilinearGrid(Grid):
         self._lat = np.where(is_placed, lat, np.nan).ravel()
         self._lon = np.where(is_placed, lon, np.nan).ravel()
         self._shape = lat.shape
-        self._xyz = _frame(self._lat, self._lon)[0]
+        self._xyz = frame(self._lat, self._lon)[0]
         self._placed = np.flatnonzero(is_placed)
         self._tree = cKDTree(self._xyz[self._placed], balanced_tree=False)
         # The last column has the first as its neighbour if they are no farther apart than others are.
@@ -31,7 +31,7 @@ class CurvilinearGrid(Grid):
         self._is_ring = lat.shape[1] > 2 and seam < 1.5 * step
 
     def stencil(self, lat: np.ndarray, lon: np.ndarray) -> Stencil:
-        up, east, north = _frame(lat, lon)
+        up, east, north = frame(lat, lon)
         stencil = Stencil(np.zeros((4, len(lat)), np.intp), np.full((4, len(lat)), np.nan))
         left = np.arange(len(lat))
         for rank in range(1, _NEAREST_TRIED + 1):
@@ -48,13 +48,16 @@ class CurvilinearGrid(Grid):
 
     def turning(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
         """From the direction in which the rows of the position's cell run."""
-        _, east, north = _frame(lat, lon)
+        _, east, north = frame(lat, lon)
         stencil = self.stencil(lat, lon)
         corners = self._xyz[stencil.points]
         weights = stencil.weights[..., None]
         first_row = (weights[0] + weights[1]) * (corners[1] - corners[0])
         along = first_row + (weights[2] + weights[3]) * (corners[3] - corners[2])
         return np.arctan2((along * north).sum(axis=1), (along * east).sum(axis=1))
+
+    def positions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._lat[points], self._lon[points]
 
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         return self._lat[self._placed], self._lon[self._placed]
@@ -66,14 +69,6 @@ class CurvilinearGrid(Grid):
         columns = points % width + (_CORNERS[:, 1:] - corner[1])
         exists = (rows >= 0) & (rows < height) & (self._is_ring | ((columns >= 0) & (columns < width)))
         return rows % height * width + columns % width, exists.all(axis=0)
-
-
-def _frame(lat: np.ndarray, lon: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The unit vectors up, east and north, each as (position, 3)."""
-    lat, lon = np.radians([lat, lon])
-    up = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
-    east = np.stack([-np.sin(lon), np.cos(lon), np.zeros_like(lon)], axis=1)
-    return up, east, np.cross(up, east)
 
 
 def _weights(corners: np.ndarray, up: np.ndarray, east: np.ndarray, north: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream.formats.cf.mappings import load_pyproj
+from thinning.points.geometry import EARTH_KM
 
 _LEAST_UNMASKED_WEIGHT = 0.5
 _SLACK = 1.01  # on the spacing of coordinates, which files round
@@ -46,6 +47,17 @@ class Grid(abc.ABC):
     @abc.abstractmethod
     def stencil(self, lat: np.ndarray, lon: np.ndarray) -> Stencil:
         """For positions in degrees."""
+
+    @abc.abstractmethod
+    def positions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The latitudes and longitudes of some places in a field's flat values."""
+
+    def steps_km(self, stencil: Stencil) -> np.ndarray:
+        """The step at each position of a stencil. Where a cell is oblong, the longer step limits what it resolves."""
+        corners = frame(*self.positions(stencil.points[:3]))[0]
+        sides = EARTH_KM * (corners[1:] - corners[0])
+        with np.errstate(invalid="ignore"):  # a side along a pole has no length
+            return np.linalg.norm(np.cross(*sides), axis=-1) / np.linalg.norm(sides, axis=-1).min(axis=0)
 
     @abc.abstractmethod
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
@@ -144,7 +156,8 @@ class RegularGrid(RowGrid):
     """
 
     def __init__(self, latitudes: np.ndarray, longitudes: np.ndarray, strides: tuple[int, int]) -> None:
-        self._row_stride, column_stride = strides
+        self._row_stride, column_stride = self._strides = strides
+        self._longitudes = longitudes
         self._columns = Longitudes(longitudes, np.arange(len(longitudes)) * column_stride)
         super().__init__(latitudes, self._columns.is_global)
 
@@ -152,6 +165,9 @@ class RegularGrid(RowGrid):
         west, east, share = self._columns.locate(lon)
         starts = rows * self._row_stride
         return Between(starts + west, starts + east, share)
+
+    def positions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _coordinates_at(points, self._latitudes, self._longitudes, self._strides)
 
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         return self._latitudes, self._columns.coordinates
@@ -181,6 +197,10 @@ class ReducedGrid(RowGrid):
         share = np.where(is_inside, np.maximum(place - before, 0), np.nan)
         return Between(np.where(is_inside, starts + before, 0), np.where(is_inside, starts + after, 0), share)
 
+    def positions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.searchsorted(self._starts, points, "right") - 1
+        return self._latitudes[rows], self._firsts[rows] + (points - self._starts[rows]) * self._steps[rows]
+
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         return self._latitudes, np.linspace(self._firsts, self._firsts + (self._sizes - 1) * self._steps, 90).ravel()
 
@@ -193,6 +213,7 @@ class ProjectedGrid(Grid):
         self._rows = Axis(y, np.arange(len(y)) * strides[0])
         self._columns = (Longitudes if crs.is_geographic else Axis)(x, np.arange(len(x)) * strides[1])
         self._is_rotated = crs.is_geographic
+        self._layout = y, x, strides
 
     def stencil(self, lat: np.ndarray, lon: np.ndarray) -> Stencil:
         x, y = self._project(lat, lon)
@@ -208,6 +229,10 @@ class ProjectedGrid(Grid):
         across = ((x1 - x0 + 180) % 360 - 180) * np.cos(np.radians(y0)) if self._is_rotated else x1 - x0
         return np.arctan2(across, y1 - y0)
 
+    def positions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        y, x = _coordinates_at(points, *self._layout)
+        return self._transformer.transform(x, y, direction="INVERSE")[::-1]
+
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         x, y = (np.linspace(axis.coordinates[0], axis.coordinates[-1], 50) for axis in (self._columns, self._rows))
         lon, lat = self._transformer.transform(*np.meshgrid(x, y), direction="INVERSE")
@@ -221,6 +246,20 @@ class ProjectedGrid(Grid):
 def projection(crs: Any) -> Any:
     """A transformer from longitude and latitude, on the projection's own figure of the Earth, to its x and y."""
     return load_pyproj().Transformer.from_crs(crs.source_crs or crs.geodetic_crs, crs, always_xy=True)
+
+
+def frame(lat: np.ndarray, lon: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The unit vectors up, east and north, each with x, y and z along its last axis."""
+    (sin_lat, sin_lon), (cos_lat, cos_lon) = np.sin(np.radians([lat, lon])), np.cos(np.radians([lat, lon]))
+    up = np.stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat], axis=-1)
+    east = np.stack([-sin_lon, cos_lon, np.zeros_like(sin_lon)], axis=-1)
+    return up, east, np.stack([-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat], axis=-1)
+
+
+def _coordinates_at(
+    points: np.ndarray, y: np.ndarray, x: np.ndarray, strides: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    return y[points // strides[0] % len(y)], x[points // strides[1] % len(x)]
 
 
 def _bilinear(in_rows: Between, share_of_second_row: np.ndarray) -> Stencil:

@@ -2,12 +2,23 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import stream
 from kernelcore.errors import DataError
 from stream.forecast import ForecastChangedError, cf, sample_forecast
 from stream.settings.input import InputSettings
-from tests.support.forecasts import backgrounds, gridded, observed, saved, sea, true_sst, true_wind
+from tests.support.forecasts import (
+    backgrounds,
+    grib_handle,
+    gridded,
+    observed,
+    saved,
+    sea,
+    true_sst,
+    true_wind,
+    write_grib,
+)
 
 
 @pytest.fixture
@@ -114,6 +125,29 @@ def test_a_field_is_decoded_once_for_all_granules_and_only_if_needed(folder, mon
     for hour in range(1, 6):
         backgrounds(sea(10, 20, hour), folder)
     assert len(decodings) == 2
+
+
+@pytest.mark.parametrize("layout", ["axes", "longitude first", "positions", "rotated", "reduced"])
+def test_the_step_of_the_grid_is_measured_around_the_rows(tmp_path, layout):
+    """The rows are 2 degrees apart, and north of 30 N only 1. Columns close in towards the pole, and do not count."""
+    forecast = gridded(lat=np.r_[0:30:2.0, 30:80], lon=np.arange(40.0))
+    expected = [222, 111]
+    if layout == "longitude first":
+        forecast = forecast.transpose("time", "x", "y")
+    if layout == "positions":
+        lat, lon = (each.variable.to_base_variable() for each in xr.broadcast(forecast["y"], forecast["x"]))
+        forecast = forecast.drop_vars(["y", "x"]).assign_coords(lat=lat, lon=lon)
+    if layout == "rotated":
+        pole = {"grid_north_pole_latitude": 90, "grid_north_pole_longitude": 180}
+        forecast["crs"] = ((), 0, {"grid_mapping_name": "rotated_latitude_longitude"} | pole)
+        forecast["field2"].attrs["grid_mapping"] = "crs"
+    path = saved(forecast, tmp_path / "f.nc")
+    if layout == "reduced":
+        path = write_grib(path, grib_handle("reduced_gg_pl_48_grib2", true_sst, paramId=34, typeOfLevel="surface"))
+        expected = [210, 210]
+    for lat, step in zip((10.3, 60.3), expected, strict=True):
+        found = stream.add_forecast(sea(lat, np.linspace(5, 25, 500)), InputSettings(forecast=path))
+        assert found.attrs["forecast_grid_km"] == pytest.approx(step, rel=0.05)
 
 
 def test_bare_positions_take_their_variables_from_a_thinned_dataset(folder):
