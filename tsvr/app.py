@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from kernelcore.errors import DataError, UsageError
+from stream.formats.secret_urls import hide, without_secrets
 from tsvr.printing.notes import note
 
 PANELS = {
@@ -30,10 +31,27 @@ class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_type_of_switches(super().get_params(ctx))
 
+    def invoke(self, ctx: Any) -> Any:
+        """A command gets the URLs of its inputs in the form that is safe to print."""
+        for parameter in self.params:
+            if parameter.param_type_name == "argument" or parameter.metavar in ("INPUT", "FILE"):
+                given = ctx.params.get(parameter.name)
+                ctx.params[parameter.name] = list(map(hide, given)) if isinstance(given, list | tuple) else hide(given)
+        return super().invoke(ctx)
+
 
 class _Group(TyperGroup):
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_type_of_switches(super().get_params(ctx))
+
+    def invoke(self, ctx: Any) -> Any:
+        """Typer's message about a wrong word quotes that word, which may be a URL."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = without_secrets(message)
+            raise
 
 
 app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

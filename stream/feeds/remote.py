@@ -10,6 +10,7 @@ from typing import Any
 
 from stream.feeds import web
 from stream.feeds.names import Names, fixed_folder, is_entered
+from stream.formats.secret_urls import hide, reveal
 from stream.formats.stores import group_by_store
 from stream.formats.urls import remote
 
@@ -39,23 +40,22 @@ class RemoteLister:
         with remote(url) as (system, path):
             is_glob = glob.has_magic(path.partition("?")[0] if web.is_web(path) else path)
             if not is_glob and (details := _named_file(system, path, url)):
-                return {url: remote_stamp(details)}
+                return {hide(url): remote_stamp(details)}
             root = fixed_folder(path) if is_glob else path.rstrip("/")
-            try:
-                if web.is_web(path):
-                    granules = self._wanted(_web_files(system, root, path if is_glob else None), root)
-                    stamps = self._web_stamps[path].of(system, list(itertools.chain(*granules.values())))
-                else:
-                    stamps = _stored_files(system, root, path if is_glob else None)
-                    granules = self._wanted(list(stamps), root)
-            except FileNotFoundError:
-                raise FileNotFoundError(f"{url}: no such file or folder") from None
+            if web.is_web(path):
+                granules = self._wanted(_web_files(system, root, path if is_glob else None), root)
+                stamps = self._web_stamps[path].of(system, list(itertools.chain(*granules.values())))
+            else:
+                stamps = _stored_files(system, root, path if is_glob else None)
+                granules = self._wanted(list(stamps), root)
         # Some protocols keep the host out of their paths, so the start of the URL is taken from the URL itself.
-        first, chain, rest = url.partition("::")
+        first, chain, rest = reveal(url).partition("::")
         inner = path.strip("/")
         prefix = first.rstrip("/").removesuffix(inner) if inner else first.removesuffix("/") + "/"
         return {
-            prefix + key.lstrip("/") + chain + rest: stamps[key] if files == [key] else _store_stamp(files, stamps)
+            hide(prefix + key.lstrip("/") + chain + rest): (
+                stamps[key] if files == [key] else _store_stamp(files, stamps)
+            )
             for key, files in granules.items()
         }
 
@@ -70,7 +70,7 @@ class RemoteLister:
 
 def _named_file(system: Any, path: str, url: str) -> dict[str, Any] | None:
     """The details of the file at a path, or None if the path is a folder or nothing is there."""
-    if url.endswith("/"):
+    if reveal(url).endswith("/"):
         return None
     with contextlib.suppress(FileNotFoundError), remote(url):  # which tells a missing file from a missing server
         details = system.info(path)

@@ -14,6 +14,7 @@ from kernelcore.errors import UsageError
 from stream.feeds.names import Names, fixed_folder, is_entered
 from stream.feeds.remote import RemoteLister, remote_stamp
 from stream.feeds.seen import Seen
+from stream.formats.secret_urls import SecretUrl, hide
 from stream.formats.stores import is_store, store_stamp
 from stream.formats.urls import is_url, remote, url_name
 from stream.settings.feed import FeedSettings
@@ -22,7 +23,7 @@ from stream.settings.feed import FeedSettings
 class Source(NamedTuple):
     """One version of a file or Zarr store of a feed."""
 
-    path: str  # absolute, or a URL
+    path: str  # absolute, or a URL, which is a `SecretUrl` if it has a query
     stamp: str  # changes when the content may have; empty for a file that was named and is not there
 
     @property
@@ -37,11 +38,12 @@ class Source(NamedTuple):
 
 def normalise(place: str | Path) -> str:
     """One spelling for each place. Only the folders are resolved, so that a link keeps its own name."""
-    place = str(place).removeprefix("file://")
+    place = place.address if isinstance(place, SecretUrl) else str(place)
+    place = place.removeprefix("file://")
     if is_url(place):
         if re.search(r"://[^/]*:[^/]*@", place):
-            raise UsageError("a password in a URL would reach the logs and the ledger; set FSSPEC_<PROTOCOL>_PASSWORD")
-        return place
+            raise UsageError("a password does not belong in a URL; set FSSPEC_<PROTOCOL>_PASSWORD")
+        return hide(place)
     # Not pathlib, which raises on names that are too long, loops of links and unknown users.
     folder, name = os.path.split(place := os.path.expanduser(place))  # noqa: PTH111
     is_folder = os.path.isdir(place)  # noqa: PTH112

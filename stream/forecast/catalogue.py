@@ -15,6 +15,7 @@ from stream.forecast import content
 from stream.forecast.fields import Decoded, Entry, Field
 from stream.formats.files import naming
 from stream.formats.netcdf3 import SIGNATURES
+from stream.formats.secret_urls import hide, lacks_secret
 from stream.formats.stores import is_store
 from stream.formats.urls import is_url, remote
 from stream.settings.feed import FeedSettings
@@ -46,14 +47,14 @@ def list_forecast(places: Iterable[str], *, missing_ok: bool = False) -> list[So
         except FileNotFoundError:
             found = []
         if not found and not missing_ok:
-            raise DataError(f"{place}: there is no forecast there")
+            raise DataError(f"{hide(place)}: there is no forecast there")
         sources.update(found)
     return sorted(sources)
 
 
 def refuse_changed(source: Source) -> None:
     """A URL is trusted, since a store may describe a file in one way when listing and in another when asked."""
-    if not is_url(source.path) and look_at(source.path) != source:
+    if lacks_secret(source.path) or (not is_url(source.path) and look_at(source.path) != source):
         raise ForecastChangedError(f"{source.path}: this forecast file has changed or gone since it was listed")
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelcore.errors import DataError, UsageError
+from stream.formats.secret_urls import hide
 from stream.formats.urls import local_copy
 
 MAX_UNPACKED_MB = 2048
@@ -41,7 +42,7 @@ def naming(source: str | Path) -> Iterator[None]:
     try:
         yield
     except (DataError, UsageError) as error:
-        raise type(error)(f"{source}: {error}") from None
+        raise type(error)(f"{hide(source)}: {error}") from None
 
 
 def _blocks(stream: Any, max_mb: int) -> Iterator[bytes]:

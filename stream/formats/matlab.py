@@ -10,14 +10,16 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream.formats.files import naming, plain_file
+from stream.formats.secret_urls import hide
 from stream.formats.tables import listing
+from stream.formats.urls import file_name
 
 _MOST_COLUMNS = 1000  # of one matrix
 
 
 def is_matlab(source: str | Path) -> bool:
     """Whether a file is named as MATLAB's are, gzipped or not."""
-    return str(source).lower().removesuffix(".gz").endswith(".mat")
+    return file_name(source).lower().removesuffix(".gz").endswith(".mat")
 
 
 class MatlabTable:
@@ -95,7 +97,7 @@ def read_matlab(source: str | Path, wanted: Sequence[str] = ()) -> MatlabTable:
         vectors = dict(_vectors({name: value for name, value in variables.items() if not name.startswith("__")}))
         if not vectors:
             raise DataError("there are no vectors of real numbers; save those of an iddata, table or timeseries apart")
-    return MatlabTable(vectors, str(source), wanted)
+    return MatlabTable(vectors, str(hide(source)), wanted)
 
 
 def _vectors(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:

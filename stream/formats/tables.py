@@ -14,6 +14,7 @@ import pandas as pd
 
 from kernelcore.errors import DataError
 from stream.formats.files import naming, plain_file
+from stream.formats.secret_urls import hide
 from stream.formats.text.headings import SPREADSHEET_ERROR, name_and_units
 from stream.formats.text.layout import SPACES, TRUTHS, TableLayout, find_layout, mostly_truths, split
 from stream.formats.text.numbers import MISSING, mostly_numbers, to_numbers
@@ -157,7 +158,7 @@ def read_table(source: str | Path, missing: Iterable[str] = ()) -> TextTable:
     ([7.5, nan], 'm/s')
     """
     with naming(source), plain_file(source) as path:
-        return parse_table(path.read_bytes(), str(source), missing)
+        return parse_table(path.read_bytes(), str(hide(source)), missing)
 
 
 def parse_table(content: bytes, source: str = "", missing: Iterable[str] = ()) -> TextTable:

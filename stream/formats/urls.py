@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelcore.errors import DataError, UsageError
+from stream.formats.secret_urls import hide, reveal, without_secrets
 from stream.formats.stores import STORE_MARKS
 
 _GONE = (404, 410)  # HTTP statuses
@@ -22,29 +23,36 @@ def url_name(url: str) -> str:
     return re.split(r"\?|::", url)[0].rstrip("/").rpartition("/")[2]
 
 
+def file_name(place: str | Path) -> str:
+    """The last part of a path, or of a URL's path."""
+    return url_name(str(place)) if is_url(place) else Path(place).name
+
+
 @contextlib.contextmanager
 def remote(url: str) -> Iterator[tuple[Any, str]]:
     """The file system of a URL and the path in it.
 
-    Whatever its library raises becomes an `OSError`, which is a `FileNotFoundError` only if the server said so.
+    Whatever its library raises becomes an `OSError`, which is a `FileNotFoundError` only if the server said so. No
+    error holds the URL's query or login.
     """
     import fsspec
 
+    url = hide(url)
+    address = reveal(url)
     try:
-        system, path = fsspec.url_to_fs(url)
+        system, path = fsspec.url_to_fs(address)
     except (ImportError, ValueError) as error:
-        raise UsageError(f"{url}: {error} (for S3, install tsvr[s3])") from None
+        raise UsageError(f"{url}: {without_secrets(str(error), address)} (for S3, install tsvr[s3])") from None
+    except Exception as error:  # some file systems connect, or open an archive, as they are made
+        raise _as_os_error(error, url) from None
     system.invalidate_cache()  # fsspec shares its instances, and they remember listings for ever
     try:
         yield system, path
-    except (DataError, UsageError):
-        raise
+    except (DataError, UsageError) as error:
+        raise type(error)(without_secrets(str(error), address)) from None
     except Exception as error:
         type(system).clear_instance_cache()  # or a connection that the server has dropped would be used for ever
-        failure = error.__cause__ if _is_failed_request(error.__cause__) else error
-        if failure is error and isinstance(error, OSError):
-            raise
-        raise OSError(f"{url}: {str(failure) or type(failure).__name__}") from None
+        raise _as_os_error(error, url) from None
 
 
 @contextlib.contextmanager
@@ -59,6 +67,16 @@ def local_copy(source: str | Path, max_mb: int) -> Iterator[Path]:
         with remote(str(source)) as (system, path):
             _fetch(system, path, copy, max_mb)
         yield copy
+
+
+def _as_os_error(error: Exception, url: str) -> OSError:
+    failure = error.__cause__ if _is_failed_request(error.__cause__) else error
+    if isinstance(failure, FileNotFoundError):
+        return FileNotFoundError(f"{url}: no such file or folder")
+    reason = without_secrets(str(failure), reveal(url)).removeprefix(f"{url}: ") or type(failure).__name__
+    refusal = OSError(f"{url}: {reason}")
+    refusal.errno = getattr(failure, "errno", None)  # a full disk is no fault of the file
+    return refusal
 
 
 def _is_failed_request(cause: BaseException | None) -> bool:

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from stream.formats.files import naming
+from stream.formats.urls import file_name
 from stream.readers.columns.columns import Columns
 from stream.readers.containers.container import Container
 from stream.readers.containers.opening import Readable, open_container, source_label
@@ -83,7 +83,7 @@ def open_granule(source: Readable, settings: InputSettings | Settings, *, values
     label = source_label(source)
     general = settings.input if isinstance(settings, Settings) else settings
     with naming(label), open_container(source, general) as container:
-        yield Granule(container, settings, Path(label).name, values=values)
+        yield Granule(container, settings, file_name(label), values=values)
 
 
 class Granule:

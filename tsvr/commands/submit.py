@@ -8,6 +8,7 @@ import typer
 from kernelcore.errors import UsageError
 from tsvr import runs
 from tsvr.options import with_settings
+from tsvr.printing.notes import note
 
 if TYPE_CHECKING:
     from stream import Settings
@@ -27,13 +28,17 @@ def command(
     if not (jobs := settings.cluster.jobs):
         raise UsageError("name the batch system in a [cluster.jobs] table, as config/slurm.toml does")
     from stream.feeds.sources import normalise
+    from stream.formats.secret_urls import hide
     from stream.parallel.cluster.jobs import driver_script, submit
     from stream.runs.inputs import list_archive, open_lister
 
     words = [word for word in sys.argv[sys.argv.index("submit") + 1 :] if word != "--dry-run"]
-    script = driver_script(jobs, [sys.executable, "-P", "-m", "tsvr", "replay", *words])
+    replay = [sys.executable, "-P", "-m", "tsvr", "replay"]
+    script = driver_script(jobs, [*replay, *words])
     if dry_run:
-        print(script, end="")
+        print(shown := driver_script(jobs, [*replay, *map(hide, words)]), end="")
+        if shown != script:
+            note("the queries of URLs are hidden here; the script that is submitted has them")
         return
     list_archive(list(map(normalise, inputs)), open_lister(output, settings))  # a typo shows now, not after the queue
     print(submit(jobs, script))

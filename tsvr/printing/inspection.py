@@ -8,6 +8,7 @@ import xarray as xr
 
 from stream.formats.files import naming
 from stream.formats.tables import listing
+from stream.formats.urls import file_name
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.opening import open_container
 from stream.readers.dataset.quality import Quality
@@ -30,7 +31,7 @@ def inspect(source: str | Path, settings: Settings) -> Iterator[Line]:
         yield "container", container.kind
         if not (settings_text := container.attributes.get("thinning_settings")) or profile.name == "ioda":
             yield "product", ": ".join(filter(None, (product_name(container, profile), profile.description)))
-            granule = Granule(container, settings, Path(source).name)
+            granule = Granule(container, settings, file_name(source))
             observations = granule.dataset()
             yield from _recipe(granule.recipe)
             yield from _screen(granule)

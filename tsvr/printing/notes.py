@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 
+from stream.formats.secret_urls import without_secrets
 from tsvr.printing.terminal import printable
 
 COMPILING = "compiling the solvers, which takes up to a minute the first time"
@@ -15,4 +16,4 @@ def report(lines: Iterable[str]) -> None:
 
 def note(text: str) -> None:
     """Print a remark on standard error."""
-    print(printable(f"tsvr: {text}"), file=sys.stderr)
+    print(printable(f"tsvr: {without_secrets(text)}"), file=sys.stderr)

@@ -18,6 +18,7 @@ from kernelcore.errors import DataError
 from stream.formats.extras import importing_extra
 from stream.formats.files import TOO_LARGE
 from stream.formats.marks import is_code
+from stream.formats.secret_urls import reveal, without_secrets
 from stream.formats.stores import STORE_MARKS
 from stream.formats.urls import is_url
 from stream.formats.zarr.chunks import CheckedChunks
@@ -48,7 +49,7 @@ class ZarrStore:
             raise DataError("cut short: the Zarr store has no zarr.json or .zgroup")
         with _reporting("the description of the store"), warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # about stray files, and extensions of the format
-            root = zarr.open(self._folder or str(location), mode="r")
+            root = zarr.open(self._folder or reveal(str(location)), mode="r")
             if not isinstance(root, zarr.Group):
                 raise DataError("is one Zarr array, without positions; name the store that holds it")
             members = sorted(root.members(max_depth=None), key=lambda member: member[0])
@@ -122,7 +123,8 @@ def _reporting(what: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None):
             raise
-        raise DataError(f"cut short or damaged: {what} cannot be read ({' '.join(str(error).split())[:120]})") from None
+        reason = " ".join(without_secrets(str(error)).split())[:120]
+        raise DataError(f"cut short or damaged: {what} cannot be read ({reason})") from None
 
 
 def _ranges(array: zarr.Array, index: Index) -> list[range]:
