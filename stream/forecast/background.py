@@ -110,7 +110,7 @@ def _sample(
     used = _fields_used(requests)
     decode_ahead(used)
     backgrounds = interpolate(requests, rows.lat, rows.lon, rows.pressure)
-    is_late = any(np.isnan(request.moments).any() for request in requests)
+    is_late = any(_is_incomplete(request, rows) for request in requests)
     missing = int(np.isnan(backgrounds).any(axis=0).sum())
     miss = None
     if np.isnan(backgrounds).all():
@@ -199,6 +199,17 @@ def _request(
     span = (np.fmin.reduce(rows.times) - reach, np.fmax.reduce(rows.times) + reach)
     timeline = make_timeline(wanted, fields, entries, span)
     return Request(wanted, timeline, place_in_time(timeline.times, rows.times, margin, max_step))
+
+
+def _is_incomplete(request: Request, rows: _Rows) -> bool:
+    """Whether some rows need a valid time, or a level at one, that has yet to arrive."""
+    moments = request.moments
+    if np.isnan(moments).any():
+        return True
+    if not request.timeline.is_on_pressure or rows.pressure is None:
+        return False
+    times = range(int(moments.min()), int(np.ceil(moments.max())) + 1)
+    return any(request.timeline.lacks_levels(time, rows.pressure[np.abs(moments - time) < 1]) for time in times)
 
 
 def _fields_used(requests: list[Request]) -> list[Field]:

@@ -67,6 +67,12 @@ class Timeline(NamedTuple):
     layers: list[list[Layer]]  # for each time, by ascending level
     is_on_pressure: bool  # whether the rows' pressures choose between the layers; otherwise each time has one
 
+    def lacks_levels(self, time: int, pressure: np.ndarray) -> bool:
+        """Whether a valid time lacks a level that the forecast has at another, and that one of these rows needs."""
+        levels = sorted({layer.field.level for layers in self.layers for layer in layers})
+        is_absent = ~np.isin(levels, [layer.field.level for layer in self.layers[time]])
+        return bool((np.interp(pressure, levels, is_absent, left=0, right=0) > 0).any())
+
 
 def wanted_of(dataset: xr.Dataset, named: Mapping[str, str]) -> list[Wanted]:
     """The variables of observations or of a thinned dataset. `named` is the setting `forecast_variables`."""
@@ -118,7 +124,7 @@ def find_fields(wanted: Wanted, entries: Sequence[Entry]) -> list[Field]:
 
 
 def make_timeline(wanted: Wanted, found: list[Field], entries: Sequence[Entry], span: tuple[float, float]) -> Timeline:
-    """The fields that are valid within a span of time. Of several runs that are valid at a time, the latest wins."""
+    """The fields that are valid within a span of time. At each time, they are those of the latest whole run."""
     partners = _partners(found, entries)
     by_time: defaultdict[float, defaultdict[int, list[Layer]]] = defaultdict(lambda: defaultdict(list))
     for field in found:
@@ -135,7 +141,8 @@ def make_timeline(wanted: Wanted, found: list[Field], entries: Sequence[Entry], 
     if len(by_time) > 1:
         by_time.pop(np.inf, None)  # a field without a time serves only where no other has one
     times = np.array(sorted(by_time))
-    layers = [_one_for_each_level(wanted, by_time[time][max(by_time[time])]) for time in times]
+    arrived = _arrived(_with_other_component(wanted, found, entries))
+    layers = [_one_for_each_level(wanted, _latest_whole(by_time[time], arrived[time])) for time in times]
     is_on_pressure = wanted.has_pressure and found[0].entry.level_kind == PRESSURE
     return Timeline(np.where(np.isinf(times), np.nan, times), layers, is_on_pressure)
 
@@ -216,6 +223,34 @@ def _partners(found: list[Field], entries: Sequence[Entry]) -> dict[tuple, Field
         Field(entry, *place) for entry in others for place in np.ndindex(len(entry.valid_times), len(entry.levels))
     )
     return {_pairing(field): field for field in fields}
+
+
+def _with_other_component(wanted: Wanted, found: list[Field], entries: Sequence[Entry]) -> list[Field]:
+    """A variable's fields and, for a wind, those of its other component, so that both come from one run."""
+    if not wanted.is_wind:
+        return found
+    levels = {_level_of(field) for field in found}
+    winds = (entry for entry in entries if entry.standard_name in WIND and entry.is_instant)
+    fields = (Field(entry, 0, place) for entry in winds for place in range(len(entry.levels)))
+    return found + [field for field in fields if _level_of(field) in levels]
+
+
+def _arrived(fields: list[Field]) -> dict[float, dict[int, set[tuple[str, float]]]]:
+    """For each valid time and run, the standard names and levels that are there."""
+    arrived: defaultdict[float, defaultdict[int, set[tuple[str, float]]]] = defaultdict(lambda: defaultdict(set))
+    by_entry = defaultdict(list)
+    for field in fields:
+        by_entry[field.entry].append((field.entry.standard_name, field.level))
+    for entry, held in by_entry.items():
+        times = np.nan_to_num(milliseconds(entry.valid_times), nan=np.inf)
+        for time, run in zip(times.tolist(), entry.run_times.astype(np.int64).tolist(), strict=True):
+            arrived[time][run].update(held)
+    return dict(arrived)
+
+
+def _latest_whole(runs: Mapping[int, list[Layer]], arrived: Mapping[int, set[tuple[str, float]]]) -> list[Layer]:
+    """The layers of the latest run. One with only a part of what another has for this time is still arriving."""
+    return runs[max(run for run in runs if not any(arrived[run] < arrived[other] for other in runs))]
 
 
 def _one_for_each_level(wanted: Wanted, layers: list[Layer]) -> list[Layer]:
