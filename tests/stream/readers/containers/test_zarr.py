@@ -203,7 +203,7 @@ def test_a_store_as_a_dataset_decodes_as_xarray_opens_it(original):
     xr.testing.assert_allclose(ours, xr.open_zarr(original).load())
 
 
-@pytest.mark.parametrize("name", ["field2", "latitude"])
+@pytest.mark.parametrize("name", ["field2", "y"])
 def test_a_forecast_gets_the_same_checks(tmp_path, name):
     gridded(10, [0, 6]).to_zarr(tmp_path / "f.zarr", zarr_format=2)
     chunk = next((tmp_path / "f.zarr" / name).glob("0*"))
