@@ -21,8 +21,8 @@ from pathlib import Path
 import psutil
 
 import stream
-from stream.feeds.sources import Lister
-from stream.ledger.books.expired import MOST_REMEMBERED, remember_paths
+from stream.feeds.sources import Lister, Source
+from stream.ledger.books.expired import MOST_REMEMBERED, forget_oldest, remember_input
 from stream.ledger.books.inputs import InputBook
 from stream.ledger.opening import open_folder
 from stream.settings.cluster import ClusterSettings
@@ -136,7 +136,7 @@ def _share_of_a_core(process: psutil.Process, seconds: float) -> float:
 
 
 def hold_many_files(folder: Path, files: int = 100_000) -> dict[str, bool]:
-    """The driver's memory with no files, then with many that are done: as rows, being summarised, and summarised."""
+    """The driver's memory with no files, then with many that are done: with rows, while they expire, and expired."""
     feed, output = folder / "feed", folder / "output"
     feed.mkdir()
     ledger = output / ".tsvr/ledger.sqlite"
@@ -149,7 +149,7 @@ def hold_many_files(folder: Path, files: int = 100_000) -> dict[str, bool]:
             inputs.finish(source, os.urandom(32).hex(), is_copy=False)
     events += _print_memory(f"{files:,} files with rows", feed, output)
     events += _print_memory("all expiring at once", feed, output, "--retain", "7d", "--settle", "0")
-    events += _print_memory("summarised", feed, output, "--retain", "7d")
+    events += _print_memory("expired", feed, output, "--retain", "7d")
     return {
         "the rows are gone": not _ask(ledger, "count(*) FROM sources"),
         "no finished file is opened": '"source"' not in events,
@@ -176,7 +176,6 @@ def keep_every_input(folder: Path, inputs: int = 60_000, step: int = 10_000) -> 
     feed.mkdir()
     settings = stream.Settings.load(None, {"feed.settle": 0, "feed.retain": 0.5})
     ledger = output / ".tsvr/ledger.sqlite"
-    rest = {}
     with stub_workers() as workers:
         for count in range(step, inputs + 1, step):
             for number in range(count - step, count):
@@ -185,23 +184,21 @@ def keep_every_input(folder: Path, inputs: int = 60_000, step: int = 10_000) -> 
                 wait_until(
                     lambda: tally.events["thinned"] >= step and not _ask(ledger, "count(*) FROM sources"), 600, 0.5
                 )
-            pages = _ask(ledger, "page_count - freelist_count FROM pragma_page_count, pragma_freelist_count")
-            lists = _ask(ledger, "sum(length(entries)) FROM remembered")
-            rest[count] = pages * _ask(ledger, "* FROM pragma_page_size") - lists
-            print(
-                f"input {count:6,}: ledger {ledger.stat().st_size / 1e6:.2f} MB, {lists / 1e6:.2f} of it in the lists"
-            )
+            print(f"input {count:6,}: ledger {ledger.stat().st_size / 1e6:.2f} MB")
+    each = ledger.stat().st_size / inputs
     full = []
     with open_folder(output, settings) as opened:
         for more in (MOST_REMEMBERED + inputs, step, step):
             with opened.ledger.transaction():
-                remember_paths(opened.ledger, {(made_up := os.urandom(8).hex()): made_up for _ in range(more)})
+                for _ in range(more):
+                    remember_input(opened.ledger, Source(made_up := os.urandom(8).hex(), made_up), made_up)
+                forget_oldest(opened.ledger, listing=list)
             full.append(ledger.stat().st_size)
-    print(f"with its lists of expired contents full: ledger {full[-1] / 1e6:.1f} MB")
+    print(f"with {MOST_REMEMBERED:,} expired inputs that have left the feed: ledger {full[-1] / 1e6:.1f} MB")
     return {
         "each input is opened once, though the daemon is restarted": len(workers.opened) == inputs,
-        "but for the lists, the ledger has stopped growing": rest[inputs] <= 1.1 * rest[inputs - 2 * step],
-        "the file does not grow once the lists are full": full[-1] <= 1.01 * full[0],
+        "an expired input in the feed takes under 200 bytes": each < 200,
+        "the file stops growing with those that have left": full[-1] <= 1.01 * full[0],
     }
 
 

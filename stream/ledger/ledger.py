@@ -9,7 +9,7 @@ import errno
 import json
 import re
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any, Self
@@ -68,6 +68,11 @@ class Ledger:
         values = tuple(storable(value) if isinstance(value, str) else value for value in values)
         with self._translating():
             return self._connection.execute(statement, values).fetchall()
+
+    def run_for_each(self, statement: str, values: Iterable[tuple[int, ...]]) -> None:
+        """Run a statement once for each row of numbers."""
+        with self._translating():
+            self._connection.executemany(statement, values)
 
     def column(self, statement: str, *values: Any) -> list[Any]:
         """The first column of a query's rows."""

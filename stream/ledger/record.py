@@ -16,7 +16,7 @@ from stream.settings.products import ProductTables
 from stream.windows.calendar import Calendar
 from thinning.settings import DEFAULT_KEEP
 
-FORMAT_VERSION = 2  # of everything in the state folder: this record, the ledger and the pieces
+FORMAT_VERSION = 3  # of everything in the state folder: this record, the ledger and the pieces
 _LIMITS = ("input.max_observations", "input.max_unpacked_mb")
 _SST_UNITS: dict[str | None, str | None] = {"dart": "C", "ioda": None}  # by default; in IODA they follow the input
 

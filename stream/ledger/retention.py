@@ -1,17 +1,16 @@
 """Deleting old output, and the ledger's rows about it.
 
 What stays is the output of the last `retain` seconds, and the windows that can still change with their granules. The
-rest *expires*, and so do the oldest versions of a granule that is corrected again and again. An input that is done and
-whose content has expired is *spent*. Its row stays until its feed drops it, or until the file has been gone for
-`retain` seconds. A few bytes stay for each of the latest contents, in case one comes back.
+rest *expires*, and so do the oldest versions of a granule that is corrected again and again. Of an input whose content
+has expired, only a few hashes stay: see `books.expired`.
 """
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 from stream.feeds.sources import Source
-from stream.ledger.books.expired import remember_expired, remember_paths
+from stream.ledger.books.expired import remember_contents, remember_input
 from stream.ledger.books.windows import WindowBook
 from stream.ledger.identity import without_gzip
 from stream.ledger.ledger import Ledger, original_path
@@ -39,27 +38,11 @@ def expire(ledger: Ledger, windows: WindowBook | None, retain: float, is_there: 
     far_windows = _drop_far_windows(ledger, before)
     expired = Expired(_expire_granules(ledger, before, cutoff), far_windows + _expire_windows(ledger, before, cutoff))
     _expire_versions(ledger)
+    _expire_inputs(ledger)
     if windows:
         _forget_windows(ledger, windows.calendar.step)
-    _forget_inputs(ledger, before, is_there)
+    _forget_failures(ledger, before, is_there)
     return expired
-
-
-def spent_inputs(ledger: Ledger) -> list[Source]:
-    """The inputs that are done and whose contents have expired, the oldest first."""
-    query = f"SELECT path, stamp FROM sources WHERE state IN ('thinned', 'duplicate') AND {_HAS_NO_GRANULE} ORDER BY at"
-    return list(map(Source._make, ledger.rows(query)))
-
-
-def drop_inputs(ledger: Ledger, spent: Iterable[Source]) -> None:
-    """Within a transaction: delete the rows of spent inputs that may be met again, and remember their contents."""
-    digests = {}
-    for source in spent:
-        ((state, digest),) = ledger.rows("SELECT state, digest FROM sources WHERE path = ?", source.path)
-        if digest:
-            digests[source.path] = digest
-        _delete_input(ledger, source.path, state)
-    remember_paths(ledger, digests)
 
 
 def _drop_far_windows(ledger: Ledger, before: float) -> int:
@@ -81,7 +64,7 @@ def _expire_granules(ledger: Ledger, before: float, cutoff: float) -> int:
     query = f"SELECT stem FROM granules WHERE at < ?1 AND stem NOT IN ({needed})"
     stems = ledger.column(query, before, cutoff)
     versions = "SELECT digest FROM versions WHERE stem = ?"
-    remember_expired(ledger, (digest for stem in stems for digest in ledger.column(versions, stem)))
+    remember_contents(ledger, (digest for stem in stems for digest in ledger.column(versions, stem)))
     for stem in stems:
         # Its windows could not be made again.
         its_windows = "SELECT series, end FROM parts JOIN members USING (file) WHERE stem = ?"
@@ -103,7 +86,7 @@ def _expire_versions(ledger: Ledger) -> None:
         earlier = "SELECT digest FROM versions WHERE stem = ?1 EXCEPT SELECT digest FROM granules WHERE stem = ?1"
         newest_first = f"SELECT digest FROM versions WHERE digest IN ({earlier}) ORDER BY rowid DESC"
         oldest = ledger.column(newest_first, stem)[MOST_VERSIONS - 1 :]
-        remember_expired(ledger, reversed(oldest))
+        remember_contents(ledger, reversed(oldest))
         for digest in oldest:
             ledger.rows("DELETE FROM versions WHERE digest = ?", digest)
         paths_in_use = set(map(without_gzip, ledger.column("SELECT path FROM sources")))
@@ -133,23 +116,27 @@ def _forget_windows(ledger: Ledger, step: int) -> None:
     ledger.rows(f"DELETE FROM windows WHERE {is_bare}")
 
 
-def _forget_inputs(ledger: Ledger, before: float, is_there: Callable[[Source], bool]) -> None:
-    """Forget the inputs that have no granule any more, once they have been gone for as long as output is retained."""
-    query = f"SELECT path, stamp, state, gone FROM sources WHERE state != 'announced' AND at < ? AND {_HAS_NO_GRANULE}"
-    for path, stamp, state, gone in ledger.rows(query, before):
+def _expire_inputs(ledger: Ledger) -> None:
+    """Replace the rows of the inputs that are done, and have no granule any more, by their hashes."""
+    is_spent = f"state IN ('thinned', 'duplicate') AND {_HAS_NO_GRANULE}"
+    spent = ledger.rows(f"SELECT path, stamp, digest, state FROM sources WHERE {is_spent} ORDER BY at")
+    for path, stamp, digest, _ in spent:
+        remember_input(ledger, Source(path, stamp), digest)
+    _add_to_total(ledger, "", "duplicate", sum(state == "duplicate" for *_, state in spent))
+    ledger.rows(f"DELETE FROM sources WHERE {is_spent}")
+
+
+def _forget_failures(ledger: Ledger, before: float, is_there: Callable[[Source], bool]) -> None:
+    """Forget the inputs that were never done, once they have been gone for as long as output is retained."""
+    query = f"SELECT path, stamp, gone FROM sources WHERE state != 'announced' AND at < ? AND {_HAS_NO_GRANULE}"
+    for path, stamp, gone in ledger.rows(query, before):
         if is_there(Source(original_path(path), stamp)):
             if gone is not None:
                 ledger.rows("UPDATE sources SET gone = NULL WHERE path = ?", path)
         elif gone is None:
             ledger.rows("UPDATE sources SET gone = ? WHERE path = ?", time.time(), path)
         elif gone < before:
-            _delete_input(ledger, path, state)
-    ledger.rows("DELETE FROM missed WHERE since < ?", before)
-
-
-def _delete_input(ledger: Ledger, path: str, state: str) -> None:
-    ledger.rows("DELETE FROM sources WHERE path = ?", path)
-    _add_to_total(ledger, "", "duplicate", state == "duplicate")
+            ledger.rows("DELETE FROM sources WHERE path = ?", path)
 
 
 def _add_to_total(ledger: Ledger, product: str, name: str, count: int) -> None:

@@ -1,4 +1,4 @@
--- The ledger, format 2. Times are seconds since 1970, and files are named from the output folder.
+-- The ledger, format 3. Times are seconds since 1970, and files are named from the output folder.
 -- This makes the tables and indexes that are not there yet, so it also completes an upgrade.
 
 -- Every input that was met. `state` is thinned, duplicate, failed, waiting (for a forecast) or announced (named on
@@ -17,7 +17,8 @@ CREATE TABLE IF NOT EXISTS granules (
     stem TEXT PRIMARY KEY COLLATE NOCASE, path TEXT NOT NULL, name TEXT NOT NULL, digest TEXT UNIQUE, at REAL NOT NULL,
     read INTEGER NOT NULL, kept INTEGER NOT NULL, reissues INTEGER NOT NULL, late INTEGER NOT NULL,
     product TEXT NOT NULL DEFAULT '', extent TEXT, precedence INTEGER NOT NULL DEFAULT 0, forecast TEXT,
-    without_forecast INTEGER NOT NULL DEFAULT 0, outdated INTEGER NOT NULL DEFAULT 0
+    without_forecast INTEGER NOT NULL DEFAULT 0, outdated INTEGER NOT NULL DEFAULT 0,
+    background_ignored INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS granules_by_name ON granules (name);
 CREATE INDEX IF NOT EXISTS outdated_by_name ON granules (name) WHERE outdated;
@@ -69,17 +70,9 @@ CREATE TABLE IF NOT EXISTS forgotten (
     series TEXT NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, PRIMARY KEY (series, first)
 );
 
--- Two lists of bounded length, about the contents that have expired. Each has at most 64 rows: see expired.py.
-CREATE TABLE IF NOT EXISTS remembered (
-    list TEXT NOT NULL, shelf INTEGER NOT NULL, entries BLOB NOT NULL, PRIMARY KEY (list, shelf)
-);
-
--- In place of the rows of expired inputs that are still in the feed: see summaries.py, also for the next table.
--- `unread` is when the listing was first found too far from the sketch.
-CREATE TABLE IF NOT EXISTS summaries (first TEXT PRIMARY KEY, last TEXT NOT NULL, sketch BLOB NOT NULL, unread REAL);
-
--- The keys of summarised inputs that have lately left the feed.
-CREATE TABLE IF NOT EXISTS missed (key INTEGER PRIMARY KEY, since REAL NOT NULL);
+-- Hashes of the inputs that have expired, the oldest first: see expired.py. Only a path's latest content has its path.
+CREATE TABLE IF NOT EXISTS expired (number INTEGER PRIMARY KEY, content INTEGER, path INTEGER UNIQUE, stamp INTEGER);
+CREATE INDEX IF NOT EXISTS expired_by_content ON expired (content);
 
 -- The counts of the rows that retention has removed, so that the folder's totals stay.
 CREATE TABLE IF NOT EXISTS totals (
@@ -110,4 +103,4 @@ CREATE INDEX IF NOT EXISTS copies_by_time ON copies (due);
 -- Single values, as JSON.
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
-PRAGMA user_version = 2;
+PRAGMA user_version = 3;

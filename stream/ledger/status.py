@@ -10,8 +10,8 @@ from typing import Any
 from kernelcore.errors import DataError
 from stream.ledger.ledger import Ledger
 from stream.ledger.lock import is_in_use
-from stream.ledger.opening import is_current, upgrade
 from stream.ledger.record import Deciding, Record
+from stream.ledger.upgrades import is_current, upgrade
 from stream.windows.calendar import time_text
 
 # What a row of the table `granules` adds to each count.

@@ -17,6 +17,7 @@ from kernelcore.errors import UsageError
 from stream.feeds.sources import Source
 from stream.formats.urls import is_url
 from stream.ledger import folder, retention
+from stream.ledger.books.expired import Listing, forget_oldest
 from stream.ledger.books.granules import GranuleBook
 from stream.ledger.books.inputs import InputBook
 from stream.ledger.books.windows import Window, WindowBook
@@ -136,7 +137,7 @@ class Driver:
             self.tally.withdrawal(path, stem)
         self.ledger.make_moves()
 
-    def tidy(self, is_listed: Callable[[Source], bool]) -> None:
+    def tidy(self, is_listed: Callable[[Source], bool], listing: Listing) -> None:
         """Apply `feed.retain`, and remove abandoned files. `is_listed` tells whether the feed still has a URL."""
 
         def is_there(source: Source) -> bool:
@@ -145,6 +146,7 @@ class Driver:
         if retain := self.settings.feed.retain:
             with self.ledger.transaction():
                 expired = retention.expire(self.ledger, self.windows, retain, is_there)
+                forget_oldest(self.ledger, listing)
             self.tally.expiry(expired)
         self.ledger.make_moves()
         folder.sweep(self.ledger.root, older_than=_ABANDONED)

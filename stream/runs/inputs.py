@@ -1,13 +1,11 @@
 """Checking and listing what a run is given, and telling which of it is done."""
 
-import contextlib
 from pathlib import Path
 
 from kernelcore.errors import DataError, UsageError
 from stream.feeds.sources import Lister, Source
 from stream.formats.stores import is_store
 from stream.ledger import folder
-from stream.ledger.books.summaries import SummaryBook
 from stream.runs.driver import Driver
 from stream.settings import Settings
 
@@ -36,14 +34,7 @@ def list_archive(places: list[str], lister: Lister) -> list[Source]:
     return list(sources.values())
 
 
-def not_done(driver: Driver, sources: list[Source], lister: Lister) -> list[Source]:
-    """The sources, in their order, that the ledger has neither as done nor in a summary."""
+def not_done(driver: Driver, sources: list[Source]) -> list[Source]:
+    """The sources, in their order, that the ledger does not have as done."""
     with driver.ledger.transaction():
-        summaries = SummaryBook(driver.ledger)
-        wanted = {source for source in summaries.sift(sources) if not driver.inputs.is_done(source)}
-        if summaries.feed and any(map(summaries.may_hold, wanted)):
-            # They may be a part of the daemon's feed, whose summaries cannot be read without the rest.
-            with contextlib.suppress(OSError, ValueError):
-                whole = set(lister.list(summaries.feed))
-                wanted -= whole.difference(summaries.sift(whole))
-    return [source for source in sources if source in wanted]
+        return [source for source in sources if not driver.inputs.is_done(source)]

@@ -84,7 +84,7 @@ def replay(
     with Driver.open(Path(output).resolve(), settings, tally, live=False) as driver:
         if settings.feed.speed:
             driver.before_publishing = _Pace(settings.feed.speed, stop).wait_for
-        wanted = not_done(driver, sources, lister)
+        wanted = not_done(driver, sources)
         tally.done_before = len(sources) - len(wanted)
         for attempt in range(settings.feed.attempts, 0, -1):
             driver.offer(wanted)
@@ -96,7 +96,7 @@ def replay(
                 break
             hopeless = tally.failed.keys() - tally.worth_retrying
             listed = [source for place in places for source in _still_there(lister, place)]
-            wanted = [source for source in not_done(driver, listed, lister) if source.path not in hopeless]
+            wanted = [source for source in not_done(driver, listed) if source.path not in hopeless]
             tally.worth_retrying = set()
         while not stop.is_set() and (not driver.is_idle or driver.due_windows(math.inf)):
             driver.advance(0.2, math.inf)

@@ -129,8 +129,6 @@ class _Daemon:
                     if self._feed.has_ended and self._is_finished():
                         self._tidy()
                         return
-                    if self._feed.needs_tidying:
-                        self._feed.tidy()
                 elif time.monotonic() >= self._next_glance and self._feed.can_glance:
                     self._glance()
                 if time.monotonic() >= self._next_tidy and self._has_caught_up and not driver.tally.paused:
@@ -211,7 +209,7 @@ class _Daemon:
         cost = _Cost()
         interval = min(_TIDY_EVERY, self._settings.retain or _TIDY_EVERY)
         self._next_tidy = cost.started + interval
-        self._driver.tidy(self._arrivals.is_listed)
+        self._driver.tidy(self._arrivals.is_listed, self._feed.lasting_files)
         self._feed.tidy()
         self._driver.ledger.shrink()
         self._next_tidy = cost.next_turn(interval, share=0.25)

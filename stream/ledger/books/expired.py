@@ -1,66 +1,71 @@
-"""The ledger's memory of the contents that have expired (see `retention`), so that none is published a second time.
+"""The ledger's memory of the inputs that have expired (see `retention`), so that none is published a second time.
 
-A content is known by its *mark*, the first bytes of its digest. There are two lists of bounded length, in which the
-oldest entries give way. "marks" has the marks alone. "paths" has, for each input whose row is gone, a hash of its path
-and then the mark of what it held. So a touched file need not be fitted, and a reused name is known for one.
+A row of the table `expired` holds hashes of an input's content, path and stamp. The content makes a copy known under
+any name, and the other two spare a file that stays in the feed from being opened. The hashes have 64 bits, so among a
+million rows a new input is taken for an old one less than once in 10**13 times.
 """
 
-import collections
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from stream.feeds.sources import Source
 from stream.ledger.ledger import Ledger, storable
 
-MOST_REMEMBERED = 1_000_000  # entries in each list
-_SHELVES = 64  # a list is spread over so many rows by the first byte of each entry, so that a look-up reads little
-_MARK_BYTES = 8  # so a new content is taken for an old one less than once in 10**13 times
-_PATH_BYTES = 8  # and a new path for a reused one as seldom
+MOST_REMEMBERED = 1_000_000  # rows, besides those of files that are still in the feed
+HASH_BYTES = 8
+
+Listing = Callable[[], Iterable[Source] | None]  # gives the files of a feed, or None if that cannot be told now
 
 
-def remember_expired(ledger: Ledger, digests: Iterable[str]) -> None:
+def remember_contents(ledger: Ledger, digests: Iterable[str]) -> None:
     """Within a transaction: note that these contents have expired."""
-    _append(ledger, "marks", map(_mark, digests))
+    statement = "INSERT INTO expired (content) SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM expired WHERE content = ?1)"
+    ledger.run_for_each(statement, ((_shortened(digest),) for digest in digests))
+
+
+def remember_input(ledger: Ledger, source: Source, digest: str | None) -> None:
+    """Within a transaction: note that this version of a file has expired. Its path's earlier content stays known."""
+    content = _shortened(digest) if digest else None
+    path = _hashed(source.path)
+    ledger.rows("UPDATE expired SET path = NULL, stamp = NULL WHERE path = ?", path)
+    # The plus keeps SQLite from searching by the path, which very many rows may lack.
+    ledger.rows("DELETE FROM expired WHERE content = ? AND +path IS NULL", content)
+    ledger.rows("INSERT INTO expired (content, path, stamp) VALUES (?, ?, ?)", content, path, _hashed(source.stamp))
 
 
 def has_expired(ledger: Ledger, digest: str) -> bool:
     """Whether this content is remembered as expired."""
-    return _mark(digest) in _shelf(ledger, "marks", _mark(digest)[0])
+    return bool(ledger.value("SELECT 1 FROM expired WHERE content = ? LIMIT 1", _shortened(digest)))
 
 
-def remember_paths(ledger: Ledger, digests: dict[str, str]) -> None:
-    """Within a transaction: note the expired content at each of these paths, whose rows are being deleted."""
-    remember_expired(ledger, digests.values())
-    _append(ledger, "paths", (_hashed(path) + _mark(digest) for path, digest in digests.items()))
+def is_expired_input(ledger: Ledger, source: Source) -> bool:
+    """Whether this very version of a file is remembered as expired."""
+    return ledger.value("SELECT stamp FROM expired WHERE path = ?", _hashed(source.path)) == _hashed(source.stamp)
 
 
 def expired_at(ledger: Ledger, path: str) -> str | None:
-    """The start of the digest of the expired content that was last at a path, if that is still remembered."""
-    hashed = _hashed(path)
-    _, is_found, rest = _shelf(ledger, "paths", hashed[0]).rpartition(hashed)
-    start = rest[:_MARK_BYTES].hex()
-    return start if is_found and len(rest) >= _MARK_BYTES and has_expired(ledger, start) else None
+    """The start of the digest of the expired content that was last at a path, if that is remembered."""
+    content = ledger.value("SELECT content FROM expired WHERE path = ?", _hashed(path))
+    return None if content is None else content.to_bytes(HASH_BYTES, signed=True).hex()
 
 
-def _append(ledger: Ledger, name: str, entries: Iterable[bytes]) -> None:
-    """Add entries of one length to a list, unless it has them."""
-    by_shelf = collections.defaultdict(list)
-    for entry in dict.fromkeys(entries):
-        by_shelf[entry[0] % _SHELVES].append(entry)
-    for shelf, added in by_shelf.items():
-        stored = _shelf(ledger, name, shelf)
-        if new := b"".join(entry for entry in added if entry not in stored):
-            room = MOST_REMEMBERED // _SHELVES * len(added[0])
-            ledger.insert("remembered", list=name, shelf=shelf, entries=(stored + new)[-room:])
+def forget_oldest(ledger: Ledger, listing: Listing) -> None:
+    """Within a transaction: delete the rows before the latest million, except those of files that are in the feed."""
+    oldest = ledger.rows("SELECT number, path FROM expired ORDER BY number DESC LIMIT -1 OFFSET ?", MOST_REMEMBERED)
+    if oldest and (sources := listing()) is not None:
+        listed = {_hashed(source.path) for source in sources}
+        gone = ((number,) for number, path in oldest if path not in listed)
+        ledger.run_for_each("DELETE FROM expired WHERE number = ?", gone)
 
 
-def _shelf(ledger: Ledger, name: str, first_byte: int) -> bytes:
-    query = "SELECT entries FROM remembered WHERE list = ? AND shelf = ?"
-    return ledger.value(query, name, first_byte % _SHELVES) or b""
+def as_number(hashed: bytes) -> int:
+    """The start of a hash as an integer, which SQLite stores in the least room."""
+    return int.from_bytes(hashed[:HASH_BYTES], signed=True)
 
 
-def _hashed(path: str) -> bytes:
-    return hashlib.sha256(storable(path).encode()).digest()[:_PATH_BYTES]
+def _hashed(text: str) -> int:
+    return as_number(hashlib.sha256(storable(text).encode()).digest())
 
 
-def _mark(digest: str) -> bytes:
-    return bytes.fromhex(digest)[:_MARK_BYTES]
+def _shortened(digest: str) -> int:
+    return as_number(bytes.fromhex(digest))

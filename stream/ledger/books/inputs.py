@@ -3,6 +3,7 @@
 import time
 
 from stream.feeds.sources import Source
+from stream.ledger.books.expired import is_expired_input
 from stream.ledger.ledger import Ledger, original_path
 from stream.settings.feed import FeedSettings
 
@@ -16,18 +17,17 @@ class InputBook:
 
     def is_done(self, source: Source) -> bool:
         """Whether this version of a file has been thinned, or found to be a copy."""
-        query = "SELECT 1 FROM sources WHERE path = ? AND stamp = ? AND state IN ('thinned', 'duplicate')"
-        return bool(self._ledger.value(query, source.path, source.stamp))
+        query = "SELECT stamp = ? AND state IN ('thinned', 'duplicate') FROM sources WHERE path = ?"
+        is_done = self._ledger.value(query, source.stamp, source.path)
+        return is_expired_input(self._ledger, source) if is_done is None else bool(is_done)
 
     def next_attempt(self, source: Source) -> float | None:
         """When a daemon is to try this file: at once if it is new or has changed, None if never."""
-        query = (
-            "SELECT state, attempts, at FROM sources"
-            " WHERE path = ? AND stamp = ? AND state NOT IN ('announced', 'waiting')"
-        )
-        for state, attempts, at in self._ledger.rows(query, source.path, source.stamp):
-            again = state == "failed" and attempts < self._settings.attempts
-            return at + attempts * self._settings.retry_delay if again else None
+        if self.is_done(source):
+            return None
+        query = "SELECT attempts, at FROM sources WHERE path = ? AND stamp = ? AND state = 'failed'"
+        for attempts, at in self._ledger.rows(query, source.path, source.stamp):
+            return at + attempts * self._settings.retry_delay if attempts < self._settings.attempts else None
         return 0.0
 
     def last_digest(self, source: Source) -> str | None:

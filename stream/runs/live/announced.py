@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 
 from stream.feeds.announcements import Announcements
 from stream.feeds.sources import Lister, Source, look_at, normalise
-from stream.ledger import retention
 from stream.runs.driver import Driver
 from stream.runs.live.feed import Feed
 
@@ -45,13 +44,6 @@ class AnnouncedFeed(Feed):
         self._unrecorded = [path for path in self._unrecorded if path in in_flight]
         paths = (path for path in driver.inputs.announced() if path not in in_flight and not driver.is_waiting(path))
         return map(_look_or_leave_to_worker, paths)
-
-    def tidy(self) -> None:
-        """A path that is named again is opened again, so the content of an expired input is all that need be kept."""
-        ledger = self._driver.ledger
-        if self._driver.settings.feed.retain:
-            with ledger.transaction():
-                retention.drop_inputs(ledger, retention.spent_inputs(ledger))
 
 
 def _look_or_leave_to_worker(path: str) -> Source:

@@ -31,10 +31,9 @@ class Feed(abc.ABC):
         """Between slow polls: the new granules that are quick to find, and the `unfinished` paths as they are now."""
         return ()
 
-    @property
-    def needs_tidying(self) -> bool:
-        """Whether `tidy` should not wait for its turn."""
-        return False
+    def lasting_files(self) -> Iterable[Source] | None:
+        """The files that the feed will list again although they are done, or None if that cannot be told now."""
+        return ()
 
     @property
     def has_ended(self) -> bool:

@@ -1,12 +1,13 @@
-"""Folders keep their settings, and those of format 1 open whole.
+"""Folders keep their settings, and those of earlier releases open whole.
 
 `folders-format-1.zip` was written by the first release. Its `feed` was replayed as CSV into `plain`, into `windows`
 with windows of six hours, and into `departures` with these and a profile, a background, a budget and a fill value.
-`folder-format-2.zip` is from before the ledger had summaries. Two of its granules have expired, and the ledger has only
-the content of one of these.
+`folders-format-2.zip` was written by the second, with every row kept. Its `a.csv` and `b.csv` were replayed into `csv`
+and `cf`, and with windows into `retained`, where a daemon with `--retain` had let `old-*.csv` expire before.
 """
 
 import contextlib
+import hashlib
 import json
 import sqlite3
 import zipfile
@@ -17,6 +18,8 @@ import xarray as xr
 
 import stream
 from kernelcore.errors import DataError, UsageError
+from stream.feeds.sources import look_at
+from tests.stream.ledger.conftest import EVERY_ROW
 from tests.stream.runs.conftest import configured, deliver
 from tests.support.rig import contents, published
 from tests.support.runs import csv_rows, table, values_in
@@ -33,6 +36,11 @@ FORMAT_1 = {
         "input_fill": "-999",
         "output_sst_units": "K",
     },
+}
+FORMAT_2 = {
+    "retained": EVERY_ROW,
+    "csv": EVERY_ROW | {"windows_length": None},
+    "cf": EVERY_ROW | {"windows_length": None, "output_format": "cf"},
 }
 
 
@@ -61,9 +69,8 @@ def old_run(tmp_path, monkeypatch, in_process):
 
 def with_background(when, value):
     header, *lines = table(when, value, rows=100).splitlines()
-    return "\n".join(
-        [f"{header},sst_background", *(f"{line},{value - n % 7 / 10}" for n, line in enumerate(lines)), ""]
-    )
+    backgrounds = (float(line.rpartition(",")[2]) - n % 7 / 100 for n, line in enumerate(lines))
+    return "\n".join([f"{header},sst_background", *map("{},{}".format, lines, backgrounds), ""])
 
 
 @pytest.mark.parametrize("name", FORMAT_1)
@@ -128,17 +135,45 @@ def test_an_upgraded_ledger_has_the_tables_of_a_new_one(old_run):
     assert stream.status("windows")["products"]["generic"]["granules"] == 2
 
 
-def test_a_folder_of_format_2_without_summaries_still_knows_its_granules_and_expired_contents(old_run):
-    Path("feed").rename("feed-1")
-    with zipfile.ZipFile(Path(__file__).with_name("folder-format-2.zip")) as sample:
+@pytest.fixture
+def format_2(tmp_path, monkeypatch, in_process):
+    """Unpack the folders of format 2 into the working folder, and give a way to replay into one as it was made."""
+    monkeypatch.chdir(tmp_path)
+    with zipfile.ZipFile(Path(__file__).with_name("folders-format-2.zip")) as sample:
         sample.extractall()
-    with ledger_of("retained") as ledger:
-        ledger.execute("UPDATE sources SET path = ? || path", (str(Path.cwd()),))
-    assert stream.status("retained")["granules"]["thinned"] == 3
-    done = stream.replay("feed", "retained", configured(output_format="csv"))
-    assert (done.events["duplicate"], published(Path("retained"))) == (3, ["current.csv"])
-    stream.replay("feed/current.csv", "new")
+    for name in FORMAT_2:
+        with ledger_of(name) as ledger:
+            for table_name in ("sources", "granules", "aliases"):
+                ledger.execute(f"UPDATE {table_name} SET path = ? || path", (str(tmp_path),))
+    return lambda name, inputs="feed": stream.replay(inputs, name, configured(**FORMAT_2[name]))
+
+
+def test_a_folder_of_format_2_still_knows_its_granules_and_its_expired_inputs(format_2):
+    before = contents(Path("retained")), stream.status("retained")["observations"]
+    assert before[1]["read"] == 5 * 12
+    assert format_2("retained").events["duplicate"] == 5
+    assert (contents(Path("retained")), stream.status("retained")["observations"]) == before
+    stream.replay("feed/a.csv", "new")
     assert schema("retained") == schema("new")
+
+
+@pytest.mark.parametrize("memory", ["has the paths", "was full"])
+def test_the_expired_files_in_the_feed_of_a_folder_of_format_2_are_not_even_opened(format_2, memory):
+    old = sorted((look_at(str(path.resolve())) for path in Path("feed").glob("old-*")), key=lambda each: each.changed)
+    positions = sorted(f"{source.changed:020} {source.path}" for source in old)
+    # The stamps and the hashes of the paths are those of the place where the sample was made.
+    with ledger_of("retained") as ledger:
+        ledger.execute("UPDATE facts SET value = ? WHERE name LIKE '%feed'", (json.dumps(str(Path("feed").resolve())),))
+        ledger.execute("UPDATE summaries SET first = ?, last = ?", (positions[0], positions[-1]))
+        if memory == "was full":
+            ledger.execute("UPDATE remembered SET entries = zeroblob(125000) WHERE list = 'marks'")
+        else:
+            pairs = [text for source in old for text in (source.path.encode(), Path(source.path).read_bytes())]
+            entries = b"".join(hashlib.sha256(text).digest()[:8] for text in pairs)
+            ledger.execute("REPLACE INTO remembered VALUES ('paths', 0, ?)", (entries,))
+    Path("feed/new.csv").write_text(table("2023-01-01T01:00:00"))
+    done = format_2("retained")
+    assert (done.done_before, done.events["thinned"]) == (3, 1)
 
 
 def test_a_granule_that_format_1_never_got_into_place_is_made_again(old_run):
@@ -157,7 +192,7 @@ def test_pieces_of_format_1_share_a_window_with_new_ones_and_a_newer_format_is_r
     (window,) = output.glob("windows/*")
     assert stream.open_thinned(window).attrs["granule_count"] == 2
     record = output / ".tsvr/folder.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 3}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 99}))
     with pytest.raises(DataError, match="newer tsvr"):
         stream.status(output)
 

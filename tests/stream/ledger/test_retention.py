@@ -35,7 +35,7 @@ def clock(monkeypatch):
 
 def tidy(output, **keys):
     with Driver.open(output, configured(**EVERY_ROW | keys, feed_retain="1d"), Tally(), live=True) as driver:
-        driver.tidy(is_listed=lambda source: False)
+        driver.tidy(is_listed=lambda source: False, listing=list)
 
 
 def rows_in_ledger(output):
@@ -54,7 +54,7 @@ def test_the_ledger_stops_growing_and_keeps_its_totals(replay, feed, output, clo
         replay()
         clock.ahead += DAY + 1
         tidy(output)
-        sizes.append(sum((rows_in_ledger(output) | {"remembered": 0}).values()))  # which has at most 128 rows
+        sizes.append(sum((rows_in_ledger(output) | {"expired": 0}).values()))  # which has a limit of its own
     assert max(sizes[8:]) <= max(sizes[:8])
     assert len(list(output.glob(".tsvr/pieces/*"))) <= 3
     facts = stream.status(output)
@@ -69,7 +69,10 @@ def test_an_expired_input_that_is_still_in_the_feed_costs_one_row_and_is_not_thi
         clock.ahead += 2 * DAY
         tidy(output)
     left = rows_in_ledger(output)
-    assert [left[name] for name in ("sources", "granules", "versions", "aliases", "parts", "windows")] == [1, *[0] * 5]
+    assert [left[name] for name in ("expired", "sources", "granules", "versions", "aliases", "windows")] == [
+        1,
+        *[0] * 5,
+    ]
     assert replay().done_before == 1
     os.utime(feed / "a.csv")
     (feed / "copy.csv").write_bytes((feed / "a.csv").read_bytes())
@@ -79,7 +82,6 @@ def test_an_expired_input_that_is_still_in_the_feed_costs_one_row_and_is_not_thi
 
 def test_the_latest_expired_contents_are_known_when_they_come_back(replay, feed, output, clock, monkeypatch):
     monkeypatch.setattr("stream.ledger.books.expired.MOST_REMEMBERED", 2)
-    monkeypatch.setattr("stream.ledger.books.expired._SHELVES", 1)
     texts = []
     for value in range(3):
         texts.append(table(clock.ago(0), value))

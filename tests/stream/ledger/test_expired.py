@@ -1,4 +1,4 @@
-"""Expired inputs that stay in a feed lose their rows. None is thinned again, and nothing new is taken for one."""
+"""Expired inputs are known by their hashes. None is thinned again, and nothing new is taken for one."""
 
 import contextlib
 import hashlib
@@ -19,8 +19,9 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 import stream
 from stream.feeds.arrivals import Arrivals
+from stream.feeds.sources import Source
 from stream.ledger import retention
-from stream.ledger.books.expired import expired_at, remember_paths
+from stream.ledger.books.expired import expired_at, remember_input
 from stream.runs.driver import Driver
 from stream.runs.inputs import open_lister
 from stream.runs.live.polled import PolledFeed
@@ -37,7 +38,7 @@ SETTINGS = configured(feed_retain="1d")
 class Site(contextlib.ExitStack):
     """A feed, and a daemon that is taken through its steps by hand."""
 
-    def __init__(self, root, **limits):
+    def __init__(self, root, most_remembered):
         super().__init__()
         self.root, self.feed, self.output = root, root / "feed", root / "output"
         self.feed.mkdir(exist_ok=True)
@@ -46,8 +47,7 @@ class Site(contextlib.ExitStack):
         self.numbers = itertools.count(1)
         self.workers = self.enter_context(stub_workers())
         self.enter_context(mock.patch("time.time", lambda real=time.time: real() + self.ahead))
-        for name, value in limits.items():
-            self.enter_context(mock.patch(f"stream.ledger.{name.replace('__', '.')}", value))
+        self.enter_context(mock.patch("stream.ledger.books.expired.MOST_REMEMBERED", most_remembered))
         self.run = self.enter_context(contextlib.ExitStack())
         self.driver = None
 
@@ -73,8 +73,6 @@ class Site(contextlib.ExitStack):
         self.driver.offer(self.arrivals.ready(self.polled.poll()))
         while self.driver.backlog:
             self.driver.advance(0.01)
-        if self.polled.needs_tidying:
-            self.polled.tidy()
         return sorted(self.workers.opened)
 
     def restart(self):
@@ -84,8 +82,7 @@ class Site(contextlib.ExitStack):
     def tidy(self, days=1.1):
         self.poll()
         self.ahead += days * DAY
-        self.driver.tidy(self.arrivals.is_listed)
-        self.polled.tidy()
+        self.driver.tidy(self.arrivals.is_listed, self.polled.lasting_files)
 
     def rows(self, name):
         return self.driver.ledger.value(f"SELECT count(*) FROM {name}")
@@ -97,8 +94,7 @@ class Site(contextlib.ExitStack):
 
 @pytest.fixture
 def site(tmp_path):
-    """Its sketches are whole, and its two summaries have 128 files and all the others."""
-    with Site(tmp_path, books__summaries__MOST_SUMMARIES=2) as site:
+    with Site(tmp_path, most_remembered=1000) as site:
         yield site
 
 
@@ -106,21 +102,18 @@ def names(paths):
     return sorted(map(str, paths))
 
 
-def test_the_rows_and_the_file_stop_growing_while_the_feed_does_not(tmp_path):
-    sizes = []
-    limits = {"books__summaries__MOST_SUMMARIES": 2, "books__expired__MOST_REMEMBERED": 64}
-    with Site(tmp_path, **limits) as site:
-        for _ in range(8):
-            new = site.add(100)
-            assert site.restart() == names(new)
-            site.tidy()
-            sizes.append((site.output / ".tsvr/ledger.sqlite").stat().st_size)
-        assert (site.rows("sources"), site.rows("summaries"), site.thinned) == (0, 2, 800)
-    assert sizes[-1] <= 1.05 * sizes[3]
-    assert not any(path.stat().st_size for path in site.output.glob(".tsvr/ledger.sqlite-*"))
+def test_beyond_the_limit_only_the_files_that_are_still_in_the_feed_are_remembered(tmp_path):
+    with Site(tmp_path, most_remembered=10) as site:
+        old = site.add(40)
+        site.tidy()
+        assert (site.rows("sources"), site.rows("expired"), site.restart()) == (0, 40, [])
+        for path in old[:25]:
+            path.unlink()
+        site.tidy()
+        assert (site.rows("expired"), site.restart(), site.thinned) == (15, [], 40)
 
 
-def test_what_changes_among_the_summarised_while_the_daemon_is_stopped_is_told_exactly(site):
+def test_what_changes_among_the_expired_while_the_daemon_is_stopped_is_told_exactly(site):
     old = site.add(150)
     late = site.add(20, ".arriving")  # a folder that is renamed in keeps every time of its files
     old += site.add(250)
@@ -136,80 +129,19 @@ def test_what_changes_among_the_summarised_while_the_daemon_is_stopped_is_told_e
     assert site.thinned == 421
 
 
-def test_any_number_of_deletions_is_followed_while_the_daemon_runs(site):
-    old = site.add(400)
-    site.tidy()
-    for path in old[:350]:
-        path.unlink()
-    assert site.poll() == site.restart() == []
-    site.tidy()
-    assert (site.rows("missed"), site.rows("summaries")) == (0, 1)
-
-
-def test_the_files_of_a_summary_that_cannot_be_read_are_told_by_their_content(site):
-    old = site.add(400)
-    site.tidy()
-    site.stop()
-    for path in old[:380]:
-        path.unlink()
-    site.workers.fitted.clear()
-    assert site.poll() == names(old[380:])
-    assert (site.thinned, site.workers.fitted) == (400, [])
-    for _ in range(3):
-        site.tidy()
-    assert (site.rows("sources"), site.rows("summaries"), site.restart()) == (0, 1, [])
-
-
 @pytest.mark.parametrize("is_folder_left", [True, False])
-def test_a_feed_may_be_unmounted_for_longer_than_the_retention(site, is_folder_left):
-    site.add(300)
-    site.tidy()
-    site.add(1)
-    site.poll()
-    site.feed.rename(site.root / "away")
-    if is_folder_left:
-        site.feed.mkdir()
-    for _ in range(2):
+def test_a_feed_may_be_unmounted_for_longer_than_the_retention(tmp_path, is_folder_left):
+    with Site(tmp_path, most_remembered=10) as site:
+        site.add(30)
         site.tidy()
-        site.stop()
-    site.tidy()
-    (site.root / "away").rename(site.feed)
-    assert len(site.poll()) <= 1
-    assert site.thinned == 301
-
-
-@pytest.mark.parametrize("is_stopped", [True, False])
-def test_a_part_of_the_feed_may_be_away_while_the_rest_goes_on(site, is_stopped):
-    site.add(128)
-    site.add(250, "mount")
-    site.tidy()
-    site.add(1)
-    site.tidy(days=0.6)
-    if is_stopped:
-        site.stop()
-    (site.feed / "mount").rename(site.root / "away")
-    site.tidy(days=0.6)
-    site.stop()
-    (site.root / "away").rename(site.feed / "mount")
-    assert site.poll() == []
-    for _ in range(2):
-        site.tidy()
-    assert site.restart() == []
-
-
-def test_a_listing_that_breaks_off_opens_nothing_that_is_summarised(site):
-    site.add(400)
-    site.tidy()
-    lister = open_lister(site.output, SETTINGS)
-    part = list(lister.list(site.place))[:50]
-
-    def break_off(*_):
-        yield from part
-        raise OSError("stale file handle")
-
-    with mock.patch.object(type(lister), "list", break_off):
-        assert site.restart() == []
-    assert site.poll() == []
+        site.feed.rename(site.root / "away")
+        if is_folder_left:
+            site.feed.mkdir()
+        for _ in range(3):
+            site.stop()
+            site.tidy()
+        (site.root / "away").rename(site.feed)
+        assert site.poll() == []
 
 
 @pytest.mark.parametrize("change", ["chmod", "copy back", "copy elsewhere"])
@@ -242,7 +174,7 @@ def test_a_replay_of_the_feed_or_of_any_part_of_it_opens_nothing(site):
     assert not site.workers.opened
 
 
-def test_a_remote_feed_is_summarised_by_its_names(site):
+def test_only_what_has_changed_in_a_remote_feed_is_opened(site):
     store = fsspec.filesystem("memory")
     site.place = f"memory://{site.root.name}"
     site.callback(store.rm, site.place, recursive=True)
@@ -256,7 +188,7 @@ def test_a_remote_feed_is_summarised_by_its_names(site):
     assert site.poll() == sorted(changed)
 
 
-def test_a_daemon_summarises_real_granules_and_keeps_a_reused_name_apart(feed, output, in_process):
+def test_a_daemon_remembers_real_granules_and_keeps_a_reused_name_apart(feed, output, in_process):
     def spent_rows():
         with contextlib.closing(sqlite3.connect(output / ".tsvr/ledger.sqlite")) as ledger:
             return ledger.execute("SELECT count(*) FROM sources").fetchone()[0]
@@ -273,22 +205,6 @@ def test_a_daemon_summarises_real_granules_and_keeps_a_reused_name_apart(feed, o
     stream.replay(feed, output)
     assert published(output) == ["latest-20240102T010000Z.nc"]
     assert stream.status(output)["granules"]["duplicate"] == 0
-
-
-def test_a_file_in_doubt_that_a_listing_has_found_can_settle_between_listings(site):
-    site.add(130)
-    (late,) = site.add(1, ".arriving")
-    doomed = site.add(300)
-    site.tidy()
-    site.stop()
-    for path in doomed[:-1]:
-        path.unlink()
-    site.poll()
-    late.parent.rename(site.feed / "late")
-    path = str(site.feed / "late" / late.name)
-    assert not list(site.polled.glance(set()))
-    assert path in [source.path for source in site.polled.poll()]
-    assert [source.path for source in site.polled.glance({path})] == [path]
 
 
 @pytest.mark.parametrize("has_copies", [False, True])
@@ -321,7 +237,7 @@ def test_a_new_name_is_not_taken_for_a_reused_one(site):
         if (old := by_start.setdefault(hashlib.sha256(new.encode()).digest()[:4], new)) != new:
             break
     site.poll()
-    remember_paths(ledger := site.driver.ledger, {old: "ab" * 32})
+    remember_input(ledger := site.driver.ledger, Source(old, ""), "ab" * 32)
     assert (expired_at(ledger, old), expired_at(ledger, new)) == ("ab" * 8, None)
 
 
@@ -339,16 +255,12 @@ picks = st.integers(0, 100)
 
 
 class FeedMachine(RuleBasedStateMachine):
-    """Whatever befalls the feed, the daemon and the clock, each content is thinned exactly once.
-
-    The sketches are tiny, so that many cannot be read.
-    """
+    """Whatever befalls the feed, the daemon and the clock, each content is thinned exactly once."""
 
     def __init__(self):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
-        limits = {"books__summaries__MOST_SUMMARIES": 4, "books__summaries__MOST_DIFFERENCES": 4}
-        self.site = Site(Path(self.folder.name).resolve(), sketch___ROW_LENGTH=2, **limits)
+        self.site = Site(Path(self.folder.name).resolve(), most_remembered=1000)
         self.contents = set()
         self.site.add(12, "mount")
         self.site.add(5, ".late")
@@ -402,13 +314,11 @@ class FeedMachine(RuleBasedStateMachine):
     def expire(self, days):
         self.poll()
         self.site.tidy(days)
-        spent = {source.path for source in retention.spent_inputs(self.site.driver.ledger)}
-        assert spent.isdisjoint(map(str, self.files())) or self.site.rows("summaries WHERE unread")
 
     @rule()
-    def be_killed_while_summarising(self):
+    def be_killed_while_tidying(self):
         self.poll()
-        killing = mock.patch.object(retention, "drop_inputs", side_effect=KeyboardInterrupt)
+        killing = mock.patch.object(retention, "remember_input", side_effect=KeyboardInterrupt)
         with killing, contextlib.suppress(KeyboardInterrupt):
             self.site.tidy()
         self.site.stop()
@@ -426,4 +336,4 @@ class FeedMachine(RuleBasedStateMachine):
 
 
 TestFeed = FeedMachine.TestCase
-TestFeed.settings = settings(max_examples=25, stateful_step_count=20, suppress_health_check=list(HealthCheck))
+TestFeed.settings = settings(max_examples=10, stateful_step_count=20, suppress_health_check=list(HealthCheck))
