@@ -10,6 +10,7 @@ STATE = ".tsvr"
 PIECES = f"{STATE}/pieces"
 STAGING = f"{STATE}/staging"  # workers write here, so that whoever takes the output cannot take unfinished files
 RECORD = f"{STATE}/folder.json"
+KEY = f"{STATE}/key"  # see sealing.py
 LOCK = f"{STATE}/lock"
 _TEMPORARY = f".*.{'[0-9a-f]' * 12}.tmp"  # as `temporary_path` names them, and not those of whoever takes the output
 

@@ -28,6 +28,7 @@ class Ledger:
     def __init__(self, root: Path, path: Path, *, create: bool = False) -> None:
         self.root = root
         self.path = path
+        self.is_detached = False
         self._unmoved: set[str] = set()  # the temporary files that this process has planned to move, and has not
         with self._translating():
             address = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
@@ -48,6 +49,7 @@ class Ledger:
         with self._translating(), contextlib.closing(self._connection):
             self._connection.backup(copy)
         self._connection = copy
+        self.is_detached = True
         return self
 
     def complete_schema(self) -> None:
@@ -56,10 +58,10 @@ class Ledger:
         for statement in resources.files(__package__).joinpath("schema.sql").read_text().split(";\n"):
             self.rows(statement)
 
-    def shrink(self) -> None:
+    def shrink(self, *, always: bool = False) -> None:
         """Give back the file's free space, if that is most of it. A little is kept, since new rows use it first."""
         free = self.value("PRAGMA freelist_count")
-        if free > max(_FEW_PAGES, self.value("PRAGMA page_count") // 2):
+        if always or free > max(_FEW_PAGES, self.value("PRAGMA page_count") // 2):
             with contextlib.suppress(OutputError):  # it needs room for a copy, and can wait
                 self.rows("VACUUM")
 

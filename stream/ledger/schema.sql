@@ -10,6 +10,11 @@ CREATE TABLE IF NOT EXISTS sources (
 CREATE INDEX IF NOT EXISTS sources_by_digest ON sources (digest);
 CREATE INDEX IF NOT EXISTS sources_by_state ON sources (state);
 
+-- The whole address of each input that is a signed URL: see sealing.py.
+CREATE TABLE IF NOT EXISTS addresses (
+    path TEXT PRIMARY KEY REFERENCES sources ON DELETE CASCADE, sealed TEXT NOT NULL
+);
+
 -- Every granule, in its latest version. `extent` (when it was observed) and `forecast` (the files that gave its
 -- background) are JSON. Where granules overlap, the higher `precedence` wins. An `outdated` one was thinned with
 -- settings that have since been added to.
@@ -93,10 +98,18 @@ CREATE TABLE IF NOT EXISTS notices (
 );
 CREATE INDEX IF NOT EXISTS notices_by_state ON notices (state);
 
--- The ways to get that version, as JSON. `due` is NULL for a copy that is not to be tried again.
+-- The dataset that the data were announced in, '' if none was stated, and the name that they would have without one.
+-- Data that format 2 recorded have no row, since their dataset is not known.
+CREATE TABLE IF NOT EXISTS datasets (
+    name TEXT PRIMARY KEY REFERENCES notices ON DELETE CASCADE, dataset TEXT NOT NULL, plain_name TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS datasets_by_plain_name ON datasets (plain_name);
+
+-- The ways to get that version, as JSON, which is sealed if the link may hold a secret.
+-- `due` is NULL for a copy that is not to be tried again.
 CREATE TABLE IF NOT EXISTS copies (
     name TEXT NOT NULL REFERENCES notices ON DELETE CASCADE, copy TEXT NOT NULL,
-    attempts INTEGER NOT NULL DEFAULT 0, due REAL, PRIMARY KEY (name, copy)
+    attempts INTEGER NOT NULL DEFAULT 0, due REAL, host TEXT NOT NULL DEFAULT '', PRIMARY KEY (name, copy)
 );
 CREATE INDEX IF NOT EXISTS copies_by_time ON copies (due);
 

@@ -129,11 +129,11 @@ class Driver:
         in_flight = self.in_flight
         self._waiting.update((source.path, source) for source in sources if source.path not in in_flight)
 
-    def withdraw(self, path: str) -> None:
-        """Take out what came of an input that its producer has deleted. It must be neither waiting nor in flight."""
+    def withdraw(self, *paths: str) -> None:
+        """Take out what came of inputs that their producer has deleted. None may be waiting or in flight."""
         with self.ledger.transaction():
-            stems = self.granules.withdraw(path)
-        for stem in stems:
+            withdrawn = [(path, stem) for path in paths for stem in self.granules.withdraw(path)]
+        for path, stem in withdrawn:
             self.tally.withdrawal(path, stem)
         self.ledger.make_moves()
 

@@ -124,6 +124,7 @@ class _Daemon:
         driver = self._driver
         while not stop.is_set():
             with driver.outlasting():
+                self._feed.listen()
                 if time.monotonic() >= self._next_poll:
                     self._poll()
                     if self._feed.has_ended and self._is_finished():

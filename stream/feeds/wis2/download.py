@@ -21,7 +21,8 @@ from typing import Any
 
 from kernelcore.errors import DataError
 from stream.feeds.wis2.hosts import Hosts
-from stream.feeds.wis2.messages import Content, Copy, Integrity
+from stream.feeds.wis2.messages import Content, Copy, Integrity, server_of
+from stream.formats.secret_urls import without_secrets
 
 _SILENCE = 30.0  # seconds for which a server may send nothing
 _BLOCK = 1 << 20
@@ -39,6 +40,9 @@ def download(copy: Copy, target: Path, hosts: Hosts, max_mb: int, timeout: float
             if max(size := size + len(block), copy.length or 0) > max_mb << 20:
                 raise DataError(f"is larger than {max_mb:,} MB; the limit is input.max_unpacked_mb")
             file.write(block)
+            file.flush()  # the file's size shows that the server is sending
+    if copy.content:
+        _check_size(copy.content, size)
     if copy.integrity:
         _verify(target, copy.integrity)
     elif size < (copy.length or 0):
@@ -72,14 +76,26 @@ def _blocks(copy: Copy, hosts: Hosts, timeout: float) -> Generator[bytes, None, 
             raise DataError("cannot be decoded") from None
         if isinstance(error, ValueError | http.client.InvalidURL) and not isinstance(error, OSError):
             raise DataError("is not a valid link") from None  # whose own message would quote the link
-        raise ConnectionError(str(error) or type(error).__name__) from None
+        raise ConnectionError(without_secrets(str(error), str(copy.href)) or type(error).__name__) from None
 
 
 def _unpacked(content: Content) -> Any:
-    if content.encoding == "utf-8":
-        return io.BytesIO(content.value.encode())
-    packed = io.BytesIO(base64.b64decode(content.value))
-    return gzip.open(packed) if content.encoding == "gzip" else packed
+    stream = io.BytesIO(_decoded(content))
+    return gzip.open(stream) if content.encoding == "gzip" else stream
+
+
+def _decoded(content: Content) -> bytes:
+    if content.encoding in ("utf-8", "utf8"):
+        return content.value.encode()
+    if content.encoding in ("base64", "gzip"):
+        return base64.b64decode("".join(content.value.split()), validate=True)
+    raise DataError("has another encoding than utf-8, base64 or gzip")
+
+
+def _check_size(content: Content, unpacked: int) -> None:
+    """The size of gzipped content may be stated as that of the data or as that of the gzip stream."""
+    if content.size not in (None, unpacked, len(_decoded(content))):
+        raise DataError(f"has {unpacked:,} bytes, and {content.size:,} were announced")
 
 
 class _HostCheck(urllib.request.BaseHandler):
@@ -93,6 +109,7 @@ class _HostCheck(urllib.request.BaseHandler):
         place = urllib.parse.unquote(urllib.parse.urlsplit(request.full_url).netloc).rpartition("@")[2]
         if not re.fullmatch(r"[\w.:\[\]-]+", place):
             raise ValueError
+        server_of(f"//{place}")  # or port 65,616 would be taken for port 80
         self._hosts.check(urllib.parse.urlsplit(f"//{place}").hostname)
 
 
@@ -100,7 +117,8 @@ class _HostCheck(urllib.request.BaseHandler):
 def _opened(href: str, hosts: Hosts, silence: float) -> Iterator[Any]:
     link = urllib.parse.urlsplit(href)
     if link.scheme == "sftp":
-        hosts.check(link.hostname or "localhost")
+        server_of(href)
+        hosts.check(link.hostname)
         with _sftp_client(link, silence) as client, client.open(urllib.parse.unquote(link.path)) as file:
             yield file
         return

@@ -3,10 +3,12 @@
 The broker keeps a session under our client's id, and sends each message until it is acknowledged.
 """
 
+import contextlib
 import logging
 import os
 import queue
 import threading
+import time
 import urllib.parse
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -19,9 +21,12 @@ USERNAME = "TSVR_MQTT_USERNAME"
 PASSWORD = "TSVR_MQTT_PASSWORD"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _SESSION_SECONDS = 86_400  # as long as caches keep the data
-_UNACKNOWLEDGED = 1000  # messages that the broker may send ahead
+# Messages that the broker may send ahead: the most that MQTT allows. What it may not send it queues, and it drops what
+# overflows that queue, without telling the client.
+_UNACKNOWLEDGED = 65_535
 _KEEP_ALIVE = 30
 _TICK = 0.05
+_BUSY_TICK = 0.002  # for a second after a message, since the broker may be waiting for its acknowledgement
 _LONGEST_BACK_OFF = 10.0
 _FIRST_ANSWER = 15.0  # seconds for which the start waits for the broker
 _WRONG_LOGIN = ("Bad user name or password", "Not authorized")
@@ -94,6 +99,7 @@ class Subscription:
         self._refusal: str | None = None  # of the login or a topic, which waiting will hardly cure
         self._delivered: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
         self._recorded: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
+        self._busy_until = 0.0
         self._answered = threading.Event()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep, name="subscription", daemon=True)
@@ -111,9 +117,12 @@ class Subscription:
         self._closing.set()
         self._thread.join(1.0)
 
-    def take(self) -> list[Delivery]:
-        """The messages that have come since the last call."""
-        return [self._delivered.get() for _ in range(self._delivered.qsize())]
+    def take(self, wait: float = 0.0) -> list[Delivery]:
+        """The messages that have come since the last call. If there are none, it waits this long for one."""
+        with contextlib.suppress(queue.Empty):
+            first = self._delivered.get(timeout=wait)
+            return [first, *(self._delivered.get() for _ in range(self._delivered.qsize()))]
+        return []
 
     def acknowledge(self, deliveries: Iterable[Delivery]) -> None:
         """Tell the broker that it need not send these again."""
@@ -140,7 +149,7 @@ class Subscription:
         """Keep one connection for as long as it lasts."""
         client = self._connect()
         try:
-            while not (self._refusal or client.loop(_TICK)):
+            while not (self._refusal or client.loop(_BUSY_TICK if time.monotonic() < self._busy_until else _TICK)):
                 is_last_turn = self._closing.is_set()
                 for _ in range(self._recorded.qsize()):
                     # What an earlier connection delivered is sent again, and its number may by now be another's.
@@ -197,9 +206,15 @@ class Subscription:
             if reason.is_failure:
                 self._refusal = f"the broker {self.broker.url} refused the topic {topic}: {reason}"
                 return
+            if reason.value == 0:
+                risk = (
+                    f"the broker grants only QoS 0 for {topic}, so what it sends during a restart or an outage is lost"
+                )
+                log.warning("messages can be lost", extra={"broker": self.broker.url, "reason": risk})
         log.info("subscribed", extra={"broker": self.broker.url, "topics": list(self.broker.topics)})
         self.trouble = None
         self._answered.set()
 
     def _on_message(self, client: Any, _data: None, message: Any) -> None:
+        self._busy_until = time.monotonic() + 1
         self._delivered.put(Delivery(message.topic, message.payload, client, message.mid, message.qos))

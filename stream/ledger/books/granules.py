@@ -14,7 +14,8 @@ from stream.ledger.books.inputs import InputBook
 from stream.ledger.books.windows import WindowBook
 from stream.ledger.folder import GRANULES, PIECES, STATE
 from stream.ledger.identity import Extent, without_gzip
-from stream.ledger.ledger import Ledger, original_path, storable
+from stream.ledger.ledger import Ledger, storable
+from stream.ledger.sealing import path_to_open
 from stream.ledger.tasks import Thinned
 from stream.windows.calendar import time_label
 
@@ -155,7 +156,8 @@ class GranuleBook:
             "SELECT sources.path, stamp FROM losses CROSS JOIN granules USING (stem) JOIN sources USING (digest)"
             " WHERE file = ?"
         )
-        return [Source(original_path(path), stamp) for path, stamp in self._ledger.rows(query, loss.file)]
+        rows = self._ledger.rows(query, loss.file)
+        return [Source(path_to_open(self._ledger, path), stamp) for path, stamp in rows]
 
     def _is_known(self, digest: str) -> bool:
         """Whether this content has been thinned. Its granule may have expired since."""

@@ -4,7 +4,8 @@ import time
 
 from stream.feeds.sources import Source
 from stream.ledger.books.expired import is_expired_input
-from stream.ledger.ledger import Ledger, original_path
+from stream.ledger.ledger import Ledger
+from stream.ledger.sealing import keep_address, path_to_open
 from stream.settings.feed import FeedSettings
 
 
@@ -42,7 +43,7 @@ class InputBook:
         """The paths that were announced or tried, and are not done."""
         is_open = "state IN ('announced', 'waiting') OR (state = 'failed' AND attempts < ?)"
         paths = self._ledger.column(f"SELECT path FROM sources WHERE {is_open}", self._settings.attempts)
-        return list(map(original_path, paths))
+        return [path_to_open(self._ledger, path) for path in paths]
 
     def finish(self, source: Source, digest: str, *, is_copy: bool) -> None:
         """Note that a file is done."""
@@ -80,3 +81,4 @@ class InputBook:
             gone=None,
             **digest,
         )
+        keep_address(self._ledger, source.path)

@@ -22,6 +22,9 @@ class Feed(abc.ABC):
     def poll(self) -> Iterable[Source]:
         """The granules that are there now. Those that are done may be among them."""
 
+    def listen(self) -> None:  # noqa: B027 - most feeds can wait
+        """At every turn of the main loop: take in what a sender would drop if it had to wait for the next poll."""
+
     @property
     def can_glance(self) -> bool:
         """Whether `glance` is of use now."""
