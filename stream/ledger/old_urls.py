@@ -9,22 +9,13 @@ from stream.ledger.identity import without_gzip
 from stream.ledger.ledger import Ledger, original_path
 from stream.ledger.sealing import keep_address
 
-URLS_HIDDEN = "urls hidden"  # the fact that this has been done
-
 
 def hide_stored_urls(ledger: Ledger) -> None:
-    """Rewrite each URL as it is stored today. For a detached ledger, which is only shown, nothing is sealed."""
-    with ledger.transaction():
-        if not ledger.value("SELECT 1 FROM pragma_table_info('copies') WHERE name = 'host'"):
-            ledger.rows("ALTER TABLE copies ADD COLUMN host TEXT NOT NULL DEFAULT ''")
-        ledger.complete_schema()
-        _hide_paths(ledger)
-        _hide_forecasts(ledger)
-        _hide_summaries(ledger)
-        if not ledger.is_detached:
-            _seal_links(ledger)
-        ledger.keep_fact(URLS_HIDDEN, True)
-    ledger.shrink(always=True)  # the file's free space still holds the old text
+    """Within a transaction: rewrite each URL as it is stored today. A detached ledger is only shown, and seals none."""
+    _hide_paths(ledger)
+    _hide_forecasts(ledger)
+    if not ledger.is_detached:
+        _seal_links(ledger)
 
 
 def _hide_paths(ledger: Ledger) -> None:
@@ -44,15 +35,6 @@ def _hide_forecasts(ledger: Ledger) -> None:
     for stem, files in ledger.rows("SELECT stem, forecast FROM granules WHERE forecast LIKE '%://%'"):
         hidden = [(hide(path), stamp) for path, stamp in json.loads(files)]
         ledger.rows("UPDATE granules SET forecast = ? WHERE stem = ?", json.dumps(hidden), stem)
-
-
-def _hide_summaries(ledger: Ledger) -> None:
-    """A summary of signed URLs goes. Its files are then opened once more, and known by their content."""
-    for first, last in ledger.rows("SELECT first, last FROM summaries"):
-        if (hide(first), hide(last)) != (first, last):
-            ledger.rows("DELETE FROM summaries WHERE first = ?", first)
-    if feed := ledger.fact("summarised feed"):
-        ledger.keep_fact("summarised feed", hide(feed))
 
 
 def _seal_links(ledger: Ledger) -> None:

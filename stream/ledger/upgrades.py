@@ -11,6 +11,7 @@ from stream.ledger import folder
 from stream.ledger.books.expired import HASH_BYTES, as_number, expired_at, remember_contents, remember_input
 from stream.ledger.identity import without_gzip
 from stream.ledger.ledger import Ledger, storable
+from stream.ledger.old_urls import hide_stored_urls
 from stream.ledger.record import FORMAT_VERSION
 from stream.windows.series import product_of, units_of
 
@@ -49,11 +50,15 @@ def upgrade(ledger: Ledger, lister: Lister | None = None) -> None:
             for table, columns in _NEW_COLUMNS[later].items():
                 for column in columns:
                     ledger.rows(f"ALTER TABLE {table} ADD COLUMN {column}")
+        if version == 2:  # format 1 had no such table
+            ledger.rows("ALTER TABLE copies ADD COLUMN host TEXT NOT NULL DEFAULT ''")
         ledger.complete_schema()
         if version == 1:
             _from_format_1(ledger)
         elif lister:
             _from_format_2(ledger, lister)
+        hide_stored_urls(ledger)
+    ledger.shrink(always=True)  # the file's free space still holds the whole URLs
 
 
 def _from_format_1(ledger: Ledger) -> None:
