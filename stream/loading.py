@@ -1,7 +1,6 @@
 """The first step of the pipeline: from an input and the settings of a run to a granule that is ready to be thinned."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,15 +11,14 @@ from stream.all_rows import usable_rows
 from stream.feeds.sources import Source, normalise
 from stream.forecast import add_forecast, sample_forecast
 from stream.formats.files import naming
+from stream.originals import Original, Originals, with_records
 from stream.readers.granule import open_granule
 from stream.settings import Settings
 from stream.settings.products import general_error_use, refuse_other_units
-from stream.together import join
+from stream.together import join, kind_of
 from stream.writers.assimilation import require_time_and_errors
 from stream.writers.formats import check_writable, settle_format
-from thinning.observations import DIMENSION
-
-_SYSTEMS = {"ioda": "JEDI", "dart": "DART"}  # that read each format, and drop a row without an error
+from thinning.observations import DIMENSION, value_names
 
 
 class Loaded(NamedTuple):
@@ -31,6 +29,20 @@ class Loaded(NamedTuple):
     every_row: xr.Dataset | None = None  # with the rejected rows, if the output is to list them
     forecast_files: tuple[Source, ...] = ()  # those that gave the background
     forecast_is_late: bool = False
+    others: tuple["Loaded", ...] = ()  # other kinds of observation, which are thinned apart and go to the same file
+    originals: Originals = {}  # noqa: RUF012 - never changed
+
+    @property
+    def parts(self) -> tuple["Loaded", ...]:
+        """Each kind of observation that the granule holds. Most hold one."""
+        return (self, *self.others)
+
+
+class _Input(NamedTuple):
+    """One kind of observation, as it was read, with the settings of its product."""
+
+    rows: xr.Dataset
+    settings: Settings
 
 
 def load(
@@ -40,46 +52,97 @@ def load(
 
     `forecast_files` and `live` are as for `stream.forecast.sample_forecast`.
     """
-    rows = _read(source, settings)
-    settings = settings.for_product(rows.attrs["product"])
-    sampled = sample_forecast(rows, settings.input, forecast_files, live)
-    loaded = _checked(sampled.observations, settings)
-    return loaded._replace(forecast_files=sampled.files, forecast_is_late=sampled.is_late)
+    inputs, originals = _read(source, settings.for_product, settings, is_alone=False)
+    inputs = _with_own_names(inputs)
+    sampled = [sample_forecast(rows, own.input, forecast_files, live) for rows, own in inputs]
+    first, *others = (_checked(each.observations, own) for each, (_, own) in zip(sampled, inputs, strict=True))
+    return first._replace(
+        forecast_files=tuple(dict.fromkeys(file for each in sampled for file in each.files)),
+        forecast_is_late=any(each.is_late for each in sampled),
+        others=tuple(others),
+        originals=originals,
+    )
 
 
 def load_for_file(sources: Sequence[str | Path], settings: Settings, target: Path) -> Loaded:
     """Read the inputs of one output file as one granule, and give them their background."""
-    by_product: dict[str, list[xr.Dataset]] = {}
+
+    def for_product(name: str) -> Settings:
+        own = settings.for_product(name)
+        return own.model_copy(update={"output": settle_format(target, own.output)})
+
     sources = list({normalise(source): source for source in sources}.values())  # a file named twice counts once
-    for source in sources:
-        rows = _read(source, settings)
-        by_product.setdefault(rows.attrs["product"], []).append(rows)
-    uses = [use for inputs in by_product.values() for rows in inputs if (use := general_error_use(settings, rows))]
+    read = [_read(source, for_product, settings, is_alone=len(sources) == 1) for source in sources]
+    inputs = _with_own_names([each for inputs, _ in read for each in inputs])
+    uses = [use for rows, _ in inputs if (use := general_error_use(settings, rows))]
     for use in uses:
         refuse_other_units(uses[0], use)
-    shared = settings.for_products(by_product)
-    shared = shared.model_copy(update={"output": settle_format(target, shared.output)})
-    if len(sources) > 1 and shared.output.format in _SYSTEMS:
+    formats = {own.output.format for _, own in inputs}
+    if len(formats) == 1 and inputs[0].settings.output.traits.copies:
+        kinds = _grouped(inputs, lambda rows, own: (kind_of(rows), own.model_dump_json(include={"thinning", "output"})))
+    else:
+        settings.for_products(rows.attrs["product"] for rows, _ in inputs)
+        kinds = [inputs]
+    first, *others = (_joined(alike, are_several=len(sources) > 1) for alike in kinds)
+    originals = {key: original for _, originals in read for key, original in originals.items()}
+    return first._replace(others=tuple(others), originals=originals)
+
+
+def _read(
+    source: str | Path, for_product: Callable[[str], Settings], settings: Settings, *, is_alone: bool
+) -> tuple[list[_Input], Originals]:
+    """Each kind of observation in an input, and the input itself if the output is to copy its records."""
+    with open_granule(source, settings) as granule:
+        own = for_product(granule.product)
+        rows = granule.dataset(every_row=own.output.all_rows)
+        container = granule.columns.container
+        if own.output.traits.copies != container.kind or not container.path:
+            return [_Input(rows, own)], {}
+        original = Original(container.path.read_bytes())
+        key = original.key()
+        return [_Input(with_records(rows, key, [rows["source_index"].values]), own)], {key: original}
+
+
+def _with_own_names(inputs: list[_Input]) -> list[_Input]:
+    """Settings that name a variable, such as --dart-type, apply only to the inputs that have it, if any has."""
+    everyones = {name for rows, _ in inputs for name in value_names(rows)}
+
+    def narrowed(rows: xr.Dataset, settings: Settings) -> _Input:
+        foreign = everyones - set(value_names(rows))
+        for table, key in (("input", "forecast_variables"), ("output", "dart_types")):
+            keys = getattr(settings, table)
+            own = {name: value for name, value in getattr(keys, key).items() if name not in foreign}
+            settings = settings.model_copy(update={table: keys.model_copy(update={key: own})})
+        return _Input(rows, settings)
+
+    return [narrowed(*each) for each in inputs]
+
+
+def _grouped(inputs: list[_Input], key: Callable[[xr.Dataset, Settings], Hashable]) -> list[list[_Input]]:
+    groups: dict[Hashable, list[_Input]] = {}
+    for each in inputs:
+        groups.setdefault(key(*each), []).append(each)
+    return list(groups.values())
+
+
+def _joined(inputs: list[_Input], *, are_several: bool) -> Loaded:
+    """Inputs of one kind as one dataset with its background. With `are_several`, each row says where it came from."""
+    output = inputs[0].settings.output
+    if are_several and output.traits.system:
         # Once they are joined, the errors of one input would hide that another has none.
-        for rows in itertools.chain.from_iterable(by_product.values()):
+        for rows, _ in inputs:
             with naming(rows.attrs["source_file"]):
-                usable = usable_rows(rows) if shared.output.all_rows else rows
-                require_time_and_errors(usable, _SYSTEMS[shared.output.format])
+                require_time_and_errors(usable_rows(rows) if output.all_rows else rows, output.traits.system)
     # The forecast need not cover each of a product's inputs, so those are joined first.
     products = [
-        add_forecast(join(inputs) if len(sources) > 1 else inputs[0], settings.for_product(name).input)
-        for name, inputs in by_product.items()
+        add_forecast(join([rows for rows, _ in alike]) if are_several else alike[0].rows, alike[0].settings.input)
+        for alike in _grouped(inputs, lambda rows, _: rows.attrs["product"])
     ]
     rows = join(products) if len(products) > 1 else products[0]
-    if len(sources) > 1 and shared.output.all_rows:
+    if are_several and output.all_rows:
         # The output has a row for each row of the inputs, so their indices run on from one input to the next.
         rows = rows.assign_coords(source_index=(DIMENSION, np.arange(rows.sizes[DIMENSION])))
-    return _checked(rows, shared)
-
-
-def _read(source: str | Path, settings: Settings) -> xr.Dataset:
-    with open_granule(source, settings) as granule:
-        return granule.dataset(every_row=settings.for_product(granule.product).output.all_rows)
+    return _checked(rows, inputs[0].settings)
 
 
 def _checked(rows: xr.Dataset, settings: Settings) -> Loaded:

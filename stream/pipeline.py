@@ -4,7 +4,10 @@
 `stream.runs` does so with processes.
 """
 
+import collections
 import contextlib
+import itertools
+import math
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -17,7 +20,9 @@ import xarray as xr
 import thinning
 from kernelcore.errors import DataError
 from stream.all_rows import mark_rows
+from stream.formats.publish import publishing
 from stream.loading import Loaded
+from stream.originals import Originals
 from stream.parallel.executors import open_executor
 from stream.settings import Settings
 from stream.settings.feed import FeedSettings
@@ -39,12 +44,24 @@ class Chunk(NamedTuple):
     start: int | None  # in seconds since 1970; None for a whole granule
     observations: xr.Dataset
     plan: thinning.Plan
+    part: int = 0  # which of the granule's kinds of observation
+
+
+class Output(NamedTuple):
+    """What goes into one file: a chunk of each kind of observation, and what was kept of it."""
+
+    start: int | None
+    chunks: list[Chunk]
+    kept: list[xr.Dataset]
+    originals: Originals
 
 
 def plan(granule: Loaded, chunk_seconds: float | None = None, executor: Executor | None = None) -> Iterator[Chunk]:
     """Cut a granule into chunks, if a length is given, and each chunk into cells."""
-    for start, observations in cut(granule.observations, chunk_seconds):
-        yield Chunk(start, observations, thinning.plan(observations, granule.settings.thinning, executor=executor))
+    for number, part in enumerate(granule.parts):
+        for start, observations in cut(part.observations, chunk_seconds):
+            planned = thinning.plan(observations, part.settings.thinning, executor=executor)
+            yield Chunk(start, observations, planned, number)
 
 
 def fit(chunk: Chunk, executor: Executor, progress: Progress | None = None) -> xr.Dataset:
@@ -52,19 +69,36 @@ def fit(chunk: Chunk, executor: Executor, progress: Progress | None = None) -> x
     return thinning.fit(chunk.plan, executor=executor, progress=progress)
 
 
-def write(granule: Loaded, kept: xr.Dataset, path: Path, *, in_place: bool = False) -> None:
-    """Write what was kept of a granule. `in_place` is for a caller that renames the file itself."""
-    dataset = kept if granule.every_row is None else mark_rows(kept, granule.every_row)
-    (formats.write_in_place if in_place else formats.write)(dataset, path, granule.settings.output)
+def outputs(granule: Loaded, chunks: list[Chunk], thinned: list[xr.Dataset]) -> Iterator[Output]:
+    """Sort the thinned chunks into files. A record that passes through goes with the last chunk to start before it."""
+    starts: list[int | None] = [*sorted({chunk.start for chunk in chunks if chunk.start is not None})] or [None]
+    edges = [-math.inf, *(start - 1 for start in starts[1:] if start is not None), math.inf]
+    members = collections.defaultdict(list)
+    for number, chunk in enumerate(chunks):
+        members[chunk.start].append(number)
+    for start, (begin, end) in zip(starts, itertools.pairwise(edges), strict=True):
+        originals = {key: original.during(begin, end) for key, original in granule.originals.items()}
+        yield Output(start, [chunks[i] for i in members[start]], [thinned[i] for i in members[start]], originals)
 
 
-def thin_file(granule: Loaded, target: Path, progress: Progress | None = None) -> xr.Dataset:
-    """Thin one granule into a file, on all the workers that its settings ask for. Returns the kept rows."""
+def write(granule: Loaded, output: Output, path: Path) -> None:
+    """Write straight to `path`. The caller publishes the file."""
+    parts = []
+    for chunk, kept in zip(output.chunks, output.kept, strict=True):
+        part = granule.parts[chunk.part]
+        parts.append((kept if part.every_row is None else mark_rows(kept, part.every_row), part.settings.output))
+    formats.write_in_place(parts, path, output.originals)
+
+
+def thin_file(granule: Loaded, target: Path, progress: Progress | None = None) -> list[xr.Dataset]:
+    """Thin one granule into a file, on all the workers that its settings ask for. Returns each kind's kept rows."""
     with open_executor(granule.settings.cluster) as executor:
-        (chunk,) = plan(granule, executor=executor)
-        kept = fit(chunk, executor, progress)
-    write(granule, kept, target)
-    return kept
+        chunks = list(plan(granule, executor=executor))
+        thinned = [fit(chunk, executor, progress) for chunk in chunks]
+    (output,) = outputs(granule, chunks, thinned)
+    with publishing(target) as temporary:
+        write(granule, output, temporary)
+    return thinned
 
 
 def thin_stream(

@@ -1,6 +1,6 @@
 """Joining the rows of several datasets into one: granules into a window, and platforms into one file."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import xarray as xr
 from kernelcore.errors import DataError
 from stream.formats.ioda_names import merged_header
 from stream.formats.units import can_convert, convert, convert_difference, same_units
+from stream.originals import ORIGINAL
 from thinning.companions import COMPANIONS, MEMBER
 from thinning.observations import DIMENSION, REJECTED, category_names, value_names
 from thinning.points.categories import MISSING
@@ -46,6 +47,13 @@ def join(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
     joined = concatenate(parts)
     joined.attrs = attributes
     return joined
+
+
+def kind_of(dataset: xr.Dataset) -> Hashable:
+    """What datasets have in common if they are the same kind of observation, and so can be joined."""
+    variables = frozenset((name, dataset.variables[name].attrs.get("dart_type")) for name in value_names(dataset))
+    columns = frozenset(name for name in (*_PLACES, ORIGINAL) if name in dataset.variables)
+    return variables, columns, dataset.attrs.get("height_m")
 
 
 def concatenate(datasets: Sequence[xr.Dataset]) -> xr.Dataset:

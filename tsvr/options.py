@@ -16,6 +16,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from kernelcore.errors import UsageError
+from stream.formats.outputs import FORMATS
 
 # Shown first in --help, beside the command's own options.
 _COMMON = ("--keep", "--resolution", "--var", "--forecast", "--format", "--window", "--config")
@@ -103,7 +104,7 @@ INPUT = _table(
 )
 OUTPUT = _table(
     "output", "Output",
-    ("--format", "format", str, "NAME", "cf (the default), ioda, csv, parquet or dart; the suffix may imply it."),
+    ("--format", "format", str, "NAME", f"One of {', '.join(FORMATS)}; by default as the name implies."),
     ("--all-rows", "all_rows", bool, None, "Write every input row, with a kept flag and its reason."),
     ("--constant", "constants", Words, "NAME=VALUE", "Add a column, as in ObsType/windEastward=290."),
     ("--ioda-name", "ioda_names", Words, "NAME=IODA", "Rename a column in IODA output."),

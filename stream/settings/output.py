@@ -1,30 +1,12 @@
-"""The [output] table, and the formats that it can name."""
+"""The [output] table."""
 
 import importlib
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from stream.formats.outputs import DEFAULT_FORMAT, FORMATS, Format
 from thinning.settings import Table
-
-
-class Format(NamedTuple):
-    """An output format. The module of the same name in `stream.writers` writes it."""
-
-    suffix: str  # of the files that a run names itself
-    file_names: tuple[str, ...]  # patterns; a name that fits several formats implies the first of them
-    library: str | None = None  # one that it needs, which the extra of the format's name installs
-
-
-_NETCDF = ("*.nc", "*.nc4", "*.cdf", "*.netcdf", "*.h5", "*.hdf5")
-FORMATS = {
-    "cf": Format(".nc", _NETCDF),
-    "ioda": Format(".nc", (*_NETCDF, "*.ioda")),
-    "csv": Format(".csv", ("*.csv", "*.txt")),
-    "parquet": Format(".parquet", ("*.parquet", "*.parq", "*.pq"), library="pyarrow"),
-    "dart": Format(".out", ("*obs_seq*", "*.dart", "*.txt")),
-}
-DEFAULT_FORMAT = "cf"
 
 ColumnName = Annotated[str, Field(pattern=r"^([A-Za-z]\w*/)?[A-Za-z]\w*$")]
 Constant = Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str
@@ -58,5 +40,10 @@ class OutputSettings(Table):
         return name
 
     @property
+    def traits(self) -> Format:
+        """The row of the chosen format."""
+        return FORMATS[self.format or DEFAULT_FORMAT]
+
+    @property
     def suffix(self) -> str:
-        return FORMATS[self.format or DEFAULT_FORMAT].suffix
+        return self.traits.suffix

@@ -81,7 +81,7 @@ Convention = Literal["from", "towards"]
 class Match(Table):
     """What a file must hold to be this product. Attributes are searched with regular expressions."""
 
-    container: Literal["netcdf", "hdf4", "zarr", "bufr", "text", "parquet"] | None = None
+    container: Literal["netcdf", "hdf4", "zarr", "bufr", "text", "parquet", "dart"] | None = None
     attributes: dict[str, Annotated[str, AfterValidator(_checked_pattern)]] = Field(default_factory=dict)
     variables: Names = ()
     any_of: Names = ()  # variables, or `:attributes`, of which one is enough
@@ -114,6 +114,7 @@ class Quantity(Table):
     channels: tuple[int, ...] = ()  # one variable for each, with {channel} filled in
     units: str | None = None
     standard_name: str | None = None
+    dart_type: str | None = Field(default=None, pattern=r"^[A-Za-z][A-Za-z0-9_]{0,30}$")  # of a single variable
 
     @model_validator(mode="after")
     def _refuse_half_a_wind(self) -> Self:

@@ -109,10 +109,15 @@ class Settings(Table):
         return sorted({place for each in self.of_each_product() for place in each.input.forecast})
 
     def for_products(self, names: Iterable[str | None]) -> Self:
-        """The settings for a file that several products share. They must agree on how to thin and write."""
+        """The settings for a file that several products share. They must agree on how to thin and write.
+
+        In a format that is a list of records they need agree only on that format.
+        """
         first, *others = dict.fromkeys(names)
         shared = self.for_product(first)
         for other in others:
+            if shared.output.traits.copies and self.for_product(other).output.format == shared.output.format:
+                continue
             for table in ("thinning", "output"):
                 if getattr(self.for_product(other), table) != getattr(shared, table):
                     raise UsageError(

@@ -5,6 +5,7 @@ Windows do not read the published granules, which may be in any format and may h
 
 import json
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
+from stream.originals import Original, Originals
 from stream.windows.coverage import Coverage
 from thinning.observations import DIMENSION
 
@@ -21,6 +23,8 @@ class Piece(NamedTuple):
 
     rows: xr.Dataset
     coverage: Coverage
+    others: tuple["Piece", ...] = ()  # of the granule's other kinds of observation, if it has several
+    originals: Originals = {}  # noqa: RUF012 - never changed
 
     @classmethod
     def of(cls, observations: xr.Dataset, kept: xr.Dataset) -> Self:
@@ -33,36 +37,55 @@ class Piece(NamedTuple):
 
     def save(self, path: Path) -> None:
         """Write the piece as NumPy arrays, with the attributes as JSON."""
+        arrays = self._arrays("")
+        for number, other in enumerate(self.others):
+            arrays |= other._arrays(f"other{number}.")
+        for key, original in self.originals.items():
+            stored = original._asdict() | {"content": np.frombuffer(original.content, np.uint8)}
+            arrays |= {f"original{key}.{name}": array for name, array in stored.items()}
+        with path.open("wb") as file:
+            np.savez(file, **arrays)
+
+    def _arrays(self, prefix: str) -> dict[str, Any]:
         columns = self.rows.variables
         header = {
             "attributes": self.rows.attrs,
             "columns": {name: column.attrs for name, column in columns.items()},
             "coordinates": list(self.rows.coords),
+            "others": len(self.others),
+            "originals": list(self.originals),
         }
-        arrays: list[Any] = [
-            column.values.astype(str) if column.dtype == object else column.values for column in columns.values()
-        ]
-        with path.open("wb") as file:
-            np.savez(file, *arrays, header=json.dumps(header, default=_to_json).encode(), **self.coverage._asdict())
+        arrays = {
+            f"arr_{number}": column.values.astype(str) if column.dtype == object else column.values
+            for number, column in enumerate(columns.values())
+        }
+        named = arrays | {"header": json.dumps(header, default=_to_json).encode()} | self.coverage._asdict()
+        return {prefix + name: array for name, array in named.items()}
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read what `save` wrote. A `DataError` says that the file is gone or damaged."""
         try:
-            return cls._read(path)
+            with path.open("rb") as opened, np.load(opened, allow_pickle=False) as file:
+                return cls._read(file, "")
         except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
             raise DataError(f"{path} is missing or damaged") from None
 
     @classmethod
-    def _read(cls, path: Path) -> Self:
-        with path.open("rb") as opened, np.load(opened, allow_pickle=False) as file:
-            header = json.loads(file["header"].item(), object_hook=_from_json)
-            columns = {
-                name: (DIMENSION, file[f"arr_{number}"], attributes)
-                for number, (name, attributes) in enumerate(header["columns"].items())
-            }
-            coverage = Coverage(**{name: file[name][()] for name in Coverage._fields if name in file})
-        return cls(xr.Dataset(columns, attrs=header["attributes"]).set_coords(header["coordinates"]), coverage)
+    def _read(cls, file: Mapping[str, np.ndarray], prefix: str) -> Self:
+        header = json.loads(file[f"{prefix}header"].item(), object_hook=_from_json)
+        columns = {
+            name: (DIMENSION, file[f"{prefix}arr_{number}"], attributes)
+            for number, (name, attributes) in enumerate(header["columns"].items())
+        }
+        rows = xr.Dataset(columns, attrs=header["attributes"]).set_coords(header["coordinates"])
+        covered: dict[str, Any] = {name: file[prefix + name][()] for name in Coverage._fields if prefix + name in file}
+        others = tuple(cls._read(file, f"other{number}.") for number in range(header.get("others", 0)))
+        originals = {}
+        for key in header.get("originals", ()):
+            content, passing, times = (file[f"original{key}.{name}"] for name in Original._fields)
+            originals[key] = Original(content.tobytes(), passing, times)
+        return cls(rows, Coverage(**covered), others, originals)
 
 
 def _to_json(value: np.ndarray | np.generic) -> dict[str, Any]:

@@ -25,9 +25,10 @@ class Series(NamedTuple):
     product: str
     units: dict[str, str]  # of each variable, and "" for each vertical coordinate
     is_together: bool = False  # whether it is shared by several platforms or products
+    takes_any: bool = False  # whether its format can hold unlike variables in one file
 
     @classmethod
-    def of(cls, observations: "xr.Dataset", settings: WindowSettings) -> Self:
+    def of(cls, observations: "xr.Dataset", settings: WindowSettings, *, takes_any: bool = False) -> Self:
         """One series for each product, platform and sensor, or for each group in `settings.together`."""
         from thinning.observations import category_names, value_names
 
@@ -39,7 +40,7 @@ class Series(NamedTuple):
             words += [word for name in sorted(value_names(observations)) for word in (name, units[name])]
             words += _vertical_names(observations)
             words += sorted(set(category_names(observations)) - {"pressure"})
-        return cls(_file_name(words), product, units, bool(group))
+        return cls(_file_name(words), product, units, bool(group), takes_any)
 
     def names(self) -> Iterator[str]:
         """Its name, and then others in case that is taken by granules that it does not agree with."""
@@ -50,7 +51,7 @@ class Series(NamedTuple):
 
     def agrees_with(self, units: dict[str, str]) -> bool:
         """Whether its rows can share columns with rows of these variables and units."""
-        if self.units == units or not units:
+        if self.takes_any or self.units == units or not units:
             return True
         from stream.formats.units import same_units
 

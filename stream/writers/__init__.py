@@ -1,1 +1,1 @@
-"""From a dataset to a file. A format is a module here and a row of `stream.settings.output.FORMATS`."""
+"""From a dataset to a file. A format is a module here and a row of `stream.formats.outputs.FORMATS`."""

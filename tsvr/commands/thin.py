@@ -16,26 +16,29 @@ if TYPE_CHECKING:
 @options.with_settings(*options.ALL)
 def command(
     sources: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Files or URLs: netCDF, HDF, BUFR, Zarr, Parquet or text.")
+        list[str], typer.Argument(metavar="INPUT...", help="Files or URLs: netCDF, HDF, BUFR, DART, Zarr or tables.")
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The file to write.")],
     settings: "Settings",
     settings_files: list[Path],
 ) -> None:
-    """Thin observations into one file. Several inputs share its budget and its spacing.
+    """Thin observations into one file. Inputs of one kind share its budget and its spacing.
 
     \b
     Examples:
       tsvr thin orbit.nc -o thinned.nc
       tsvr thin orbit.nc -o winds.nc --resolution 100 --format ioda --error 1.5
       tsvr thin metop-b.nc metop-c.nc -o winds.nc --forecast gfs/ --min-spacing 75
+      tsvr thin obs_seq.final -o obs_seq.out --var AIRS_TEMPERATURE --keep 0.5
       tsvr thin buoys.csv -o thinned.csv --var sst --keep 0.25
     """
     start = time.perf_counter()
     from stream.formats.publish import check_target
+    from stream.formats.tables import listing
     from stream.loading import load_for_file
     from stream.pipeline import thin_file
     from thinning.compiling import share_compiling
+    from thinning.observations import value_names
     from tsvr.printing.summary import as_text, summarise
 
     check_target(output, [*sources, settings.cluster.scheduler_file, *settings_files])
@@ -43,5 +46,12 @@ def command(
     announce_compiling()
     share_compiling(granule.settings.thinning)
     with progress_bar("Thinning") as advance:
-        kept = thin_file(granule, output, advance)
-    print(as_text([*summarise(kept), ("wrote", f"{output} in {time.perf_counter() - start:.1f} s")]))
+        thinned = thin_file(granule, output, advance)
+    lines = []
+    for kept in thinned:
+        if len(thinned) > 1:
+            lines.append(("variables", listing(value_names(kept))))
+        lines += summarise(kept)
+    if passing := sum(len(original.passing) for original in granule.originals.values()):
+        lines.append(("passed", f"{passing:,} other records, unchanged"))
+    print(as_text([*lines, ("wrote", f"{output} in {time.perf_counter() - start:.1f} s")]))

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class Container(ABC):
 
     kind: str
     attributes: Mapping[str, Any]
+    path: Path | None = None  # of the local, unpacked file, while it is open
 
     @property
     def family(self) -> str:

@@ -74,6 +74,7 @@ def _open_path(path: Path, settings: InputSettings) -> Iterator[Container]:
         raise UsageError("is a folder; name its files, as in FOLDER/*.nc, or give the folder to tsvr replay")
     else:
         with plain_file(path, settings.max_unpacked_mb) as plain, _open_file(plain, settings) as container:
+            container.path = plain
             yield container
 
 

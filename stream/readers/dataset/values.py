@@ -44,7 +44,7 @@ def read_quantity(
         outside = (measured < low) | (measured > high) if quantity.bounds else np.zeros(len(rows), bool)
         backgrounds = tuple(_in_units(columns[source], rows, units) for source in quantity.background)
         stated = {key: str(value) for key in ("standard_name", "long_name") if (value := column.attributes.get(key))}
-        described = [stated | ({"standard_name": quantity.standard_name} if quantity.standard_name else {})]
+        described = [stated | quantity.model_dump(include={"standard_name", "dart_type"}, exclude_none=True)]
 
     with_units = {"units": units} if units else {}
     variables = {n: (field, about | with_units) for n, field, about in zip(names, fields, described, strict=True)}

@@ -7,6 +7,8 @@ import xarray as xr
 import stream
 import thinning
 from kernelcore.errors import DataError, UsageError
+from stream.loading import load_for_file
+from stream.pipeline import thin_file
 from tests.stream.granules import winds, write_points
 from tests.support.dart import read_sequence
 
@@ -115,3 +117,43 @@ def test_windows_hold_their_own_observations_and_an_empty_one_says_so(tmp_path):
     first, empty, last = sorted((tmp_path / "run" / "windows").rglob("*.out"))
     assert [set(read_sequence(path)["time"].dt.hour) for path in (first, last)] == [{3}, {5}]
     assert "num_obs: 0 max_num_obs: 0" in empty.read_text()
+
+
+@pytest.fixture
+def two_products(tmp_path):
+    """A folder with winds of two platforms and a sea temperature, and settings that thin the products differently."""
+    (folder := tmp_path / "in").mkdir()
+    patch = winds(10)
+    for name, shift in {"Metop-B": 0, "Metop-C": 20}.items():
+        moved = patch.assign_coords(lat=patch["lat"] + shift)
+        stream.write(moved.assign_attrs(product="ascat", platform=name), folder / f"{name}.nc")
+    sst = xr.Dataset({"sst": ("obs", 280 + np.arange(100) / 9, {"units": "K"})}, patch.coords, {"product": "ghrsst"})
+    stream.write(sst, folder / "sst.nc")
+    tables = {
+        "thinning": {"method": "random", "keep": 0.2},
+        "products": {"ghrsst": {"thinning": {"keep": 0.5}, "input": {"error": 0.5}}},
+        "output": {"format": "dart"},
+        "cluster": {"workers": 1},
+    }
+    return folder, tables
+
+
+def assert_holds_both_products(path):
+    table = read_sequence(path)
+    assert table["type"].value_counts().to_dict() == {U: 40, V: 40, "SATELLITE_INFRARED_SST": 50}
+    assert "num_copies: 1 num_qc: 1\n" in path.read_text()  # as in every file, so that DART can merge them
+
+
+def test_unlike_products_are_thinned_apart_into_one_file(two_products, tmp_path):
+    folder, tables = two_products
+    target = tmp_path / "obs_seq.out"
+    thin_file(load_for_file(sorted(folder.iterdir()), stream.Settings.checked(tables), target), target)
+    assert_holds_both_products(target)
+
+
+def test_unlike_products_can_share_their_windows(two_products, tmp_path):
+    folder, tables = two_products
+    tables["windows"] = {"length": "1d", "together": [["ascat", "ghrsst"]]}
+    stream.replay(str(folder), tmp_path / "run", stream.Settings.checked(tables))
+    (window,) = (tmp_path / "run" / "windows").glob("*.out")
+    assert_holds_both_products(window)

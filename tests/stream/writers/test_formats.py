@@ -14,10 +14,10 @@ import stream
 import thinning
 from kernelcore.errors import UsageError
 from stream import writers
-from stream.settings.output import FORMATS, OutputSettings
+from stream.formats.outputs import FORMATS
+from stream.settings.output import OutputSettings
 from stream.writers.formats import settle_format
 from tests.stream.granules import winds
-from tests.support.dart import read_sequence
 
 TABLES = {
     "a.nc": lambda path: xr.load_dataset(path).to_dataframe(),
@@ -47,6 +47,7 @@ def test_each_format_has_its_module():
         ("a.h5", "ioda", "ioda"),
         ("a.txt", "dart", "dart"),
         ("a.out", "dart", "dart"),
+        ("a.part", "cf", "cf"),
     ],
 )
 def test_the_name_implies_the_format(name, given, chosen):
@@ -55,8 +56,15 @@ def test_the_name_implies_the_format(name, given, chosen):
 
 @pytest.mark.parametrize(
     ("name", "given"),
-    [(f"a.{suffix}", None) for suffix in ("bufr", "zarr", "GRIB2", "xlsx", "json", "csv.gz")]
-    + [("a.csv", "ioda"), ("a.nc", "csv"), ("a.nc", "dart"), ("a.parquet", "cf"), ("a.bufr", "csv")],
+    [(f"a.{suffix}", None) for suffix in ("odb", "zarr", "GRIB2", "xlsx", "json", "csv.gz")]
+    + [
+        ("a.csv", "ioda"),
+        ("a.nc", "csv"),
+        ("a.nc", "dart"),
+        ("a.parquet", "cf"),
+        ("a.csv.gz", "csv"),
+        ("a.json", "csv"),
+    ],
 )
 def test_a_name_that_promises_another_format_is_refused(kept, tmp_path, name, given):
     with pytest.raises(UsageError, match=name):
@@ -126,7 +134,7 @@ def test_a_bad_channel_is_missing_in_every_format(tmp_path):
         assert (file["PreQC/brightnessTemperature"][:] > 3).tolist() == is_bad
 
 
-def test_every_format_says_where_each_row_came_from(tmp_path):
+def test_tables_and_ioda_say_where_each_row_came_from(tmp_path):
     origin = {
         "platform": ["Metop-C", "FY-3E", "Metop-B", "Other"],
         "product": ["ascat", "windrad", "ascat-bufr", "generic"],
@@ -142,7 +150,3 @@ def test_every_format_says_where_each_row_came_from(tmp_path):
         assert file["MetaData/satelliteIdentifier"][:].tolist() == [5, 524, 3, None]
         assert file["ObsType/windEastward"][:].tolist() == [290, None, 290, None]
         assert file["MetaData/sourceFile"][:].tolist() == origin["source_file"]
-    stream.write(merged, tmp_path / "obs_seq.out")
-    table = read_sequence(tmp_path / "obs_seq.out")[::2]
-    assert table["WMO_satellite_identifier"].tolist() == [5, 524, 3, -888_888]
-    assert table["input_number_in_order_of_name"].tolist() == [3, 4, 2, 1]
