@@ -13,13 +13,14 @@ from stream.formats.units import can_convert, convert, convert_difference, same_
 from stream.originals import ORIGINAL
 from thinning.companions import COMPANIONS, MEMBER
 from thinning.observations import DIMENSION, REJECTED, category_names, value_names
+from thinning.points.as_measured import REASON
 from thinning.points.categories import MISSING
 
 INSTRUMENT = ("product", "platform")  # the columns that tell instruments apart
 _PLACES = ("time", "pressure", "depth", "height")  # a row without one of these cannot be placed among rows with it
 _NAME_LISTS = ("categories", "instrument_categories", "channel_variables")
 _CREDIT = ("institution", "license", "acknowledgment", "acknowledgement", "references", "source", "title")
-_TEXTS_LISTED = (*_CREDIT, "background_source", "background_used", "source_file")
+_TEXTS_LISTED = (*_CREDIT, "background_source", "background_used", "source_file", REASON)
 
 
 def join(datasets: Sequence[xr.Dataset]) -> xr.Dataset:

@@ -14,8 +14,9 @@ Attributes
     `instrument_categories` names those among them that tell instruments apart, which still share one spacing.
     `channel_variables` names variables that may be missing at a row; the row stays while any of them has a value.
     `grid_step_km`, `spike_screen` (0 turns it off) and `default_values` ("raw") are the product's advice, which
-    settings override. `background_source` says where the backgrounds come from. `rejected_<reason>` count the rows
-    that were left out. All attributes are carried into the thinned dataset.
+    settings override. `as_measured_because` says why the observations are not one smooth field, if they are not.
+    `background_source` says where the backgrounds come from. `rejected_<reason>` count the rows that were left out.
+    All attributes are carried into the thinned dataset.
 """
 
 import re

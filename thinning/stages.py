@@ -10,6 +10,7 @@ import xarray as xr
 
 from thinning.intake import standardise
 from thinning.observations import DIMENSION
+from thinning.points.as_measured import refuse_blended_classes, with_advice
 from thinning.points.background_skill import why_background_is_useless
 from thinning.points.gathering import gather
 from thinning.points.points import INDEX, Points
@@ -45,8 +46,10 @@ def plan(observations: xr.Dataset, settings: Settings | None = None, *, executor
     >>> plan(stream.simulate(duration="1min"), Settings(keep=0.05)).settings.keep
     0.05
     """
-    observations = standardise(observations)
+    observations = with_advice(standardise(observations))
     settings = settings or Settings()
+    if not settings.emits_raw(observations.attrs):
+        refuse_blended_classes(observations)
     with shared_with(executor, observations.sizes[DIMENSION]):
         points = gather(observations, settings)
         if settings.background is None and (reason := why_background_is_useless(points)):

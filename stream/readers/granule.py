@@ -18,7 +18,8 @@ from stream.readers.dataset.places import are_profiles, choose_vertical, find_sh
 from stream.readers.dataset.quality import Quality
 from stream.readers.dataset.screening import Screen
 from stream.readers.dataset.values import Variables, read_quantity, refuse_foreign_packing
-from stream.readers.recipe.products import choose_product, product_name
+from stream.readers.recipe.ioda import unknown_variables
+from stream.readers.recipe.products import built_in_profiles, choose_product, product_name
 from stream.readers.recipe.recipe import make_recipe, sources_of
 from stream.settings import Settings
 from stream.settings.input import InputSettings
@@ -26,6 +27,7 @@ from stream.settings.profile import Packing
 from stream.windows.coverage import coverage_attributes
 from thinning.companions import BACKGROUND, MEMBER
 from thinning.observations import DIMENSION, REJECTED
+from thinning.points.as_measured import with_advice
 
 NOTES = "input_notes"  # the attribute that holds what a user should hear of the reading, one note a line
 _VERTICAL = ("depth", "height")
@@ -134,7 +136,22 @@ class Granule:
             NOTES: "\n".join(quality.notes()),
         }
         attributes |= {key: text for key, text in lists.items() if text}
-        return xr.Dataset(_on_rows(variables), xr.Coordinates(_on_rows(coordinates), indexes={}), attributes)
+        dataset = xr.Dataset(_on_rows(variables), xr.Coordinates(_on_rows(coordinates), indexes={}), attributes)
+        return with_advice(dataset, **self._kind_of_rows())
+
+    def _kind_of_rows(self) -> dict[str, Any]:
+        """What the file shows of the kind of its observations, and the dataset would not."""
+        container = self.columns.container
+        if self.product == "ioda":  # whose every column is read
+            return {"unknown": unknown_variables(self.recipe)}
+        is_a_list = (
+            len(self.columns.dimensions(str(self.recipe.lat)) | self.columns.dimensions(str(self.recipe.lon))) < 2
+        )
+        if self.product in built_in_profiles() or not is_a_list:  # a swath or a grid has no stations
+            return {}
+        read = {source.lower() for source in sources_of(self.recipe)}
+        unread = [name for name in container.names() if name.lower() not in read]
+        return {"unread": unread, "feature_type": str(container.attributes.get("featureType", ""))}
 
     def _values(self, quality: Quality, rows: np.ndarray, checked: bool) -> Variables:
         variables: Variables = {}

@@ -63,7 +63,10 @@ def test_a_wild_value_in_one_of_many_channels_is_screened():
     channels = {f"tb{k}": random.normal(250 + np.sin(ROW / 9 + k), 0.2 + 0.1 * k) for k in range(21)}
     bad = np.sort(random.choice(4900, 40, replace=False))
     channels["tb0"][bad] += 8
-    assert thinning.thin(dataset(*grid(70, 70), **channels)).model_spike_source_index.values.tolist() == bad.tolist()
+    assert (
+        thinning.thin(dataset(*grid(70, 70), **channels), spikes=True).model_spike_source_index.values.tolist()
+        == bad.tolist()
+    )
 
 
 @pytest.mark.parametrize("fault", ["rough", "zero over a patch"])

@@ -13,6 +13,7 @@ from thinning.companions import BACKGROUND
 from thinning.intake import standardise
 from thinning.observations import DIMENSION, PLACE_COLUMNS, has_column, instrument_names, listed_in, value_names
 from thinning.points import clock as clocks
+from thinning.points.as_measured import class_names
 from thinning.points.curve import curve_order
 from thinning.points.geometry import places, to_xyz, wrap_longitude
 from thinning.points.measurements import Measurements, is_known
@@ -92,6 +93,7 @@ class _Restoration:
             set(listed_in(kept, "channel_variables")),
         )
         self._emitted = self._measured.full_at(np.arange(self._size))
+        self._classes = [names.index(name) for name in class_names(kept) if name in names]
         self._kept_departures = self._measured.fitted_at(np.arange(self._size))
 
     def fill(self, field: np.ndarray) -> None:
@@ -210,6 +212,8 @@ class _Restoration:
                 values[fitted] = add_background(
                     self._model.fits, found.cells[fitted].astype(INDEX), values[fitted], background[fitted]
                 )
+        for q in self._classes:  # between which no value means anything
+            values[:, q] = np.where(np.isnan(values[:, q]), np.nan, self._emitted[found.owners, q])
         if self._measured.channels:
             # A channel is missing where the nearest kept point lacks it; but a tolerance holds at every good value.
             are_bad = np.isnan(self._emitted)

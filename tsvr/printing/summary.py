@@ -5,6 +5,8 @@ import math
 import xarray as xr
 
 from thinning.observations import DIMENSION, rejections
+from thinning.points.as_measured import REASON
+from thinning.settings import Settings
 from tsvr.printing.terminal import printable
 
 Lines = list[tuple[str, str]]
@@ -20,6 +22,7 @@ def summarise(kept: xr.Dataset) -> Lines:
     origin = ", ".join(dict.fromkeys(str(kept.attrs[key]) for key in ("product", "platform") if key in kept.attrs))
     lines = [("read", f"{read:,} observations" + (f" ({origin})" if origin else "")), *rejected(kept)]
     lines.append(("kept", f"{rows:,}" + (f" ({rows / read:.1%})" if read else "")))
+    lines += _values(kept)
     if used := kept.attrs.get("background_used"):
         without = int(kept.attrs.get("background_missing", 0)) if used != "none" else 0
         lines.append(("background", f"{used}" + f"; {without:,} observations have none" * bool(without)))
@@ -29,6 +32,16 @@ def summarise(kept: xr.Dataset) -> Lines:
         more = ", ..." if len(misfits) > _MOST_VARIABLES else ""
         lines.append(("misfit", "RMS " + ", ".join(misfits[:_MOST_VARIABLES]) + more))
     return lines + notes(kept)
+
+
+def _values(kept: xr.Dataset) -> Lines:
+    """Why the values are as measured, or would have been."""
+    if kept.attrs.get("default_values") != "raw" or "thinning_settings" not in kept.attrs:
+        return []
+    reason = kept.attrs.get(REASON, "the product asks for that")
+    if Settings.model_validate_json(kept.attrs["thinning_settings"]).emits_raw(kept.attrs):
+        return [("values", f"as measured, since {reason}")]
+    return [("values", f"blended as you asked; by default they are as measured, since {reason}")]
 
 
 def notes(dataset: xr.Dataset) -> Lines:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from kernelcore.errors import DataError
+from stream.readers.columns.flags import missing_codes
 from stream.readers.columns.unpacking import Column, stated_fills
 from stream.readers.containers.container import Container, Variable, refuse_too_many
 from stream.settings.profile import Profile
@@ -100,6 +101,8 @@ class Columns:
     def _load(self, variable: Variable, source: str) -> Column:
         stored = self._flatten(variable, source) if self.rows else np.empty(0, int if variable.is_text else float)
         fills = self._fills(variable, source)
+        if "flag_values" in variable.attributes and not variable.is_text:
+            fills += missing_codes(variable.name, variable.attributes, stored if source in self._measured else None)
         if variable.is_text or not split_level(source)[1]:
             return Column(variable, stored, self._profile.packing, fills)
         # Hundreds of channels may share one variable, whose attributes are made sense of only once.

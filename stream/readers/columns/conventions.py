@@ -13,6 +13,7 @@ from stream.formats.cf.vertical import is_plain_level, is_vertical
 from stream.formats.tables import listing
 from stream.readers.columns.calendar_parts import calendar_names
 from stream.readers.columns.columns import split_level
+from stream.readers.columns.flags import has_flag_attributes, is_measurement_with_codes
 from stream.readers.containers.container import Container, Variable
 from stream.settings.profile import Convention
 from thinning.companions import companion_names
@@ -118,7 +119,7 @@ class Conventions:
 
         def is_measured(name: str) -> bool:
             variable = self.variable(name)
-            flag = any(key.startswith("flag_") for key in variable.attributes)
+            flag = has_flag_attributes(variable.attributes) and not is_measurement_with_codes(name, variable.attributes)
             is_placed = not place or bool(place & self.spread(name))
             return is_placed and not (variable.is_text or variable.is_coordinate or flag or is_level_axis(name))
 

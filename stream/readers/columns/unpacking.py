@@ -18,6 +18,7 @@ from kernelcore.errors import DataError
 from stream.formats.marks import find_marks
 from stream.formats.tables import listing
 from stream.formats.text.layout import TRUTHS
+from stream.readers.columns.flags import listed_numbers
 from stream.readers.containers.container import Variable
 from stream.settings.profile import Packing, Rule
 
@@ -38,7 +39,7 @@ _COMPARISONS = {
 def stated_fills(attributes: Mapping[str, Any]) -> list[float]:
     """The fill values among the attributes of a variable or a file, other than NaN, which says nothing."""
     stated = (attributes[name] for name in attributes if _MISSING_VALUE.fullmatch(name))
-    return [number for value in stated for number in _as_numbers(value) if math.isfinite(number)]
+    return [number for value in stated for number in listed_numbers(value) if math.isfinite(number)]
 
 
 class Column:
@@ -172,22 +173,33 @@ class Column:
     def fails(self, rule: Rule) -> np.ndarray:
         """Where a rule holds. A row whose flag is missing has not passed."""
         if self.words is not None:
-            if rule.operator not in ("==", "!="):
-                raise DataError(f"{self.name} holds text, which a rule can compare only by == or !=")
-            truths = TRUTHS if all(word.lower() in TRUTHS for word in self.words if word) else {}
-            meanings = np.array([_meaning(word, truths) for word in self.words], object)
-            return _COMPARISONS[rule.operator](meanings, _meaning(str(rule.operand), truths))[self.stored]
+            return self._words_fail(rule)[self.stored]
         if isinstance(rule.operand, str):
             raise DataError(f"{self.name} holds numbers, and the rule compares it with {rule.operand!r}")
         absent = self.absent()
         if rule.operator == "&":
             whole = self.stored if self.stored.dtype.kind in "iu" else np.where(absent, 0, self.stored).astype(np.int64)
+            # Some products make 0, in which no bit is set, the fill value of their flags.
+            absent = absent & (self.stored != 0)
             return absent | (whole & np.array(int(rule.operand) % 2**64, np.uint64).astype(whole.dtype) != 0)
         # Compared as stored, so that 70 hundredths are not more than 0.7.
         threshold = (rule.operand - self._offset) / self._scale
         threshold = round(threshold, 6) if self.stored.dtype.kind in "iu" else threshold
         sides = (self.stored, threshold) if self._scale > 0 else (threshold, self.stored)
         return absent | _COMPARISONS[rule.operator](*sides)
+
+    def _words_fail(self, rule: Rule) -> np.ndarray:
+        """Whether a rule holds for each word. Flags of one character are often digits, and are compared as numbers."""
+        assert self.words is not None
+        truths = TRUTHS if all(word.lower() in TRUTHS for word in self.words if word) else {}
+        meanings = [_meaning(word, truths) for word in self.words]
+        operand = _meaning(str(rule.operand), truths)
+        if rule.operator in ("==", "!="):
+            return np.array([_COMPARISONS[rule.operator](meaning, operand) for meaning in meanings], bool)
+        if any(meaning and isinstance(meaning, str) for meaning in meanings):
+            raise DataError(f"{self.name} holds text, which a rule can compare only by == or !=")
+        numbers = np.array([np.nan if meaning == "" else meaning for meaning in meanings], float)
+        return Column(Variable(self.name, {}, {}, numbers.__getitem__), numbers, Packing()).fails(rule)
 
     def is_absent(self, stored: np.ndarray) -> np.ndarray:
         """Which of some stored numbers are fill values, not finite or outside the valid range."""
@@ -246,7 +258,7 @@ class Column:
         return (low, high) if is_packed else if_unpacked
 
     def _stored_numbers(self, attribute: str) -> list[Any]:
-        numbers = _as_numbers(self.attributes[attribute]) if attribute in self.attributes else []
+        numbers = listed_numbers(self.attributes[attribute]) if attribute in self.attributes else []
         return numbers if self.stored.dtype == self._declared else list(map(self._as_stored, numbers))
 
     def _as_stored(self, number: Any) -> Any:
@@ -266,15 +278,6 @@ class Column:
         if not math.isfinite(number) or (default and not number):
             raise DataError(f"{self.name} cannot be unpacked: its {attribute} is {self.attributes[attribute]!r}")
         return number
-
-
-def _as_numbers(attribute: Any) -> list[Any]:
-    """The numbers in an attribute, which may spell them as text."""
-    values = np.ravel(attribute)
-    try:
-        return (values if values.dtype.kind in "fiu" else values.astype(float)).tolist()
-    except (ValueError, TypeError):
-        return []
 
 
 def _meaning(word: str, truths: dict[str, float]) -> Decimal | float | str:

@@ -13,6 +13,7 @@ from stream.readers.dataset.ioda_extras import header_attributes
 from stream.readers.recipe.recipe import Recipe
 from stream.settings.input import InputSettings
 from stream.settings.profile import Profile
+from thinning.points.as_measured import REASON
 
 # The producer's credit and terms go wherever the data go.
 _CREDIT = ("title", "source", "institution", "license", "acknowledgment", "acknowledgement", "references")
@@ -23,6 +24,7 @@ _ADVICE = (
     "grid_step_km",
     "spike_screen",
     "default_values",
+    REASON,
     "height_m",
     "orbit_number",
     "background_source",

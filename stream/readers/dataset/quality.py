@@ -10,10 +10,12 @@ from stream.formats.ioda_names import split_channel
 from stream.formats.tables import listing
 from stream.readers.columns.columns import Columns, split_level
 from stream.readers.columns.conventions import leaf
+from stream.readers.columns.flags import listed_numbers
 from stream.readers.containers.container import IS_DATETIME
 from stream.readers.dataset.screening import Screen
 from stream.readers.recipe.recipe import Recipe
 from stream.settings.profile import Quantity, Rule
+from thinning.points.as_measured import is_described_as_classes
 
 
 class Quality:
@@ -52,6 +54,11 @@ class Quality:
                 if quantity.direction and source in (quantity.direction, *quantity.background[1:]):
                     # Any angle may be repeated and far from the rest, and one above 360 is rejected anyway.
                     self._drop(source, [code for code in column.find_marks(stored, only_codes=True) if code < 0])
+                elif is_described_as_classes(column.name, column.attributes):
+                    # Any class may be common and far from the rest, and 99 is a thunderstorm.
+                    codes = set(column.find_marks(stored, only_codes=True))
+                    codes -= set(listed_numbers(column.attributes.get("flag_values", ())))
+                    self._drop(source, [code for code in codes if not 0 <= code < 999])
                 else:
                     self._drop(source, column.find_marks(stored))
         for source in self._recipe.vertical:
@@ -83,7 +90,8 @@ class Quality:
 
     def notes(self) -> list[str]:
         """What a user should hear of, because it may mean that something is wrong with the file."""
-        notes = [
+        notes = list(self._recipe.notes)
+        notes += [
             f"took {listing(sorted(marks))} in {source} for missing; --fill none keeps such values"
             for source, marks in self._marks.items()
         ]

@@ -8,6 +8,7 @@ import numpy as np
 from kernelcore.errors import DataError
 from stream.formats.units import can_convert, convert, convert_difference
 from stream.readers.columns.columns import Columns
+from stream.readers.columns.flags import listed_numbers, missing_codes
 from stream.readers.columns.unpacking import Column
 from stream.settings.profile import Quantity
 from thinning.companions import BACKGROUND, ERROR, TRUTH
@@ -44,7 +45,8 @@ def read_quantity(
         outside = (measured < low) | (measured > high) if quantity.bounds else np.zeros(len(rows), bool)
         backgrounds = tuple(_in_units(columns[source], rows, units) for source in quantity.background)
         stated = {key: str(value) for key in ("standard_name", "long_name") if (value := column.attributes.get(key))}
-        described = [stated | quantity.model_dump(include={"standard_name", "dart_type"}, exclude_none=True)]
+        given = quantity.model_dump(include={"standard_name", "dart_type"}, exclude_none=True)
+        described = [stated | _classes(column) | given]
 
     with_units = {"units": units} if units else {}
     variables = {n: (field, about | with_units) for n, field, about in zip(names, fields, described, strict=True)}
@@ -68,6 +70,15 @@ def refuse_foreign_packing(quantity: Quantity, columns: Columns) -> None:
             neutral = 0 if name.lower().endswith(("offset", "intercept")) else 1
             if _PACKING.fullmatch(name) and np.asarray(value).dtype.kind in "fiu" and np.any(value != neutral):
                 raise DataError(f"{column.name} is packed by {name}, which is not CF; name it in a profile's [packing]")
+
+
+def _classes(column: Column) -> dict[str, Any]:
+    """The attributes that list a variable's classes. The codes of a measurement are missing values instead."""
+    listed = {key: listed_numbers(column.attributes.get(key, ())) for key in ("flag_values", "flag_masks")}
+    if not any(listed.values()) or missing_codes(column.name, column.attributes, column.stored):
+        return {}
+    about: dict[str, Any] = {key: list(map(float, numbers)) for key, numbers in listed.items() if numbers}
+    return about | {key: str(column.attributes[key]) for key in ("flag_meanings",) if key in column.attributes}
 
 
 def _in_units(background: Column, rows: np.ndarray, units: str) -> np.ndarray:

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+from stream.formats.cf.roles import leaf
 from stream.formats.ioda_names import CHANNEL, FROM_IODA, SEA_TEMPERATURES, WORST_USABLE_MARK, with_channel
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.container import Container, refuse_too_many
@@ -13,6 +14,16 @@ from stream.settings.profile import Packing, Profile, Quantity
 _BACKGROUNDS = ("HofX", "hofx0", "ProductBackground")  # a variational run numbers its outer loops from 0
 _VERDICT = re.compile(r"EffectiveQC\d*")  # of JEDI's filters; 0 has passed
 _SURFACE_WIND_HEIGHT = 10.0
+_WINDS = ("windEastward", "windNorthward", "windSpeed")
+# IODA holds every kind of observation. These are known to be smooth fields, as satellites measure them.
+_FIELDS = (
+    *SEA_TEMPERATURES,
+    "seaSurfaceSalinity",
+    "seaSurfaceHeightAnomaly",
+    "absoluteDynamicTopography",
+    "waveHeightSignificant",
+    "seaIceFraction",
+)
 
 
 def complete(profile: Profile, container: Container, max_observations: int) -> Profile:
@@ -28,7 +39,7 @@ def complete(profile: Profile, container: Container, max_observations: int) -> P
     found: dict[str, object] = {
         "variables": variables,
         # As for the same products in BUFR.
-        "values": "raw" if radiances or container.has("MetaData/windComputationMethod") else "fitted",
+        "values": "raw" if container.has("MetaData/windComputationMethod") else "fitted",
         "pressure": pressure,
         "categories": (*profile.categories, *str(container.attributes.get("tsvr_categories", "")).split()),
     }
@@ -37,6 +48,13 @@ def complete(profile: Profile, container: Container, max_observations: int) -> P
     elif "windEastward" in names and _is_surface_wind(container, pressure):
         found |= {"pressure": "none", "vertical": (), "height": _SURFACE_WIND_HEIGHT}
     return profile.model_copy(update=found)
+
+
+def unknown_variables(recipe: Profile) -> list[str]:
+    """Those that are not known to be fields. Winds are known at the surface, and as motion vectors."""
+    is_aloft = (recipe.pressure or recipe.vertical) and recipe.values != "raw"
+    known = _FIELDS if is_aloft else (*_FIELDS, *_WINDS)
+    return [name for name, each in recipe.variables.items() if leaf(str(each.speed or each.source)) not in known]
 
 
 def numbers_along(container: Container, dimension: str, size: int) -> list[int]:

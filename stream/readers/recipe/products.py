@@ -61,7 +61,7 @@ def choose_profile(container: Container, settings: InputSettings) -> Profile:
         raise DataError(f"is {container.kind}, and the product {profile.name} comes as {profile.match.container}")
     if isinstance(product, Profile) and not _matches(product.match, container):
         raise DataError(f"does not hold what [match] in the profile {profile.name} asks for")
-    if profile is built_in.get("goes-abi"):
+    if profile is built_in.get("goes-abi") or profile is built_in.get("goes"):
         return goes.complete(profile, container)
     is_ioda = profile.name == "ioda" and not profile.variables
     return ioda.complete(profile, container, settings.max_observations) if is_ioda else profile

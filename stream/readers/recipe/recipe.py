@@ -7,10 +7,12 @@ from kernelcore.errors import DataError
 from stream.formats.tables import listing
 from stream.readers.columns.conventions import Conventions, leaf
 from stream.readers.containers.container import Container
+from stream.readers.recipe.ancillary import with_ancillary_rules
 from stream.readers.recipe.channels import channel_names, follow_channels
 from stream.readers.recipe.grids import find_position
 from stream.readers.recipe.lacks import refuse_incomplete
 from stream.readers.recipe.levels import find_levels
+from stream.readers.recipe.products import built_in_profiles
 from stream.readers.recipe.quantities import choose_quantities, resolve_quantity
 from stream.readers.recipe.time_columns import find_time
 from stream.settings.input import InputSettings
@@ -33,6 +35,7 @@ class Recipe(Profile):
     instruments: tuple[str, ...] = ()  # the categories that tell one satellite or instrument from another
     has_exact_levels: bool = False  # the depth or height was asked for as a category
     holds_profiles: bool = False  # a file that we wrote says that its pressures are those of soundings
+    notes: tuple[str, ...] = ()  # for the user, on what was decided
     derived: dict[str, Any]  # the `Variable`s that are not stored as such: attributes and projected positions
 
 
@@ -130,6 +133,12 @@ def _quality(
         """Those of the product's rules that apply, and whose flags the file has."""
         return tuple(filter(None, (_resolve_rule(file, rule) for rule in rules))) if settings.screen else ()
 
+    notes: tuple[str, ...] = ()
+    # A profile that is built in, or that has rules, has made its choice among the flags.
+    has_chosen = profile.name in built_in_profiles() or profile.reject or any(q.reject for q in variables.values())
+    if settings.screen and not has_chosen:
+        judged = {str(file.resolve(Rule.parse(rule).source)) for rule in settings.reject}
+        variables, notes = with_ancillary_rules(file, variables, judged)
     names = channel_names(file, variables)
     channels = {name: variables[name] for name in names}
     channels |= {
@@ -147,7 +156,8 @@ def _quality(
     place = [source for source in (places["lat"], places["lon"], *places["time"]) if file.resolve(source)]
     channels, row_rules = follow_channels(file, channels, rules, place)
     without_rules = {name: each.model_copy(update={"reject": ()}) for name, each in others.items()}
-    return {"variables": variables | without_rules | channels, "reject": row_rules, "channel_variables": names}
+    variables = variables | without_rules | channels
+    return {"variables": variables, "reject": row_rules, "channel_variables": names, "notes": notes}
 
 
 def _resolve_rule(file: Conventions, rule: str) -> str | None:

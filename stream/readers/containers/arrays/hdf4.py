@@ -87,6 +87,8 @@ class Hdf4Container(CataloguedContainer):
         self.attributes = _Attributes(arrays, arrays.info()[1])
         listed = {name: _Array(*about) for name, about in arrays.datasets().items()}
         self._dimensions = _dimensions_by_size(list(listed.values()))
+        numeric = (each for each in listed.values() if each.type != SDC.CHAR8)
+        self._dimensions_of_numbers = {dimension for each in numeric for dimension in each.dimensions}
         describers = {name: functools.partial(self._describe_array, name, each) for name, each in listed.items()}
         fields = list(_fields(tables))
         uses = Counter([*listed, *(field.name for field in fields)])
@@ -126,6 +128,7 @@ class Hdf4Container(CataloguedContainer):
             attributes = dict(_Attributes(selected, selected.info()[4]))
         sizes = self._sizes(array.dimensions, array.shape)
         is_text = array.type == SDC.CHAR8 and len(sizes) > 1
+        is_spelt_out = is_text and array.dimensions[-1] not in self._dimensions_of_numbers  # or else flags
 
         def load(index: tuple[int | slice, ...]) -> np.ndarray:
             index = (*index, *[slice(None)] * (len(array.shape) - len(index)))
@@ -137,9 +140,11 @@ class Hdf4Container(CataloguedContainer):
             except ValueError as error:  # pyhdf's word for a read that failed
                 raise _damaged(error) from None
             block = block[(*(each if isinstance(each, slice) else 0 for each in index), ...)]
-            return join_characters(block) if is_text else block.view("i1") if array.type == SDC.CHAR8 else block
+            if is_text:
+                return join_characters(block if is_spelt_out else block[..., None])
+            return block.view("i1") if array.type == SDC.CHAR8 else block
 
-        if is_text:
+        if is_spelt_out:
             sizes.popitem()
         about = _as_cf(attributes, np.dtype(_TYPES.get(array.type, "i1")))
         return Variable(name, sizes, about, load, is_text, is_coordinate=array.dimensions == (name,))

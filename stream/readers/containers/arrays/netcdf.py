@@ -66,7 +66,7 @@ def _describe(variable: netCDF4.Variable, name: str) -> Variable:
     names = (None if each.startswith("phony_dim_") else each for each in variable.dimensions)
     sizes = dimension_sizes(names, variable.shape)
     characters = variable.dtype == "S1"
-    spelt_out = characters and len(sizes) > 1
+    spelt_out = characters and len(sizes) > 1 and not _ends_on_data(variable)
     if spelt_out:
         sizes.popitem()
     about = netcdf.attributes(variable)
@@ -86,3 +86,9 @@ def _describe(variable: netCDF4.Variable, name: str) -> Variable:
 
     is_text = characters or variable.dtype is str
     return Variable(name, sizes, {"_default_fill": True} | about, load_text if is_text else load, is_text)
+
+
+def _ends_on_data(characters: netCDF4.Variable) -> bool:
+    """Whether numbers lie along the last dimension too. Each character is then a flag, and not part of a word."""
+    others = characters.group().variables.values()
+    return any(characters.dimensions[-1] in other.dimensions and other.dtype != "S1" for other in others)
