@@ -55,6 +55,32 @@ def test_data_inside_a_message_are_decoded(fetch):
         fetch(content={"encoding": "gzip", "value": base64.b64encode(DATA)})
 
 
+def test_the_encoding_may_be_in_any_case_and_the_size_is_checked(fetch):
+    packed = gzip.compress(DATA)
+    for encoding, value in [("UTF-8", DATA), ("Base64", base64.encodebytes(DATA)), ("GZIP", base64.b64encode(packed))]:
+        assert fetch(content={"encoding": encoding, "value": value, "size": len(DATA)}) == DATA
+        for size in (0, len(DATA) - 1, len(DATA) + 1):
+            with pytest.raises(DataError, match=f"{size} were announced"):
+                fetch(content={"encoding": encoding, "value": value, "size": size})
+    assert fetch(content={"encoding": "gzip", "value": base64.b64encode(packed), "size": len(packed)}) == DATA
+    assert fetch(content={"encoding": "utf-8", "value": "°C", "size": 3}) == "°C".encode()
+
+
+@pytest.mark.parametrize(("encoding", "reason"), [("latin-1", "another encoding"), ("base64", "decoded")])
+def test_text_is_never_decoded_as_base64(fetch, encoding, reason):
+    with pytest.raises(DataError, match=reason):
+        fetch(content={"encoding": encoding, "value": "time,lat,lon,ss"})
+
+
+def test_a_port_out_of_range_does_not_wrap_round(site, fetch):
+    wrapped = f"http://127.0.0.1:{site.server_port + 65_536}/a%20b::c"
+    site.answers["/moved"] = (302, {"Location": wrapped})
+    for href in (wrapped, wrapped.replace("1:", "1%3A"), f"{site.url}/moved"):
+        with pytest.raises(DataError, match="port"):
+            fetch(href=href)
+    assert site.requests == [("GET", "/moved")]
+
+
 def test_too_much_and_too_little_are_refused(site, fetch, tmp_path):
     (tmp_path / "large").write_bytes(large := bytes(2 << 20))
     for copy in (
@@ -128,7 +154,13 @@ def test_a_silent_server_is_given_up(fetch):
 def test_the_secrets_of_a_link_are_not_repeated(site, fetch):
     with_login = site.url.replace("//", "//me:secret@")
     assert fetch(href=f"{with_login}/a b::c") == DATA
-    for href in (f"{with_login}/absent?key=secret", "http://me:secret@127.0.0.1:port/", "sftp://me:secret@[/"):
+    site.answers["/moved"] = (302, {"Location": "s3://bucket/a?key=secret"})
+    for href in (
+        f"{with_login}/absent?key=secret",
+        f"{site.url}/moved",
+        "http://me:secret@127.0.0.1:port/",
+        "sftp://me:secret@[/",
+    ):
         with pytest.raises((ConnectionError, DataError)) as failure:
             fetch(href=href)
         assert "secret" not in f"{origin(Copy(href=href))} {failure.value}"

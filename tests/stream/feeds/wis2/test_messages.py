@@ -39,6 +39,26 @@ def test_data_are_known_by_dataset_and_id_and_not_by_link_or_channel():
     assert notice(message("day/a.nc", LINK), TOPIC.replace("metop-b", "metop-c")).name != name
 
 
+def test_a_stated_dataset_takes_the_place_of_the_topic_but_not_of_the_centre():
+    def name(dataset, topic=TOPIC):
+        return notice(message("a.nc", LINK, metadata_id=dataset), topic).name
+
+    assert name("urn:winds") == name("urn:winds", TOPIC.replace("metop-b", "metop-c"))
+    assert len({name("urn:winds"), name("urn:sst"), name(None), name("urn:winds", TOPIC.replace("xx", "yy"))}) == 4
+
+
+def test_an_id_that_is_a_signed_url_gives_its_query_to_no_file():
+    assert notice(message(f"{LINK}?token=secret", LINK)).name.endswith("/a.nc")
+
+
+@pytest.mark.parametrize("server", ["127.0.0.1:65536", "127.0.0.1:0", "127.0.0.1:-1", "127.0.0.1:http", "", "[::1"])
+def test_a_bad_host_or_port_is_refused_unless_the_data_are_in_the_message(server):
+    with pytest.raises(DataError, match="port"):
+        notice(message("a", f"http://{server}/a"))
+    (copy,) = notice(message("a", f"http://{server}/a", content={"encoding": "utf-8", "value": "x"})).copies
+    assert copy.content
+
+
 def test_versions_are_ordered_by_time_however_it_is_written_and_then_by_relation():
     times = [
         "2024-01-01T02:00:00Z",

@@ -51,6 +51,18 @@ def test_a_topic_that_is_no_longer_asked_for_is_dropped_and_a_lost_session_is_to
     assert caplog.messages.count("session lost") == 1
 
 
+@pytest.mark.parametrize("quality", [0, 1])
+def test_a_broker_that_grants_only_qos_0_is_warned_of_at_once(tmp_path, caplog, quality):
+    with Mosquitto(tmp_path, "allow_anonymous true", f"max_qos {quality}") as broker, subscribe(broker.url):
+        assert ("messages can be lost" in caplog.messages) == (quality == 0)
+
+
+def test_more_messages_than_the_broker_queues_arrive_while_none_is_acknowledged(tmp_path):
+    with Mosquitto(tmp_path) as broker, subscribe(broker.url) as subscription:
+        broker.publish(*["x"] * 2500)  # Mosquitto queues 1,000
+        assert len(receive(subscription, 2500)) == 2500
+
+
 def test_a_broker_that_refuses_version_5_is_spoken_to_in_3_1_1():
     def refuse(listener):
         for _ in range(2):

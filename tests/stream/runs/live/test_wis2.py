@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import random
+import socket
 import sqlite3
 import subprocess
 
@@ -135,6 +136,72 @@ def test_updates_and_deletions_reach_the_windows_and_stale_messages_undo_nothing
         broker.publish(message("a.csv", *put("a", 10), minute=3))
         windows_hold({10: 12, 20: 12})
     assert (tally.events["thinned"], tally.events["reissued"], tally.events["failed"]) == (3, 1, 0)
+
+
+def test_an_id_is_unique_only_within_its_dataset(broker, put, output, subscribed, caplog):
+    def holds(values):
+        return wait_until(lambda: values_in(output / "granules") == values, 30)
+
+    def deletion(minute, **facts):
+        return message("a.csv", "https://127.0.0.1/gone", rel="deletion", minute=minute, **facts)
+
+    with subscribed():
+        broker.publish(message("a.csv", *put("a", 10), metadata_id="one"))
+        broker.publish(message("a.csv", *put("b", 20, lat=30), metadata_id="two"))
+        holds({10: 12, 20: 12})
+        broker.publish(deletion(1), message("a.csv", *put("b2", 21, lat=30), "update", 1, metadata_id="two"))
+        holds({10: 12, 21: 12})
+        assert caplog.messages.count("ignored") == 1
+        broker.publish(deletion(2, metadata_id="one"))
+        holds({21: 12})
+
+
+@pytest.mark.parametrize(("first", "later"), [("one", None), (None, "one")])
+def test_a_deletion_need_not_state_the_dataset_as_its_data_did(broker, put, output, subscribed, first, later):
+    link, data = put("a", 10)
+    with subscribed() as tally:
+        broker.publish(message("a.csv", link, data, metadata_id=first))
+        wait_until(lambda: tally.events["thinned"])
+        broker.publish(message("a.csv", link, rel="deletion", minute=1, metadata_id=later))
+        wait_until(lambda: tally.events["withdrawn"], 30)
+
+
+def test_silent_caches_hold_up_neither_other_data_nor_another_copy(broker, put, output, subscribed, monkeypatch):
+    monkeypatch.setattr("stream.runs.live.wis2._PATIENCE", 0.2)
+    link, data = put("a", 10)
+    with contextlib.ExitStack() as stack, subscribed() as tally:
+        silent = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(5)]
+        broker.publish(message("a.csv", f"http://127.0.0.1:{silent[0]}/a", data))
+        broker.publish(
+            *(message(f"{port}-{n}.csv", f"http://127.0.0.1:{port}/a") for port in silent for n in range(20))
+        )
+        broker.publish(message("a.csv", link, data), message("b.csv", *put("b", 20, lat=30)))
+        wait_until(lambda: tally.events["thinned"] == 2, 25)
+        assert not tally.events["failed"]
+
+
+def test_a_signed_link_is_tried_after_a_restart_and_is_in_no_file(broker, cache, put, output, subscribed, caplog):
+    link, data = put("a", 10)
+    cache.answers["/a?token=SECRET"] = (503, {})
+    with subscribed(feed_retry_delay=0) as tally:
+        broker.publish(message("a.csv", f"{link}?token=SECRET", data))
+        wait_until(lambda: tally.events["failed"])
+    assert "SECRET" not in f"{[vars(record) for record in caplog.records]} {stream.status(output)}"
+    assert not any(b"SECRET" in path.read_bytes() for path in output.rglob("*") if path.is_file())
+    cache.answers.clear()
+    with subscribed() as tally:
+        wait_until(lambda: tally.events["thinned"], 30)
+    assert set(cache.requests) == {("GET", "/a?token=SECRET")}
+
+
+def test_every_message_of_a_burst_reaches_the_ledger(broker, output, subscribed):
+    def done():
+        with contextlib.closing(sqlite3.connect(output / ".tsvr/ledger.sqlite", timeout=30)) as ledger:
+            return ledger.execute("SELECT count(*) FROM notices WHERE state = 'done'").fetchone()[0]
+
+    with subscribed(feed_poll=None):
+        broker.publish(*(message(f"{n}.csv", "https://127.0.0.1/gone", rel="deletion") for n in range(3000)))
+        wait_until(lambda: done() == 3000, 60, pause=0.2)
 
 
 def test_a_message_is_acknowledged_only_once_the_ledger_has_it(broker, put, output, subscribed, monkeypatch):
