@@ -74,8 +74,6 @@ def _new_cluster(settings: JobSettings, private_folder: str) -> Any:
             worker_extra_args=worker,
             silence_logs=False,
         )
-    except ImportError:
-        raise UsageError("batch jobs need the package cryptography; install tsvr[cluster]") from None
     except (ValueError, RuntimeError) as error:
         raise UsageError(f"cluster.jobs: {error}") from None
 
