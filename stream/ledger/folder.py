@@ -9,6 +9,7 @@ WINDOWS = "windows"
 STATE = ".tsvr"
 PIECES = f"{STATE}/pieces"
 STAGING = f"{STATE}/staging"  # workers write here, so that whoever takes the output cannot take unfinished files
+DOWNLOADS = f"{STATE}/wis2"
 RECORD = f"{STATE}/folder.json"
 KEY = f"{STATE}/key"  # see sealing.py
 LOCK = f"{STATE}/lock"

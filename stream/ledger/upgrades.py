@@ -9,6 +9,7 @@ from stream.feeds.sources import Lister
 from stream.formats.urls import is_url
 from stream.ledger import folder
 from stream.ledger.books.expired import HASH_BYTES, as_number, expired_at, remember_contents, remember_input
+from stream.ledger.books.notices import NoticeBook
 from stream.ledger.identity import without_gzip
 from stream.ledger.ledger import Ledger, storable
 from stream.ledger.old_urls import hide_stored_urls
@@ -104,6 +105,7 @@ def _from_format_2(ledger: Ledger, lister: Lister) -> None:
     for table in ("remembered", "summaries", "missed"):
         ledger.rows(f"DROP TABLE {table}")
     ledger.rows("DELETE FROM facts WHERE name = 'summarised feed'")
+    NoticeBook(ledger).recall_published()
 
 
 def _packed(ledger: Ledger, name: str, size: int) -> list[bytes]:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from kernelcore.errors import DataError
 from stream.feeds.wis2.messages import Copy, Notice, Version
+from stream.ledger import folder
 from stream.ledger.ledger import Ledger
 from stream.ledger.sealing import seal, unseal
 
@@ -28,6 +29,7 @@ class NoticeBook:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self._downloads = f"{ledger.root / folder.DOWNLOADS}/"  # with a name, the path of the data as an input
 
     def enter(self, notice: Notice) -> None:
         """Note a message. One of an earlier version changes nothing, and one of the same adds at most a copy.
@@ -115,11 +117,21 @@ class NoticeBook:
         self._ledger.rows("UPDATE copies SET due = ? WHERE name = ?", time.time(), name)
 
     def forget(self, before: float) -> None:
-        """Forget what was announced before then, unless something is still to be done about it."""
+        """Forget what was announced before then, unless it is still published or something is still to be done."""
+        is_published = "state = 'done' AND EXISTS (SELECT 1 FROM sources WHERE path = ?2 || name)"
         is_open = (
             "state IN ('fetched', 'deleted') OR (state = 'wanted' AND name IN (SELECT name FROM copies WHERE due))"
         )
-        self._ledger.rows(f"DELETE FROM notices WHERE at < ? AND NOT ({is_open})", before)
+        statement = f"DELETE FROM notices WHERE at < ?1 AND NOT ({is_open}) AND NOT ({is_published})"
+        self._ledger.rows(statement, before, self._downloads)
+
+    def recall_published(self) -> None:
+        """Format 2 forgot data after seven days, even if they were still published. Any message is a later version."""
+        self._ledger.rows(
+            "INSERT OR IGNORE INTO notices SELECT substr(path, length(?1) + 1), 0, 0, 'done', at FROM sources"
+            " WHERE instr(path, ?1) = 1 AND state IN ('thinned', 'duplicate')",
+            self._downloads,
+        )
 
     def _identify(self, notice: Notice) -> tuple[str, str]:
         """The name and the dataset of the data that a message is about.

@@ -30,7 +30,6 @@ from stream.runs.live.feed import Feed, note_reach
 
 log = logging.getLogger(__name__)
 
-DOWNLOADS = f"{folder.STATE}/wis2"
 _PATIENCE = 3.0  # seconds for which a cache may send nothing before another copy is asked for too
 _LISTENING = 0.002  # seconds for which each message keeps the daemon listening for more, in case it is of a burst
 _LONGEST_LISTENING = 1.0
@@ -38,7 +37,7 @@ _WITHDRAWN_AT_ONCE = 500
 _AHEAD = 100  # granules that may wait on disk for a worker
 _CACHED = 86_400.0  # seconds for which caches keep data, and so for which a link is tried
 _LONGEST_DELAY = 3600.0
-_REMEMBERED = 7 * 86_400.0  # seconds for which a late copy of a message is recognised
+_REMEMBERED = 7 * 86_400.0  # seconds for which a late copy of a message is recognised, if its data are not published
 
 
 @dataclass(eq=False)
@@ -124,7 +123,7 @@ class Wis2Feed(Feed):
         with self._ledger.transaction():
             self._book.forget(time.time() - _REMEMBERED)
         in_use = {self._path(name).parent for name in (*self._book.names("fetched"), *self._book.names("unreadable"))}
-        for place in set((self._ledger.root / DOWNLOADS).glob("*")) - in_use:
+        for place in set((self._ledger.root / folder.DOWNLOADS).glob("*")) - in_use:
             shutil.rmtree(place, ignore_errors=True)
 
     def _enter(self, delivery: Delivery) -> str | None:
@@ -238,4 +237,4 @@ class Wis2Feed(Feed):
         return self._driver.is_waiting(path) or path in self._driver.in_flight
 
     def _path(self, name: str) -> Path:
-        return self._ledger.root / DOWNLOADS / name
+        return self._ledger.root / folder.DOWNLOADS / name

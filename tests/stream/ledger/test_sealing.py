@@ -10,10 +10,12 @@ import logging
 import sqlite3
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import stream
+from stream.ledger.books.notices import NoticeBook
 from tests.stream.runs.conftest import configured, watching
 from tests.support.brokers import TOPICS, Mosquitto, message
 from tests.support.rig import wait_until
@@ -117,6 +119,20 @@ def test_named_urls_of_format_2_go_on(old_site, tmp_path, assert_no_leak):
     assert stream.replay(done, folder, configured(**KEYS)).events["reissued"] == 1
     assert values_in(folder / "granules") == {111: 12, 20: 12}
     assert_no_leak(folder)
+
+
+def test_wis2_data_that_format_2_had_forgotten_can_be_deleted_weeks_later(old_site, tmp_path, monkeypatch, in_process):
+    folder = tmp_path / "wis2"
+    with contextlib.closing(sqlite3.connect(folder / ".tsvr/ledger.sqlite")) as ledger:
+        ledger.executescript("DELETE FROM notices; DELETE FROM copies")
+    monkeypatch.setattr("stream.runs.live.wis2._REMEMBERED", -10)
+    monkeypatch.setattr(
+        NoticeBook, "forget", forget := mock.create_autospec(NoticeBook.forget, side_effect=NoticeBook.forget)
+    )
+    with Mosquitto(tmp_path) as broker, watching(broker.url, folder, feed_topics=TOPICS, **KEYS) as tally:
+        wait_until(lambda: forget.called, 30)
+        broker.publish(message("c.csv", old_site.url, rel="deletion", metadata_id="urn:sst"))
+        wait_until(lambda: tally.events["withdrawn"], 30)
 
 
 def test_wis2_data_of_format_2_go_on(old_site, tmp_path, caplog, assert_no_leak):
