@@ -11,8 +11,8 @@ from stream.all_rows import usable_rows
 from stream.feeds.sources import Source, normalise
 from stream.forecast import add_forecast, sample_forecast
 from stream.formats.files import naming
-from stream.originals import Original, Originals, with_records
-from stream.readers.granule import open_granule
+from stream.originals import Originals, with_records
+from stream.readers.granule import granules_in, only_one, open_input
 from stream.settings import Settings
 from stream.settings.products import general_error_use, refuse_other_units
 from stream.together import join, kind_of
@@ -92,15 +92,20 @@ def _read(
     source: str | Path, for_product: Callable[[str], Settings], settings: Settings, *, is_alone: bool
 ) -> tuple[list[_Input], Originals]:
     """Each kind of observation in an input, and the input itself if the output is to copy its records."""
-    with open_granule(source, settings) as granule:
-        own = for_product(granule.product)
-        rows = granule.dataset(every_row=own.output.all_rows)
-        container = granule.columns.container
-        if own.output.traits.copies != container.kind or not container.path:
-            return [_Input(rows, own)], {}
-        original = Original(container.path.read_bytes())
-        key = original.key()
-        return [_Input(with_records(rows, key, [rows["source_index"].values]), own)], {key: original}
+    with open_input(source, settings) as container:
+        granules = granules_in(container, settings, source, strict=is_alone)
+        own = for_product(granules[0].product)
+        if own.output.traits.copies != container.kind:
+            return [_Input(only_one(granules).dataset(every_row=own.output.all_rows), own)], {}
+        kinds = [granule.dataset(every_row=own.output.all_rows) for granule in granules]
+        tables = [granule.columns.container for granule in granules]
+        original = container.original(tables)
+    key = original.key()
+    tied = (
+        with_records(rows, key, table.records(rows["source_index"].values))
+        for rows, table in zip(kinds, tables, strict=True)
+    )
+    return [_Input(rows, own) for rows in tied], {key: original}
 
 
 def _with_own_names(inputs: list[_Input]) -> list[_Input]:

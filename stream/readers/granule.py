@@ -7,17 +7,22 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from kernelcore.errors import DataError
 from stream.formats.files import naming
+from stream.formats.tables import listing
 from stream.formats.urls import file_name
 from stream.readers.columns.columns import Columns
 from stream.readers.containers.container import Container
 from stream.readers.containers.opening import Readable, open_container, source_label
+from stream.readers.containers.tables.dart import SequenceContainer, TypeTable
+from stream.readers.dataset.dart_extras import with_extras
 from stream.readers.dataset.labels import read_labels
 from stream.readers.dataset.metadata import describe_granule, describe_reading
 from stream.readers.dataset.places import are_profiles, choose_vertical, find_short_pressure, read_places
 from stream.readers.dataset.quality import Quality
 from stream.readers.dataset.screening import Screen
 from stream.readers.dataset.values import Variables, read_quantity, refuse_foreign_packing
+from stream.readers.recipe.dart import unknown_types
 from stream.readers.recipe.ioda import unknown_variables
 from stream.readers.recipe.products import built_in_profiles, choose_product, product_name
 from stream.readers.recipe.recipe import make_recipe, sources_of
@@ -82,10 +87,45 @@ def read_rows(source: Readable, settings: InputSettings | Settings, *, every_row
 @contextlib.contextmanager
 def open_granule(source: Readable, settings: InputSettings | Settings, *, values: bool = True) -> Iterator["Granule"]:
     """Open a source and settle how to read it. With `values` false, only its places are read."""
-    label = source_label(source)
+    with open_input(source, settings) as container:
+        yield only_one(granules_in(container, settings, source, values=values))
+
+
+@contextlib.contextmanager
+def open_input(source: Readable, settings: InputSettings | Settings) -> Iterator[Container]:
+    """Open a source. The message of any error in the block begins with its name."""
     general = settings.input if isinstance(settings, Settings) else settings
-    with naming(label), open_container(source, general) as container:
-        yield Granule(container, settings, file_name(label), values=values)
+    with naming(source_label(source)), open_container(source, general) as container:
+        yield container
+
+
+def granules_in(
+    container: Container,
+    settings: InputSettings | Settings,
+    source: Readable,
+    *,
+    values: bool = True,
+    strict: bool = True,
+) -> list["Granule"]:
+    """A granule for each kind of observation that is to be read. Only a DART sequence holds several.
+
+    `strict` refuses a sequence that lacks a type which the settings name.
+    """
+    name = file_name(source_label(source))
+    if not isinstance(container, SequenceContainer):
+        return [Granule(container, settings, name, values=values)]
+    own = choose_product(container, settings)[1]
+    tables = container.tables(own, strict=strict)
+    return [Granule(table, own.replacing(variables=table.subset.types), name, values=values) for table in tables]
+
+
+def only_one(granules: list["Granule"]) -> "Granule":
+    """For a caller that can take only one kind of observation."""
+    tables = [table for each in granules if isinstance(table := each.columns.container, TypeTable)]
+    if len(tables) > 1:
+        names = listing([table.subset.name for table in tables], 30)
+        raise DataError(f"has several types, which only DART output holds together; choose one with --var from {names}")
+    return granules[0]
 
 
 class Granule:
@@ -137,11 +177,15 @@ class Granule:
         }
         attributes |= {key: text for key, text in lists.items() if text}
         dataset = xr.Dataset(_on_rows(variables), xr.Coordinates(_on_rows(coordinates), indexes={}), attributes)
+        if isinstance(self.columns.container, TypeTable):
+            dataset = with_extras(dataset, self.columns.container, self.settings)
         return with_advice(dataset, **self._kind_of_rows())
 
     def _kind_of_rows(self) -> dict[str, Any]:
         """What the file shows of the kind of its observations, and the dataset would not."""
         container = self.columns.container
+        if isinstance(container, TypeTable):
+            return {"unknown": unknown_types(container)}
         if self.product == "ioda":  # whose every column is read
             return {"unknown": unknown_variables(self.recipe)}
         is_a_list = (

@@ -19,9 +19,12 @@ from thinning.settings import Settings
 
 
 def check(dataset: xr.Dataset, settings: OutputSettings) -> None:
-    """Refuse the options that would be passed over, since such a record has its type, level and units already."""
+    """Refuse what cannot be done to a record that has its type and its extra lines already."""
     if named := settings.dart_types.keys() & set(value_names(dataset)):
         raise UsageError(f"--dart-type: {min(named)} comes from an observation sequence, and keeps its type")
+    if obs_seq.INSTRUMENT in dataset.variables and _are_means(dataset):
+        name = value_names(dataset)[0]
+        raise UsageError(f"a mean cannot have the extra lines of {name}; use another method, or other types with --var")
 
 
 def sequences(dataset: xr.Dataset, inputs: dict[int, ObsSequence]) -> Iterator[ObsSequence]:

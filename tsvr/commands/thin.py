@@ -50,7 +50,7 @@ def command(
     lines = []
     for kept in thinned:
         if len(thinned) > 1:
-            lines.append(("variables", listing(value_names(kept))))
+            lines.append(("thinned", listing([kept[name].attrs.get("dart_type", name) for name in value_names(kept)])))
         lines += summarise(kept)
     if passing := sum(len(original.passing) for original in granule.originals.values()):
         lines.append(("passed", f"{passing:,} other records, unchanged"))

@@ -8,11 +8,10 @@ import xarray as xr
 
 from stream.formats.files import naming
 from stream.formats.tables import listing
-from stream.formats.urls import file_name
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.opening import open_container
 from stream.readers.dataset.quality import Quality
-from stream.readers.granule import Granule
+from stream.readers.granule import Granule, granules_in
 from stream.readers.recipe.products import choose_product, product_name
 from stream.settings import Settings
 from stream.settings.profile import Profile, Quantity, Rule
@@ -31,14 +30,14 @@ def inspect(source: str | Path, settings: Settings) -> Iterator[Line]:
         yield "container", container.kind
         if not (settings_text := container.attributes.get("thinning_settings")) or profile.name == "ioda":
             yield "product", ": ".join(filter(None, (product_name(container, profile), profile.description)))
-            granule = Granule(container, settings, file_name(source))
-            observations = granule.dataset()
-            yield from _recipe(granule.recipe)
-            yield from _screen(granule)
-            yield "rows", f"{granule.columns.rows:,}"
-            yield from rejected(observations)
-            yield from _contents(observations)
-            yield from notes(observations)
+            for granule in granules_in(container, settings, source):
+                observations = granule.dataset()
+                yield from _recipe(granule.recipe)
+                yield from _screen(granule)
+                yield "rows", f"{granule.columns.rows:,}"
+                yield from rejected(observations)
+                yield from _contents(observations)
+                yield from notes(observations)
             return
     kept = open_thinned(source)
     yield "thinned", str(settings_text)

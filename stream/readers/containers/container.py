@@ -1,7 +1,7 @@
 """What every kind of file looks like to the rest of the reader."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream.formats.files import TOO_LARGE
+from stream.originals import Original
 
 # The attribute of a variable whose times came decoded, so that no setting says how to read them.
 IS_DATETIME = "_is_datetime"
@@ -68,6 +69,15 @@ class Container(ABC):
 
     def declare_missing(self, fills: Iterable[float | str]) -> None:  # noqa: B027
         """Hear the `fill` setting, for a container in which a word may stand among numbers."""
+
+    def original(self, read: Sequence["Container"]) -> Original:
+        """The file, for a writer that copies its records. `read` are the parts of it that are being thinned."""
+        assert self.path
+        return Original(self.path.read_bytes())
+
+    def records(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The number, in the file, of the record or the records that each of some rows is made of."""
+        return [rows]
 
     def locate(self, row: int, name: str) -> str:
         return f"{name}[{row}]"

@@ -12,13 +12,14 @@ import xarray as xr
 
 from kernelcore.errors import DataError, UsageError
 from stream import netcdf
-from stream.formats import hdf4, netcdf3
+from stream.formats import hdf4, netcdf3, obs_seq
 from stream.formats.files import plain_file
 from stream.formats.stores import is_store
 from stream.formats.urls import local_copy
 from stream.readers.containers.arrays.netcdf import NetcdfContainer
 from stream.readers.containers.arrays.xarray import XarrayContainer
 from stream.readers.containers.container import Container
+from stream.readers.containers.tables.dart import SequenceContainer
 from stream.readers.containers.tables.frame import FrameContainer
 from stream.readers.containers.tables.text import TextContainer
 from stream.settings.input import InputSettings
@@ -38,7 +39,7 @@ _OTHER_KINDS = {
     b"%PDF": "a PDF document",
     b"<": "a web page or XML",
 }
-_KINDS_READ = "netCDF, HDF5, HDF4, BUFR, Parquet and text tables are read, plain or gzipped, and Zarr stores"
+_KINDS_READ = "netCDF, HDF5, HDF4, BUFR, DART, Parquet and text tables are read, plain or gzipped, and Zarr stores"
 
 
 def source_label(source: Readable) -> str:
@@ -97,6 +98,8 @@ def _open_file(path: Path, settings: InputSettings) -> Iterator[Container]:
 
         with open_parquet(path, settings) as table:
             yield table
+    elif obs_seq.is_sequence(head):
+        yield SequenceContainer(path, settings.max_observations)
     elif _BUFR.search(head, 0, 256):
         from stream.readers.containers.bufr import open_bufr
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from kernelcore.errors import DataError, UsageError
 from stream.readers.containers.container import Container
-from stream.readers.recipe import goes, ioda
+from stream.readers.containers.tables.dart import TypeTable
+from stream.readers.recipe import dart, goes, ioda
 from stream.settings import Settings
 from stream.settings.input import InputSettings, load_profile
 from stream.settings.profile import Match, Profile
@@ -63,6 +64,8 @@ def choose_profile(container: Container, settings: InputSettings) -> Profile:
         raise DataError(f"does not hold what [match] in the profile {profile.name} asks for")
     if profile is built_in.get("goes-abi") or profile is built_in.get("goes"):
         return goes.complete(profile, container)
+    if isinstance(container, TypeTable):
+        return dart.complete(profile, container)
     is_ioda = profile.name == "ioda" and not profile.variables
     return ioda.complete(profile, container, settings.max_observations) if is_ioda else profile
 
