@@ -21,8 +21,10 @@ from stream.formats.text.numbers import MISSING, mostly_numbers, to_numbers
 
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 200
-_CODE = re.compile(r"[-+]?(0\d+|\d{16,})")  # a float is sure of only 15 digits
+_CODE = re.compile(r"[-+]?(0\d+|\d{16,}|\d+[eE]\d+)")  # a float is sure of only 15 digits
 _COMMENT = re.compile(rf"#(?<![^\r\n]#)(?!{SPREADSHEET_ERROR})[^\r\n]*".encode())  # a line that begins with #
+_QUOTED = rb'(?<![^\s;|,])"(?:[^"]|"")*+"(?![^\s;|,])'  # a whole cell, which may span lines
+_COMMENT_OR_QUOTED = re.compile(rb"%s|(?P<quoted>%s)" % (_COMMENT.pattern, _QUOTED))
 # What may follow the data: a spreadsheet's totals, or the end of a code fence.
 _FOOTER = re.compile(
     rb'(?i)(?<=[\r\n])[ \t,;|"]*((grand )?totals?|sum|average|mean):?"?[ \t,;|][^\r\n]*[\s,;|]*\Z|```\s*\Z'
@@ -74,7 +76,7 @@ class TextTable:
         return cells.dtype.kind not in "fiu" and mostly_truths(_sample(cells)) and not self._parse(cells)[1].any()
 
     def is_code(self, name: str) -> bool:
-        """Whether a column has cells that would not survive as numbers, such as 00123, A7 or twenty digits."""
+        """Whether a column has cells that would not survive as numbers, such as 00123, A7, 3E2345 or twenty digits."""
         numbers, bad = self._parse(self._cells(name))
         if bad.any():
             return True
@@ -174,10 +176,12 @@ def parse_table(content: bytes, source: str = "", missing: Iterable[str] = ()) -
     lines = re.split(rb"\r\n|\r|\n", content[:_SAMPLE_BYTES], maxsplit=_SAMPLE_LINES)
     whole = lines if len(content) <= _SAMPLE_BYTES and len(lines) <= _SAMPLE_LINES else lines[:-1]
     try:
-        layout = find_layout(list(map(_decode, whole)), MISSING.union(missing))
+        layout = find_layout(_join_quoted_lines(whole), MISSING.union(missing))
     except csv.Error as error:
         raise DataError(f"not a text table: {error}") from None
-    uncommented = _COMMENT.sub(b" ", content) if b"#" in content else content
+    uncommented = content
+    if b"#" in content and _COMMENT.search(content, _start_of_data(content, layout)):
+        uncommented = _COMMENT_OR_QUOTED.sub(lambda found: found["quoted"] or b" ", content)
     frame = _read_cells(uncommented, layout)
     width = frame.shape[1]
     while width > 1 and layout.names[width - 1] == f"column{width}" and frame[width - 1].isna().all():
@@ -213,11 +217,22 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def _join_quoted_lines(lines: list[bytes]) -> list[str]:
+    """With each row on one line, though a quoted cell spans several. Empty lines keep the others' numbers right."""
+    marked = _COMMENT_OR_QUOTED.sub(lambda found: found[0].replace(b"\n", b"\0"), b"\n".join(lines))
+    rows = map(_decode, marked.split(b"\n"))
+    return [line for row in rows for line in (row.replace("\0", " "), *[""] * row.count("\0"))]
+
+
+def _start_of_data(content: bytes, layout: TableLayout) -> int:
+    above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|$)){%d}" % layout.first_line, content)
+    return above.end() if above else 0
+
+
 def _read_cells(content: bytes, layout: TableLayout, as_text: int | None = None) -> pd.DataFrame:
     """Read every column in the type that fits it, or one alone as text."""
-    above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|$)){%d}" % layout.first_line, content)
     stream = io.BytesIO(content)
-    stream.seek(above.end() if above else 0)
+    stream.seek(_start_of_data(content, layout))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)

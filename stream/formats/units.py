@@ -29,8 +29,11 @@ _SPELLINGS = {
     Unit("m", 0.01): "cm",
     Unit("m", 0.001): "mm",
     Unit("m", 1000.0): "km",
-    Unit("1"): "1 (0-1) 0-1 fraction proportion",
+    Unit("1"): "1 (0-1) 0-1 fraction proportion unitless dimensionless",
     Unit("1", 0.01): "% percent",
+    Unit("ppb"): "ppb ppbv 1e-9 1e-09",
+    Unit("ppb", 1000.0): "ppm ppmv 1e-6 1e-06",
+    Unit("psu"): "psu pss pss78 pss-78 1e-3 1e-03 0001",  # the last is 0.001, without its point
     Unit("Pa"): "pascal pascals",
     Unit("Pa", 100.0): "hectopascal hectopascals",
 }
@@ -41,7 +44,42 @@ _UNITS |= {spelling: Unit("Pa", float(pascals)) for spelling, pascals in PASCALS
 def parse_unit(text: str) -> Unit:
     """The unit that a text names. One that is not known here is its own base, with the spelling evened out."""
     spelling = re.sub(r"[\s_*^.]", "", re.sub(r"[\s_]per[\s_]", "/", text))
-    return _UNITS.get(spelling.lower(), Unit(spelling))
+    if spelling.lower() in _UNITS:
+        return _UNITS[spelling.lower()]
+    powers = _powers(text)
+    return Unit(_spelt(dict(sorted(powers.items()))) if powers else spelling)
+
+
+def is_known_unit(text: str) -> bool:
+    return parse_unit(text) in _UNITS.values()
+
+
+def square_root(text: str) -> str | None:
+    """The unit whose square a text names, if it names a square.
+
+    >>> square_root("m2/s2"), square_root("(degC)^2"), square_root("W m-2")
+    ('m s-1', 'degC', None)
+    """
+    if whole := re.fullmatch(r"\((.+)\) ?(\^|\*\*)?[2²]", text.strip()):
+        return whole[1]
+    powers = _powers(text)
+    is_square = powers and not any(power % 2 for power in powers.values())
+    return _spelt({name: power // 2 for name, power in powers.items()}) if is_square else None
+
+
+def _powers(text: str) -> dict[str, int]:
+    """The power of each factor of a unit such as `mol/m^2`. It is empty for a text of any other form."""
+    powers: dict[str, int] = {}
+    plain = re.sub(r"\^|\*\*", "", text).replace("²", "2").replace("/", " /").replace("/ ", "/")
+    for factor in re.split(r"[\s.*]+", plain.strip()):
+        if not (parts := re.fullmatch(r"(/?)([^\W\d]+|°[CKF]|%)(-?\d+)?", factor)):
+            return {}
+        powers[parts[2]] = powers.get(parts[2], 0) + int(parts[3] or 1) * (-1 if parts[1] else 1)
+    return powers
+
+
+def _spelt(powers: dict[str, int]) -> str:
+    return " ".join(name if power == 1 else f"{name}{power}" for name, power in powers.items())
 
 
 def same_units(one: str, other: str) -> bool:

@@ -25,6 +25,8 @@ class Rule(NamedTuple):
         if not parts:
             raise ValueError(f"{text!r} is not a rule; write NAME & MASK, or compare NAME by <, <=, >, >=, == or !=")
         source, operator, operand = parts.groups()
+        if operator in ("==", "!=") and re.fullmatch(r"\d+[eE]\d+", operand):  # an id, unless the column is of numbers
+            return cls(source, operator, operand)
         for number in (lambda: int(operand, 0), lambda: (int if operator == "&" else float)(operand)):
             try:
                 return cls(source, operator, number())
@@ -95,6 +97,7 @@ class Packing(Table):
     fill: str = "_FillValue"
     valid_range: str = "valid_range"
     units: str = "units"
+    divide: bool | None = None  # by the scale; if not stated, an HDF4 scale such as 100 is refused as ambiguous
 
 
 class Quantity(Table):

@@ -16,7 +16,7 @@ from kernelcore.errors import UsageError
 from thinning.observations import value_names
 
 REASON = "as_measured_because"  # the attribute that says why, for the summary
-_UNITLESS = ("", "1", "-", "none", "n/a", "na", "unitless", "dimensionless", "numeric")
+UNITLESS = ("", "1", "-", "none", "n/a", "na", "unitless", "dimensionless", "numeric")
 
 # These patterns are for names as `_words` spells them.
 _CLASS = re.compile(r"\b(types?|class(es|ification)?|category|codes?|flags?|mask|phase|weather|ww)\b")
@@ -85,7 +85,7 @@ def is_described_as_classes(name: str, attributes: Mapping[Any, Any]) -> bool:
     units = _units(attributes)
     lists_classes = "flag_values" in attributes or "flag_masks" in attributes
     is_named = any(_CLASS.search(_words(each)) for each in (name, attributes.get("standard_name", "")))
-    return bool(_CLASS_UNITS.fullmatch(units)) or (units in _UNITLESS and (lists_classes or is_named))
+    return bool(_CLASS_UNITS.fullmatch(units)) or (units in UNITLESS and (lists_classes or is_named))
 
 
 def _reason_in_variable(name: str, variable: xr.Variable) -> str | None:
@@ -100,7 +100,7 @@ def _reason_in_variable(name: str, variable: xr.Variable) -> str | None:
         return f"{name} depends on the viewing direction"
     if any(map(_OF_A_STATION.search, names)):
         return f"{name} belongs to a station"
-    if _units(variable.attrs) in _UNITLESS and "standard_name" not in variable.attrs and _is_whole(variable.values):
+    if _units(variable.attrs) in UNITLESS and "standard_name" not in variable.attrs and _is_whole(variable.values):
         return f"{name} is whole numbers without units, which may be codes"
     return None
 

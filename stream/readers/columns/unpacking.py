@@ -19,7 +19,7 @@ from stream.formats.marks import find_marks
 from stream.formats.tables import listing
 from stream.formats.text.layout import TRUTHS
 from stream.readers.columns.flags import listed_numbers
-from stream.readers.containers.container import Variable
+from stream.readers.containers.container import MAY_DIVIDE, Variable
 from stream.settings.profile import Packing, Rule
 
 Rows = np.ndarray | slice
@@ -63,6 +63,17 @@ class Column:
         self.units = str(self.attributes.get(packing.units, "")).strip()
         self._scale = self._packing(packing.scale, 1.0)
         self._offset = self._packing(packing.offset, 0.0)
+        if packing.divide is None and MAY_DIVIDE in self.attributes:
+            raise DataError(
+                f"{self.name} has the scale_factor {self._scale:g}, which may multiply or divide; say which by "
+                "divide = true or false in a profile's [packing]"
+            )
+        if packing.divide:
+            if self._offset:
+                raise DataError(
+                    f"{self.name} is divided by its scale, and does not say how its {packing.offset} applies"
+                )
+            self._scale = 1 / self._scale
 
     def holding(self, stored: np.ndarray) -> "Column":
         """A column of other numbers of the same variable."""
@@ -175,7 +186,9 @@ class Column:
         if self.words is not None:
             return self._words_fail(rule)[self.stored]
         if isinstance(rule.operand, str):
-            raise DataError(f"{self.name} holds numbers, and the rule compares it with {rule.operand!r}")
+            if len(numbers := listed_numbers(rule.operand)) != 1:
+                raise DataError(f"{self.name} holds numbers, and the rule compares it with {rule.operand!r}")
+            return self.fails(rule._replace(operand=numbers[0]))
         absent = self.absent()
         if rule.operator == "&":
             whole = self.stored if self.stored.dtype.kind in "iu" else np.where(absent, 0, self.stored).astype(np.int64)
@@ -194,9 +207,11 @@ class Column:
         truths = TRUTHS if all(word.lower() in TRUTHS for word in self.words if word) else {}
         meanings = [_meaning(word, truths) for word in self.words]
         operand = _meaning(str(rule.operand), truths)
+        has_words = any(meaning and isinstance(meaning, str) for meaning in meanings)
         if rule.operator in ("==", "!="):
-            return np.array([_COMPARISONS[rule.operator](meaning, operand) for meaning in meanings], bool)
-        if any(meaning and isinstance(meaning, str) for meaning in meanings):
+            holds = np.array([_COMPARISONS[rule.operator](meaning, operand) for meaning in meanings], bool)
+            return holds if has_words or isinstance(operand, str) else holds | (self.words == "")
+        if has_words:
             raise DataError(f"{self.name} holds text, which a rule can compare only by == or !=")
         numbers = np.array([np.nan if meaning == "" else meaning for meaning in meanings], float)
         return Column(Variable(self.name, {}, {}, numbers.__getitem__), numbers, Packing()).fails(rule)

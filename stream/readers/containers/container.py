@@ -14,6 +14,8 @@ from stream.originals import Original
 
 # The attribute of a variable whose times came decoded, so that no setting says how to read them.
 IS_DATETIME = "_is_datetime"
+# The attribute of a variable whose scale may be meant as a divisor.
+MAY_DIVIDE = "_may_divide"
 _FAMILIES = {"hdf4": "netcdf", "zarr": "netcdf", "xarray": "netcdf", "parquet": "text", "pandas": "text"}
 
 

@@ -11,7 +11,7 @@ from stream.formats.ioda_names import CHANNEL, LOCATION, Header, Listed, Place, 
 from stream.readers.columns.columns import Columns, split_level
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.container import Container, Variable
-from stream.readers.recipe.ioda import numbers_along
+from stream.readers.recipe.ioda import get_variable, numbers_along
 from stream.settings.profile import Packing, Profile
 
 # What an earlier thinning wrote, and this one will write anew.
@@ -69,7 +69,7 @@ def header_attributes(container: Container) -> dict[str, str]:
 
 
 def _variables(container: Container) -> Iterator[Variable]:
-    return filter(None, map(container.get, container.names()))
+    return filter(None, (get_variable(container, name) for name in container.names()))
 
 
 def _further_sizes(variable: Variable) -> dict[str, int]:
@@ -81,7 +81,7 @@ def _written_anyway(recipe: Profile) -> set[str]:
     """The variables that reach the output by the recipe."""
     names = [recipe.lat, recipe.lon, *recipe.time, *recipe.vertical, *recipe.categories, *recipe.carry]
     if recipe.pressure:
-        names.append("MetaData/pressure")
+        names += ["MetaData/pressure", "MetaData/air_pressure"]
     if recipe.priority:
         names.append("MetaData/priority")
     for quantity in recipe.variables.values():

@@ -112,7 +112,11 @@ class Quality:
 
     def _fails(self, text: str) -> np.ndarray:
         rule = Rule.parse(text)
-        return self._columns[rule.source].fails(rule)
+        column = self._columns[rule.source]
+        # Ids such as 3E2345 pass for numbers, most of them infinite.
+        if rule.operator in ("==", "!=") and (isinstance(rule.operand, str) or np.isinf(column.stored).any()):
+            column = self._columns.label(rule.source)
+        return column.fails(rule)
 
     def _drop_codes(self, source: str | None, rows: np.ndarray, may_be_mark: Callable[[float], bool]) -> None:
         """For a coordinate, in which any value may be repeated and far from the rest."""

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from kernelcore.errors import DataError
-from stream.formats.units import can_convert, convert, convert_difference
+from stream.formats.units import can_convert, convert, convert_difference, is_known_unit, square_root
 from stream.readers.columns.columns import Columns
 from stream.readers.columns.flags import listed_numbers, missing_codes
 from stream.readers.columns.unpacking import Column
 from stream.settings.profile import Quantity
 from thinning.companions import BACKGROUND, ERROR, TRUTH
 from thinning.observations import WIND
+from thinning.points.as_measured import UNITLESS
 
 Variables = dict[str, tuple[np.ndarray, dict[str, Any]]]  # the values and the attributes, by name
-_PACKING = re.compile(r"(?i)slope|intercept|scale|scal(e|ing)[_ ]?factor|offset|add[_ ]?offset")
+_PACKING = re.compile(r"(?i)slope|intercept|factor|scale|scal(e|ing)[_ ]?factor|offset|add[_ ]?offset")
 
 
 def read_quantity(
@@ -35,15 +36,15 @@ def read_quantity(
         backgrounds: tuple[np.ndarray, ...] = ()
         if quantity.background:
             speed, direction = (columns[source] for source in quantity.background)
-            backgrounds = _components(_in_units(speed, rows, units), direction, rows, towards)
+            backgrounds = _components(_background(speed, column, rows, units), direction, rows, towards)
         described = [{"standard_name": component} for component in WIND]
     else:
         if quantity.bias:
-            measured = measured - _difference(quantity.bias, columns, rows, units)
+            measured = measured - _difference(quantity.bias, columns, column, rows, units)
         names = (name,)
         fields = (measured,)
         outside = (measured < low) | (measured > high) if quantity.bounds else np.zeros(len(rows), bool)
-        backgrounds = tuple(_in_units(columns[source], rows, units) for source in quantity.background)
+        backgrounds = tuple(_background(columns[source], column, rows, units) for source in quantity.background)
         stated = {key: str(value) for key in ("standard_name", "long_name") if (value := column.attributes.get(key))}
         given = quantity.model_dump(include={"standard_name", "dart_type"}, exclude_none=True)
         described = [stated | _classes(column) | given]
@@ -51,7 +52,7 @@ def read_quantity(
     with_units = {"units": units} if units else {}
     variables = {n: (field, about | with_units) for n, field, about in zip(names, fields, described, strict=True)}
     if quantity.error is not None:
-        error = _difference(quantity.error, columns, rows, units)
+        error = _error(quantity.error, columns, column, rows, units)
         if inflation != 1 or (error <= 0).any():
             error = np.where(error > 0, error * inflation, np.nan)
         copies = (error, *(error.copy() for _ in names[1:]))
@@ -81,19 +82,43 @@ def _classes(column: Column) -> dict[str, Any]:
     return about | {key: str(column.attributes[key]) for key in ("flag_meanings",) if key in column.attributes}
 
 
-def _in_units(background: Column, rows: np.ndarray, units: str) -> np.ndarray:
-    """A background in the units of its value, where both state theirs and the two can be converted."""
-    numbers = background.numbers(rows)
-    return convert(numbers, background.units, units) if can_convert(background.units, units) else numbers
+def _background(background: Column, value: Column, rows: np.ndarray, units: str) -> np.ndarray:
+    return convert(background.numbers(rows), _units_beside(background.name, background.units, value, units), units)
 
 
-def _difference(source: float | str, columns: Columns, rows: np.ndarray, units: str) -> np.ndarray:
+def _difference(source: float | str, columns: Columns, value: Column, rows: np.ndarray, units: str) -> np.ndarray:
     """An error or a bias, given as a number or a column, in the units of its value."""
     if not isinstance(source, str):
         return np.full(len(rows), source)
     column = columns[source]
-    numbers = column.numbers(rows)
-    return convert_difference(numbers, column.units, units) if can_convert(column.units, units) else numbers
+    return convert_difference(column.numbers(rows), _units_beside(column.name, column.units, value, units), units)
+
+
+def _error(source: float | str, columns: Columns, value: Column, rows: np.ndarray, units: str) -> np.ndarray:
+    """A standard deviation, though the file may give a variance."""
+    if isinstance(source, str) and (root := _root_of_variance(columns[source], units)) is not None:
+        deviation = np.sqrt(columns[source].numbers(rows).clip(0))
+        return convert_difference(deviation, _units_beside(source, root, value, units), units)
+    return _difference(source, columns, value, rows, units)
+
+
+def _root_of_variance(error: Column, units: str) -> str | None:
+    """The units of an error's square root, if its units, or for lack of them its name, show it to be a variance."""
+    if not error.units:
+        return "" if "variance" in error.name.lower() else None
+    root = square_root(error.units)
+    return root if root and (can_convert(root, units) if units else is_known_unit(root)) else None
+
+
+def _units_beside(name: str, stated: str, value: Column, units: str) -> str:
+    """The units from which to convert a companion of a value that is in `units`. `stated` are its own."""
+    if can_convert(stated, units):
+        return stated
+    is_unstated = stated.lower() in UNITLESS or units.lower() in UNITLESS
+    is_the_same = stated.lower() in (units.lower(), value.units.lower()) or stated == units[:2] == "dB"
+    if is_unstated or is_the_same:
+        return units
+    raise DataError(f"{name} is in {stated}, which cannot be converted to the {units} of {value.name}")
 
 
 def _components(speed: np.ndarray, direction: Column, rows: np.ndarray, towards: bool) -> tuple[np.ndarray, ...]:

@@ -1,19 +1,21 @@
 """An IODA file lists its own variables, so its profile is completed from its groups."""
 
+import dataclasses
 import math
 import re
 
 import numpy as np
 
 from stream.formats.cf.roles import leaf
-from stream.formats.ioda_names import CHANNEL, FROM_IODA, SEA_TEMPERATURES, WORST_USABLE_MARK, with_channel
+from stream.formats.ioda_names import CHANNEL, FROM_IODA, LOCATION, SEA_TEMPERATURES, WORST_USABLE_MARK, with_channel
 from stream.readers.columns.unpacking import Column
-from stream.readers.containers.container import Container, refuse_too_many
+from stream.readers.containers.container import Container, Variable, refuse_too_many
 from stream.settings.profile import Packing, Profile, Quantity
 
 _BACKGROUNDS = ("HofX", "hofx0", "ProductBackground")  # a variational run numbers its outer loops from 0
 _VERDICT = re.compile(r"EffectiveQC\d*")  # of JEDI's filters; 0 has passed
 _SURFACE_WIND_HEIGHT = 10.0
+_OLD_CHANNEL = "nchans"
 _WINDS = ("windEastward", "windNorthward", "windSpeed")
 # IODA holds every kind of observation. These are known to be smooth fields, as satellites measure them.
 _FIELDS = (
@@ -32,7 +34,7 @@ def complete(profile: Profile, container: Container, max_observations: int) -> P
         refuse_too_many(math.prod(positions.sizes.values()), max_observations)
     names = [name.removeprefix("ObsValue/") for name in container.names() if name.startswith("ObsValue/")]
     # The converters for soundings count the vertical coordinate among the values.
-    pressures = (str(profile.pressure), "ObsValue/pressure") if len(names) > 1 else (str(profile.pressure),)
+    pressures = [str(profile.pressure), "MetaData/air_pressure", *["ObsValue/pressure"] * (len(names) > 1)]
     pressure = next((name for name in pressures if _is_filled(container, name)), "none")
     variables = _quantities(container, [name for name in names if f"ObsValue/{name}" != pressure])
     radiances = any(name.startswith("brightness_temperature") for name in variables)
@@ -57,9 +59,19 @@ def unknown_variables(recipe: Profile) -> list[str]:
     return [name for name, each in recipe.variables.items() if leaf(str(each.speed or each.source)) not in known]
 
 
+def get_variable(container: Container, name: str) -> Variable | None:
+    """A variable, with today's names for its dimensions. Older files call them `nlocs` and `nchans`."""
+    if (variable := container.get(name)) is None:
+        return None
+    positions = container.get("MetaData/latitude")
+    renamed = {_OLD_CHANNEL: CHANNEL} | dict.fromkeys(list(positions.sizes if positions else ())[:1], LOCATION)
+    sizes = {renamed.get(dimension, dimension): size for dimension, size in variable.sizes.items()}
+    return dataclasses.replace(variable, name=renamed.get(name, variable.name), sizes=sizes)
+
+
 def numbers_along(container: Container, dimension: str, size: int) -> list[int]:
     """The channels' own numbers, where the file gives each a different one. Any other places count from 1."""
-    for name in (CHANNEL, "MetaData/sensorChannelNumber") if dimension == CHANNEL else ():
+    for name in (CHANNEL, _OLD_CHANNEL, "MetaData/sensorChannelNumber") if dimension == CHANNEL else ():
         numbers = _known_numbers(container, name)
         if len(numbers) == size == len(set(numbers.astype(int))) and (numbers >= 0).all():
             return numbers.astype(int).tolist()
@@ -73,7 +85,7 @@ def _quantities(container: Container, names: list[str]) -> dict[str, Quantity]:
         (wind,) = _at_levels(container, "windSpeed", [""])
         quantities["wind"] = wind.model_copy(update=sources | {"convention": "from", "background": ()})
     for name in names:
-        variable = container.get(f"ObsValue/{name}")
+        variable = get_variable(container, f"ObsValue/{name}")
         assert variable is not None
         ours = "pressure_value" if name == "pressure" else FROM_IODA.get(name, name)
         if CHANNEL in variable.sizes:
@@ -91,7 +103,7 @@ def _at_levels(container: Container, name: str, levels: list[str]) -> list[Quant
     backgrounds = [group for group in _BACKGROUNDS if container.has(f"{group}/{name}")][:1]
 
     def source(group: str, level: str) -> str | None:
-        if (variable := container.get(f"{group}/{name}")) is None:
+        if (variable := get_variable(container, f"{group}/{name}")) is None:
             return None
         return f"{group}/{name}{level if CHANNEL in variable.sizes else ''}"
 

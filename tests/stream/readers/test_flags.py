@@ -68,7 +68,7 @@ def test_an_ancillary_flag_judges_each_channel(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rule", "rows"), [("qc == 4", [0, 2, 3]), ("qc > 2", [0]), ("qc != 1", [0]), ("qc & 4", [0, 3])]
+    ("rule", "rows"), [("qc == 4", [0, 3]), ("qc > 2", [0]), ("qc != 1", [0]), ("qc & 4", [0, 3])]
 )
 def test_flags_of_one_character(tmp_path, rule, rows):
     variables = {

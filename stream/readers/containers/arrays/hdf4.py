@@ -14,7 +14,7 @@ from kernelcore.errors import DataError
 from stream.formats.extras import importing_extra
 from stream.formats.hdf4 import refuse_incomplete
 from stream.readers.containers.arrays.catalogue import CataloguedContainer, dimension_sizes, finder
-from stream.readers.containers.container import Variable
+from stream.readers.containers.container import MAY_DIVIDE, Variable
 from stream.readers.containers.typed import join_characters
 
 with importing_extra("hdf4"):
@@ -40,6 +40,7 @@ _INTERNAL = re.compile(r"Attr0\.0|DimVal0\.\d|SDSVar|CoordVar|RIATTR.*|_HDF_.*")
 _PACKED_AS_CF = re.compile(r"\* *scale_factor *\+ *add_offset")
 # Other MODIS land products divide these fractions by a scale_factor such as 10000, and do not say so.
 _FRACTIONS = re.compile(r"(?i)reflectance|NDVI|EVI2?")
+_POWERS_OF_TEN = [10**power for power in range(1, 7)]  # by which TRMM and others divide, against HDF4's rule
 
 
 class _Array(NamedTuple):
@@ -236,6 +237,8 @@ def _as_cf(attributes: dict[str, Any], dtype: np.dtype) -> dict[str, Any]:
     if _FRACTIONS.fullmatch(str(attributes.get("units"))) and isinstance(scale, np.number) and scale > 1:
         scale = about["scale_factor"] = 1 / float(scale)
     spells_cf = any(isinstance(text, str) and _PACKED_AS_CF.search(text) for text in attributes.values())
+    if isinstance(scale, np.number) and scale in _POWERS_OF_TEN and not spells_cf:
+        about[MAY_DIVIDE] = True
     if isinstance(offset, np.number) and isinstance(scale, float | np.number) and not spells_cf:
         # Through their shortest decimals, since 0.01 in single precision stands for 0.01.
         about["add_offset"] = -float(str(scale)) * float(str(offset))

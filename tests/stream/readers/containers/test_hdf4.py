@@ -105,3 +105,18 @@ def test_the_missing_extra_is_named(small, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyhdf.SD", None)
     with pytest.raises(UsageError, match=r"tsvr\[hdf4\]"):
         stream.read(small)
+
+
+def test_trmm_is_divided_by_its_scale_factor(real_file):
+    radar = stream.read(real_file("other/trmm_2A25.HDF"), variables="correctZFactor[60]")
+    (values,) = radar.data_vars.values()
+    assert (values.min(), values.max(), radar.attrs["product"]) == (0, 48.49, "trmm")
+    assert str(radar["time"].values[0]).startswith("2010-02-06T11:14:22.114")
+
+
+@pytest.mark.parametrize(("divide", "first"), [(True, 48.49), (False, 484_900)])
+def test_a_scale_factor_of_100_is_refused_until_a_profile_says_what_it_does(tmp_path, divide, first):
+    path = write_hdf4(tmp_path / "a.hdf", PLACE | {"x": ((4849 + PIXELS).astype("i2"), {"scale_factor": 100.0})})
+    with pytest.raises(DataError, match="may multiply or divide"):
+        stream.read(path)
+    assert stream.read(path, product={"packing": {"divide": divide}})["x"][0] == first
