@@ -27,6 +27,13 @@ TO_IODA = {
     "satellite_derived_wind_computation_method": "windComputationMethod",
 }
 FROM_IODA = {theirs: ours for ours, theirs in TO_IODA.items()}
+# By standard name. A variable that is read from IODA does not take these names.
+TO_IODA |= {
+    "sea_surface_height_above_sea_level": "seaSurfaceHeightAnomaly",
+    "sea_surface_height_above_geoid": "absoluteDynamicTopography",
+    "sea_surface_wave_significant_height": "waveHeightSignificant",
+    "sea_ice_area_fraction": "seaIceFraction",
+}
 SEA_TEMPERATURES = ("seaSurfaceTemperature", "seaSurfaceSkinTemperature")
 LOCATION = "Location"
 CHANNEL = "Channel"

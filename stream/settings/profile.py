@@ -110,6 +110,7 @@ class Quantity(Table):
     background: Names = ()  # for a wind: its speed and direction
     error: NumberOrName | None = None
     bias: NumberOrName | None = None  # subtracted
+    plus: str | None = None  # a variable that is added, such as the mean from which the source is an anomaly
     uncorrected: str | None = None  # the same as the source, without the producer's bias correction
     bounds: Bounds | None = None
     reject: Rules = ()
@@ -121,7 +122,7 @@ class Quantity(Table):
 
     @model_validator(mode="after")
     def _refuse_half_a_wind(self) -> Self:
-        if (self.speed is None) != (self.direction is None) or (self.speed and self.source):
+        if (self.speed is None) != (self.direction is None) or (self.speed and (self.source or self.plus)):
             raise ValueError("give either source, or both speed and direction")
         if len(self.background) not in (0, 2 if self.speed else 1):
             raise ValueError("a background is one variable, or for a wind its speed and direction")
@@ -161,8 +162,15 @@ class Profile(Layout):
     match: Match = Match()
     packing: Packing = Packing()
     variables: dict[str, Quantity] = Field(default_factory=dict)
+    default: str | None = None  # which of several variables is thinned unless another is asked for
     platform: str | None = None  # an attribute or variable that holds it, or "=" and the name itself
     grid_step: Annotated[Kilometres | str, Field(union_mode="left_to_right")] | None = None
     height: float | None = None  # metres above the surface
     spike_screen: bool = True
     values: Literal["fitted", "raw"] = "fitted"
+
+    @model_validator(mode="after")
+    def _refuse_an_unlisted_default(self) -> Self:
+        if self.default and self.default not in self.variables:
+            raise ValueError(f"the default {self.default} is not one of the profile's variables")
+        return self

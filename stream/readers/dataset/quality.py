@@ -150,7 +150,7 @@ class Quality:
 
 def _needed(quantity: Quantity) -> list[str]:
     """The sources without which a quantity has no value."""
-    sources = (quantity.source, quantity.speed, quantity.direction, quantity.bias)
+    sources = (quantity.source, quantity.plus, quantity.speed, quantity.direction, quantity.bias)
     return [source for source in sources if isinstance(source, str)]
 
 

@@ -41,13 +41,15 @@ def read_quantity(
     else:
         if quantity.bias:
             measured = measured - _difference(quantity.bias, columns, column, rows, units)
+        if quantity.plus:
+            measured = measured + _difference(quantity.plus, columns, column, rows, units)
         names = (name,)
         fields = (measured,)
         outside = (measured < low) | (measured > high) if quantity.bounds else np.zeros(len(rows), bool)
         backgrounds = tuple(_background(columns[source], column, rows, units) for source in quantity.background)
         stated = {key: str(value) for key in ("standard_name", "long_name") if (value := column.attributes.get(key))}
         given = quantity.model_dump(include={"standard_name", "dart_type"}, exclude_none=True)
-        described = [stated | _classes(column) | given]
+        described = [given if quantity.plus else stated | _classes(column) | given]
 
     with_units = {"units": units} if units else {}
     variables = {n: (field, about | with_units) for n, field, about in zip(names, fields, described, strict=True)}

@@ -77,6 +77,8 @@ def _default_names(file: Conventions, profile: Profile, offered: dict[str, Quant
     if profile.variables and not offered:
         wanted = [each.speed or each.source or name for name, each in profile.variables.items()]
         raise DataError(f"has none of the variables of {profile.name} ({listing(wanted)}); choose with --var")
+    if profile.default:
+        return [profile.default]
     if not offered and (own := str(file.container.attributes.get("tsvr_variables", "")).split()):
         return own
     roles = (
@@ -176,7 +178,7 @@ def resolve_quantity(name: str, quantity: Quantity, file: Conventions, settings:
     """Give each source of a quantity its full name in the file, and drop an error or a background that is not there."""
     found: dict[str, Any] = {
         key: file.require(source, "--bias" if key == "bias" else "--var")
-        for key in ("source", "speed", "direction", "bias", "pre_qc")
+        for key in ("source", "speed", "direction", "bias", "plus", "pre_qc")
         if isinstance(source := getattr(quantity, key), str)
     }
     if isinstance(quantity.error, str):

@@ -65,7 +65,8 @@ def sources_of(recipe: Profile) -> list[str]:
 
     def of_quantity(each: Quantity) -> tuple[Any, ...]:
         flags = (Rule.parse(rule).source for rule in each.reject)
-        return (each.source, each.speed, each.direction, each.error, each.bias, each.pre_qc, *each.background, *flags)
+        measured = (each.source, each.plus, each.speed, each.direction)
+        return (*measured, each.error, each.bias, each.pre_qc, *each.background, *flags)
 
     names = [recipe.lat, recipe.lon, recipe.pressure, recipe.priority, recipe.platform, recipe.grid_step]
     names += [*recipe.time, *recipe.vertical, *recipe.categories, *recipe.carry]

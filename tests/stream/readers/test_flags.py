@@ -67,9 +67,7 @@ def test_an_ancillary_flag_judges_each_channel(tmp_path):
     assert [read[name].isnull().values.tolist() for name in value_names(read)] == [[False, False], [True, False]]
 
 
-@pytest.mark.parametrize(
-    ("rule", "rows"), [("qc == 4", [0, 3]), ("qc > 2", [0]), ("qc != 1", [0]), ("qc & 4", [0, 3])]
-)
+@pytest.mark.parametrize(("rule", "rows"), [("qc == 4", [0, 3]), ("qc > 2", [0]), ("qc != 1", [0]), ("qc & 4", [0, 3])])
 def test_flags_of_one_character(tmp_path, rule, rows):
     variables = {
         "lat": ("profile", [1.0, 2.0], LAT),
