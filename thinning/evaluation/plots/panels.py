@@ -20,6 +20,7 @@ from thinning.observations import DIMENSION, WIND
 
 _MOST_DOTS = 150_000
 _ALWAYS_DRAWN = 1000  # of the last rows, which lie on top
+_INKED_WIDTH = 0.3  # packed into a square, the dots of a map are at least this share of its width across
 _INK = "#222222"
 _OUTLINE = "#e6007e"  # in none of the colour maps
 
@@ -147,8 +148,7 @@ class Panels:
             drawn = np.random.default_rng(0).random(rows) < _MOST_DOTS / rows
             drawn[-_ALWAYS_DRAWN:] = True
             shown = shown.take(drawn)
-        # About one footprint across, in typographic points, and never too small to see.
-        across = np.clip(1.3 * self.scene.step / chart.width * axes.bbox.width * 72 / axes.figure.dpi, 1, 6)
+        across = _dot_size(axes, self.scene.step / chart.width, len(shown.values))
         colours = look.colours.to_rgba(shown.values)
         axes.scatter(*chart.project(shown.lat, shown.lon), across**2, colours, linewidths=0, rasterized=True)
         outline = chart.project(*self.scene.close_up.outline())
@@ -198,6 +198,16 @@ class Panels:
     def _raster(self) -> Raster:
         observed = self._observed.take(self.scene.observed_in_view)
         return Raster(self.scene.close_up, observed.lat, observed.lon, count=6)
+
+
+def _dot_size(axes: Axes, footprint: float, dots: int) -> float:
+    """The width of a dot in typographic points: that of a footprint, or more where few dots would be hard to find.
+
+    `footprint` is a share of the map's width.
+    """
+    points = axes.bbox.width * 72 / axes.figure.dpi
+    easy_to_see = min(_INKED_WIDTH * points / np.sqrt(max(dots, 1)), 5)
+    return float(np.clip(max(1.3 * footprint * points, easy_to_see), 1, 6))
 
 
 def _look(low: float, high: float, colour_map: str, arrows: Shown | None = None) -> Look:

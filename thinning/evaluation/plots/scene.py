@@ -71,9 +71,10 @@ class Scene:
 
     @cached_property
     def overview(self) -> Region | Globe:
-        """The map that holds everything."""
+        """The map that holds everything, and the whole of the close-up."""
         shown = self.observed if self.has_observations else self.kept
-        return map_of_all(shown["lat"].values, shown["lon"].values, self.step)
+        lat, lon = self.close_up.outline()
+        return map_of_all(np.r_[shown["lat"].values, lat], np.r_[shown["lon"].values, lon], self.step)
 
     def caption(self) -> str:
         """Say where the close-up is, and of which layer and categories."""

@@ -27,6 +27,23 @@ def test_the_close_up_finds_the_storm():
     assert Scene(thinning.thin(storm), storm).close_up.holds(np.array([0.0]), np.array([195.0]), margin=-100)
 
 
+@pytest.mark.parametrize("close_up", [{}, {"centre": (0, 150)}, {"centre": (20, 170), "width": 5000}])
+def test_the_whole_close_up_lies_on_the_map_of_everything(close_up):
+    lat, lon = np.mgrid[-5:5:0.25, 150:170:0.25].reshape(2, -1)
+    at_the_edge = points(lat, lon, np.exp(-(lat**2) - (lon - 150) ** 2))
+    scene = Scene(thinning.thin(at_the_edge), at_the_edge, **close_up)
+    assert scene.overview.holds(*scene.close_up.outline()).all()
+    assert scene.overview.holds(lat, lon).all()
+
+
+def test_few_kept_points_are_large_enough_to_see_however_fine_the_grid():
+    lat, lon = np.mgrid[0:0.2:0.01, 0:0.2:0.01].reshape(2, -1)
+    lat, lon = np.r_[lat, lat + 10], np.r_[lon, lon + 10]
+    patches = points(lat, lon, np.sin(30 * lat))
+    (dots,) = thinning.plot(thinning.thin(patches)).axes[0].collections
+    assert np.sqrt(dots.get_sizes()).min() >= 4
+
+
 def test_the_close_up_shows_one_pass(swath):
     both = xr.concat([swath, swath.assign_coords(time=swath.time + np.timedelta64(2, "h"))], "obs")
     scene = Scene(thinning.thin(both), both)
