@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from typer.testing import CliRunner
 
 import stream
+from stream.settings.forecast_model import ForecastModel
 from stream.settings.profile import Profile
 from tsvr.app import app
 
@@ -94,7 +95,7 @@ def test_every_public_name_has_a_docstring_and_every_function_an_example(library
 
 def tables_in(annotation):
     """The settings classes that a type is or holds, at any depth."""
-    if annotation is Profile:  # a file of its own, whose parts no user builds in Python
+    if annotation in (Profile, ForecastModel):  # a file of its own, whose parts no user builds in Python
         inner = []
     elif inspect.isclass(annotation) and issubclass(annotation, BaseModel):
         yield annotation

@@ -49,11 +49,14 @@ class RemoteLister:
                 stamps = _stored_files(system, root, path if is_glob else None)
                 granules = self._wanted(list(stamps), root)
         # Some protocols keep the host out of their paths, so the start of the URL is taken from the URL itself.
-        first, chain, rest = reveal(url).partition("::")
+        # In a chain the path is in the first link that has one: caches, as in `simplecache::s3://...`, have none.
+        caches, _, links = reveal(url).partition("://")
+        caches, link, protocol = caches.rpartition("::")
+        first, chain, rest = f"{protocol}://{links}".partition("::")
         inner = path.strip("/")
         prefix = first.rstrip("/").removesuffix(inner) if inner else first.removesuffix("/") + "/"
         return {
-            hide(prefix + key.lstrip("/") + chain + rest): (
+            hide(caches + link + prefix + key.lstrip("/") + chain + rest): (
                 stamps[key] if files == [key] else _store_stamp(files, stamps)
             )
             for key, files in granules.items()

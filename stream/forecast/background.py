@@ -10,20 +10,15 @@ import xarray as xr
 from kernelcore.errors import DataError
 from stream.feeds.sources import Source, normalise
 from stream.forecast import spans
-from stream.forecast.catalogue import (
-    NotAForecastError,
-    decode_ahead,
-    decoded,
-    entries_of,
-    list_forecast,
-    refuse_changed,
-)
-from stream.forecast.choice import Wanted, describe_entries, find_fields, make_timeline, milliseconds, wanted_of
-from stream.forecast.fields import Entry, Field
-from stream.forecast.grids import Grid
-from stream.forecast.interpolation import Request, interpolate, place_in_time
+from stream.forecast.catalogue import NotAForecastError, entries_of, list_forecast, read_grid_files, refuse_changed
+from stream.forecast.choice import describe_entries, find_fields
+from stream.forecast.fields import DEPTH, PRESSURE, Entry, Field, milliseconds
+from stream.forecast.grids.stencil import Grid
+from stream.forecast.interpolation import Positions, Request, interpolate, place_in_time
+from stream.forecast.timeline import LackingFieldError, make_timeline
+from stream.forecast.wanted import Wanted, wanted_of
 from stream.settings.input import InputSettings
-from thinning.companions import BACKGROUND, forecast_names
+from thinning.companions import BACKGROUND, MEMBER, MEMBERS, forecast_names
 from thinning.observations import DIMENSION
 
 _FILES_NAMED = 4
@@ -52,15 +47,14 @@ class _Rows(NamedTuple):
     """The places of the rows that can have a background."""
 
     chosen: np.ndarray | slice
-    lat: np.ndarray
-    lon: np.ndarray
+    positions: Positions
     times: np.ndarray | None  # in milliseconds since 1970
-    pressure: np.ndarray | None
 
 
 def add_forecast(observations: xr.Dataset, settings: InputSettings, *, like: xr.Dataset | None = None) -> xr.Dataset:
     """The observations with `settings.forecast` as each `<name>_background`, in place of the product's own.
 
+    An ensemble gives its mean, and `<name>_members` on (obs, member).
     Rows outside the forecast's area, times or levels get NaN, and the attribute `background_missing` counts them. A
     forecast that covers no row is a `DataError`. To get backgrounds at bare positions, give the variables by `like`.
 
@@ -100,34 +94,40 @@ def _sample(
         return Sampled(observations)
     rows = _usable_rows(observations)
     variables = [wanted for wanted in wanted_of(like, settings.forecast_variables) if not wanted.is_radiance]
-    if not len(rows.lat) or not variables:
+    if not len(rows.positions.lat) or not variables:
         return Sampled(observations)
     entries = _read_entries(settings, files, live)
     found = _fields_by_variable(variables, entries, like)
     requests = [_request(wanted, fields, entries, rows, settings) for wanted, fields in found.items()]
     if any(np.isnan(request.moments).all() for request in requests):
         raise _UncoveredError(spans.in_time(requests, found, rows.times), is_late=True)
+    for request in requests:
+        _refuse_uneven_ensemble(request)
+    backgrounds, grid = interpolate(requests, rows.positions)
+    means = np.array([members[0] if len(members) == 1 else members.mean(axis=0) for members in backgrounds])
     used = _fields_used(requests)
-    decode_ahead(used)
-    backgrounds = interpolate(requests, rows.lat, rows.lon, rows.pressure)
     is_late = any(_is_incomplete(request, rows) for request in requests)
-    missing = int(np.isnan(backgrounds).any(axis=0).sum())
-    miss = None
-    if np.isnan(backgrounds).all():
-        miss = spans.in_space(decoded(used[0]).grid, used, rows.lat, rows.lon, rows.pressure)
+    miss = spans.in_space(grid, used, rows.positions) if np.isnan(means).all() else None
 
     sources = tuple(sorted({field.entry.source for field in used}))
     sampled = observations.drop_vars(forecast_names([wanted.name for wanted in variables]), errors="ignore")
-    for (wanted, fields), background in zip(found.items(), backgrounds, strict=True):
-        column = np.full(observations.sizes[DIMENSION], np.nan)
-        column[rows.chosen] = background
+    size = max(map(len, backgrounds))
+    for (wanted, fields), mean, members in zip(found.items(), means, backgrounds, strict=True):
+        shift = 0.0
         if wanted.is_sea_temperature and not (wanted.units and all(field.entry.units for field in fields)):
-            column += _change_of_scale(like[wanted.name].values, column)
-        sampled[BACKGROUND.of(wanted.name)] = (DIMENSION, column, {"units": wanted.units} if wanted.units else {})
-    attributes = {"background_source": _name_of(sources), "background_missing": missing}
-    if step := _grid_step_km(decoded(used[0]).grid, rows, ~np.isnan(backgrounds).all(axis=0)):
+            shift = _change_of_scale(like[wanted.name].values, mean)
+        units = {"units": wanted.units} if wanted.units else {}
+        column = np.full(observations.sizes[DIMENSION], np.nan)
+        column[rows.chosen] = mean + shift
+        sampled[BACKGROUND.of(wanted.name)] = (DIMENSION, column, units)
+        if len(members) > 1:
+            table = np.full((len(column), size), np.nan)
+            table[rows.chosen, : len(members)] = np.where(np.isnan(mean), np.nan, members).T + shift
+            sampled[MEMBERS.of(wanted.name)] = ((DIMENSION, MEMBER), table, units)
+    attributes = {"background_source": _name_of(sources), "background_missing": int(np.isnan(means).any(axis=0).sum())}
+    if step := _grid_step_km(grid, rows.positions, ~np.isnan(means).all(axis=0)):
         attributes["forecast_grid_km"] = step
-    if notes := [*observations.attrs.get("input_notes", "").splitlines(), *_notes(variables, found, settings)]:
+    if notes := [*observations.attrs.get("input_notes", "").splitlines(), *_notes(variables, requests, settings)]:
         attributes["input_notes"] = "\n".join(notes)
     return Sampled(sampled.assign_attrs(attributes), sources, is_late, miss)
 
@@ -142,16 +142,22 @@ def _usable_rows(observations: xr.Dataset) -> _Rows:
         is_usable &= column("reason") == 0
     chosen = slice(None) if is_usable.all() else np.flatnonzero(is_usable)
     times = milliseconds(column("time")[chosen]) if "time" in observations.variables else None
-    pressure = np.asarray(column("pressure"), float)[chosen] if "pressure" in observations.variables else None
-    return _Rows(chosen, lat[chosen], lon[chosen], times, pressure)
+    kinds = (kind for kind in (PRESSURE, DEPTH) if kind in observations.variables)
+    vertical = {kind: np.asarray(column(kind), float)[chosen] for kind in kinds}
+    return _Rows(chosen, Positions(lat[chosen], lon[chosen], vertical), times)
 
 
 def _read_entries(settings: InputSettings, files: Sequence[Source] | None, live: bool) -> list[Entry]:
     """What the files hold. A folder may have other files too, and while a feed is live, ones that are not yet whole."""
+    grid_files = tuple(list_forecast(settings.forecast_grid))
+    how = settings.max_unpacked_mb, grid_files, settings.forecast_model
+    read_grid_files(
+        grid_files, settings.max_unpacked_mb, settings.forecast_model
+    )  # so that a bad one is not passed over
     if files is not None:
         for source in files:
             refuse_changed(source)
-        return [entry for source in sorted(files) for entry in entries_of(source, settings.max_unpacked_mb)]
+        return [entry for source in sorted(files) for entry in entries_of(source, *how)]
     named = set(map(normalise, settings.forecast))
     entries: list[Entry] = []
     try:
@@ -162,7 +168,7 @@ def _read_entries(settings: InputSettings, files: Sequence[Source] | None, live:
         raise _UncoveredError(str(error), is_late=True) from None
     for source in sources:
         try:
-            entries += entries_of(source, settings.max_unpacked_mb)
+            entries += entries_of(source, *how)
         except (DataError, OSError) as error:
             if not live and (source.path in named or not isinstance(error, NotAForecastError)):
                 raise
@@ -177,7 +183,7 @@ def _fields_by_variable(variables: list[Wanted], entries: list[Entry], like: xr.
         if wanted not in found and (not found or wanted.field or (wanted.is_wind and has_wind)):
             what = f"{wanted.field} for {wanted.name}" if wanted.field else f"field for {wanted.name}"
             raise _UncoveredError(
-                f"the forecast has no {what}{' on pressure levels' * wanted.has_pressure}; it holds "
+                f"the forecast has no {what}{f' on {wanted.vertical} levels' * bool(wanted.vertical)}; it holds "
                 f"{describe_entries(entries)}. Name one with --forecast-var {wanted.name}=FIELD, or set forecast = [] "
                 f"in [products.{like.attrs.get('product', 'generic')}.input]",
                 is_late=any(each.is_expected for each in variables) or not entries,
@@ -188,41 +194,48 @@ def _fields_by_variable(variables: list[Wanted], entries: list[Entry], like: xr.
 def _request(
     wanted: Wanted, fields: list[Field], entries: list[Entry], rows: _Rows, settings: InputSettings
 ) -> Request:
+    span = (-np.inf, np.inf) if rows.times is None else (np.fmin.reduce(rows.times), np.fmax.reduce(rows.times))
+    try:
+        timeline = make_timeline(wanted, fields, entries, span, settings.forecast_axes)
+    except LackingFieldError as error:
+        raise _UncoveredError(str(error), is_late=True) from None
     if rows.times is None:
-        timeline = make_timeline(wanted, fields, entries, (-np.inf, np.inf))
         if len(timeline.times) != 1:
             raise DataError("has no times by which to choose among the forecast's; name them with --time")
-        return Request(wanted, timeline, np.zeros(len(rows.lat)))
-    margin = 1000 * settings.forecast_margin
-    max_step = 1000 * settings.forecast_max_step
-    reach = max(margin, max_step)
-    span = (np.fmin.reduce(rows.times) - reach, np.fmax.reduce(rows.times) + reach)
-    timeline = make_timeline(wanted, fields, entries, span)
-    return Request(wanted, timeline, place_in_time(timeline.times, rows.times, margin, max_step))
+        return Request(wanted, timeline, np.zeros(len(rows.positions.lat)), [0])
+    # A mean serves the whole of its interval.
+    margin = max(1000 * settings.forecast_margin, *(field.entry.interval / 2 for field in fields))
+    moments = place_in_time(timeline.times, rows.times, margin, 1000 * settings.forecast_max_step)
+    neighbours = {*pd.unique(np.floor(moments)), *pd.unique(np.ceil(moments))}
+    return Request(wanted, timeline, moments, sorted(map(int, filter(np.isfinite, neighbours))))
+
+
+def _refuse_uneven_ensemble(request: Request) -> None:
+    """A member cannot be followed between two times unless both have it."""
+    first, *others = request.used
+    for other in others:
+        if request.timeline.members[first].keys() != request.timeline.members[other].keys():
+            raise _UncoveredError(spans.in_members(request, first, other), is_late=True)
 
 
 def _is_incomplete(request: Request, rows: _Rows) -> bool:
-    """Whether some rows need a valid time, or a level at one, that has yet to arrive."""
-    moments = request.moments
-    if np.isnan(moments).any():
+    """Whether some rows need a valid time, or a level or a member at one, that has yet to arrive."""
+    timeline = request.timeline
+    if np.isnan(request.moments).any() or len(request.members) < max(map(len, timeline.members[: request.used[0] + 1])):
         return True
-    if not request.timeline.is_on_pressure or rows.pressure is None:
+    if not timeline.vertical:
         return False
-    times = range(int(moments.min()), int(np.ceil(moments.max())) + 1)
-    return any(request.timeline.lacks_levels(time, rows.pressure[np.abs(moments - time) < 1]) for time in times)
+    coordinate = rows.positions.vertical[timeline.vertical]
+    return any(timeline.lacks_levels(time, coordinate[np.abs(request.moments - time) < 1]) for time in request.used)
 
 
 def _fields_used(requests: list[Request]) -> list[Field]:
     """Every field of the valid times that some row lies next to."""
-    layers = []
-    for request in requests:
-        neighbours = {*pd.unique(np.floor(request.moments)), *pd.unique(np.ceil(request.moments))}
-        for time in sorted(filter(np.isfinite, neighbours)):
-            layers += request.timeline.layers[int(time)]
-    return [field for layer in layers for field in layer if field]
+    members = (request.timeline.members[time] for request in requests for time in request.used)
+    return [field for stacks in members for stack in stacks.values() for layer in stack for field in layer.fields]
 
 
-def _grid_step_km(grid: Grid, rows: _Rows, is_covered: np.ndarray) -> float | None:
+def _grid_step_km(grid: Grid, rows: Positions, is_covered: np.ndarray) -> float | None:
     """The grid's median step at the rows that it covers, to three digits. A sample of them stands for all."""
     lat, lon = rows.lat[is_covered], rows.lon[is_covered]
     some = np.argsort(lat + 1e-6 * lon)[:: len(lat) // _ROWS_MEASURED + 1]
@@ -246,10 +259,13 @@ def _name_of(sources: Sequence[Source]) -> str:
     return f"forecast {', '.join(names[:_FILES_NAMED])}{more}"
 
 
-def _notes(variables: list[Wanted], found: dict[Wanted, list[Field]], settings: InputSettings) -> list[str]:
+def _notes(variables: list[Wanted], requests: list[Request], settings: InputSettings) -> list[str]:
     notes = []
-    if lacking := [wanted.name for wanted in variables if wanted not in found]:
+    served = {request.wanted.name for request in requests}
+    if lacking := [wanted.name for wanted in variables if wanted.name not in served]:
         notes.append(f"the forecast has no field for {', '.join(lacking)}")
+    if (size := max(len(request.members) for request in requests)) > 1:
+        notes.append(f"the background is the mean of {size} members")
     if settings.forecast_variables and not any(wanted.field for wanted in variables):
         notes.append(
             f"--forecast-var names none of the variables, which are {', '.join(each.name for each in variables)}"

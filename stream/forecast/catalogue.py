@@ -1,28 +1,25 @@
-"""Finding the files of a forecast, and remembering for the life of the process what has been read from them."""
+"""Finding the files of a forecast, and remembering for the life of the process what they hold."""
 
 import contextlib
 import functools
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-
-import cachetools
+from collections.abc import Iterable, Iterator
 
 from kernelcore.errors import DataError
-from stream import netcdf
 from stream.feeds.sources import Lister, Source, look_at, normalise
-from stream.forecast import content
-from stream.forecast.fields import Decoded, Entry, Field
+from stream.forecast.fields import Entry
+from stream.forecast.files import cf, content
+from stream.forecast.files.arrays import Header, netcdf_header, zarr_header
+from stream.forecast.files.conventions import in_cf_terms, model_of
+from stream.forecast.files.planes import is_position
 from stream.formats.files import naming
 from stream.formats.netcdf3 import SIGNATURES
 from stream.formats.secret_urls import hide, lacks_secret
 from stream.formats.stores import is_store
 from stream.formats.urls import is_url, remote
 from stream.settings.feed import FeedSettings
+from stream.settings.forecast_model import ForecastModel
 
-FIELDS_BYTES = 1 << 30  # about 250 global fields at a quarter of a degree
-_FIELDS: cachetools.LRUCache = cachetools.LRUCache(FIELDS_BYTES, getsizeof=lambda field: field.values.nbytes)
-_MOST_AHEAD = 16  # of more fields, such as those of many levels, the rows may need only some
 _FILES_REMEMBERED = 4096
 _INVENTORIES = ("*.idx", "*.index", "*.inv", "*.ctl")
 _GRIB = re.compile(rb"GRIB...[\x01\x02]", re.DOTALL)  # after a bulletin heading, if any
@@ -59,48 +56,53 @@ def refuse_changed(source: Source) -> None:
 
 
 @functools.lru_cache(_FILES_REMEMBERED)
-def entries_of(source: Source, max_mb: int) -> tuple[Entry, ...]:
-    """What one file holds."""
-    with _reading(source):
-        if _is_zarr(source):
-            from stream.forecast.cf import list_zarr_entries
+def entries_of(
+    source: Source, max_mb: int, grid_files: tuple[Source, ...] = (), models: tuple[ForecastModel, ...] = ()
+) -> tuple[Entry, ...]:
+    """What one file holds. `grid_files` have the positions that it may lack, and `models` are the user's own."""
+    grid = read_grid_files(grid_files, max_mb, models)
+    with reading(source):
+        if (kind := _format_of(source, max_mb)) == "grib":
+            from stream.forecast.files import grib
 
-            return tuple(list_zarr_entries(source, max_mb))
-        with content.opened(source, max_mb) as file:
-            head = file.read(_HEAD_BYTES)
-        if head.startswith((*SIGNATURES, b"\x89HDF")):
-            from stream.forecast.cf import list_netcdf_entries
-
-            return tuple(list_netcdf_entries(source, max_mb))
-        if _GRIB.search(head):
-            from stream.forecast.grib import list_entries
-
-            return tuple(list_entries(source, max_mb))
-        raise NotAForecastError("is not a forecast in GRIB, netCDF or Zarr" if head else "the file is empty")
+            return tuple(grib.list_entries(source, grid, max_mb))
+        with (zarr_header if kind == "zarr" else netcdf_header)(source, max_mb) as header:
+            return tuple(cf.list_entries(source, header, grid, models, max_mb))
 
 
-@cachetools.cached(_FIELDS, key=lambda field: field, lock=netcdf.LOCK)
-def decoded(field: Field) -> Decoded:
-    """A field's values. Those that were used last stay in memory, so a worker decodes each once."""
-    with _reading(field.entry.source):
-        return field.entry.decode(field.time_index, field.level_index)
+@functools.lru_cache(8)
+def read_grid_files(sources: tuple[Source, ...], max_mb: int, models: tuple[ForecastModel, ...]) -> Header | None:
+    """What the files of `--forecast-grid` hold together. DWD gives latitudes and longitudes in a file each."""
+    together = Header({}, {})
+    for source in sources:
+        with reading(source):
+            if (kind := _format_of(source, max_mb)) == "grib":
+                from stream.forecast.files.grib import grib_header as read_header
+            else:
+                read_header = zarr_header if kind == "zarr" else netcdf_header
+            with read_header(source, max_mb) as stored:
+                header = in_cf_terms(stored, model_of(stored, models))
+            if not any(map(is_position, header.arrays.values())):
+                raise DataError("has no latitudes or longitudes, which --forecast-grid is for")
+        together.attributes.update(header.attributes)
+        together.arrays.update(header.arrays)
+    return together if sources else None
 
 
-def decode_ahead(fields: Sequence[Field]) -> None:
-    """Decode a few fields with one opening of each file, since opening costs more than reading a field."""
-    if len(fields) > _MOST_AHEAD:
-        return
-    missing = sorted({field for field in fields if field not in _FIELDS}, key=lambda field: field.entry.source)
-    for source, group in itertools.groupby(missing, lambda field: field.entry.source):
-        of_file = list(group)
-        with _reading(source), of_file[0].entry.keep_open():
-            values = {field: field.entry.decode(field.time_index, field.level_index) for field in of_file}
-        with netcdf.LOCK, contextlib.suppress(ValueError):  # a field that is larger than the whole cache
-            _FIELDS.update(values)
+def _format_of(source: Source, max_mb: int) -> str:
+    if _is_zarr(source):
+        return "zarr"
+    with content.opened(source, max_mb) as file:
+        head = file.read(_HEAD_BYTES)
+    if head.startswith((*SIGNATURES, b"\x89HDF")):
+        return "netcdf"
+    if _GRIB.search(head):
+        return "grib"
+    raise NotAForecastError("is not a forecast in GRIB, netCDF or Zarr" if head else "the file is empty")
 
 
 @contextlib.contextmanager
-def _reading(source: Source) -> Iterator[None]:
+def reading(source: Source) -> Iterator[None]:
     """Errors name the file. Neither a result nor an error counts if the file moved under the reader."""
     try:
         with naming(source.path):

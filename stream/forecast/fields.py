@@ -1,33 +1,38 @@
 """What a forecast file holds, described in the same way for every format.
 
 A *field* is one variable on one grid, at one time and level. An *entry* describes the fields that a file keeps under
-one name: a GRIB message is an entry with one field, and a netCDF variable may have thousands.
+one name, for one member of an ensemble: a GRIB message is an entry with one field, and a netCDF variable may have
+thousands.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from kernelcore.errors import DataError
 from stream.feeds.sources import Source
-from stream.forecast.grids import Grid
+from stream.forecast.grids.stencil import Grid
+from stream.formats.marks import find_marks
 
 PRESSURE = "pressure"  # levels in Pa
 HEIGHT = "height"  # levels in metres above the surface
 DEPTH = "depth"  # levels in metres below it
+COLUMN = "column"  # an ocean's levels that follow its floor, as shares of the way down to it
 SURFACE = "surface"  # also where a file states no level
-SEA_TEMPERATURE = "sea_surface_temperature"
 TIME_TYPE = "datetime64[ms]"
 LARGEST_VALUE = 1e15  # anything beyond is a fill value that the file did not declare
+Axes = Literal["earth", "grid"]  # a vector's components point east and north, or along the grid's x and y
 
 
 class Decoded(NamedTuple):
     """A field in memory."""
 
     grid: Grid
-    values: np.ndarray  # flat, in the file's order, with NaN at masked points
+    values: np.ndarray  # flat, in the grid's order, with NaN at masked points
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +42,26 @@ class Entry:
     source: Source
     name: str
     aliases: frozenset[str]  # every name that `--forecast-var` may call it by, in lower case
-    standard_name: str  # CF's, or empty. The wind along a grid's own axes is called eastward and northward too.
+    standard_name: str  # as `stream.forecast.meaning` spells it, or empty
     units: str
-    level_kind: str  # one of the four above, or the file's own word
+    level_kind: str  # one of the five above, or the file's own word
     levels: np.ndarray
     valid_times: np.ndarray  # a single NaT if the file states no time
     run_times: np.ndarray  # for each valid time, when the run began
+    grid_name: Hashable  # the same for entries on one grid, and known without building the grid
     decode: Callable[[int, int], Decoded]  # takes the places in `valid_times` and `levels`
-    follows_grid: bool = False  # a wind component along a projected grid's axis, and not to the east or north
-    is_instant: bool = True  # and not a mean or an extreme over some time
-    member: int = 0  # of an ensemble
+    axes: Axes | None = None  # if it is a component of a vector; None where the file does not say
+    statistic: str = ""  # empty for a state at an instant; else MEAN, or a word such as "maximum" or "spread"
+    interval: float = 0.0  # the milliseconds that a mean is taken over. Its valid time is the middle of them.
+    hybrid: np.ndarray | None = None  # (level, 2): a level's pressure is the first plus the second times the surface's
+    member: Hashable = None  # its label in an ensemble, if the file gives one
+    is_of_the_sea: bool = False  # an ocean model's, whatever it is called
     keep_open: Callable[[], AbstractContextManager] = nullcontext  # within this, `decode` need not open the file again
+
+    @functools.cached_property
+    def times(self) -> np.ndarray:
+        """The valid times in milliseconds since 1970, with infinity for none."""
+        return np.nan_to_num(milliseconds(self.valid_times), nan=np.inf)
 
 
 class Field(NamedTuple):
@@ -62,9 +76,25 @@ class Field(NamedTuple):
         return float(self.entry.levels[self.level_index])
 
 
-def as_field_values(values: np.ndarray) -> np.ndarray:
-    """Flat and in single precision, which holds more digits than a forecast has, with NaN for every fill value."""
-    flat = np.asarray(values, np.float32).ravel()
-    if np.fmin.reduce(flat, initial=0) >= -LARGEST_VALUE and np.fmax.reduce(flat, initial=0) <= LARGEST_VALUE:
-        return flat
-    return np.where(np.abs(flat) > LARGEST_VALUE, np.float32(np.nan), flat)
+def milliseconds(times: np.ndarray) -> np.ndarray:
+    """Since 1970, with NaN for no time."""
+    return np.where(np.isnat(times), np.nan, times.astype(TIME_TYPE).view(np.int64))
+
+
+def without_fills(values: np.ndarray, name: str, units: str) -> np.ndarray:
+    """In single precision, which holds more digits than a forecast has, with NaN for fill values that are undeclared.
+
+    Those are found as they are in observations, such as 0 K on land.
+    """
+    values = np.asarray(values, np.float32)
+    if not (values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE):  # or there is a NaN
+        values = np.where(is_known := np.abs(values) <= LARGEST_VALUE, values, np.float32(np.nan))
+        marks = find_marks(values[is_known], name=name, units=units)
+    else:
+        marks = find_marks(values.ravel(), name=name, units=units)
+    return np.where(np.isin(values, marks), np.float32(np.nan), values) if marks else values
+
+
+def refuse_too_large(points: int, max_mb: int) -> None:
+    if 8 * points > max_mb << 20:
+        raise DataError(f"a field unpacks to more than {max_mb:,} MB; the limit is input.max_unpacked_mb")

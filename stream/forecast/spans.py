@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stream.forecast.choice import Wanted, milliseconds
-from stream.forecast.fields import PRESSURE, Field
-from stream.forecast.grids import Grid
-from stream.forecast.interpolation import Request
+from stream.forecast.fields import PRESSURE, Field, milliseconds
+from stream.forecast.grids.stencil import Grid
+from stream.forecast.interpolation import Positions, Request
+from stream.forecast.wanted import Wanted
 from thinning.points.geometry import wrap_longitude
 
 _NONE = "the forecast covers none of the observations"
@@ -25,11 +25,19 @@ def in_time(requests: list[Request], found: dict[Wanted, list[Field]], times: np
     return f"{_NONE}: it is valid {_period(valid)}, and they were made {_period(times)}. To use it {advice}"
 
 
-def in_space(grid: Grid, fields: list[Field], lat: np.ndarray, lon: np.ndarray, pressure: np.ndarray | None) -> str:
+def in_members(request: Request, first: int, second: int) -> str:
+    """For two valid times that have not the same members."""
+    timeline = request.timeline
+    one, other = (f"{len(timeline.members[time])} {_period(timeline.times[[time]])}" for time in (first, second))
+    return f"the forecast's ensemble has other members from one time to the next: {one}, and {other}"
+
+
+def in_space(grid: Grid, fields: list[Field], rows: Positions) -> str:
     """For observations that lie outside the grid or the levels, or where it is masked."""
-    ours, theirs = _area(*grid.outline()), _area(lat, lon)
+    ours, theirs = _area(*grid.outline()), _area(rows.lat, rows.lon)
+    pressure = rows.vertical.get(PRESSURE)
     if pressure is not None and fields[0].entry.level_kind == PRESSURE:
-        ours += _depth(np.array([field.level for field in fields]))
+        ours += _depth(np.array([field.level for field in fields if field.entry.level_kind == PRESSURE]))
         theirs += _depth(pressure)
     return f"{_NONE}, or is masked where they are: it spans {ours}, and they span {theirs}"
 

@@ -20,7 +20,8 @@ def is_url(place: str | Path) -> bool:
 
 def url_name(url: str) -> str:
     """The last part of a URL's path."""
-    return re.split(r"\?|::", url)[0].rstrip("/").rpartition("/")[2]
+    path = url.partition("://")[2] or url  # past any cache, as in simplecache::s3://...
+    return re.split(r"\?|::", path)[0].rstrip("/").rpartition("/")[2]
 
 
 def file_name(place: str | Path) -> str:

@@ -147,6 +147,7 @@ def _deciding(general: Settings, product: str) -> Deciding:
         "windows.together": settings.windows.group_of(product),
         "input.profiles": [keys for profile, keys in profiles if profile.name.lower() == product],
         "input.forecast": bool(settings.input.forecast),  # it may move, since each granule records the files it used
+        "input.forecast_grid": bool(settings.input.forecast_grid),
     }
     same_as_unset = [
         ("thinning.keep", DEFAULT_KEEP),
@@ -156,6 +157,7 @@ def _deciding(general: Settings, product: str) -> Deciding:
         ("windows.together", ()),
         ("input.profiles", []),
         ("input.forecast", False),
+        ("input.forecast_grid", False),
     ]
     return {
         key: json.dumps(value, sort_keys=True)

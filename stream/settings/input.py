@@ -1,13 +1,14 @@
 """The [input] table: which product a file is, and changes to its profile."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from kernelcore.errors import UsageError
 from stream.formats.files import MAX_UNPACKED_MB
 from stream.settings.durations import Seconds
+from stream.settings.forecast_model import ForecastModel, load_model
 from stream.settings.paths import Paths
 from stream.settings.profile import Bounds, Commas, Convention, Layout, Names, NumberOrName, Profile
 from stream.settings.toml import read_toml
@@ -60,6 +61,9 @@ class InputSettings(Layout):
     require_background: bool = False  # reject the rows for which the file has none
     forecast: Paths = ()
     forecast_variables: dict[str, str] = Field(default_factory=dict)  # the forecast's field for each variable
+    forecast_grid: Paths = ()  # the files that have the forecast's positions, where its own do not
+    forecast_axes: Literal["grid", "earth"] | None = None  # along which its vectors lie, where its files do not say
+    forecast_model: tuple[ForecastModel, ...] = ()  # given as files; the conventions of a model that is not built in
     forecast_margin: Seconds = Field(default=0.0, ge=0)  # rows this near a valid time take that time's field
     forecast_max_step: Seconds = Field(default=86_400.0, gt=0)  # the longest step that is interpolated across
     error: Annotated[tuple[NumberOrName, ...], Commas] = ()
@@ -82,6 +86,12 @@ class InputSettings(Layout):
         for each in given if isinstance(given, list | tuple) else [given]:
             profiles += load_profiles(Path(each)) if isinstance(each, str | Path) else [each]
         return profiles
+
+    @field_validator("forecast_model", mode="before")
+    @classmethod
+    def _load_models(cls, given: Any) -> Any:
+        models = given if isinstance(given, list | tuple) else [given]
+        return [load_model(Path(each)) if isinstance(each, str | Path) else each for each in models]
 
     @field_validator("profiles")
     @classmethod

@@ -23,6 +23,7 @@ from stream.settings.windows import WindowSettings
 from thinning.settings import Settings as ThinningSettings
 from thinning.settings import Table
 
+_PATH_KEYS = ("profiles", "forecast", "forecast_grid", "forecast_model")  # of [input]
 _BUILT_IN_PROFILES = Path(__file__).parents[1] / "profiles"
 _PRODUCTS_WITHOUT_PROFILE = ("generic", "synthetic")
 
@@ -106,7 +107,9 @@ class Settings(Table):
 
     def forecast_places(self) -> list[str]:
         """The files, folders, globs and URLs in which any product looks for its forecast."""
-        return sorted({place for each in self.of_each_product() for place in each.input.forecast})
+        return sorted(
+            {place for each in self.of_each_product() for place in (*each.input.forecast, *each.input.forecast_grid)}
+        )
 
     def for_products(self, names: Iterable[str | None]) -> Self:
         """The settings for a file that several products share. They must agree on how to thin and write.
@@ -133,7 +136,7 @@ def files_behind(path: Path | None, overrides: Mapping[str, Any]) -> list[Path]:
     for values in (_read(path) if path else {}, override({}, overrides)):
         for reading in _input_tables(values):
             files += [Path(reading["product"])] if is_profile_file(reading.get("product")) else []
-            for place in (*_as_list(reading.get("profiles", ())), *_as_list(reading.get("forecast", ()))):
+            for place in (place for key in _PATH_KEYS for place in _as_list(reading.get(key, ()))):
                 files += _local_files(os.path.expanduser(place)) if isinstance(place, str | Path) else []  # noqa: PTH111
     return files
 
@@ -164,7 +167,7 @@ def _read(path: Path) -> dict[str, Any]:
     for reading in _input_tables(values):
         if is_profile_file(reading.get("product")):
             reading["product"] = path.parent / reading["product"]
-        for key in reading.keys() & {"profiles", "forecast"}:
+        for key in reading.keys() & _PATH_KEYS:
             reading[key] = [beside(place) for place in _as_list(reading[key])]
     return values
 

@@ -28,6 +28,11 @@ SIGNS = {
     "step": Signs(
         "forecast_period", _NO_UNITS, ("forecast_period", "step", "lead_time", "leadtime", "prediction_timedelta")
     ),
+    "member": Signs(
+        "realization",
+        _NO_UNITS,
+        ("realization", "member", "members", "number", "ensemble_member", "ensemble", "ens", "mem", "member_id"),
+    ),
     "pressure": Signs(
         "air_pressure", _NO_UNITS, ("pressure", "air_pressure", "pressure_hpa", "pressure_pa", "pressure_mb")
     ),

@@ -6,7 +6,8 @@ import xarray as xr
 
 import stream
 from kernelcore.errors import DataError
-from stream.forecast import ForecastChangedError, cf, sample_forecast
+from stream.forecast import ForecastChangedError, sample_forecast
+from stream.forecast.files import arrays
 from stream.settings.input import InputSettings
 from tests.support.forecasts import (
     backgrounds,
@@ -119,8 +120,8 @@ def test_the_files_that_were_used_give_the_same_again(folder):
 
 def test_a_field_is_decoded_once_for_all_granules_and_only_if_needed(folder, monkeypatch):
     decodings = []
-    convert = cf.as_field_values
-    monkeypatch.setattr(cf, "as_field_values", lambda values: decodings.append(1) or convert(values))
+    convert = arrays.without_fills
+    monkeypatch.setattr(arrays, "without_fills", lambda *field: decodings.append(1) or convert(*field))
     saved(gridded(10, [12]), folder / "f012.nc")
     for hour in range(1, 6):
         backgrounds(sea(10, 20, hour), folder)

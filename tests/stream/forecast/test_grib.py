@@ -211,7 +211,7 @@ def test_files_that_cannot_serve_are_named(tmp_path):
     (tmp_path / "cut").write_bytes(whole.read_bytes()[:-20])
     (tmp_path / "text").write_text("lat,lon")
     write_grib(tmp_path / "spectral", eccodes.codes_grib_new_from_samples("sh_sfc_grib2"))
-    faults = {"ensemble": "several ensemble members", "cut": "cut: cut short", "text": "text: is not a forecast"}
+    faults = {"cut": "cut: cut short", "text": "text: is not a forecast"}
     for name, message in (faults | {"absent": "absent: there is no forecast", "spectral": "no field for sea"}).items():
         with pytest.raises(DataError, match=message):
             backgrounds(sea(0, 0), tmp_path / name)

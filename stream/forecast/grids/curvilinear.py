@@ -4,29 +4,35 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from kernelcore.errors import DataError
-from stream.forecast.grids import Grid, Stencil, frame
+from stream.forecast.grids.stencil import EDGE, Grid, Stencil, frame, is_placed
 
 _NEWTON_STEPS = 5
-_EDGE = 1e-3  # of a cell: rounded coordinates leave hairline cracks between cells
 _CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])  # (row, column) from a cell's first point
 _NEAREST_TRIED = 4  # in a sheared grid, the nearest point need not be a corner of the position's own cell
 
 
 class CurvilinearGrid(Grid):
-    """Rows and columns of any shape on the globe. The arguments are in degrees, as (row, column)."""
+    """Rows and columns of any shape on the globe. The positions are in degrees, as (row, column).
 
-    def __init__(self, lat: np.ndarray, lon: np.ndarray) -> None:
-        is_placed = (np.abs(lat) <= 90) & (np.abs(lon) <= 720)
-        if min(lat.shape) < 2 or is_placed.sum() < len(_CORNERS):
+    The x axis runs along the rows, or against them if `x_sign` is -1.
+    """
+
+    def __init__(self, lat: np.ndarray, lon: np.ndarray, x_sign: int = 1) -> None:
+        self._x_sign = x_sign
+        placed = is_placed(lat, lon)
+        if min(lat.shape) < 2 or placed.sum() < len(_CORNERS):
             raise DataError("its grid needs at least two points each way, and their positions")
-        self._lat = np.where(is_placed, lat, np.nan).ravel()
-        self._lon = np.where(is_placed, lon, np.nan).ravel()
+        self._lat = np.where(placed, lat, np.nan).ravel()
+        self._lon = np.where(placed, lon, np.nan).ravel()
         self._shape = lat.shape
         self._xyz = frame(self._lat, self._lon)[0]
-        self._placed = np.flatnonzero(is_placed)
+        self._placed = np.flatnonzero(placed)
         self._tree = cKDTree(self._xyz[self._placed], balanced_tree=False)
+        by_row = self._xyz.reshape(*lat.shape, 3)
+        # No position in a cell is farther from a corner than the longest sides together.
+        self._reach = sum(np.nanmax(np.linalg.norm(np.diff(by_row, axis=axis), axis=2)) for axis in (0, 1))
         # The last column has the first as its neighbour if they are no farther apart than others are.
-        first, second, last = (self._xyz.reshape(*lat.shape, 3)[:, column] for column in (0, 1, -1))
+        first, second, last = (by_row[:, column] for column in (0, 1, -1))
         seam, step = (np.nansum(np.linalg.norm(other - first, axis=1)) for other in (last, second))
         self._is_ring = lat.shape[1] > 2 and seam < 1.5 * step
 
@@ -36,24 +42,26 @@ class CurvilinearGrid(Grid):
         left = np.arange(len(lat))
         for rank in range(1, _NEAREST_TRIED + 1):
             nearest = np.zeros(len(lat), np.intp)
-            nearest[left] = self._placed[self._tree.query(up[left], k=[rank])[1][:, 0]]
+            found = self._tree.query(up[left], k=[rank], distance_upper_bound=self._reach)[1][:, 0]
+            left, found = left[found < self._tree.n], found[found < self._tree.n]
+            nearest[left] = self._placed[found]
             for corner in _CORNERS:
                 points, exists = self._cell(nearest[left], corner)
                 weights = _weights(self._xyz[points], up[left], east[left], north[left])
-                found = exists & (weights >= -_EDGE).all(axis=0)
+                found = exists & (weights >= -EDGE).all(axis=0)
                 stencil.points[:, left[found]] = points[:, found]
                 stencil.weights[:, left[found]] = weights[:, found]
                 left = left[~found]
         return stencil
 
-    def turning(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    def turning(self, lat: np.ndarray, lon: np.ndarray, stencil: Stencil) -> np.ndarray:
         """From the direction in which the rows of the position's cell run."""
         _, east, north = frame(lat, lon)
-        stencil = self.stencil(lat, lon)
         corners = self._xyz[stencil.points]
         weights = stencil.weights[..., None]
         first_row = (weights[0] + weights[1]) * (corners[1] - corners[0])
         along = first_row + (weights[2] + weights[3]) * (corners[3] - corners[2])
+        along *= self._x_sign
         return np.arctan2((along * north).sum(axis=1), (along * east).sum(axis=1))
 
     def positions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,6 +101,6 @@ def _weights(corners: np.ndarray, up: np.ndarray, east: np.ndarray, north: np.nd
             area = (by_column.conj() * by_row).imag
             column = column - (miss.conj() * by_row).imag / area
             row = row - (by_column.conj() * miss).imag / area
-        has_converged = np.abs(miss) < _EDGE * (np.abs(along) + np.abs(across))
+        has_converged = np.abs(miss) < EDGE * (np.abs(along) + np.abs(across))
         weights = np.stack([(1 - row) * (1 - column), (1 - row) * column, row * (1 - column), row * column])
     return np.where(has_converged, weights, np.nan)

@@ -1,4 +1,4 @@
-"""Where a position falls in a forecast's grid: which four points surround it, and how much each counts."""
+"""Grids of rows and columns whose coordinates are known, on the globe or on a map projection."""
 
 import abc
 from typing import Any, NamedTuple
@@ -6,66 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelcore.errors import DataError
+from stream.forecast.grids.stencil import Grid, Stencil
 from stream.formats.cf.mappings import load_pyproj
-from thinning.points.geometry import EARTH_KM
 
-_LEAST_UNMASKED_WEIGHT = 0.5
 _SLACK = 1.01  # on the spacing of coordinates, which files round
 _EDGE = 1e-4  # in grid steps: a position that misses the outermost points by rounding alone is on them
-
-
-class Stencil(NamedTuple):
-    """The four grid points around each of some positions. The arrays are (corner, position)."""
-
-    points: np.ndarray  # places in a field's flat values
-    weights: np.ndarray  # NaN for a position outside the grid
-    across_pole: np.ndarray | None = None  # true for a point beyond the pole, where east and north are reversed
-
-    def at(self, positions: np.ndarray | slice) -> "Stencil":
-        """The stencil of some of the positions."""
-        across_pole = None if self.across_pole is None else self.across_pole[:, positions]
-        return Stencil(self.points[:, positions], self.weights[:, positions], across_pole)
-
-    def interpolate(self, values: np.ndarray, *, is_wind: bool = False) -> np.ndarray:
-        """The weighted mean of a field. Masked points are left out, and where they outweigh the rest it is NaN."""
-        corners = values.take(self.points)
-        if is_wind and self.across_pole is not None:
-            corners[self.across_pole] *= -1
-        means = (corners * self.weights).sum(axis=0)
-        if len(unsettled := np.flatnonzero(np.isnan(means))):
-            corners = corners[:, unsettled]
-            weights = np.where(np.isnan(corners), 0, self.weights[:, unsettled])
-            total = weights.sum(axis=0)
-            total[total < _LEAST_UNMASKED_WEIGHT] = np.nan
-            means[unsettled] = (np.nan_to_num(corners) * weights).sum(axis=0) / total
-        return means
-
-
-class Grid(abc.ABC):
-    """The points at which a field has its values."""
-
-    @abc.abstractmethod
-    def stencil(self, lat: np.ndarray, lon: np.ndarray) -> Stencil:
-        """For positions in degrees."""
-
-    @abc.abstractmethod
-    def positions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The latitudes and longitudes of some places in a field's flat values."""
-
-    def steps_km(self, stencil: Stencil) -> np.ndarray:
-        """The step at each position of a stencil. Where a cell is oblong, the longer step limits what it resolves."""
-        corners = frame(*self.positions(stencil.points[:3]))[0]
-        sides = EARTH_KM * (corners[1:] - corners[0])
-        with np.errstate(invalid="ignore"):  # a side along a pole has no length
-            return np.linalg.norm(np.cross(*sides), axis=-1) / np.linalg.norm(sides, axis=-1).min(axis=0)
-
-    @abc.abstractmethod
-    def outline(self) -> tuple[np.ndarray, np.ndarray]:
-        """The latitudes and longitudes of enough points to show what the grid spans."""
-
-    def turning(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-        """The angle in radians, anticlockwise, from east to the grid's x axis."""
-        return np.zeros(len(lat))
 
 
 class Between(NamedTuple):
@@ -122,6 +67,8 @@ class RowGrid(Grid):
     Where the rows go round the globe and stop just short of a pole, a position in the cap lies between the last row on
     its own side and the same row on the far side.
     """
+
+    has_rows_of_latitude = True
 
     def __init__(self, latitudes: np.ndarray, is_global: bool) -> None:
         self._latitudes = latitudes = np.asarray(latitudes, float)
@@ -222,7 +169,7 @@ class ProjectedGrid(Grid):
         starts = np.stack([south, north])
         return _bilinear(Between(starts + west, starts + east, share), row_share)
 
-    def turning(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    def turning(self, lat: np.ndarray, lon: np.ndarray, stencil: Stencil) -> np.ndarray:
         """From where a short step north leads on the map."""
         x0, y0 = self._project(np.maximum(lat - 1e-4, -90), lon)
         x1, y1 = self._project(np.minimum(lat + 1e-4, 90), lon)
@@ -246,14 +193,6 @@ class ProjectedGrid(Grid):
 def projection(crs: Any) -> Any:
     """A transformer from longitude and latitude, on the projection's own figure of the Earth, to its x and y."""
     return load_pyproj().Transformer.from_crs(crs.source_crs or crs.geodetic_crs, crs, always_xy=True)
-
-
-def frame(lat: np.ndarray, lon: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The unit vectors up, east and north, each with x, y and z along its last axis."""
-    (sin_lat, sin_lon), (cos_lat, cos_lon) = np.sin(np.radians([lat, lon])), np.cos(np.radians([lat, lon]))
-    up = np.stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat], axis=-1)
-    east = np.stack([-sin_lon, cos_lon, np.zeros_like(sin_lon)], axis=-1)
-    return up, east, np.stack([-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat], axis=-1)
 
 
 def _coordinates_at(
