@@ -167,6 +167,8 @@ class Profile(Layout):
     grid_step: Annotated[Kilometres | str, Field(union_mode="left_to_right")] | None = None
     height: float | None = None  # metres above the surface
     spike_screen: bool = True
+    outliers: Literal["both", "below", "above"] | None = None  # the side on which bad values lie
+    outliers_if: Match = Match()  # the files for which that holds
     values: Literal["fitted", "raw"] = "fitted"
 
     @model_validator(mode="after")

@@ -11,7 +11,7 @@ from kernelcore.errors import DataError, UsageError
 from stream.formats import obs_seq
 from stream.formats.ioda_names import split_channel
 from stream.formats.obs_seq import HEIGHT, PRESSURE, SURFACE, ObsSequence
-from stream.formats.units import same_units
+from stream.formats.units import can_convert, convert
 from stream.settings.output import OutputSettings
 from stream.writers import assimilation
 from stream.writers.assimilation import ZERO_IN_KELVIN, numbers_in, words_in
@@ -78,14 +78,16 @@ def _observations(dataset: xr.Dataset, name: str, settings: OutputSettings) -> p
     if split_channel(name)[1] is not None:
         raise DataError(f"{name} is a radiance, for which DART needs metadata that tsvr does not write; use IODA")
     values = numbers_in(dataset, name)
+    errors = numbers_in(dataset, ERROR.of(name))
     chosen = settings.dart_types.get(name, dataset.variables[name].attrs.get("dart_type", "")).upper()
     usual = assimilation.usual_name(dataset, name)
     levels = _levels(dataset, settings)
     at_surface = _Levels(np.zeros(len(values)), np.full(len(values), SURFACE))
     names = (usual, str(dataset.variables[name].attrs.get("standard_name")))
     if usual in _COMPONENTS:
-        if not same_units(units := str(dataset.variables[name].attrs.get("units") or "m s-1"), "m s-1"):
+        if not can_convert(units := str(dataset.variables[name].attrs.get("units") or "m s-1"), "m s-1"):
             raise DataError(f"DART needs a wind in m s-1, and {name} is in {units}")
+        values, errors = (convert(each, units, "m s-1") for each in (values, errors))
         if levels is None and _are_motion_vectors(dataset):
             raise DataError("DART needs the level of a motion vector; give --pressure NAME")
         levels = levels or _Levels(np.full(len(values), _SURFACE_WIND_HEIGHT), np.full(len(values), HEIGHT))
@@ -102,7 +104,7 @@ def _observations(dataset: xr.Dataset, name: str, settings: OutputSettings) -> p
         {
             "value": values,
             "type": chosen or types,
-            "variance": numbers_in(dataset, ERROR.of(name)) ** 2,
+            "variance": errors**2,
             "level": levels.value,
             "level_kind": levels.kind,
         }

@@ -66,6 +66,8 @@ def _formula(quantity: Quantity) -> str:
     parts = [
         f"{quantity.speed} blowing {quantity.convention} {quantity.direction}" if quantity.speed else quantity.source
     ]
+    if quantity.plus:
+        parts[0] = f"{parts[0]} + {quantity.plus}"
     if quantity.bias:
         parts[0] = f"{parts[0]} - {quantity.bias}"
     details = {"bounds": quantity.bounds, "error": quantity.error, "background": ", ".join(quantity.background)}

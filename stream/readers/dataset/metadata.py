@@ -24,6 +24,7 @@ _ADVICE = (
     "grid_step_km",
     "spike_screen",
     "default_values",
+    "outliers",
     REASON,
     "height_m",
     "orbit_number",
@@ -45,6 +46,7 @@ def describe_granule(columns: Columns, recipe: Recipe, usable: np.ndarray) -> di
         "background_source": _background_source(recipe),
         "height_m": recipe.height,
         "spike_screen": None if recipe.spike_screen else 0,
+        "outliers": recipe.outliers,
         "default_values": "raw" if recipe.values == "raw" else None,
     }
     attributes |= {key: value for key, value in known.items() if value is not None}

@@ -60,7 +60,7 @@ def choose_profile(container: Container, settings: InputSettings) -> Profile:
         raise UsageError(f"no product {product!r}; give a profile file, or one of {', '.join(named)}")
     if profile.match.container not in (None, container.kind, container.family):
         raise DataError(f"is {container.kind}, and the product {profile.name} comes as {profile.match.container}")
-    if isinstance(product, Profile) and not _matches(product.match, container):
+    if isinstance(product, Profile) and not matches(product.match, container):
         raise DataError(f"does not hold what [match] in the profile {profile.name} asks for")
     if profile is built_in.get("goes-abi") or profile is built_in.get("goes"):
         return goes.complete(profile, container)
@@ -72,14 +72,15 @@ def choose_profile(container: Container, settings: InputSettings) -> Profile:
 
 def _recognise(container: Container, users: Iterable[Profile], built_in: Iterable[Profile]) -> Profile | None:
     """The user's profiles come first, so that they can take over a product."""
-    found = [profile for profile in users if _matches(profile.match, container)]
+    found = [profile for profile in users if matches(profile.match, container)]
     if len(found) > 1:
         names = " and ".join(profile.name for profile in found)
         raise DataError(f"matches the profiles {names}; narrow their [match] tables, or choose with --product")
-    return found[0] if found else next((profile for profile in built_in if _matches(profile.match, container)), None)
+    return found[0] if found else next((profile for profile in built_in if matches(profile.match, container)), None)
 
 
-def _matches(match: Match, container: Container) -> bool:
+def matches(match: Match, container: Container) -> bool:
+    """Whether a file holds all that a table such as `[match]` asks for."""
     stated = container.attributes
     return (
         match.container in (None, container.kind, container.family)

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from kernelcore.errors import DataError
+from stream.formats.ioda_names import split_channel
 from stream.formats.tables import listing
 from stream.readers.columns.conventions import Conventions, leaf
 from stream.readers.containers.container import Container
@@ -12,7 +13,7 @@ from stream.readers.recipe.channels import channel_names, follow_channels
 from stream.readers.recipe.grids import find_position
 from stream.readers.recipe.lacks import refuse_incomplete
 from stream.readers.recipe.levels import find_levels
-from stream.readers.recipe.products import built_in_profiles
+from stream.readers.recipe.products import built_in_profiles, matches
 from stream.readers.recipe.quantities import choose_quantities, resolve_quantity
 from stream.readers.recipe.time_columns import find_time
 from stream.settings.input import InputSettings
@@ -57,6 +58,10 @@ def make_recipe(container: Container, profile: Profile, settings: InputSettings,
     if settings.require_background and not is_empty and not all(each.background for each in variables.values()):
         raise DataError("has no background to fit departures from; name it with --background-var")
     found = places | _labels(file, merged, settings) | _quality(file, profile, settings, variables, places)
+    # The side of the outliers is that of the profile's own variables, and of no other that the file holds.
+    are_its_own = not profile.variables or all(split_channel(name)[0] in profile.variables for name in variables)
+    if not (are_its_own and matches(profile.outliers_if, container)):
+        found["outliers"] = None
     return Recipe.model_construct(**dict(merged) | found, derived=file.derived)
 
 

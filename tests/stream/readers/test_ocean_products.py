@@ -39,3 +39,16 @@ def test_sea_ice_lies_where_its_epsg_code_puts_it(real_file):
         x, y = (axis.ravel()[read["source_index"]] for axis in np.meshgrid(file["xgrid"][:], file["ygrid"][:]))
     lon, lat = pyproj.Proj("EPSG:3411")(x, y, inverse=True)
     np.testing.assert_allclose([read["lat"], (read["lon"] - lon + 180) % 360], [lat, 0 * lat + 180], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options", "side"),
+    [
+        ("ghrsst-l2p/SS_VIIRS*", {}, "below"),
+        ("ghrsst-l2p/SS_VIIRS*", {"variables": "satellite_zenith_angle"}, None),
+        ("ghrsst-l2p/SS_AMSR2*", {}, None),
+        ("other/OR_ABI-L2-LST*", {}, "below"),
+    ],
+)
+def test_only_infrared_temperatures_have_their_outliers_below(real_file, pattern, options, side):
+    assert stream.read(real_file(pattern), **options).attrs.get("outliers") == side

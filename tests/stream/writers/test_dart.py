@@ -92,7 +92,7 @@ def test_of_all_rows_only_the_kept_pass_darts_limit(written, tmp_path):
         (PATCH.drop_vars("time"), {}, "--time"),
         (PATCH.drop_vars("eastward_wind_error"), {}, "--error"),
         (PATCH.drop_attrs(deep=False).assign_attrs(product="amv-bufr"), {}, "level of a motion vector"),
-        (PATCH.assign(eastward_wind=PATCH["eastward_wind"].assign_attrs(units="kt")), {}, "is in kt"),
+        (PATCH.assign(eastward_wind=PATCH["eastward_wind"].assign_attrs(units="Bft")), {}, "is in Bft"),
         (scalar("rain", 1.0), {}, "--dart-type rain=TYPE"),
         (scalar("brightness_temperature_ch5", 250.0), {}, "radiance"),
         (PATCH, {"dart_types": {"wind": "X"}}, "not one of the variables"),
@@ -157,3 +157,8 @@ def test_unlike_products_can_share_their_windows(two_products, tmp_path):
     stream.replay(str(folder), tmp_path / "run", stream.Settings.checked(tables))
     (window,) = (tmp_path / "run" / "windows").glob("*.out")
     assert_holds_both_products(window)
+
+
+def test_knots_become_metres_a_second(written):
+    table = written(scalar("eastward_wind", 20.0, units="knots"))
+    np.testing.assert_allclose(table[["observation", "obs_err_var"]].iloc[0], [10.2889, 0.25722**2], rtol=1e-4)
