@@ -17,6 +17,8 @@ passes through keeps every digit. A record looks like this:
     2.55                    the variance of the error
 """
 
+import bisect
+import io
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -47,10 +49,14 @@ _HEADER = re.compile(
     rb"(?P<labels>.*?)first:\s*-?\d+\s+last:\s*-?\d+",
     re.DOTALL,
 )
-# No number is spelt with an o or a k, so each part of a record runs up to the next such letter.
-_RECORD = re.compile(rb"OBS\s*+\d++[ \t]*+\n([^oO]*+)obdef\s++loc3d[ \t]*+\n([^kO]*+)kind\s++(-?\d{1,9})[ \t]*+\n")
+# No number is spelt with an o or a k, so each part of a record runs up to the next such letter. The lengths, which
+# leave room for 10,000 copies, keep the search of a damaged file short.
+_RECORD = re.compile(
+    rb"OBS\s*+\d++[ \t]*+\n([^o]{0,300000}+)obdef\s++loc3d[ \t]*+\n([^k]{0,999}+)kind\s++(-?\d{1,9})[ \t]*+\n"
+)
 _RECORD_TEXT = b"OBS %d\n%b\n%d %d %b\nobdef\nloc3d\n%b\nkind\n%d\n%b\n"
-_FORTRAN_EXPONENTS = bytes.maketrans(b"Dd", b"Ee")
+# Makes a line of each text that ends in a null, and turns Fortran's 1.0D+02 into 1.0E+02.
+_TO_LINES = bytes.maketrans(b"\n\0Dd", b" \nEe")
 
 
 class ObsSequence(NamedTuple):
@@ -240,7 +246,7 @@ def _numbers(texts: Sequence[bytes], width: int, what: str) -> np.ndarray:
         try:
             table[start : start + len(some)] = _as_table(some, width)
         except ValueError:
-            number = next(number for number, text in enumerate(some) if not _has_numbers(text, width))
+            number = _first_faulty(some, width)
             found = b" ".join(some[number].split())[:80].decode(errors="replace")
             raise DataError(f"record {start + number + 1} should have {width} numbers as {what}: {found!r}") from None
     return table
@@ -248,18 +254,22 @@ def _numbers(texts: Sequence[bytes], width: int, what: str) -> np.ndarray:
 
 def _as_table(texts: Sequence[bytes], width: int) -> np.ndarray:
     """Raises a `ValueError` unless each text is `width` numbers."""
-    lines = b"|".join(texts).replace(b"\n", b" ").translate(_FORTRAN_EXPONENTS).split(b"|")
-    if not all(map(bytes.strip, lines)):  # which NumPy would pass over
+    lines = io.BytesIO(b"\0".join(texts).translate(_TO_LINES))
+    table = pd.read_csv(lines, sep=r"\s+", header=None, dtype=float, keep_default_na=False, na_values=["NaN"])
+    if table.shape != (len(texts), width):
         raise ValueError
-    return np.loadtxt(lines, comments=None, ndmin=2).reshape(len(texts), width)
+    return table.to_numpy()
 
 
-def _has_numbers(text: bytes, width: int) -> bool:
-    try:
-        _as_table([text], width)
-    except ValueError:
+def _first_faulty(texts: Sequence[bytes], width: int) -> int:
+    def has_a_fault_by(last: int) -> bool:
+        try:
+            _as_table(texts[: last + 1], width)
+        except ValueError:
+            return True
         return False
-    return True
+
+    return bisect.bisect_left(range(len(texts)), True, key=has_a_fault_by)
 
 
 def _with_observation(copies: list[str]) -> list[str]:

@@ -170,10 +170,10 @@ class TypeTable(FrameContainer):
         else:
             columns |= {obs_seq.LEVEL: np.nan_to_num(level, nan=obs_seq.MISSING), obs_seq.LEVEL_KIND: code}
         endings = self._file.sequence.records["ending"].to_numpy()[records]
-        # A type has extra lines in all its records or in none.
+        # All the records of a type have the same kinds of line.
         if len(endings) and obs_seq.extra_lines(endings[0]):
-            lines = (_INSTRUMENT_LINE.findall(obs_seq.extra_lines(ending)) for ending in endings)
-            columns[obs_seq.INSTRUMENT] = np.array([b" ".join(b" ".join(each).split()).decode() for each in lines])
+            has_one = _instrument(endings[0])
+            columns[obs_seq.INSTRUMENT] = np.array(list(map(_instrument, endings)) if has_one else [""] * len(endings))
         return columns
 
     def _value_columns(self, name: str, component: int) -> dict[str, np.ndarray]:
@@ -199,6 +199,11 @@ class TypeTable(FrameContainer):
             for component in range(len(self.subset.types)) if label in places else ():
                 columns[name] = np.fmax(columns[name], self._at(self._file.fields[:, places[label]], component))
         return columns
+
+
+def _instrument(ending: bytes) -> str:
+    """The numbers by which a record's extra lines name an instrument and a channel, if they do."""
+    return " ".join(b" ".join(_INSTRUMENT_LINE.findall(obs_seq.extra_lines(ending))).decode().split())
 
 
 def _names_of(subset: Subset) -> set[str]:
