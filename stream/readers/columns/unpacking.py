@@ -6,7 +6,7 @@ import math
 import operator
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -110,7 +110,7 @@ class Column:
         top = self._limits[1]
         is_top_of_type = stored.dtype.kind in "iu" and top == np.iinfo(stored.dtype).max  # says nothing of a sensor
         return find_marks(
-            stored[~self.is_absent(stored)] if self.absent().any() else stored,
+            stored[~absent] if (absent := self.is_absent(stored)).any() else stored,
             name=f"{self.name} {self.attributes.get('standard_name', '')}",
             units=self.units,
             unpack=self.unpack,
@@ -142,18 +142,6 @@ class Column:
         if max(map(len, self.words), default=0) > _LONGEST_LABEL:
             raise DataError(f"{self.name} holds text of more than {_LONGEST_LABEL} characters, too long for a label")
         return self.words.astype(str)[self.stored[rows]]
-
-    def apply(self, function: Callable[[np.ndarray], tuple[np.ndarray, ...]], rows: Rows) -> tuple[np.ndarray, ...]:
-        """`function(self.numbers(rows))`, worked out only once for each value of a tightly packed variable."""
-        stored = self.stored_at(rows)
-        if self.words is None and stored.dtype.kind in "iu" and len(stored):
-            low, high = max(int(stored.min()), self._limits[0]), min(int(stored.max()), self._limits[1])
-            if 0 <= high - low < len(stored) // 2:
-                # One value beyond each end of the valid range stands for all that are.
-                levels = np.arange(int(low) - 1, int(high) + 2)
-                places = stored.astype(np.intp) - levels[0]
-                return tuple(table.take(places, mode="clip") for table in function(self._unpack(levels, False)))
-        return function(self._unpack(stored, False))
 
     def stored_at(self, rows: Rows) -> np.ndarray:
         """The stored numbers of some rows. These are in order and distinct, so as many as there are must be all."""

@@ -124,10 +124,7 @@ def _units_beside(name: str, stated: str, value: Column, units: str) -> str:
 
 
 def _components(speed: np.ndarray, direction: Column, rows: np.ndarray, towards: bool) -> tuple[np.ndarray, ...]:
-    def unit_vector(angles: np.ndarray) -> tuple[np.ndarray, ...]:
-        radians = angles * (1.0 if direction.units.lower().startswith("rad") else np.pi / 180)
-        radians[np.abs(radians) > 2.001 * np.pi] = np.nan
-        sign = 1.0 if towards else -1.0
-        return sign * np.sin(radians), sign * np.cos(radians)
-
-    return tuple(speed * component for component in direction.apply(unit_vector, rows))
+    radians = direction.numbers(rows) * (1.0 if direction.units.lower().startswith("rad") else np.pi / 180)
+    radians[np.abs(radians) > 2.001 * np.pi] = np.nan
+    signed_speed = speed if towards else -speed
+    return signed_speed * np.sin(radians), signed_speed * np.cos(radians)
