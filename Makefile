@@ -19,7 +19,7 @@ lint: .venv/.test
 	$(BIN)/lint-imports
 
 docs: .venv/.test
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+	$(BIN)/python -m zensical build --strict --clean
 
 soak: .venv/.test
 	$(BIN)/python -m benchmarks.soak

@@ -1,3 +1,4 @@
+# The manual is built by Zensical, with `make docs`.
 site_name: tsvr
 site_description: Thin satellite observations for data assimilation
 strict: true
@@ -5,17 +6,12 @@ use_directory_urls: false  # so that the built pages can be read straight from d
 exclude_docs: |
   *.py
   __pycache__/
-hooks:
-  - docs/generate.py
 
 validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+  invalid_links: true
+  invalid_link_anchors: true
 
 theme:
-  name: material
   font: false  # otherwise fetched from another host
   features:
     - content.code.copy
@@ -23,6 +19,7 @@ theme:
     - navigation.tabs
 
 markdown_extensions:
+  - docs.generate
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:

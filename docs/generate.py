@@ -1,4 +1,4 @@
-"""A hook for MkDocs that fills in the reference pages from the code.
+"""A Markdown extension that fills in the reference pages from the code.
 
 A page asks for the commands with the line `<!-- commands -->`, and for a package with `<!-- package NAME -->`.
 """
@@ -11,14 +11,30 @@ import textwrap
 from typing import Any
 
 import typer
+from markdown import Extension, Markdown
+from markdown.preprocessors import Preprocessor
 
 from tsvr.app import app
 
 _KEEP_LINES = "\b\n"  # how a command's help marks a paragraph that must not be wrapped
+_BEFORE_OTHERS = 100  # a priority, so that the text that is filled in is read like the rest of the page
 _NO_MEMBERS = "\n    options:\n      members: false"
 
 
-def on_page_markdown(markdown: str, **_: Any) -> str:
+class _Filling(Preprocessor):
+    def run(self, lines: list[str]) -> list[str]:
+        return _filled("\n".join(lines)).split("\n")
+
+
+class _Reference(Extension):
+    def extendMarkdown(self, md: Markdown) -> None:
+        md.preprocessors.register(_Filling(md), "reference", _BEFORE_OTHERS)
+
+
+makeExtension = _Reference  # the name by which Markdown finds it
+
+
+def _filled(markdown: str) -> str:
     markdown = re.sub(r"^<!-- commands -->$", lambda _: _commands(), markdown, flags=re.MULTILINE)
     return re.sub(r"^<!-- package (\w+) -->$", lambda found: _package(found[1]), markdown, flags=re.MULTILINE)
 
