@@ -2,6 +2,12 @@
 
 A mark is an exactly repeated value that lies far from all the others. What its form says lowers or raises the bar:
 -999 is a mark even where it occurs once, while no rain and full ice cover are measurements however they stand out.
+A code is a run of nines, the end of an integer type, or a number from 1e20 up. The gap to the other values must be:
+
+- for any repeated value, over 3 times their whole range, and over a quarter of the largest magnitude;
+- for a repeated 0, the same in kelvin or pascals, and 25 times their range without units. In other units it is kept;
+- for a code, over half its own size, or a tenth from 1,000 up. From 1e20 up, it must be a million times their size;
+- for a value that occurs once, or among fewer than 5 others, 1,000 times their size, or 100 times if it is repeated.
 """
 
 import itertools

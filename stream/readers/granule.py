@@ -188,10 +188,8 @@ class Granule:
             return {"unknown": unknown_types(container)}
         if self.product == "ioda":  # whose every column is read
             return {"unknown": unknown_variables(self.recipe)}
-        is_a_list = (
-            len(self.columns.dimensions(str(self.recipe.lat)) | self.columns.dimensions(str(self.recipe.lon))) < 2
-        )
-        if self.product in built_in_profiles() or not is_a_list:  # a swath or a grid has no stations
+        lat, lon = (self.columns.dimensions(str(source)) for source in (self.recipe.lat, self.recipe.lon))
+        if self.product in built_in_profiles() or len(lat | lon) > 1:  # a swath or a grid has no stations
             return {}
         read = {source.lower() for source in sources_of(self.recipe)}
         unread = [name for name in container.names() if name.lower() not in read]
