@@ -12,6 +12,7 @@ from stream.settings.forecast_model import ForecastModel, load_model
 from stream.settings.paths import Paths
 from stream.settings.profile import Bounds, Commas, Convention, Layout, Names, NumberOrName, Profile
 from stream.settings.toml import read_toml
+from thinning.channel_numbers import ChannelNumbers
 from thinning.settings import Positive
 
 
@@ -54,7 +55,7 @@ class InputSettings(Layout):
     product: str | Profile | None = None
     profiles: tuple[Profile, ...] = ()  # given as folders; recognised by content, ahead of the built-in ones
     variables: Names = ()
-    channels: Annotated[tuple[int, ...], Commas] = ()
+    channels: ChannelNumbers = ()
     wind: Annotated[tuple[str, str], Commas] | None = None
     wind_convention: Convention | None = None
     background_variables: Names = ()

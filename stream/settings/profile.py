@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from thinning.settings import Kilometres, Table
+from thinning.channel_numbers import ChannelNumbers
+from thinning.settings import Kilometres, Positive, Table
 
 
 class Rule(NamedTuple):
@@ -100,6 +101,33 @@ class Packing(Table):
     divide: bool | None = None  # by the scale; if not stated, an HDF4 scale such as 100 is refused as ambiguous
 
 
+class EvenSteps(Table):
+    """The wavenumbers of an interferometer's channels, per cm."""
+
+    first: Positive  # that of channel 1
+    step: Positive
+
+
+class Scan(Table):
+    """How a scanner's place in its scan, counted from 1, and its angle from the nadir follow from a column."""
+
+    source: str
+    first: float = 1  # the source's value at the start of the scan
+    last: float | None = None  # at its end, if some producers count from one more
+    views: int = Field(default=1, ge=1)  # so many of its values share a place
+    nadir: float  # the place that looks straight down
+    step: Positive | None = None  # degrees from one place to the next
+    # Instead of a step: the satellite's height in metres, with which the angle follows from `zenith`.
+    height: NumberOrName | None = None
+    zenith: str = "satelliteZenithAngle"
+
+    @model_validator(mode="after")
+    def _need_one_geometry(self) -> Self:
+        if (self.step is None) == (self.height is None):
+            raise ValueError("give either step or height")
+        return self
+
+
 class Quantity(Table):
     """Something to thin: one variable, or a wind given as speed and direction."""
 
@@ -115,7 +143,12 @@ class Quantity(Table):
     bounds: Bounds | None = None
     reject: Rules = ()
     pre_qc: str | None = None  # a quality mark that is kept apart in the fit and written back to IODA
-    channels: tuple[int, ...] = ()  # one variable for each, with {channel} filled in
+    channels: ChannelNumbers = ()  # one variable for each, with {channel} filled in
+    wavenumber: Positive | str | tuple[Positive, ...] | EvenSteps | None = None  # per cm, or a variable in its units
+    frequency: tuple[Positive, ...] = ()  # in GHz, one for each channel; instead of the wavenumber
+    # The source is a radiance in these units, and becomes a brightness temperature.
+    radiance: Literal["W m-2 sr-1 m", "W m-2 sr-1 cm", "mW m-2 sr-1 cm"] | None = None
+    deviation: str | None = None  # the standard deviation of the clear pixels whose mean the source is
     units: str | None = None
     standard_name: str | None = None
     dart_type: str | None = Field(default=None, pattern=r"^[A-Za-z][A-Za-z0-9_]{0,30}$")  # of a single variable
@@ -126,6 +159,17 @@ class Quantity(Table):
             raise ValueError("give either source, or both speed and direction")
         if len(self.background) not in (0, 2 if self.speed else 1):
             raise ValueError("a background is one variable, or for a wind its speed and direction")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_half_a_spectrum(self) -> Self:
+        if self.radiance and not (self.wavenumber or self.frequency):
+            raise ValueError("a radiance needs its wavenumber")
+        for listed in (self.wavenumber, self.frequency):
+            if isinstance(listed, tuple) and len(listed) not in (0, len(self.channels)):
+                raise ValueError(f"give a wavenumber or a frequency for each of the {len(self.channels)} channels")
+        if isinstance(self.wavenumber, EvenSteps) and not self.channels:
+            raise ValueError("wavenumbers in even steps need channels")
         return self
 
 
@@ -166,6 +210,7 @@ class Profile(Layout):
     platform: str | None = None  # an attribute or variable that holds it, or "=" and the name itself
     grid_step: Annotated[Kilometres | str, Field(union_mode="left_to_right")] | None = None
     height: float | None = None  # metres above the surface
+    scan: Scan | None = None
     spike_screen: bool = True
     outliers: Literal["both", "below", "above"] | None = None  # the side on which bad values lie
     outliers_if: Match = Match()  # the files for which that holds

@@ -44,7 +44,6 @@ _SSEC_METHODS = {"IR": 1, "SWIR": 1, "VIS": 2, "WVCT": 3, "WVCA": 5, "WV": 7}
 # Degrees east, by WMO code, of the satellites that have made all their winds from one station.
 _STATIONS = {173: 140.7, 174: 140.7, 270: -75.2, 271: -137.2, 272: -137.0, 273: -75.2}
 _GEOSTATIONARY_RADIUS = 42_164 / 6_371  # in Earth radii
-_ATMS_STEP_DEGREES, _ATMS_NADIR = 1.11, 48.5  # 96 fields of view, evenly to both sides
 
 
 def implied_columns(dataset: xr.Dataset) -> Columns:
@@ -57,9 +56,6 @@ def implied_columns(dataset: xr.Dataset) -> Columns:
     if "platform" in dataset.variables or _has_known_platform(dataset, satellites):
         columns["MetaData/satelliteIdentifier"] = satellites
     named = set(products.categories)
-    if "atms" in named and "field_of_view_number" in dataset.variables:
-        steps = numbers_in(dataset, "field_of_view_number") - _ATMS_NADIR
-        columns["MetaData/sensorViewAngle"] = steps * _ATMS_STEP_DEGREES
     if WIND[0] in dataset.variables and named & {"ascat", "ascat-bufr"}:
         columns |= _scatterometer(products.isin(["ascat", "ascat-bufr"]))
     elif WIND[0] in dataset.variables and named & {"amv-bufr", "amv-ssec"}:

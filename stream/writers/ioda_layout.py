@@ -3,6 +3,7 @@
 import functools
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from stream.formats.ioda_names import (
     LOCATION,
     PRE_QC,
     SEA_TEMPERATURES,
+    SPEED_OF_LIGHT,
     TO_IODA,
+    WAVENUMBER,
     WORST_USABLE_MARK,
     Header,
     Place,
@@ -48,6 +51,10 @@ _BUFR_NAMES = {
     "bearing_or_azimuth": "sensorAzimuthAngle",
     "solar_zenith_angle": "solarZenithAngle",
     "solar_azimuth": "solarAzimuthAngle",
+    "field_of_regard_number": "fieldOfRegardNumber",
+    "cloud_cover_total": "cloudCoverTotal",
+    "cloud_amount_in_segment": "cloudAmount",
+    "amount_segment_cloud_free": "cloudFree",
     "qi_without_forecast": "qiWithoutForecast",
     "qi_with_forecast": "qiWithForecast",
     "expected_error": "expectedError",
@@ -67,6 +74,7 @@ _MEASURES = {
     "MetaData/expectedError": "percent",
     "MetaData/satelliteZenithAngle": "degree",
     "MetaData/sensorViewAngle": "degree",
+    "MetaData/cloudAmount": "percent",
 }
 _CODES = re.compile(r"(PreQC|ObsType)/.*|MetaData/(satelliteIdentifier|sensorScanPosition|windComputationMethod)")
 _REPLACEABLE = ("MetaData/height", "MetaData/satelliteIdentifier")  # by a constant
@@ -124,11 +132,24 @@ def lay_out(
     entries = _stacked(columns, scales)
     if CHANNEL in scales:
         entries["MetaData/sensorChannelNumber"] = IodaVariable(scales[CHANNEL], dimensions=(CHANNEL,))
+        entries |= _spectral_places(dataset, targets, scales[CHANNEL])
     for path, listed in header.variables.items():
         if listed.dimension in scales:
             values = listed.at(scales[listed.dimension])
             entries[path] = IodaVariable(values, listed.units, listed.kind, (listed.dimension,))
     return scales, entries
+
+
+def _spectral_places(dataset: xr.Dataset, names: Iterable[str], channels: np.ndarray) -> dict[str, IodaVariable]:
+    """The wavenumber and the frequency of each channel, if any is known."""
+    stated = {split_channel(name)[1]: dataset.variables[name].attrs.get(WAVENUMBER) for name in names}
+    per_metre = np.array([stated.get(channel) for channel in channels.tolist()], np.float64)
+    if np.isnan(per_metre).all():
+        return {}
+    return {
+        "MetaData/sensorCentralWavenumber": IodaVariable(per_metre, "m-1", dimensions=(CHANNEL,)),
+        "MetaData/sensorCentralFrequency": IodaVariable(per_metre * SPEED_OF_LIGHT, "Hz", dimensions=(CHANNEL,)),
+    }
 
 
 def path_of(dataset: xr.Dataset, name: str, settings: OutputSettings) -> str:

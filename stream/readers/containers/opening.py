@@ -101,7 +101,7 @@ def _open_file(path: Path, settings: InputSettings) -> Iterator[Container]:
     elif obs_seq.is_sequence(head):
         yield SequenceContainer(path, settings.max_observations)
     elif _BUFR.search(head, 0, 256):
-        from stream.readers.containers.bufr import open_bufr
+        from stream.readers.containers.bufr.container import open_bufr
 
         with netcdf.LOCK, open_bufr(path, settings.max_observations) as messages:
             yield messages

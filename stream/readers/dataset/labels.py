@@ -11,6 +11,7 @@ from stream.readers.columns.columns import Columns
 from stream.readers.columns.names import column_name
 from stream.readers.columns.unpacking import Column
 from stream.readers.dataset.ioda_extras import other_columns
+from stream.readers.dataset.radiances import with_sounder_labels
 from stream.readers.dataset.values import Variables
 from stream.settings.profile import Profile
 from thinning.points.categories import MISSING
@@ -34,7 +35,7 @@ def read_labels(columns: Columns, recipe: Profile, rows: np.ndarray, taken: list
         categories.append(PRE_QC)
     if recipe.name == "ioda" and recipe.variables:
         labels |= _rest_of_ioda(columns, recipe, rows, {*taken, *labels})
-    return labels, categories
+    return with_sounder_labels(labels, columns, recipe, rows), categories
 
 
 def _rest_of_ioda(columns: Columns, recipe: Profile, rows: np.ndarray, taken: set[str]) -> Variables:

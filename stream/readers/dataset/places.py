@@ -31,6 +31,8 @@ def choose_vertical(columns: Columns, recipe: Recipe) -> Recipe:
     if recipe.pressure in recipe.categories and "tsvr_categories" in columns.container.attributes:
         categories = tuple(name for name in recipe.categories if name != recipe.pressure)
         recipe = recipe.model_copy(update={"categories": categories, "holds_profiles": True})
+    if recipe.pressure and not recipe.needs_pressure and not _has_levels(columns[recipe.pressure]):
+        recipe = recipe.model_copy(update={"pressure": None})
     source = next((source for source in recipe.vertical if _has_levels(columns[source])), None)
     if source is None:
         return recipe.model_copy(update={"vertical": ()})

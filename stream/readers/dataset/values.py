@@ -6,16 +6,22 @@ from typing import Any
 import numpy as np
 
 from kernelcore.errors import DataError
+from stream.formats.ioda_names import WAVENUMBER
 from stream.formats.units import can_convert, convert, convert_difference, is_known_unit, square_root
 from stream.readers.columns.columns import Columns
 from stream.readers.columns.flags import listed_numbers, missing_codes
 from stream.readers.columns.unpacking import Column
+from stream.readers.dataset.radiances import in_kelvins, read_wavenumber
 from stream.settings.profile import Quantity
 from thinning.companions import BACKGROUND, ERROR, TRUTH
 from thinning.observations import WIND
 from thinning.points.as_measured import UNITLESS
 
 Variables = dict[str, tuple[np.ndarray, dict[str, Any]]]  # the values and the attributes, by name
+# An assimilation system adds its bias to the simulated value. Once that is taken off the observation, it must leave
+# the simulated value too, or the departure would hold it twice.
+_SYSTEMS_OWN_BIAS = re.compile(r"(?i)(Gsi)?ObsBias\d*/")
+_BIAS_CORRECTED = re.compile(r"(?i)(hofx\d*|GsiHofXBc)/")
 _PACKING = re.compile(r"(?i)slope|intercept|factor|scale|scal(e|ing)[_ ]?factor|offset|add[_ ]?offset")
 
 
@@ -39,17 +45,28 @@ def read_quantity(
             backgrounds = _components(_background(speed, column, rows, units), direction, rows, towards)
         described = [{"standard_name": component} for component in WIND]
     else:
+        wavenumber = read_wavenumber(quantity, columns)
+        if quantity.radiance:
+            units = "K"
+            measured, backgrounds = in_kelvins(quantity, columns, rows, wavenumber)
+        else:
+            backgrounds = tuple(_background(columns[source], column, rows, units) for source in quantity.background)
         if quantity.bias:
-            measured = measured - _difference(quantity.bias, columns, column, rows, units)
+            bias = _difference(quantity.bias, columns, column, rows, units)
+            measured = measured - bias
+            if _SYSTEMS_OWN_BIAS.match(str(quantity.bias)) and any(map(_BIAS_CORRECTED.match, quantity.background)):
+                backgrounds = tuple(background - bias for background in backgrounds)
         if quantity.plus:
             measured = measured + _difference(quantity.plus, columns, column, rows, units)
         names = (name,)
         fields = (measured,)
         outside = (measured < low) | (measured > high) if quantity.bounds else np.zeros(len(rows), bool)
-        backgrounds = tuple(_background(columns[source], column, rows, units) for source in quantity.background)
+        if quantity.radiance:
+            outside |= np.isnan(measured)
         stated = {key: str(value) for key in ("standard_name", "long_name") if (value := column.attributes.get(key))}
-        given = quantity.model_dump(include={"standard_name", "dart_type"}, exclude_none=True)
-        described = [given if quantity.plus else stated | _classes(column) | given]
+        known = {"standard_name": quantity.standard_name, "dart_type": quantity.dart_type, WAVENUMBER: wavenumber}
+        given = {key: value for key, value in known.items() if value}
+        described = [given if quantity.plus or quantity.radiance else stated | _classes(column) | given]
 
     with_units = {"units": units} if units else {}
     variables = {n: (field, about | with_units) for n, field, about in zip(names, fields, described, strict=True)}

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -12,32 +12,68 @@ from stream.formats.ioda_names import split_channel, with_channel
 from stream.formats.tables import listing
 from stream.readers.columns.columns import split_level
 from stream.readers.columns.conventions import Conventions
-from stream.settings.profile import Quantity, Rule
+from stream.settings.profile import EvenSteps, Quantity, Rule
 
+if TYPE_CHECKING:  # importing it needs ecCodes
+    from stream.readers.containers.bufr.container import BufrContainer
+
+_GHZ_OF_ONE_PER_CM = 29.979_245_8
+_FIELD = re.compile(r"\{(?P<name>channel|index)(?P<shift>[-+]\d+)?(:(?P<width>0\d))?\}")
+_BUFR_CHANNEL = re.compile(r"#\w+:(\d+)#.+")
 _CHANNEL_DIMENSION = re.compile(r"(?i)(n|num|number_of)?_?(chan(nel)?|band)s?(_?(id|index|number|dim)|\d)?")
 
 
 def expand_channels(name: str, quantity: Quantity) -> dict[str, Quantity]:
-    """One quantity for each of its `channels`, with `{channel}` and `{index}` filled in."""
-
-    def fill(value: Any, index: int, channel: int) -> Any:
-        if isinstance(value, tuple):
-            return tuple(fill(item, index, channel) for item in value)
-        if not isinstance(value, str):
-            return value
-        return (
-            value.replace("{channel}", str(channel))
-            .replace("{channel:02}", f"{channel:02}")
-            .replace("{index}", str(index))
-        )
-
+    """One quantity for each of its `channels`, with `{channel}` and `{index}` filled in, and its own wavenumber."""
     templates = {key: value for key, value in quantity if "{" in str(value)}
-    return {
-        with_channel(name, channel): quantity.model_copy(
-            update={key: fill(value, index, channel) for key, value in templates.items()} | {"channels": ()}
-        )
-        for index, channel in enumerate(quantity.channels)
-    } or {name: quantity}
+
+    def of_channel(index: int, channel: int) -> Quantity:
+        own = {key: _filled(value, index, channel) for key, value in templates.items()}
+        if quantity.frequency:
+            own["wavenumber"] = quantity.frequency[index] / _GHZ_OF_ONE_PER_CM
+        elif isinstance(steps := quantity.wavenumber, EvenSteps):
+            own["wavenumber"] = steps.first + steps.step * (channel - 1)
+        elif isinstance(quantity.wavenumber, tuple):
+            own["wavenumber"] = quantity.wavenumber[index]
+        return quantity.model_copy(update=own | {"channels": (), "frequency": ()})
+
+    expanded = {with_channel(name, number): of_channel(index, number) for index, number in enumerate(quantity.channels)}
+    return expanded or {name: quantity}
+
+
+def _filled(template: Any, index: int, channel: int) -> Any:
+    if isinstance(template, tuple):
+        return tuple(_filled(item, index, channel) for item in template)
+    if not isinstance(template, str):
+        return template
+
+    def number(field: re.Match[str]) -> str:
+        return format((index if field["name"] == "index" else channel) + int(field["shift"] or 0), field["width"] or "")
+
+    return _FIELD.sub(number, template)
+
+
+def with_stored_channels(name: str, quantity: Quantity, file: Conventions) -> dict[str, Quantity]:
+    """A variable with a dimension of channels, or a BUFR element that repeats, stands for all its channels."""
+    channels: tuple[int, ...] = ()
+    source = file.resolve(quantity.source) if quantity.source else None
+    if bufr := _as_bufr(file):
+        for part in filter(bufr.repeats, filter(None, (quantity.speed, quantity.direction))):
+            raise DataError(f"has {part} several times in a subset, and a wind is one; choose as in '#1#{part}'")
+        channels, template = bufr.channels(source or ""), f"#channel:{{channel}}#{source}"
+    elif source and file.container.family == "netcdf":
+        channels, template = stored_channels(file, source), f"{source}[{{index}}]"
+    if not channels:
+        return {name: quantity}
+    return expand_channels(name, quantity.model_copy(update={"source": template, "channels": channels}))
+
+
+def notes_on_channels(file: Conventions) -> list[str]:
+    return bufr.notes() if (bufr := _as_bufr(file)) else []
+
+
+def _as_bufr(file: Conventions) -> "BufrContainer | None":
+    return cast("BufrContainer", file.container) if file.container.kind == "bufr" else None
 
 
 def stored_channels(file: Conventions, source: str) -> tuple[int, ...]:
@@ -90,30 +126,52 @@ def follow_channels(
     judged = {rule: Rule.parse(rule).source for rule in rules}
     followed = {}
     for name, quantity in channels.items():
-        levels = split_level(str(quantity.source))[1]
-        along = file.spread(str(quantity.source)) - of_rows
-        if len(levels) == len(along) == 1:
-            quantity = _at_level(file, quantity, rules, along, levels[0])
-            judged = {rule: source for rule, source in judged.items() if not _varies(file, source, along)}
+        if own := _source_of_channel(file, str(quantity.source), of_rows):
+            quantity = _following(quantity, rules, own)
+            judged = {rule: source for rule, source in judged.items() if own(source) == source}
         followed[name] = quantity
     return followed, tuple(judged)
 
 
-def _at_level(
-    file: Conventions, quantity: Quantity, rules: Sequence[str], along: frozenset[tuple[str, int]], level: int
-) -> Quantity:
-    def source_at_level(source: Any) -> Any:
-        return f"{source}[{level}]" if isinstance(source, str) and _varies(file, source, along) else source
+def follow_lone_channel(
+    file: Conventions, variables: dict[str, Quantity], rules: tuple[str, ...]
+) -> tuple[dict[str, Quantity], tuple[str, ...]]:
+    """As `follow_channels`, for one channel of BUFR that is read as an ordinary variable: its flags judge rows."""
+    if not _as_bufr(file):
+        return variables, rules
+    followed, rules = follow_channels(file, variables, rules, ())
+    own_rules = [rule for each in followed.values() for rule in each.reject]
+    return {name: each.model_copy(update={"reject": ()}) for name, each in followed.items()}, (*rules, *own_rules)
 
-    def rule_at_level(rule: str) -> str:
+
+def _source_of_channel(file: Conventions, measured: str, of_rows: set[tuple[str, int]]) -> Callable[[str], str] | None:
+    """What turns a source that has a value for every channel into the one for the channel of `measured`."""
+    if bufr := _as_bufr(file):
+        if not (channel := _BUFR_CHANNEL.fullmatch(measured)):
+            return None
+
+        def of_channel(source: str) -> str:
+            own = f"#channel:{channel[1]}#{source}"
+            return own if bufr.repeats(source) and file.resolve(own) else source
+
+        return of_channel
+    levels, along = split_level(measured)[1], file.spread(measured) - of_rows
+    if not len(levels) == len(along) == 1:
+        return None
+    return lambda source: f"{source}[{levels[0]}]" if _varies(file, source, along) else source
+
+
+def _following(quantity: Quantity, rules: Sequence[str], own: Callable[[str], str]) -> Quantity:
+    def own_rule(rule: str) -> str:
         source = Rule.parse(rule).source
-        return rule.replace(source, source_at_level(source), 1)
+        return rule.replace(source, own(source), 1)
 
-    own = [*quantity.reject, *(rule for rule in rules if _varies(file, Rule.parse(rule).source, along))]
-    return quantity.model_copy(
-        update={key: source_at_level(getattr(quantity, key)) for key in ("error", "bias", "pre_qc")}
-        | {"background": tuple(map(source_at_level, quantity.background)), "reject": tuple(map(rule_at_level, own))}
-    )
+    sources = {key: getattr(quantity, key) for key in ("error", "bias", "pre_qc")}
+    found: dict[str, Any] = {key: own(source) for key, source in sources.items() if isinstance(source, str)}
+    found["background"] = tuple(map(own, quantity.background))
+    found["reject"] = (*map(own_rule, quantity.reject), *(mine for rule in rules if (mine := own_rule(rule)) != rule))
+    changed = {key: value for key, value in found.items() if value != getattr(quantity, key)}
+    return quantity.model_copy(update=changed) if changed else quantity
 
 
 def _varies(file: Conventions, source: str, along: frozenset[tuple[str, int]]) -> bool:

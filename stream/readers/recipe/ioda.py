@@ -12,7 +12,8 @@ from stream.readers.columns.unpacking import Column
 from stream.readers.containers.container import Container, Variable, refuse_too_many
 from stream.settings.profile import Packing, Profile, Quantity
 
-_BACKGROUNDS = ("HofX", "hofx0", "ProductBackground")  # a variational run numbers its outer loops from 0
+# A variational run numbers its outer loops from 0. JEDI's and the GSI's simulated values both include ObsBias.
+_BACKGROUNDS = ("HofX", "hofx0", "GsiHofXBc", "ProductBackground")
 _VERDICT = re.compile(r"EffectiveQC\d*")  # of JEDI's filters; 0 has passed
 _SURFACE_WIND_HEIGHT = 10.0
 _OLD_CHANNEL = "nchans"

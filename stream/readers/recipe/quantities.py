@@ -10,7 +10,7 @@ from stream.formats.units import same_units
 from stream.readers.columns.columns import split_level
 from stream.readers.columns.conventions import Conventions
 from stream.readers.columns.names import column_name
-from stream.readers.recipe.channels import expand_channels, keep_channels, stored_channels
+from stream.readers.recipe.channels import expand_channels, keep_channels, with_stored_channels
 from stream.settings.input import InputSettings
 from stream.settings.profile import Profile, Quantity
 from thinning.companions import BACKGROUND, ERROR, Companion
@@ -30,14 +30,14 @@ def choose_quantities(file: Conventions, profile: Profile, settings: InputSettin
         known = (each for each in offered.values() if each.direction and file.resolve(each.direction) == direction)
         same = next(known, Quantity())
         is_known = same.speed and file.resolve(same.speed) == speed
-        chosen["wind"] = same if is_known else Quantity(speed=speed, direction=direction)
+        chosen |= with_stored_channels("wind", same if is_known else Quantity(speed=speed, direction=direction), file)
     for name in settings.variables or (() if settings.wind else _default_names(file, profile, offered)):
         found = _look_up(name, offered, file)
         if not found and (source := file.require(name, "--var")) not in (each.source for each in chosen.values()):
             spelt = source.replace(split_level(source)[0], file.variable(source).name)
             found = {column_name(spelt, chosen, file.container.kind): _unlisted(source, file, offered)}
         for own_name, each in found.items():
-            chosen |= _with_stored_channels(own_name, each, file)
+            chosen |= with_stored_channels(own_name, each, file)
     if settings.channels:
         chosen = keep_channels(chosen, settings.channels)
     if sum(bool(each.speed) for each in chosen.values()) + bool(chosen.keys() & set(WIND)) > 1:
@@ -62,14 +62,6 @@ def _corrected_or_not(quantity: Quantity, file: Conventions, settings: InputSett
         if settings.bias or is_excused:
             return quantity.model_copy(update={"source": quantity.uncorrected})
     return quantity
-
-
-def _with_stored_channels(name: str, quantity: Quantity, file: Conventions) -> dict[str, Quantity]:
-    """A variable with a dimension of channels stands for all of them."""
-    source = file.resolve(quantity.source) if quantity.source and file.container.family == "netcdf" else None
-    if source is None or not (channels := stored_channels(file, source)):
-        return {name: quantity}
-    return expand_channels(name, quantity.model_copy(update={"source": f"{source}[{{index}}]", "channels": channels}))
 
 
 def _default_names(file: Conventions, profile: Profile, offered: dict[str, Quantity]) -> Sequence[str]:

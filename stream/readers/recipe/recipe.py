@@ -9,7 +9,7 @@ from stream.formats.tables import listing
 from stream.readers.columns.conventions import Conventions, leaf
 from stream.readers.containers.container import Container
 from stream.readers.recipe.ancillary import with_ancillary_rules
-from stream.readers.recipe.channels import channel_names, follow_channels
+from stream.readers.recipe.channels import channel_names, follow_channels, follow_lone_channel, notes_on_channels
 from stream.readers.recipe.grids import find_position
 from stream.readers.recipe.lacks import refuse_incomplete
 from stream.readers.recipe.levels import find_levels
@@ -35,6 +35,7 @@ class Recipe(Profile):
     channel_variables: tuple[str, ...] = ()
     instruments: tuple[str, ...] = ()  # the categories that tell one satellite or instrument from another
     has_exact_levels: bool = False  # the depth or height was asked for as a category
+    needs_pressure: bool = False  # it was asked for, and not merely found by its name
     holds_profiles: bool = False  # a file that we wrote says that its pressures are those of soundings
     notes: tuple[str, ...] = ()  # for the user, on what was decided
     derived: dict[str, Any]  # the `Variable`s that are not stored as such: attributes and projected positions
@@ -62,6 +63,7 @@ def make_recipe(container: Container, profile: Profile, settings: InputSettings,
     are_its_own = not profile.variables or all(split_channel(name)[0] in profile.variables for name in variables)
     if not (are_its_own and matches(profile.outliers_if, container)):
         found["outliers"] = None
+    found["needs_pressure"] = bool(merged.pressure or merged.vertical or file.is_own)
     return Recipe.model_construct(**dict(merged) | found, derived=file.derived)
 
 
@@ -70,11 +72,12 @@ def sources_of(recipe: Profile) -> list[str]:
 
     def of_quantity(each: Quantity) -> tuple[Any, ...]:
         flags = (Rule.parse(rule).source for rule in each.reject)
-        measured = (each.source, each.plus, each.speed, each.direction)
+        measured = (each.source, each.plus, each.speed, each.direction, each.wavenumber, each.deviation)
         return (*measured, each.error, each.bias, each.pre_qc, *each.background, *flags)
 
     names = [recipe.lat, recipe.lon, recipe.pressure, recipe.priority, recipe.platform, recipe.grid_step]
     names += [*recipe.time, *recipe.vertical, *recipe.categories, *recipe.carry]
+    names += [recipe.scan.source, recipe.scan.height, recipe.scan.zenith] if recipe.scan else []
     names += [Rule.parse(rule).source for rule in recipe.reject]
     names += [name for each in recipe.variables.values() for name in of_quantity(each)]
     return list(dict.fromkeys(name for name in names if isinstance(name, str)))
@@ -162,7 +165,9 @@ def _quality(
     place = [source for source in (places["lat"], places["lon"], *places["time"]) if file.resolve(source)]
     channels, row_rules = follow_channels(file, channels, rules, place)
     without_rules = {name: each.model_copy(update={"reject": ()}) for name, each in others.items()}
+    without_rules, row_rules = follow_lone_channel(file, without_rules, row_rules)
     variables = variables | without_rules | channels
+    notes += tuple(notes_on_channels(file))
     return {"variables": variables, "reject": row_rules, "channel_variables": names, "notes": notes}
 
 

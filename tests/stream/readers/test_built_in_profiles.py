@@ -70,7 +70,7 @@ def test_channels_in_a_message_that_is_not_compressed(read):
 
 
 def test_a_channel_that_only_later_messages_have_is_not_lost_in_silence(read):
-    with pytest.raises(DataError, match="channelNumber 9, but not in its first message"):
+    with pytest.raises(DataError, match="channel 9 of brightnessTemperature, but not in its first message"):
         read(atms(), atms((6, 9)))
 
 

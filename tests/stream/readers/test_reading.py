@@ -303,7 +303,7 @@ def test_bufr_ranks_count_within_each_subset(path, compressed, replications, tem
     places = {"latitude": [1.0, 2, 3], "longitude": [4.0, 5, 6], "year": [2020] * 3, "month": [2] * 3, "day": [29] * 3}
     write_bufr(path, [301011, 301021, 101000, 31001, 12101], 3, places | temperatures, compressed, replications)
     path.write_bytes(b"\x01\r\r\n001\r\r\nISXX01 EUMS 290000\r\r\n" + path.read_bytes() * 2)
-    first = stream.read(path, variables="airTemperature")
+    first = stream.read(path, variables="#1#airTemperature")
     assert first["air_temperature"].values == pytest.approx([280, 281, 282] * 2)
     assert seconds(first, "2020-02-29") == [0] * 6
     assert stream.read(path, variables="#2#airTemperature")["air_temperature_2"].values == pytest.approx(second * 2)

@@ -9,7 +9,8 @@ import itertools
 
 import numpy as np
 
-from stream.readers.containers.bufr_message import Message, without_marks
+from stream.readers.containers.bufr.columns import find_key, read_column
+from stream.readers.containers.bufr.subsets import Subsets
 
 _ANY = "windConfidence"  # the one attached first; of plain elements, one without the forecast if there is one
 _STANDARD_APPLICATIONS = {"qiWithoutForecast": (5, 4, 2), "qiWithForecast": (6, 1), "expectedError": (7,)}
@@ -20,39 +21,45 @@ _OWN_APPLICATIONS = {
     "expectedError": {_JMA: 103, _NESDIS: 4},
 }
 QUALITY_INDICES = (_ANY, *_STANDARD_APPLICATIONS)
+_OF_EACH_STEP = ("windSpeed", "windDirection", "u", "v", "pressure", "airTemperature")
 
 
-def quality_index(message: Message, name: str) -> np.ndarray | None:
+def is_intermediate(subsets: Subsets, element: str) -> bool:
+    """Whether the occurrences of an element after its first are only steps on the way to a motion vector."""
+    return element in _OF_EACH_STEP and subsets.count("satelliteDerivedWindComputationMethod") > 0
+
+
+def quality_index(subsets: Subsets, name: str) -> np.ndarray | None:
     """One of `QUALITY_INDICES` in each subset, or None if the message does not hold it."""
     keys = ("windSpeed" + "->percentConfidence" * depth for depth in itertools.count(1))
-    if attached := list(itertools.takewhile(message.key, keys)):
-        return _attached_index(message, name, attached)
-    if not message.key("standardGeneratingApplication") or not message.key("percentConfidence"):
+    if attached := list(itertools.takewhile(lambda key: find_key(subsets, key), keys)):
+        return _attached_index(subsets, name, attached)
+    if not subsets.count("standardGeneratingApplication") or not subsets.count("percentConfidence"):
         return None
     numbers = itertools.chain(*_STANDARD_APPLICATIONS.values()) if name == _ANY else _STANDARD_APPLICATIONS[name]
-    listed = message.listed("standardGeneratingApplication")
-    keys = (f"#standardGeneratingApplication:{number}#percentConfidence" for number in numbers if number in listed)
-    candidates = [without_marks(message.column(key)) for key in keys]
+    keys = (f"#standardGeneratingApplication:{number}#percentConfidence" for number in numbers)
+    candidates = [read_column(subsets, key) for key in keys if find_key(subsets, key)]
     if name == _ANY:
-        candidates += [np.broadcast_to(each, message.subsets) for each in message.occurrences("percentConfidence")]
+        candidates += subsets.occurrences("percentConfidence")
     return _first_known(candidates)
 
 
-def _attached_index(message: Message, name: str, keys: list[str]) -> np.ndarray | None:
+def _attached_index(subsets: Subsets, name: str, keys: list[str]) -> np.ndarray | None:
     if name == _ANY:
-        return message.column(keys[0])
+        return read_column(subsets, keys[0])
     # An application is named again for each kind of quality information that it gives.
-    applications = message.occurrences("generatingApplication")
+    applications = subsets.occurrences("generatingApplication")
     repeats, left_over = divmod(len(applications), len(keys))
-    wanted = _OWN_APPLICATIONS[name].get(message.column("centre")[0])
+    wanted = _OWN_APPLICATIONS[name].get(read_column(subsets, "centre")[0])
     if not repeats or left_over:
         return None
     made_by = zip(keys, applications[::repeats], strict=True)
-    return _first_known([without_marks(message.column(key)) for key, numbers in made_by if wanted in numbers])
+    return _first_known([read_column(subsets, key) for key, numbers in made_by if wanted in numbers])
 
 
 def _first_known(candidates: list[np.ndarray]) -> np.ndarray | None:
     """In each subset, the first candidate that is not NaN there."""
     if not candidates:
         return None
-    return np.choose(np.isnan(candidates).argmin(axis=0), candidates)
+    stacked = np.array(np.broadcast_arrays(*candidates))
+    return np.take_along_axis(stacked, np.isnan(stacked).argmin(axis=0, keepdims=True), axis=0)[0]
