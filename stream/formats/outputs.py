@@ -16,6 +16,7 @@ class Format(NamedTuple):
     # For a format that is a list of records: the kind of input whose own records it copies (`stream.originals`).
     # Each record describes itself, so one file can hold products with different variables.
     copies: str | None = None
+    holds: str | None = None  # what to tell the user, if the file does not hold the values that the summary describes
 
 
 _NETCDF = ("*.nc", "*.nc4", "*.cdf", "*.netcdf", "*.h5", "*.hdf5")
@@ -25,5 +26,12 @@ FORMATS = {
     "csv": Format(".csv", ("*.csv", "*.txt")),
     "parquet": Format(".parquet", ("*.parquet", "*.parq", "*.pq"), library="pyarrow"),
     "dart": Format(".out", ("*obs_seq*", "*.dart", "*.txt"), system="DART", copies="dart"),
+    "bufr": Format(
+        ".bufr",
+        ("*.bufr", "*.bufr_d", "*.bfr", "*.buf"),
+        library="eccodes",
+        copies="bufr",
+        holds="measured values only: the kept subsets, with every element and channel as it was",
+    ),
 }
 DEFAULT_FORMAT = "cf"
