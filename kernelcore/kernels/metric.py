@@ -19,6 +19,7 @@ import numpy as np
 
 from kernelcore.jit.decorators import inlined, lean
 from kernelcore.jit.exponential import decay
+from kernelcore.jit.lanes import WIDTH, load, store
 
 Profile = Literal["gaussian", "sigmoid", "hinge", "cubic"]
 PROFILES: tuple[Profile, ...] = get_args(Profile)
@@ -41,96 +42,114 @@ class MetricExpansion:
         return PROFILES.index(self.profile)
 
     def project(self, x: np.ndarray) -> np.ndarray:
-        """For each sample, the linear part of f and then t."""
-        return x @ self.matrix.T + self.offsets
+        """The linear part of f and then t, with a column for each sample."""
+        return self.matrix @ x.T + self.offsets[:, None]
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.values(self.project(x))
 
+    def terms(self, projected: np.ndarray) -> np.ndarray:
+        """Each g_i (a row) at samples that were projected."""
+        terms = np.empty((len(self.weights), projected.shape[1]))
+        _fill_terms(self.code, projected, self.centres, terms)
+        return terms
+
     def values(self, projected: np.ndarray) -> np.ndarray:
         """f at samples that were projected."""
-        values = np.empty(len(projected))
-        _fill_values(self.code, projected, self.centres, self.weights, values)
-        return values
+        return projected[0] + self.weights @ self.terms(projected)
 
 
 @inlined
-def _ridge(code: int, t: float) -> tuple[float, float]:
-    """A term that follows one direction, and its slope."""
+def _ridge(code: int, t: float) -> float:
+    """A term that follows one direction."""
     if code == _SIGMOID:
         small = decay(2 * abs(t))
-        value = np.copysign((1 - small) / (1 + small), t)
-        return value, 1 - value * value
-    if code == _HINGE:
-        value = np.sqrt(1 + t * t)
-        return value, t / value
-    return t * t * t, 3 * t * t
+        return np.copysign((1 - small) / (1 + small), t)
+    return np.sqrt(1 + t * t) if code == _HINGE else t * t * t
 
 
 @inlined
-def _bump(projected: np.ndarray, row: int, centres: np.ndarray, term: int) -> float:
-    square = 0.0
-    for direction in range(centres.shape[1]):
-        square += (projected[row, 1 + direction] - centres[term, direction]) ** 2
-    return decay(0.5 * square)
+def _ridge_slope(code: int, t: float, value: float) -> float:
+    if code == _SIGMOID:
+        return 1 - value * value
+    return t / value if code == _HINGE else 3 * t * t
 
 
 @inlined
-def value_at(code: int, projected: np.ndarray, row: int, centres: np.ndarray, weights: np.ndarray) -> float:
+def value_at(code: int, projected: np.ndarray, sample: int, centres: np.ndarray, weights: np.ndarray) -> float:
     """f at one projected sample."""
-    value = projected[row, 0]
+    value = projected[0, sample]
     for term in range(len(weights)):
-        shape = _bump(projected, row, centres, term) if code == _GAUSSIAN else _ridge(code, projected[row, 1 + term])[0]
-        value += weights[term] * shape
+        if code == _GAUSSIAN:
+            square = 0.0
+            for direction in range(centres.shape[1]):
+                square += (projected[1 + direction, sample] - centres[term, direction]) ** 2
+            value += weights[term] * decay(0.5 * square)
+        else:
+            value += weights[term] * _ridge(code, projected[1 + term, sample])
     return value
 
 
 @lean
-def _fill_values(
-    code: int, projected: np.ndarray, centres: np.ndarray, weights: np.ndarray, values: np.ndarray
-) -> None:
-    for row in range(len(values)):
-        values[row] = value_at(code, projected, row, centres, weights)
+def _fill_terms(code: int, projected: np.ndarray, centres: np.ndarray, terms: np.ndarray) -> None:
+    """The samples are the inner loop, so that it is vectorised."""
+    for term in range(len(terms)):
+        row = terms[term]
+        if code == _GAUSSIAN:
+            for sample in range(len(row)):
+                row[sample] = 0.0
+            for direction in range(centres.shape[1]):
+                centre = centres[term, direction]
+                for sample in range(len(row)):
+                    row[sample] += (projected[1 + direction, sample] - centre) ** 2
+            for sample in range(len(row)):
+                row[sample] = decay(0.5 * row[sample])
+        else:
+            for sample in range(len(row)):
+                row[sample] = _ridge(code, projected[1 + term, sample])
 
 
 @lean
 def fill_derivatives(
     code: int,
     projected: np.ndarray,
+    terms: np.ndarray,
     centres: np.ndarray,
     weights: np.ndarray,
     weight_unit: float,
     features: np.ndarray,
+    width: int,
+    by_term: np.ndarray,
     by_projection: np.ndarray,
     by_parameter: np.ndarray,
 ) -> None:
-    """Differentiate f at each sample (a row), where `projected` is `features` times a matrix.
+    """Differentiate f at each sample (a row), where `projected` is the first `width` features times a matrix.
 
     The parameters are that matrix, row by row, then the weights, then the centres. The first row, which is the
     linear part, and the weights are in `weight_unit`.
+
+    Whole vectors are written, and each overwrites what the one before spilt. So the rows of `features` are padded
+    with zeros, and `by_parameter` has a spare last row. `by_term` is working space: zeros, enough to fill a row of
+    `by_parameter` from the weights on.
     """
-    rank = projected.shape[1] - 1
-    width = features.shape[1]
-    first_weight = (rank + 1) * width
-    first_centre = first_weight + len(weights)
-    for row in range(len(projected)):
-        derivatives = by_parameter[row]
+    rank = len(projected) - 1
+    for row in range(len(by_projection)):
         by_projection[row, 0] = 1.0
-        for direction in range(rank):
-            by_projection[row, 1 + direction] = 0.0
         for term in range(len(weights)):
-            if code == _GAUSSIAN:
-                shape = _bump(projected, row, centres, term)
-                for direction in range(rank):
-                    pull = weights[term] * shape * (projected[row, 1 + direction] - centres[term, direction])
-                    derivatives[first_centre + term * rank + direction] = pull
-                    by_projection[row, 1 + direction] -= pull
-            else:
-                shape, slope = _ridge(code, projected[row, 1 + term])
-                by_projection[row, 1 + term] = weights[term] * slope
-            derivatives[first_weight + term] = weight_unit * shape
+            by_term[term] = weight_unit * terms[term, row]
+        for direction in range(rank):
+            t = projected[1 + direction, row]
+            slope = 0.0 if code == _GAUSSIAN else weights[direction] * _ridge_slope(code, t, terms[direction, row])
+            for term in range(len(centres)):
+                pull = weights[term] * terms[term, row] * (t - centres[term, direction])
+                by_term[len(weights) + term * rank + direction] = pull
+                slope -= pull
+            by_projection[row, 1 + direction] = slope
+        start = row * by_parameter.shape[1]
         for direction in range(rank + 1):
-            part = derivatives[direction * width : (direction + 1) * width]
             factor = by_projection[row, direction] if direction else weight_unit
-            for feature in range(width):
-                part[feature] = factor * features[row, feature]
+            for feature in range(0, width, WIDTH):
+                store(by_parameter, start + feature, load(features, row * features.shape[1] + feature) * factor)
+            start += width
+        for place in range(0, (row + 1) * by_parameter.shape[1] - start, WIDTH):
+            store(by_parameter, start + place, load(by_term, place))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 _MOST_TRIES = 8
+_FIRST_DAMPING = 0.01
 
 
 class Quadratic(NamedTuple):
@@ -32,7 +33,7 @@ class Cost(Protocol):
 
 def minimise(cost: Cost, parameters: np.ndarray, *, steps: int, least_gain: float) -> np.ndarray:
     """Take at most so many steps downhill. Two in a row that gain less than `least_gain` together are the last."""
-    damping = 1e-3
+    damping = _FIRST_DAMPING
     last_gain = np.inf
     with np.errstate(over="ignore", invalid="ignore"):
         value, evaluation = cost(parameters)
@@ -43,7 +44,7 @@ def minimise(cost: Cost, parameters: np.ndarray, *, steps: int, least_gain: floa
                 new_value, evaluation = (np.nan, None) if failed else cost(parameters + step)
                 if new_value < value:
                     break
-                damping *= 6
+                damping *= 5
             else:
                 break
             gain = value - new_value
@@ -53,6 +54,6 @@ def minimise(cost: Cost, parameters: np.ndarray, *, steps: int, least_gain: floa
                 break
             # The less the quadratic model overstated the gain, the further it is trusted.
             promised = step @ (descent + damping * (stride @ step))
-            damping *= 0.1 if gain > 0.75 * promised else 0.5 if gain > 0.25 * promised else 1.5
+            damping *= 0.25 if gain > 0.75 * promised else 0.9 if gain > 0.25 * promised else 2
             last_gain = gain
     return parameters

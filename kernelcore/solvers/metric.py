@@ -1,12 +1,15 @@
 """Learning a `MetricExpansion`: its parameters, where they start, and what holds them down."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from kernelcore.jit.lanes import WIDTH
 from kernelcore.kernels.metric import MetricExpansion, Profile, fill_derivatives
 from kernelcore.solvers.fitting import Fit, candidate_rows, fit_trend
 from kernelcore.solvers.marquardt import Quadratic, minimise
+from kernelcore.solvers.normal import ROUNDING, rough_normal
 
 # The factors on the squares of the parameters, for a ridge of 1. It is the directions that overfit, not the weights.
 _ON_SLOPES = 1.0
@@ -15,6 +18,7 @@ _ON_PLACES = 0.3  # offsets and centres
 _ON_WEIGHTS = 0.06
 
 _STRIDE = 10.0
+_SAMPLED_ROWS = 16  # one in so many
 _STATIC_STEPS = 60
 _STATIC_GAIN = 0.005
 
@@ -34,8 +38,12 @@ class Shape(NamedTuple):
 class Derivatives(NamedTuple):
     """Of an expansion's value at each sample, a row each."""
 
-    by_parameter: np.ndarray
+    by_parameter: np.ndarray  # padded with columns of zeros
     by_projection: np.ndarray  # times the expansion's matrix, these are the derivatives by the columns
+
+
+def _padded(count: int) -> int:
+    return count + -count % WIDTH
 
 
 def whitening(x: np.ndarray, floor: float) -> np.ndarray:
@@ -65,15 +73,27 @@ class Coordinates:
         self._at_origin = np.append(-x.mean(axis=0) @ whitening, 1.0)
         self._first_weight = (shape.rank + 1) * len(self._at_origin)
         self._first_centre = self._first_weight + shape.terms
-        self._own_features = x @ self._to_features + self._at_origin
+        self.own_features = self.features(x)
+        self._to_affine = np.vstack([self._to_features, self._at_origin]).T
+        self._trend_row = np.append(trend.slopes, trend.bias)
 
-    def _features(self, x: np.ndarray) -> np.ndarray:
-        return self._own_features if x is self._x else x @ self._to_features + self._at_origin
+    def features(self, x: np.ndarray) -> np.ndarray:
+        """The features of each sample, as `derivatives` takes them."""
+        features = np.zeros((len(x), _padded(len(self._at_origin))))
+        features[:, : len(self._at_origin)] = x @ self._to_features + self._at_origin
+        return features
+
+    def with_first_columns(self, features: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The features of samples whose first columns have changed. The whitening must keep those apart."""
+        count = columns.shape[1]
+        features = features.copy()
+        features[:, :count] = columns @ self._to_features[:count, :count] + self._at_origin[:count]
+        return features
 
     def start(self) -> np.ndarray:
         """Parameters to start from. A few directions are those in which the linear fit's error curves most."""
         profile, rank = self._shape
-        features = self._features(self._x)[:, :-1] * self._seen
+        features = self.own_features[:, : len(self._seen)] * self._seen
         random = np.random.default_rng(0)
         directions = random.standard_normal((rank, features.shape[1]))
         if profile == "gaussian" or rank <= 2:
@@ -95,7 +115,8 @@ class Coordinates:
         """Fit the linear part and the weights alone. Terms of no weight would let the penalty erase the directions."""
         function = self.expansion(parameters)
         linear = np.r_[: len(self._at_origin), self._first_weight : self._first_centre]
-        design = self.derivatives(function, self._x, function.project(self._x)).by_parameter[:, linear] / self._unit
+        derivatives = self.derivatives(function, self.own_features, function.project(self._x))
+        design = derivatives.by_parameter[:, linear] / self._unit
         normal = design.T @ design + np.eye(len(linear))
         parameters[linear] = np.linalg.solve(normal, self._residual / self._unit @ design)
         return parameters
@@ -117,64 +138,64 @@ class Coordinates:
 
     def expansion(self, parameters: np.ndarray) -> MetricExpansion:
         """The function that the parameters stand for."""
-        directions = parameters[: self._first_weight].reshape(self._shape.rank + 1, -1).copy()
-        directions[0] *= self._unit
-        matrix = directions @ self._to_features.T
-        offsets = directions @ self._at_origin
-        matrix[0] += self._trend.slopes
-        offsets[0] += self._trend.bias
+        affine = parameters[: self._first_weight].reshape(self._shape.rank + 1, -1) @ self._to_affine
+        affine[0] = self._unit * affine[0] + self._trend_row
         weights = self._unit * parameters[self._first_weight : self._first_centre]
         centres = parameters[self._first_centre :].reshape(-1, self._shape.rank)
-        return MetricExpansion(self._shape.profile, matrix, offsets, centres, weights)
+        return MetricExpansion(self._shape.profile, affine[:, :-1].copy(), affine[:, -1].copy(), centres, weights)
 
     def parameters(self, function: MetricExpansion) -> np.ndarray:
         """The inverse of `expansion`, to go on from a function of this shape that was fitted to other samples."""
         affine = np.column_stack([function.matrix, function.offsets])
-        affine[0] -= np.append(self._trend.slopes, self._trend.bias)
+        affine[0] -= self._trend_row
         affine[0] /= self._unit
-        directions = np.linalg.solve(np.vstack([self._to_features, self._at_origin]), affine.T).T
+        directions = np.linalg.solve(self._to_affine.T, affine.T).T
         directions[1:, :-1] *= self._seen
         return np.concatenate([directions.ravel(), function.weights / self._unit, function.centres.ravel()])
 
-    def derivatives(self, function: MetricExpansion, x: np.ndarray, projected: np.ndarray) -> Derivatives:
-        """Differentiate an expansion at the samples `x`, which it has projected."""
-        by_parameter = np.empty((len(x), self._first_centre + function.centres.size))
-        by_projection = np.empty_like(projected)
-        terms = function.code, projected, function.centres, function.weights
-        fill_derivatives(*terms, self._unit, self._features(x), by_projection, by_parameter)
-        return Derivatives(by_parameter, by_projection)
+    def derivatives(self, function: MetricExpansion, features: np.ndarray, projected: np.ndarray) -> Derivatives:
+        """Differentiate an expansion at samples, given their features and its projections of them."""
+        by_parameter = np.empty((len(features) + 1, _padded(self._first_centre + function.centres.size)))
+        by_projection = np.empty((len(features), len(projected)))
+        terms = function.code, projected, function.terms(projected), function.centres, function.weights, self._unit
+        by_term = np.zeros(by_parameter.shape[1])
+        fill_derivatives(*terms, features, len(self._at_origin), by_term, by_projection, by_parameter)
+        return Derivatives(by_parameter[:-1], by_projection)
 
 
-class Errors(NamedTuple):
+class Errors:
     """Residuals whose sum of squares enters a cost by its logarithm, which weighs it by its own level of noise."""
 
-    residuals: np.ndarray
-    weight: float = 1.0
-
-    @property
-    def squares(self) -> float:
-        """The sum of squares, and a little more, so that an exact fit has a logarithm."""
-        return self.residuals @ self.residuals + 1e-20
+    def __init__(self, residuals: np.ndarray, weight: float = 1.0) -> None:
+        self.residuals = residuals
+        self.weight = weight
+        self.squares = float(residuals @ residuals) + 1e-20  # so that an exact fit has a logarithm
 
 
 def penalised_cost(parameters: np.ndarray, penalties: np.ndarray, errors: list[Errors]) -> float:
     """The penalties times the squared parameters, plus the weighted logarithm of each sum of squares."""
-    return float(penalties @ parameters**2 + sum(own.weight * np.log(own.squares) for own in errors))
+    return float(penalties @ parameters**2 + sum(own.weight * math.log(own.squares) for own in errors))
 
 
 def penalised_quadratic(
     parameters: np.ndarray, penalties: np.ndarray, errors: list[Errors], jacobians: list[np.ndarray]
 ) -> Quadratic:
     """The shape of that cost, given the derivatives of the fitted values. The first errors set the length of a step."""
+    count = len(parameters)
     curvature = np.diag(penalties)
     descent = -penalties * parameters
     sizes = []
     for own, jacobian in zip(errors, jacobians, strict=True):
-        normal = jacobian.T @ jacobian
-        sizes.append(normal.trace() / len(normal) / own.squares)
-        curvature += own.weight / own.squares * normal
-        descent += own.weight / own.squares * (own.residuals @ jacobian)
-    return Quadratic(curvature, descent, _STRIDE * sizes[0] * np.eye(len(parameters)))
+        squares = own.squares
+        # Single precision serves where the penalties swamp its rounding errors, which a few of the rows tell.
+        sample = jacobian[::_SAMPLED_ROWS].ravel()
+        is_damped = ROUNDING * _SAMPLED_ROWS * (sample @ sample) / count / squares < penalties.min()
+        normal = rough_normal(jacobian, count) if is_damped else jacobian[:, :count].T @ jacobian[:, :count]
+        sizes.append(normal.trace() / count / squares)
+        normal *= own.weight / squares
+        curvature += normal
+        descent += own.weight / squares * (own.residuals @ jacobian)[:count]
+    return Quadratic(curvature, descent, np.diag(np.full(count, _STRIDE * sizes[0])))
 
 
 class _StaticCost:
@@ -190,7 +211,8 @@ class _StaticCost:
 
     def linearise(self, parameters: np.ndarray, residuals: np.ndarray) -> Quadratic:
         function = self._coordinates.expansion(parameters)
-        jacobian = self._coordinates.derivatives(function, self._x, function.project(self._x)).by_parameter
+        features = self._coordinates.own_features
+        jacobian = self._coordinates.derivatives(function, features, function.project(self._x)).by_parameter
         return penalised_quadratic(parameters, self._penalties, [Errors(residuals)], [jacobian])
 
 

@@ -18,9 +18,11 @@ from kernelcore.solvers.fitting import Fit, fit_trend
 from kernelcore.solvers.marquardt import Quadratic, minimise
 from kernelcore.solvers.metric import Coordinates, Errors, Shape, penalised_cost, penalised_quadratic, whitening
 
-_STEPS_AHEAD = 20
-_STEPS_IN_RUNS = 10
+_STEPS_AHEAD = 15
+_STEPS_IN_RUNS = 8
+_MORE_STEPS = 3  # times as many, on a long record and in a final fit
 _LEAST_GAIN = 0.02
+_FINAL_GAIN = 0.01
 _INPUT_SLOPES = 10.0  # their expected square, over the variance that the past outputs leave unexplained
 _FEW_PAIRS = 3000
 _DRIFT = 100  # times the one-step error
@@ -52,10 +54,12 @@ def learn(
     ridge: float,
     ahead_weight: float,
     start: Learnt | None = None,
+    is_final: bool = False,
 ) -> Learnt:
     """Fit a function whose directions combine the columns marked `seen`. A `start` was fitted to similar pairs.
 
-    `ahead_weight` is that of the one-step error, beside 1 for the free run's.
+    `ahead_weight` is that of the one-step error, beside 1 for the free run's. A fit that `is_final` takes more steps
+    than one that is only to be judged.
     """
     pairs = lesson.pairs
     one_step = lesson.one_step
@@ -66,6 +70,7 @@ def learn(
         parameters = coordinates.parameters(start.expansion)
     else:
         cost = _Cost(coordinates, [one_step], [1.0], penalties / 2, limits)
+
         parameters = minimise(cost, coordinates.start(), steps=_STEPS_AHEAD, least_gain=least_gain / 2)
 
     cost = _Cost(coordinates, [one_step, pairs], [ahead_weight, 1.0], penalties, limits)
@@ -76,12 +81,12 @@ def learn(
         if not np.isfinite(cost(parameters)[0]):
             parameters = coordinates.nearly_linear(parameters)
     steps = _STEPS_IN_RUNS
-    if len(pairs) > _FEW_PAIRS:
+    if is_final or len(pairs) > _FEW_PAIRS:
         ahead_errors, run_errors = cost(parameters)[1].errors
         # The errors of a run that drifts are a few slow waves, however long it is, and are soon overfitted.
         drifts = run_errors.squares > _DRIFT**2 * ahead_errors.squares
-        steps *= 1 if drifts else 2
-        least_gain = _LEAST_GAIN if drifts else least_gain
+        steps *= 1 if drifts else _MORE_STEPS
+        least_gain = _LEAST_GAIN if drifts else min(least_gain, _FINAL_GAIN)
     parameters = minimise(cost, parameters, steps=steps, least_gain=least_gain)
     return Learnt(coordinates.expansion(parameters), limits)
 
@@ -125,11 +130,18 @@ class _Cost:
     ) -> None:
         self._coordinates = coordinates
         self._runs = runs
+        self._features = coordinates.features(runs[0].x)
         self._weights = weights
         self._penalties = penalties
         self._limits = limits
+        self._last: tuple[np.ndarray, tuple[float, _Evaluation]] | None = None
 
     def __call__(self, parameters: np.ndarray) -> tuple[float, "_Evaluation"]:
+        if self._last is None or self._last[0] is not parameters:
+            self._last = parameters, self._evaluated(parameters)
+        return self._last[1]
+
+    def _evaluated(self, parameters: np.ndarray) -> tuple[float, "_Evaluation"]:
         function = Learnt(self._coordinates.expansion(parameters), self._limits)
         projected = function.expansion.project(self._runs[0].x)
         traces = [function.trace(pairs, projected) for pairs in self._runs]
@@ -143,7 +155,10 @@ class _Cost:
         expansion, traces, errors = evaluation
         jacobians = []
         for pairs, trace in zip(self._runs, traces, strict=True):
-            jacobian, by_projection = self._coordinates.derivatives(expansion, trace.x, trace.projected)
+            features = self._features
+            if trace.past_outputs is not None:
+                features = self._coordinates.with_first_columns(features, trace.past_outputs)
+            jacobian, by_projection = self._coordinates.derivatives(expansion, features, trace.projected)
             gains = by_projection @ expansion.matrix[:, : len(pairs.y_lags)]
             through_run(jacobian, gains, pairs, trace.outputs, self._limits)
             jacobians.append(jacobian)

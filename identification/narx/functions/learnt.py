@@ -12,10 +12,10 @@ from kernelcore.kernels.metric import MetricExpansion, value_at
 
 
 class Trace(NamedTuple):
-    """A run's outputs, the regressors that it saw, and their projections."""
+    """A run's outputs, the past outputs that it saw if any were its own, and the projections of its regressors."""
 
     outputs: np.ndarray
-    x: np.ndarray
+    past_outputs: np.ndarray | None
     projected: np.ndarray
 
 
@@ -47,9 +47,9 @@ class Learnt:
         """Run, given the projections of the measured regressors, and keep what the derivatives of the run need."""
         f = self.expansion
         centre, reach, saturation = self.limits
-        # A run one step ahead changes neither array, unless outputs are missing.
-        seen = (pairs.x.copy(), projected.copy()) if pairs.feeds_back else (pairs.x, projected)
-        trace = Trace(np.full(len(pairs), np.nan), *seen)
+        if not pairs.feeds_back:
+            return Trace(self.limits.apply(f.values(projected)), None, projected)
+        trace = Trace(np.full(len(pairs), np.nan), pairs.x[:, : len(pairs.y_lags)].copy(), projected.copy())
         _run(f.code, f.matrix, f.centres, f.weights, centre, reach, *saturation, pairs.y_lags, pairs.fed, *trace)
         return trace
 
@@ -67,18 +67,18 @@ def _run(
     y_lags: np.ndarray,
     fed: np.ndarray,
     outputs: np.ndarray,
-    x: np.ndarray,
+    past_outputs: np.ndarray,
     projected: np.ndarray,
 ) -> None:
     """The measured regressors come projected, so a step need only correct that for the outputs that it feeds back."""
-    for n in range(len(x)):
+    for n in range(len(outputs)):
         for column in range(len(y_lags) - 1, -1, -1):
             if fed[n, column]:
                 own = outputs[n - y_lags[column]]
-                change = own - x[n, column]
-                x[n, column] = own
+                change = own - past_outputs[n, column]
+                past_outputs[n, column] = own
                 for direction in range(len(matrix)):
-                    projected[n, direction] += matrix[direction, column] * change
+                    projected[direction, n] += matrix[direction, column] * change
         value = value_at(code, projected, n, centres, weights)
         if not abs(value - centre) <= reach:
             return

@@ -39,7 +39,8 @@ class Limits(NamedTuple):
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         """Clip the values, with NaN for those that have diverged."""
-        return np.where(np.abs(values - self.centre) <= self.reach, np.clip(values, *self.saturation), np.nan)
+        clipped = values if self.saturation == UNSATURATED else values.clip(*self.saturation)
+        return np.where(np.abs(values - self.centre) <= self.reach, clipped, np.nan)
 
 
 def _saturates(signals: np.ndarray, extreme: float) -> bool:

@@ -74,12 +74,12 @@ class _Cost:
         """The derivatives of a run's outputs by the parameters. The kernel's slopes are finite differences."""
         x = self._pairs.seen_by(outputs)
         design = self._design_at(x)
+        gains = np.tile(model.slopes[: len(self._pairs.y_lags)], (len(x), 1))
         step = 1e-6 * self._spread
         kernel_part = model.weights @ design[: model.size]
-        gains = np.empty((len(x), len(self._pairs.y_lags)))
-        for column in range(gains.shape[1]):
+        for column in range(gains.shape[1] if model.size else 0):
             x[:, column] += step
-            gains[:, column] = model.slopes[column] + (model.weights @ model.basis(x) - kernel_part) / step
+            gains[:, column] += (model.weights @ model.basis(x) - kernel_part) / step
             x[:, column] -= step
         jacobian = np.ascontiguousarray(design.T)
         through_run(jacobian, gains, self._pairs, outputs, model.limits)

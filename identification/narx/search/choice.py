@@ -43,6 +43,10 @@ class Chooser:
         prices = (1 + _PER_SUPPORT * result.size * (not is_dense)) * (1 + _PER_REGRESSOR * candidate.regressors.count)
         return (result.score + self._negligible) * prices * self._risks.get(candidate, 1.0)
 
+    def priced(self, candidate: Candidate, score: float) -> float:
+        """A score on some of the folds, with the price of the candidate's regressors."""
+        return (score + self._negligible) * (1 + _PER_REGRESSOR * candidate.regressors.count)
+
     def weigh_extrapolation(self) -> None:
         """From now on, also charge the candidates for their errors just beyond the range that they were fitted on."""
         field = [candidate for candidate in self._folds.results if not is_linear(candidate.method)]

@@ -32,7 +32,9 @@ class Fitter:
         self._problems: dict[AnyKernel, Problem] = {}
         self._fitted: dict[Solved, Expansion] = {}
 
-    def __call__(self, method: Method, start: Expansion | Learnt | None = None) -> Expansion | Learnt:
+    def __call__(
+        self, method: Method, start: Expansion | Learnt | None = None, *, is_final: bool = False
+    ) -> Expansion | Learnt:
         """A learnt metric goes on from `start`, the same method's function for similar pairs, if that is given."""
         if isinstance(method, Metric):
             seen = np.arange(self.pairs.x.shape[1]) < (len(self.pairs.y_lags) if method.outputs_only else np.inf)
@@ -45,6 +47,7 @@ class Fitter:
                 ridge=method.ridge,
                 ahead_weight=method.ahead_weight,
                 start=earlier,
+                is_final=is_final,
             )
         return self._expansion(method)
 

@@ -1,5 +1,10 @@
-"""Cross-validation: a candidate is fitted without one contiguous fold, and then runs freely along all of that fold."""
+"""Cross-validation: a candidate is fitted without one contiguous fold, and then runs freely along all of that fold.
 
+Most candidates show on one or two folds that they will not win, so they go through the folds side by side, and only
+the best go on.
+"""
+
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -44,6 +49,14 @@ class FoldErrors(NamedTuple):
         return sum(function.size for function in self.functions) / len(self.functions)
 
 
+class _Trial(NamedTuple):
+    """A candidate's way through the folds. Its residuals are 0 on those that it has yet to run."""
+
+    residuals: np.ndarray
+    functions: dict[int, Function]  # by fold
+    scores: list[float]  # after each fold so far
+
+
 class Folds:
     """Judges candidates, and remembers those that neither diverged nor fell far behind.
 
@@ -68,8 +81,10 @@ class Folds:
         self.patience = GIVE_UP  # a candidate is dropped once its score is so many times the best
         self._fitter_of = fitter_of
         self._most_fitted = most_fitted
-        self._tried: set[Candidate] = set()
-        self._fitters: dict[Regressors, list[Fitter]] = {}
+        self._trials: dict[Candidate, _Trial] = {}
+        self._least_score = np.inf
+        self._order = [*range(count)[::-2], *range(count)[-2::-2]]  # so that the first two are far apart
+        self._fitter = functools.lru_cache(1)(self._fitter_without)  # no more, since they hold kernel matrices
         # Each fold and each block has the same number of measured outputs.
         places = np.flatnonzero(measured)
         starts = [0, *(part[0] for part in np.array_split(places, count)[1:]), len(measured)]
@@ -86,23 +101,27 @@ class Folds:
         """The RMS of the residuals of the measured outputs."""
         return float(np.sqrt(residuals @ residuals / self.measured.sum()))
 
-    def judge(self, candidate: Candidate, earlier: FoldErrors | None = None) -> None:
-        """Add a candidate to the results, unless it fails. `earlier` are its fits to a sample of the same folds."""
-        if candidate in self._tried:
-            return
-        self._tried.add(candidate)
-        least = min((result.score for result in self.results.values()), default=np.inf)
-        bound = np.inf if is_linear(candidate.method) else self.patience * least
-        pairs = self.pairs_of(candidate.regressors)
-        residuals = np.zeros(len(pairs))
-        functions: list[Function] = []
-        for fold, fit in zip(self.slices, self._fitters_of(candidate.regressors), strict=True):
-            functions.append(fit(candidate.method, earlier.functions[len(functions)] if earlier else None))
-            held_out = pairs[fold]
-            residuals[fold] = held_out.residuals(functions[-1].run(held_out))
-            if not self.score(residuals) < bound:
-                return
-        self.results[candidate] = FoldErrors(residuals, self.score(residuals), functions)
+    def advance(self, candidate: Candidate, folds: int, earlier: FoldErrors | None = None) -> float:
+        """The score of a candidate on the first so many folds, or infinity if it fell far behind on the way.
+
+        One that gets through all the folds joins the results. Its fits go on from `earlier` ones to the same folds.
+        """
+        if candidate not in self._trials:
+            self._trials[candidate] = _Trial(np.zeros(len(self.measured)), {}, [])
+        residuals, functions, scores = self._trials[candidate]
+        while len(scores) < folds and np.inf not in scores:
+            fold = self._order[len(scores)]
+            fit = self._fitter(candidate.regressors, fold)
+            functions[fold] = fit(candidate.method, earlier.functions[fold] if earlier else None)
+            held_out = self.pairs_of(candidate.regressors)[self.slices[fold]]
+            residuals[self.slices[fold]] = held_out.residuals(functions[fold].run(held_out))
+            score = self.score(residuals)
+            bound = np.inf if is_linear(candidate.method) else self.patience * self._least_score
+            scores.append(score if score < bound else np.inf)
+            if len(scores) == len(self.slices) and score < bound:
+                self.results[candidate] = FoldErrors(residuals, score, [functions[own] for own in sorted(functions)])
+                self._least_score = min(self._least_score, score)
+        return scores[min(folds, len(scores)) - 1]
 
     def extrapolation(self, candidate: Candidate) -> float:
         """By what factor a candidate's errors in short runs grow if it is fitted without the extreme outputs."""
@@ -116,10 +135,6 @@ class Folds:
         errors = [pairs.error(function.run(pairs)) for function in self.results[candidate].functions]
         return pairs.error(without.run(pairs)) / min(errors) if 0 < min(errors) < np.inf else 1.0
 
-    def _fitters_of(self, regressors: Regressors) -> list[Fitter]:
-        """Only those of the last regressors are kept, since they hold kernel matrices."""
-        if regressors not in self._fitters:
-            pairs = self.pairs_of(regressors)
-            rests = (pairs[np.delete(np.arange(len(pairs)), fold)] for fold in self.slices)
-            self._fitters = {regressors: [self._fitter_of(rest.thinned(self._most_fitted)) for rest in rests]}
-        return self._fitters[regressors]
+    def _fitter_without(self, regressors: Regressors, fold: int) -> Fitter:
+        pairs = self.pairs_of(regressors)
+        return self._fitter_of(pairs[np.delete(np.arange(len(pairs)), self.slices[fold])].thinned(self._most_fitted))

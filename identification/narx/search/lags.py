@@ -20,7 +20,7 @@ from identification.selection.stepwise import StepwiseSelector
 from kernelcore.errors import DataError
 
 _SAMPLE = 1200
-_SELECTION_SAMPLE = 512  # its time grows with the square
+_SELECTION_SAMPLE = 320  # its time grows with the square
 _LEAST_SAMPLES = 40
 _SAMPLES_PER_REGRESSOR = 6
 _DELAYS_PER_LAG = 5

@@ -1,6 +1,7 @@
 """The search for one output's model, from the regressors to the fitted team."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -22,8 +23,13 @@ _MOST_REGRESSORS = 200
 _MOST_JUDGED = 32_000  # pairs
 _MOST_SAMPLED = 3000  # pairs that each fold's first fit sees
 _LEADING_SETS = 3
+_SETS_GOING_ON = 6  # after the first fold
 _VARIED = 3
 _FINALISTS = 10
+# How many go on after the first fold, and after the second.
+_LINEAR_GOING_ON = (8, 4)
+_CONTENDERS_GOING_ON = (18, 12)
+_VARIATIONS_GOING_ON = (6, 4)
 _STRAY = 1.25  # ranges from the middle of the measured outputs
 _HORIZONS = (1, 2, 4, 8, 16, 32, 64)
 
@@ -90,15 +96,36 @@ class _Race:
         negligible = (1e-4 if learns or settings.n_support == 0 else 0.01) * (float(pairs.y.std()) or 1.0)
         self._chooser = Chooser(self._folds, settings.average, budget, negligible)
 
-    def _judge(
-        self, field: Iterable[Candidate], until: float, earlier: dict[Candidate, FoldErrors] | None = None
+    def _race(
+        self,
+        field: Iterable[Candidate],
+        until: float,
+        going_on: tuple[int, ...] = (),
+        earlier: dict[Candidate, FoldErrors] | None = None,
     ) -> None:
-        """Judge candidates, which takes the search up to the fraction `until`."""
+        """Take candidates through the folds, which takes the search up to the fraction `until`.
+
+        After each of the first folds, only the best so many are `going_on`.
+        """
         field = list(field)
+        folds = self._settings.folds
+        for fold in range(folds):
+            costs = self._costs(field, fold + 1, self._done + (until - self._done) / (folds - fold), earlier)
+            if fold < len(going_on):
+                best = sorted(field, key=costs.__getitem__)[: going_on[fold]]
+                field = [candidate for candidate in field if candidate in best]  # neighbours share their work
+
+    def _costs(
+        self, field: list[Candidate], folds: int, until: float, earlier: dict[Candidate, FoldErrors] | None = None
+    ) -> dict[Candidate, float]:
+        """The cost of each candidate on the first so many folds."""
+        costs = {}
         for done, candidate in zip(np.linspace(self._done, until, len(field) + 1)[1:], field, strict=True):
-            self._folds.judge(candidate, (earlier or {}).get(candidate))
-            self._done = float(done)
+            score = self._folds.advance(candidate, folds, (earlier or {}).get(candidate))
+            costs[candidate] = self._chooser.priced(candidate, score)
+            self._done = max(self._done, float(done))
             self._progress(self._done * (0.5 if self._is_long and self._settings.learns_metric else 0.9))
+        return costs
 
     def run(self) -> Team:
         ranked = self._ranked_regressors() if len(self._field) > 1 else self._field
@@ -106,9 +133,13 @@ class _Race:
         if len(field) == 1 and len(ranked) == 1 and not self._settings.intervals:
             function = self._final_fitter(field[0].regressors)(field[0].method)
             return Team([Member(1.0, str(field[0].method), field[0].regressors, function)], self._count)
-        self._judge(field, 0.9)
-        if self._settings.learns_metric:
-            self._judge(self._variations(), 1.0)
+        if not self._settings.learns_metric:
+            self._race(field, 0.9)
+        else:
+            self._race(filter(_is_linear, field), self._done, _LINEAR_GOING_ON)
+            self._race(itertools.filterfalse(_is_linear, field), 0.85, _CONTENDERS_GOING_ON)
+            variations = self._variations()
+            self._race(variations, 1.0, _VARIATIONS_GOING_ON, {own: fits for own, fits in variations.items() if fits})
             if self._is_long:
                 self._judge_finalists()
             field = [own for own in self._folds.results if self._settings.may_be_linear or not _is_linear(own)]
@@ -126,21 +157,30 @@ class _Race:
 
     def _scouts(self, regressors: Regressors) -> list[Candidate]:
         """A few quick models, which are enough to tell good regressors from poor ones."""
-        methods = candidates.linear_methods(self._settings, self._judged(regressors))
-        methods += candidates.SCOUTS if self._settings.n_support != 0 else []
-        return [Candidate(regressors, method) for method in methods]
+        linear = self._linear(regressors)
+        if self._settings.n_support == 0:
+            return linear
+        return linear[:2] + [Candidate(regressors, method) for method in candidates.SCOUTS]
+
+    def _linear(self, regressors: Regressors) -> list[Candidate]:
+        return [
+            Candidate(regressors, own) for own in candidates.linear_methods(self._settings, self._judged(regressors))
+        ]
 
     def _ranked_regressors(self) -> list[Regressors]:
         """The sets of regressors by the merit of their scouts, less any input that does not earn its place."""
 
-        def cost(regressors: Regressors) -> float:
-            self._judge(self._scouts(regressors), self._done + 0.35 / len(self._field) * (self._done < 0.35))
-            return min(map(self._chooser.cost, self._scouts(regressors)))
+        def ranking(field: list[Regressors], folds: int, until: float) -> list[Regressors]:
+            costs = self._costs([scout for own in field for scout in self._scouts(own)], folds, until)
+            return sorted(field, key=lambda own: min(costs[scout] for scout in self._scouts(own)))
 
-        ranked = sorted(self._field, key=cost)
+        ranked = list(self._field)
+        for fold, count in enumerate((len(ranked), _SETS_GOING_ON)):
+            ranked[:count] = ranking(ranked[:count], fold + 1, 0.15 * (fold + 1))
         inputs = len(ranked[0].lags.u)
         for idle in range(inputs) if self._settings.u_lags is None and inputs > 1 else ():
-            if (without := ranked[0].without(idle)).count and cost(without) <= cost(ranked[0]):
+            without = ranked[0].without(idle)
+            if without.count and ranking([without, ranked[0]], self._settings.folds, self._done)[0] == without:
                 ranked = [own for own in dict.fromkeys(own.without(idle) for own in ranked) if own.count]
                 self._folds.results = {
                     own: result for own, result in self._folds.results.items() if own.regressors in ranked
@@ -159,46 +199,49 @@ class _Race:
             methods = candidates.linear_methods(settings, pairs) if settings.may_be_linear else []
             return [Candidate(plain[0], method) for method in methods + candidates.kernel_grid(settings, pairs)]
         compact = min(plain[:_LEADING_SETS], key=lambda regressors: regressors.count)
-        field = []
+        field = [own for regressors in ranked for own in self._scouts(regressors) if _is_linear(own)]
         # Scouts that saw only pieces of a long record rank roughly, so the safe bet of few regressors stays in.
         for regressors in dict.fromkeys([*ranked[:_LEADING_SETS], *[compact] * self._is_long]):
             methods = candidates.metric_methods(self._judged(regressors))
-            field += self._scouts(regressors) + [Candidate(regressors, method) for method in methods]
+            field += (
+                self._linear(regressors)
+                + self._scouts(regressors)
+                + [Candidate(regressors, method) for method in methods]
+            )
         if settings.kernel != LEARNT_METRIC:
             field += [Candidate(compact, method) for method in candidates.few_kernels(self._judged(compact))]
-        return field
+        return list(dict.fromkeys(field))
 
-    def _variations(self) -> list[Candidate]:
-        return [
-            Candidate(regressors, variation)
-            for regressors, method in self._chooser.leaders(_VARIED)
-            for variation in candidates.variations(method, self._judged(regressors))
-        ]
+    def _variations(self) -> dict[Candidate, FoldErrors | None]:
+        """Variations of the leaders, each with the leader's fits if it can go on from those."""
+        variations = {}
+        for leader in self._chooser.leaders(_VARIED):
+            for method in candidates.variations(leader.method, self._judged(leader.regressors)):
+                variation = Candidate(leader.regressors, method)
+                variations[variation] = self._folds.results[leader] if variation.kind == leader.kind else None
+        return variations
 
     def _judge_finalists(self) -> None:
         """The first fits to a long record saw short pieces of it. The best go on to fit whole folds."""
         earlier = self._folds.results
         finalists = self._chooser.leaders(_FINALISTS)
         if linear := self._chooser.linear():
-            finalists += [own for own in self._scouts(linear.regressors) if _is_linear(own)]
+            finalists += self._linear(linear.regressors)
         self._use_folds(_MOST_JUDGED)
-        self._judge(finalists, 1.7, earlier)
+        self._race(finalists, 1.7, earlier=earlier)
         self._chooser.weigh_extrapolation()  # which a short record has too few extremes for
 
     def _final(self, candidate: Candidate) -> Function:
         """Fit a candidate to all the pairs.
 
-        A learnt metric has many local minima, so it goes on from its best fit to the folds. On a short record it
-        also starts afresh, and the closer fit is kept.
+        A learnt metric has many local minima, so it goes on from its best fit to the folds.
         """
         if candidate not in self._finals:
             fit = self._final_fitter(candidate.regressors)
-            fits = []
+            start = None
             if isinstance(candidate.method, candidates.Metric):
-                fits.append(fit(candidate.method, min(self._folds.results[candidate].functions, key=fit.error)))
-            if not (fits and self._is_long):
-                fits.append(fit(candidate.method))
-            self._finals[candidate] = min(fits, key=fit.error)
+                start = min(self._folds.results[candidate].functions, key=fit.error)
+            self._finals[candidate] = fit(candidate.method, start, is_final=True)
             self._progress(0.9 + 0.1 * len(self._finals) / (len(self._finals) + 2))
         return self._finals[candidate]
 

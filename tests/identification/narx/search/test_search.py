@@ -88,7 +88,7 @@ def test_a_kernel_that_fades_beyond_the_data_is_charged_for_it():
     folds.patience = np.inf
     cubic, gaussian = (Candidate(regressors, Metric(Shape(profile, 1))) for profile in ("cubic", "gaussian"))
     for candidate in (cubic, gaussian):
-        folds.judge(candidate)
+        folds.advance(candidate, 4)
     assert folds.extrapolation(cubic) < 1.5 < 3 < folds.extrapolation(gaussian)
 
 
