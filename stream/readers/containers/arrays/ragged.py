@@ -1,7 +1,7 @@
 """CF's ragged arrays, which store a position once for each station or profile, and its samples end to end.
 
 A variable with the attribute `sample_dimension` counts the samples of each instance, such as a profile. One with
-`instance_dimension` gives the instance of each sample. Here every variable of the instances is repeated for each sample.
+`instance_dimension` gives the instance of each sample. Here the variables of an instance are repeated for its samples.
 """
 
 import dataclasses
