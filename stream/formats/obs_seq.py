@@ -20,6 +20,7 @@ passes through keeps every digit. A record looks like this:
 import bisect
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple, Self
@@ -123,12 +124,14 @@ def parse(content: bytes) -> ObsSequence:
             "is a binary observation sequence; convert it with DART's obs_sequence_tool and "
             "write_binary_obs_sequence = .false."
         )
-    content = content.replace(b"\r", b"")
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not (header := _HEADER.search(content)):
         raise DataError("cut short or damaged: the header of the observation sequence is not whole")
     words = header["types"].decode().split()
     types = dict(zip(map(int, words[::2]), words[1::2], strict=True))
-    labels = [line.strip() for line in header["labels"].decode(errors="replace").split("\n")[1:-1]]
+    lines = unicodedata.normalize("NFKC", header["labels"].decode(errors="replace")).split("\n")
+    labels = [line.strip(" \t\0") for line in lines[1:-1]]
     copies, count = int(header["copies"]), int(header["copies"]) + int(header["qcs"])
     if len(labels) != count:
         labels = list(filter(None, labels))
@@ -146,10 +149,10 @@ def prior_mean_copy(sequence: ObsSequence) -> int | None:
     return {label: place for place, label in enumerate(sequence.copies)}.get("prior ensemble mean")
 
 
-def with_usual_fields(sequence: ObsSequence) -> ObsSequence:
-    """With `OBSERVATION` as its first copy, and `DATA_QC` as its first QC field."""
-    copies = _all_labels([[OBSERVATION], sequence.copies])
-    qc_fields = _all_labels([[DATA_QC], sequence.qc_fields])
+def with_usual_fields(sequence: ObsSequence, *, others: bool = True) -> ObsSequence:
+    """With `OBSERVATION` as its first copy and `DATA_QC` as its first QC field, and with or without any `others`."""
+    copies = _all_labels([[OBSERVATION], sequence.copies if others else []])
+    qc_fields = _all_labels([[DATA_QC], sequence.qc_fields if others else []])
     records = sequence.records.assign(fields=_laid_out(sequence, copies, qc_fields))
     return ObsSequence(sequence.types, copies, qc_fields, records)
 
@@ -308,6 +311,6 @@ def _laid_out(sequence: ObsSequence, copies: list[str], qc_fields: list[str]) ->
 
     def lay_out(fields: bytes) -> bytes:
         words = absent | dict(zip(own, fields.split(), strict=True))
-        return b"\n".join(words.values())
+        return b"\n".join(map(words.__getitem__, wanted))
 
     return list(map(lay_out, sequence.records["fields"]))

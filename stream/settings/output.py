@@ -25,6 +25,7 @@ class OutputSettings(Table):
     constants: dict[ColumnName, Constant] = Field(default_factory=dict)
     ioda_names: dict[str, ColumnName] = Field(default_factory=dict)
     dart_types: dict[str, DartType] = Field(default_factory=dict)
+    dart_copies: bool = True  # keep the other copies and QC fields of an input that is a sequence, such as its priors
     sst_units: Literal["K", "C"] | None = None  # by default C in DART; in IODA K, or those of an IODA input
 
     @field_validator("format")

@@ -32,8 +32,10 @@ def write(parts: Sequence[tuple[xr.Dataset, OutputSettings]], path: Path, origin
             sequences += dart_copied_records.sequences(dataset, inputs)
         elif dataset.sizes[DIMENSION]:
             sequences.append(dart_new_records.sequence(dataset, settings))
+    keeps_copies = all(settings.dart_copies for _, settings in parts)
+    whole = obs_seq.merged([obs_seq.with_usual_fields(each, others=keeps_copies) for each in sequences])
     with path.open("wb") as file:
-        obs_seq.write(obs_seq.merged(sequences), file)
+        obs_seq.write(whole, file)
 
 
 def excerpt(content: bytes, records: np.ndarray) -> bytes:

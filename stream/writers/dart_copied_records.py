@@ -83,7 +83,7 @@ def _with_numbers(text: bytes, stated: list[float], wanted: list[float]) -> byte
 def _places(sequence: ObsSequence, rows: xr.Dataset) -> list[bytes]:
     """Where the rows are, on the vertical coordinate that their records have."""
     _, _, level, code = sequence.places().T
-    for name, kind in {"pressure": obs_seq.PRESSURE, "height": obs_seq.HEIGHT}.items():
+    for name, kind in {"pressure": obs_seq.PRESSURE, "height": obs_seq.HEIGHT, "depth": obs_seq.HEIGHT}.items():
         if name in rows.variables:
             level = np.where(code == kind, numbers_in(rows, name), level)
     return obs_seq.places_of(numbers_in(rows, "lon"), numbers_in(rows, "lat"), level, code)

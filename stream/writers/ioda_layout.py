@@ -32,7 +32,7 @@ from stream.writers import assimilation
 from stream.writers.assimilation import ZERO_IN_KELVIN
 from stream.writers.columns import is_whole_with_gaps, row_columns
 from stream.writers.ioda_implied import implied_columns
-from thinning.companions import COMPANIONS, ERROR, companion_names
+from thinning.companions import COMPANIONS, ERROR, RAW, companion_names
 from thinning.observations import DIMENSION, category_names, value_names
 from thinning.points.categories import MISSING
 
@@ -80,6 +80,7 @@ _CODES = re.compile(r"(PreQC|ObsType)/.*|MetaData/(satelliteIdentifier|sensorSca
 _REPLACEABLE = ("MetaData/height", "MetaData/satelliteIdentifier")  # by a constant
 _UNITS = {"windEastward": "m s-1", "windNorthward": "m s-1", "windSpeed": "m s-1", "brightnessTemperature": "K"}
 _OF_VALUES = re.compile(r"(?i).*(hofx|obsvalue).*")  # groups that hold a variable itself, and not a difference
+_DEPARTURES = re.compile(r"(?i)om(bg?|an?)\d*")  # groups that hold the observation less a background or an analysis
 
 
 class IodaVariable(NamedTuple):
@@ -209,6 +210,7 @@ def _carried(dataset: xr.Dataset, targets: dict[str, _Target], settings: OutputS
             continue
         about = dataset.variables[name].attrs
         path = path_of(dataset, name, settings)
+        place = read_place(about.get("ioda_place", ""))
         if name == "reason":
             values = np.array(REASONS)[values]
         elif _CODES.fullmatch(path) and name in category_names(dataset) and values.dtype.kind == "i":
@@ -220,8 +222,22 @@ def _carried(dataset: xr.Dataset, targets: dict[str, _Target], settings: OutputS
             path = f"{group}/{target.name}"
             if target.shift and _OF_VALUES.fullmatch(group):
                 entry = IodaVariable(values + target.shift, target.units)
-        _add(columns, Slot(path, read_place(about.get("ioda_place", ""))), entry)
+            elif _DEPARTURES.fullmatch(group):
+                entry = entry._replace(values=values + _change_by_fitting(dataset, targets, target, place))
+        _add(columns, Slot(path, place), entry)
     return columns
+
+
+def _change_by_fitting(
+    dataset: xr.Dataset, targets: dict[str, _Target], target: _Target, place: Place
+) -> np.ndarray | float:
+    """The written value less the measured one, for a variable or one channel of it."""
+    for name, each in targets.items():
+        if each.name == target.name and split_channel(name)[1] == dict(place).get(CHANNEL):
+            return np.nan_to_num(
+                assimilation.numbers_in(dataset, name) - assimilation.numbers_in(dataset, RAW.of(name))
+            )
+    return 0.0
 
 
 def _add(columns: dict[Slot, IodaVariable], slot: Slot, entry: IodaVariable) -> None:

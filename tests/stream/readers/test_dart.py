@@ -60,6 +60,11 @@ def test_members_give_the_background_and_a_failed_operator_gives_none(tmp_path):
     np.testing.assert_array_equal(read[f"{AIRS}_background"], [2, np.nan])
 
 
+def test_in_the_sea_a_height_is_a_depth(tmp_path):
+    read = stream.read(write_sequence(tmp_path / "obs_seq", records("FLOAT_TEMPERATURE", 2, code=3, level=150.0)))
+    assert read["depth"].values.tolist() == [150, 150]
+
+
 def test_several_types_and_vertical_coordinates_need_a_choice(tmp_path):
     path = write_sequence(tmp_path / "obs_seq", records(AIRS, 3), records(AIRS, 2, code=3), records("OTHER", 1))
     with pytest.raises(DataError, match=f"--var from {AIRS}:pressure, {AIRS}:height, OTHER"):
@@ -73,6 +78,8 @@ def test_several_types_and_vertical_coordinates_need_a_choice(tmp_path):
     "change",
     [
         lambda text: text.replace(b"\n", b"\r\n"),
+        lambda text: text.replace(b"\n", b"\r"),
+        lambda text: text.replace(b"prior ", "prior\N{NO-BREAK SPACE}".encode()),
         lambda text: text.replace(b"\n", b"\n\n"),
         lambda text: text.replace(b"1.4399999999999999", b"0.144D+01"),
         lambda text: text.replace(b"50000.00000000000", b"\n50000.0\n"),  # as Intel's Fortran wraps a long line

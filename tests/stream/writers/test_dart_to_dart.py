@@ -109,6 +109,12 @@ def test_sequences_and_products_merge_and_no_record_comes_twice(mixed, tmp_path,
     assert not (sondes["prior_ensemble_mean"] > 0).any()
 
 
+def test_without_its_other_copies_a_sequence_has_the_header_of_any_other_file(mixed, thin):
+    target = thin(mixed, input={"variables": "none"}, output={"dart_copies": False})
+    assert "num_copies: 1 num_qc: 1\nnum_obs: 420 max_num_obs: 420\nobservation\nData QC\n" in target.read_text()
+    assert set(read_sequence(target).query("type == @AIRS")["observation"]) == set(records(AIRS, 200)["observation"])
+
+
 def test_one_error_cannot_serve_several_types(mixed, thin):
     with pytest.raises(UsageError, match="one --error cannot serve several types"):
         thin(mixed, input={"error": 1})

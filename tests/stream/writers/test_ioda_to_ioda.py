@@ -184,3 +184,13 @@ def test_real_files_lose_no_variable_on_location(real_file, tmp_path, pattern, r
     (tmp_path / "in.nc").symlink_to(real_file(pattern))
     on_location = {name for name, (_, dimensions) in stored(real_file(pattern))[0].items() if "Location" in dimensions}
     assert on_location <= thinned(tmp_path / "in.nc", reading).keys()
+
+
+def test_a_stored_departure_follows_the_fitted_value(tmp_path):
+    measured = (285 + np.sin(LAT) + np.random.default_rng(0).normal(0, 0.3, 144)).astype("f4")
+    forecast = np.full(144, 285, "f4")
+    groups = {"ObsValue": measured, "ObsError": forecast / 500, "HofX": forecast, "ombg": measured - forecast}
+    out = thinned(ioda(tmp_path / "in.nc", {f"{group}/{SST}": values for group, values in groups.items()}))
+    assert np.abs(out[f"ObsValue/{SST}"] - out[f"RawObsValue/{SST}"]).max() > 0.1
+    np.testing.assert_allclose(out[f"ombg/{SST}"], out[f"ObsValue/{SST}"] - out[f"HofX/{SST}"], atol=1e-4)
+    assert out[f"ombg/{SST}"].dtype == np.float32

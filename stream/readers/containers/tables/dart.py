@@ -28,6 +28,11 @@ _VERTICALS = {
     obs_seq.SCALE_HEIGHT: "scale_height",
 }
 _MEMBER = re.compile(r"prior ensemble member\s*(\d+)")
+# The types of DART's obs_def_ocean_mod whose height is a depth, counted downwards.
+_IN_THE_SEA = re.compile(
+    r"(ARGO|ADCP|FLOAT|DRIFTER|GLIDER|MOORING|BOTTLE|[TX]?CTD|STD|[DMX]BT|APB|FERRYBOX|BATS|HFRADAR)_.*|"
+    r".*(SALINITY|_CURRENT_COMPONENT)"
+)
 _U = re.compile(r"(?<![^_])U(?![^_])")  # as a word of a type's name
 # Among a record's extra lines, one of several whole numbers names the platform, sensor and channel of a radiance.
 _INSTRUMENT_LINE = re.compile(rb"^[ \t]*+(-?\d++(?:[ \t]++-?\d++)++)[ \t]*+$", re.MULTILINE)
@@ -166,7 +171,7 @@ class TypeTable(FrameContainer):
         if self.subset.vertical == obs_seq.PRESSURE:
             columns["pressure (Pa)"] = level
         elif self.subset.vertical == obs_seq.HEIGHT:
-            columns["height (m)"] = level
+            columns["depth (m)" if _IN_THE_SEA.fullmatch(self.subset.types[0]) else "height (m)"] = level
         else:
             columns |= {obs_seq.LEVEL: np.nan_to_num(level, nan=obs_seq.MISSING), obs_seq.LEVEL_KIND: code}
         endings = self._file.sequence.records["ending"].to_numpy()[records]
