@@ -38,9 +38,13 @@ DART_QC = "DART quality control"  # what `filter` made of an observation
 # Columns that the reader adds. The first two hold a vertical position that is neither a pressure nor a height.
 LEVEL, LEVEL_KIND = "dart_level", "dart_level_kind"
 INSTRUMENT = "dart_instrument"  # of the types that have extra lines: the instrument and channel that these name
+# An idealised model counts from day 0, in 1601, which no time of ours can be. Such times are read as 400 years later,
+# and the dataset's attribute `TIME_SHIFT` says so in seconds.
+TIME_SHIFT = "dart_time_shift"
 
 _DAY = 86_400
 _DAYS_BEFORE_1970 = 134_774
+_DAYS_IN_400_YEARS = 146_097
 _RECORDS_AT_ONCE = 20_000
 _START = re.compile(rb"(\xef\xbb\xbf)?\s*obs_sequence\s")
 _BINARY_START = re.compile(rb"(\x0c\0\0\0|\0\0\0\x0c)obs_sequence")
@@ -109,6 +113,12 @@ def places_of(lon: np.ndarray, lat: np.ndarray, level: np.ndarray, code: np.ndar
 def ending_of(seconds: int, variance: float) -> bytes:
     """The last two lines of a record, for a time in seconds since 1970."""
     return b"%d %d\n%r" % (seconds % _DAY, seconds // _DAY + _DAYS_BEFORE_1970, variance)
+
+
+def time_shift(sequence: ObsSequence) -> int:
+    """The seconds to add to the times of a sequence: 400 years if they all lie in DART's first century, or else 0."""
+    days = sequence.records["seconds"] // _DAY + _DAYS_BEFORE_1970
+    return _DAYS_IN_400_YEARS * _DAY if len(days) and days.max() < _DAYS_IN_400_YEARS / 4 else 0
 
 
 def extra_lines(ending: bytes) -> bytes:

@@ -51,7 +51,8 @@ def _edited(sequence: ObsSequence, rows: xr.Dataset, name: str) -> ObsSequence:
         wanted[:, : len(sequence.copies)] = obs_seq.MISSING
         if (prior := obs_seq.prior_mean_copy(sequence)) is not None:
             wanted[:, prior] = np.nan_to_num(numbers_in(rows, BACKGROUND.of(name)), nan=obs_seq.MISSING)
-        records = records.assign(place=_places(sequence, rows), seconds=assimilation.row_seconds(rows).astype(np.int64))
+        seconds = assimilation.row_seconds(rows).astype(np.int64) - obs_seq.time_shift(sequence)
+        records = records.assign(place=_places(sequence, rows), seconds=seconds)
     wanted[:, 0] = numbers_in(rows, name)
     data_qc = len(sequence.copies)
     wanted[:, data_qc] = assimilation.quality_marks(rows, stated[:, data_qc])

@@ -53,7 +53,7 @@ def sequence(dataset: xr.Dataset, settings: OutputSettings) -> ObsSequence:
     """A record for each scalar that is whole, row by row."""
     rows = pd.DataFrame(
         {
-            "seconds": assimilation.row_seconds(dataset),
+            "seconds": assimilation.row_seconds(dataset) - dataset.attrs.get(obs_seq.TIME_SHIFT, 0),
             "lon": numbers_in(dataset, "lon"),
             "lat": numbers_in(dataset, "lat"),
             "mark": assimilation.quality_marks(dataset),

@@ -34,12 +34,11 @@ def command(
     """
     start = time.perf_counter()
     from stream.formats.publish import check_target
-    from stream.formats.tables import listing
     from stream.loading import load_for_file
     from stream.pipeline import thin_file
     from thinning.compiling import share_compiling
-    from thinning.observations import value_names
-    from tsvr.printing.summary import as_text, summarise
+    from tsvr.printing.kinds import summarise_file
+    from tsvr.printing.summary import as_text
 
     check_target(output, [*sources, settings.cluster.scheduler_file, *settings_files])
     granule = load_for_file(sources, settings, output)
@@ -47,11 +46,4 @@ def command(
     share_compiling(granule.settings.thinning)
     with progress_bar("Thinning") as advance:
         thinned = thin_file(granule, output, advance)
-    lines = []
-    for kept in thinned:
-        if len(thinned) > 1:
-            lines.append(("thinned", listing([kept[name].attrs.get("dart_type", name) for name in value_names(kept)])))
-        lines += summarise(kept)
-    if passing := sum(len(original.passing) for original in granule.originals.values()):
-        lines.append(("passed", f"{passing:,} other records, unchanged"))
-    print(as_text([*lines, ("wrote", f"{output} in {time.perf_counter() - start:.1f} s")]))
+    print(as_text([*summarise_file(granule, thinned), ("wrote", f"{output} in {time.perf_counter() - start:.1f} s")]))

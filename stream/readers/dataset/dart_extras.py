@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from stream.formats.obs_seq import TIME_SHIFT
 from stream.readers.containers.tables.dart import TypeTable
 from stream.readers.recipe.dart import is_wind
 from stream.settings.input import InputSettings
@@ -20,6 +21,8 @@ def with_extras(dataset: xr.Dataset, table: TypeTable, settings: InputSettings) 
     # Only winds need thick layers. Other types on pressure are soundings, even if a balloon's drift hides that.
     if "pressure" in dataset.variables and not is_wind(table):
         dataset.attrs["categories"] = " ".join(dict.fromkeys([*category_names(dataset), "pressure"]))
-    if table.note:
-        dataset.attrs["input_notes"] = f"{dataset.attrs.get('input_notes', '')}\nthe file {table.note}".strip()
-    return dataset
+    notes = dataset.attrs.get("input_notes", "").splitlines() + [f"the file {table.note}"] * bool(table.note)
+    if table.time_shift:
+        dataset.attrs[TIME_SHIFT] = table.time_shift
+        notes.append("times that count from 1601 are read as 400 years later; DART output has them as they were")
+    return dataset.assign_attrs(input_notes="\n".join(notes)) if notes else dataset

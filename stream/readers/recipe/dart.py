@@ -34,7 +34,8 @@ def unknown_types(table: TypeTable) -> list[str]:
 
     Extra lines, such as a radar's beam or a precomputed forward operator, describe one measurement alone.
     """
-    return [name for name in table.subset.types if table.has(obs_seq.INSTRUMENT) or not _SMOOTH_FIELD.fullmatch(name)]
+    types = table.subset.types if len(table.subset.records) else ()
+    return [name for name in types if table.has(obs_seq.INSTRUMENT) or not _SMOOTH_FIELD.fullmatch(name)]
 
 
 def _meaning(name: str, vertical: int) -> dict[str, str]:

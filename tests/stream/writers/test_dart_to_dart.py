@@ -115,6 +115,14 @@ def test_without_its_other_copies_a_sequence_has_the_header_of_any_other_file(mi
     assert set(read_sequence(target).query("type == @AIRS")["observation"]) == set(records(AIRS, 200)["observation"])
 
 
+@pytest.mark.parametrize("method", ["random", "superob"])
+def test_the_times_of_an_idealised_model_come_back(tmp_path, thin, method):
+    source = write_sequence(tmp_path / "in", records(SONDE, 50, day=3, second=600))
+    stream.write(stream.read(source), tmp_path / "obs_seq.whole")
+    for path in (thin(source, thinning={"method": method}), tmp_path / "obs_seq.whole"):
+        assert {words[-3:-1] for words in words_of_records(path)} == {("600", "3")}
+
+
 def test_one_error_cannot_serve_several_types(mixed, thin):
     with pytest.raises(UsageError, match="one --error cannot serve several types"):
         thin(mixed, input={"error": 1})

@@ -56,6 +56,7 @@ class SequenceContainer(Container):
         self.attributes = {}
         self.sequence = obs_seq.parse(path.read_bytes())
         refuse_too_many(len(self.sequence.records), max_observations)
+        self.time_shift = obs_seq.time_shift(self.sequence)
         self.fields = self.sequence.fields()
         self.fields[self.fields == obs_seq.MISSING] = np.nan
         self.places = self.sequence.places()
@@ -98,7 +99,7 @@ class SequenceContainer(Container):
 
     @functools.cached_property
     def times(self) -> np.ndarray:
-        return self.sequence.records["seconds"].to_numpy().astype("datetime64[s]")
+        return (self.sequence.records["seconds"].to_numpy() + self.time_shift).astype("datetime64[s]")
 
     def _subsets(self) -> Iterator[Subset]:
         """All that can be thinned. An identity observation, which is of the model's own state, has no type."""
@@ -136,6 +137,7 @@ class TypeTable(FrameContainer):
     def __init__(self, file: SequenceContainer, subset: Subset, note: str) -> None:
         self.subset = subset
         self.note = note
+        self.time_shift = file.time_shift
         self._file = file
         columns = self._place_columns()
         for component, name in enumerate(subset.types):
