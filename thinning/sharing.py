@@ -17,7 +17,7 @@ from kernelcore.jit.lanes import WIDTH
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-PART = 1 << 16  # the most points whose passing results are held at once, so that these reuse the same memory
+_LARGEST_PART = 1 << 16  # the most points whose passing results are held at once, so that these reuse the same memory
 _SMALLEST_PART = 8192  # points; fewer are not worth waking a thread for
 _USUAL_PARTS = 4
 _PARTS_AT_ONCE = 16
@@ -27,7 +27,7 @@ class Threads(Protocol):
     """An executor whose workers share this process's memory."""
 
     def share(self, function: Callable[[Any], Any], items: Sequence[Any], /) -> list[Any]:
-        """The function's result for each item, by any threads that are free. The caller's takes the first."""
+        """The function's result for each item, in order, worked out by the executor's threads."""
 
 
 _threads: ContextVar[Threads | None] = ContextVar("threads", default=None)
@@ -61,14 +61,9 @@ def a_few_at_a_time(function: Callable[[Item], Result], items: Sequence[Item]) -
         yield from for_each(function, items[first : first + step])
 
 
-def together(*steps: Callable[[], Any]) -> list[Any]:
-    """The results of some steps that do not depend on each other. Only the first can share its own work in turn."""
-    return for_each(lambda step: step(), steps)
-
-
 def parts(count: int, cost: int = 1) -> list[slice]:
     """`range(count)` in about equal runs, at least one. An item is as much work as `cost` points."""
-    number = max(min(count * cost // _SMALLEST_PART, _USUAL_PARTS), -(-count * cost // PART), 1)
+    number = max(min(count * cost // _SMALLEST_PART, _USUAL_PARTS), -(-count * cost // _LARGEST_PART), 1)
     size = -(-count // (number * WIDTH)) * WIDTH  # whole vectors
     return [slice(first, min(first + size, count)) for first in range(0, count, size)] if count else [slice(0, 0)]
 

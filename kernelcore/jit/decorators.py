@@ -11,7 +11,6 @@ from numba.extending import typeof_impl
 
 from kernelcore.jit.cache import is_cached as is_cached
 from kernelcore.jit.cache import our_locators
-from kernelcore.jit.unrolling import WithoutUnrolling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,7 +29,7 @@ any_bool: Any = np.bool_
 def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     freedom = _WRITTEN_ORDER if function.__module__.startswith(_IN_WRITTEN_ORDER) else _ANY_ORDER
     options |= {"nogil": True, "error_model": "numpy", "fastmath": freedom, "no_cfunc_wrapper": True}
-    return numba.njit(pipeline_class=WithoutUnrolling, **options)(function)
+    return numba.njit(**options)(function)
 
 
 class Compiled:

@@ -84,20 +84,6 @@ def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for array[index] of a contiguous array to be brought into the processor's cache, without waiting for it."""
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
-        to_read, to_keep_close, is_data = _INDEX(0), _INDEX(3), _INDEX(1)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, to_read, to_keep_close, is_data])
-
-    return (types.void(array, types.intp), emit) if array.layout == "C" else None
-
-
-@intrinsic
 def spread(_: Any, scalar: Any) -> Any:
     """One number in every lane."""
     return _Lanes(scalar)(scalar), lambda *call: _vectors(*call)[0]

@@ -1,9 +1,9 @@
 """Where the batches of cells are fitted: on Dask's threaded scheduler, or on a `distributed` cluster."""
 
-import collections
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from stream.settings.cluster import ClusterSettings
@@ -13,60 +13,24 @@ if TYPE_CHECKING:
 
 
 class Threads:
-    """Dask's threaded scheduler, which opens no socket. The compiled fits release the GIL.
+    """Dask's local scheduler on a pool of threads. It opens no socket, and the compiled fits release the GIL."""
 
-    The calling thread is one of the `workers`, and the pool of `helpers` holds the others.
-    """
-
-    def __init__(self, helpers: ThreadPoolExecutor, workers: int) -> None:
-        self._helpers = helpers
+    def __init__(self, pool: ThreadPoolExecutor, workers: int) -> None:
+        self._pool = pool
         self.workers = workers
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any], /) -> Iterable[Any]:
-        """A batch takes about a millisecond, so each thread gets one task, which takes batches until none is left."""
+        """The function's result for each item, which is a Dask task of its own."""
         import dask.local
+        import dask.threaded
 
-        work = _Work(function, list(items))
-        takers = [*[self._helpers] * (min(self.workers, len(work.results)) - 1), dask.local.SynchronousExecutor()]
-        graph = {("fit", number): (work.do,) for number in range(len(takers))}
-        dask.local.get_async(lambda *task: takers.pop(0).submit(*task), len(graph), graph, list(graph), chunksize=1)
-        return work.results
+        graph = {("fit", number): (partial(function, item),) for number, item in enumerate(items)}
+        get = partial(dask.threaded.get, pool=self._pool) if self.workers > 1 else dask.local.get_sync
+        return list(get(graph, list(graph)))
 
     def share(self, function: Callable[[Any], Any], items: Sequence[Any], /) -> list[Any]:
-        """As `map`, for steps that are too short for a scheduler. The calling thread takes the first item."""
-        work = _Work(function, items)
-        first = work.take()
-        helping = [self._helpers.submit(work.do) for _ in range(min(self.workers, len(items)) - 1)]
-        work.do(first)
-        for helper in helping:
-            if not helper.cancel():
-                helper.result()
-        return work.results
-
-
-class _Work:
-    """Items that any number of threads take in turn."""
-
-    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
-        self._function = function
-        self._waiting = collections.deque(enumerate(items))
-        self.results: list[Any] = [None] * len(items)
-
-    def take(self) -> tuple[int, Any] | None:
-        """The next item, after its number."""
-        try:
-            return self._waiting.popleft()
-        except IndexError:
-            return None
-
-    def do(self, taken: tuple[int, Any] | None = None) -> None:
-        """Work on an item that was taken, and on until none is left. An error or Ctrl-C drops those not yet begun."""
-        try:
-            while taken := taken or self.take():
-                number, item = taken
-                self.results[number], taken = self._function(item), None
-        finally:
-            self._waiting.clear()
+        """As `map`, for the steps around the fits, which are too short for a scheduler."""
+        return list((self._pool.map if self.workers > 1 else map)(function, items))
 
 
 def local_cores(settings: ClusterSettings) -> int:
@@ -99,5 +63,5 @@ def open_executor(settings: ClusterSettings | None = None) -> Iterator["Executor
             yield connection
     else:
         workers = local_cores(settings)
-        with ThreadPoolExecutor(max(workers - 1, 1), thread_name_prefix="fit") as helpers:
-            yield Threads(helpers, workers)
+        with ThreadPoolExecutor(workers, thread_name_prefix="fit") as pool:
+            yield Threads(pool, workers)

@@ -22,21 +22,29 @@ def test_results_are_those_of_thin_in_order():
         xr.testing.assert_identical(kept, thinning.thin(observations, keep=0.2))
 
 
+@pytest.fixture
+def batches_fitted():
+    """The results of Dask's tasks, by the thread that ran each. A batch that is fitted elsewhere leaves none."""
+    results = []
+    with Callback(posttask=lambda key, result, graph, state, thread: results.append((thread, type(result).__name__))):
+        yield results
+
+
 @pytest.mark.parametrize("workers", [1, 2])
-def test_the_cells_of_a_file_are_fitted_by_dask_on_threads_if_there_are_several_workers(tmp_path, workers):
+def test_each_batch_of_a_file_is_a_dask_task_in_every_round(tmp_path, workers, batches_fitted):
     settings = stream.Settings.load(overrides={"cluster.workers": workers})
-    threads = []
-    with Callback(posttask=lambda *_: threads.append(sum(one.name.startswith("fit") for one in threading.enumerate()))):
-        thin_file(Loaded(stream.simulate(duration="30min"), settings), tmp_path / "out.nc")
-    assert len(threads) >= 2
-    assert bool(max(threads)) == (workers > 1)
+    observations = stream.simulate(duration="30min")
+    batches = len(thinning.plan(observations).prepared.fitting_jobs)
+    thin_file(Loaded(observations, settings), tmp_path / "out.nc")
+    threads, kinds = zip(*batches_fitted, strict=True)
+    assert kinds.count("Refit") == batches > 2
+    assert kinds.count("Offers") >= 2 * batches
+    assert (threading.get_ident() in threads) == (workers == 1)
 
 
-def test_the_cells_of_a_stream_are_fitted_by_dask():
-    tasks = []
-    with Callback(pretask=lambda key, *_: tasks.append(key)):
-        list(stream.thin_stream([granule()]))
-    assert tasks
+def test_the_cells_of_a_stream_are_fitted_by_dask(batches_fitted):
+    list(stream.thin_stream([granule()]))
+    assert {kind for _, kind in batches_fitted} == {"Offers", "Refit"}
 
 
 def test_each_product_of_a_stream_gets_its_own_settings():

@@ -4,19 +4,14 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
-import pytest
 
 import stream
 import thinning
 from kernelcore.jit.decorators import Compiled
 from tests.thinning.fields import grid, joined, winds
-from thinning import compiling
 from thinning.evaluation.comparison import analysis
 from thinning.method_table import METHODS
-from thinning.methods.lssvr import tasks
-from thinning.methods.lssvr.refitting import refit
 from thinning.points.spacing import enforce_spacing
-from thinning.result.field import add_background, evaluate_cells
 
 VARIANTS = [*({"method": method} for method in METHODS), {"tolerance": 0.5}]
 
@@ -54,17 +49,23 @@ def test_warming_up_leaves_nothing_to_compile():
         assert fresh.submit(forms_missed_by_warming_up).result() == set()
 
 
-def test_what_is_compiled_ahead_from_empty_arrays_is_what_a_thinning_calls():
-    thinning.warm_up()
-    thinning.thin(winds(*grid()))
-    compiling._compile_field()
-    for function in (tasks.offer, tasks.improve, refit, evaluate_cells, add_background):
-        assert len(function.for_python.signatures) == 1
+def test_compiling_leaves_a_users_own_numba_code_as_it_was():
+    script = """
+import numba
+from kernelcore.jit.decorators import compiled
 
+def add_up(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i]
+    return total
 
-@pytest.mark.parametrize(("parent_stays", "status"), [(True, 0), (False, 1)])
-def test_the_second_process_finishes_unless_its_parent_goes(parent_stays, status):
-    with subprocess.Popen([sys.executable, "-m", "thinning.compiling", "plain"], stdin=subprocess.PIPE) as process:
-        if not parent_stays:
-            process.stdin.close()
-        assert process.wait() == status
+def additions():
+    function = numba.njit("f8(f8[::1])")(add_up)
+    return function.inspect_llvm(function.signatures[0]).count("fadd")
+
+before = additions()
+compiled(lambda x: x + 1)(1)
+assert additions() == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

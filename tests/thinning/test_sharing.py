@@ -16,7 +16,7 @@ from thinning import sharing
 def test_parts_cover_everything_once_in_whole_vectors_of_bounded_size(count, cost):
     parts = sharing.parts(count, cost)
     assert [0, *(part.stop for part in parts)] == [*(part.start for part in parts), count]
-    assert all(part.start % 16 == 0 and (part.stop - part.start - 16) * cost < sharing.PART for part in parts)
+    assert all(part.start % 16 == 0 and (part.stop - part.start - 16) * cost < sharing._LARGEST_PART for part in parts)
 
 
 @given(st.lists(st.sampled_from([0, 1, 500, 70_000]), min_size=1, max_size=30))
@@ -29,8 +29,8 @@ def test_steps_run_at_the_same_time_only_while_threads_are_shared():
     meeting = threading.Barrier(2, timeout=30)
     with stream.open_executor(ClusterSettings(workers=2)) as executor:
         with sharing.shared_with(executor, rows=100_000):
-            assert sorted(sharing.together(meeting.wait, meeting.wait)) == [0, 1]
-        assert set(sharing.together(*[threading.get_ident] * 9)) == {threading.get_ident()}
+            assert sorted(sharing.for_each(lambda _: meeting.wait(), range(2))) == [0, 1]
+        assert set(sharing.for_each(lambda _: threading.get_ident(), range(9))) == {threading.get_ident()}
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,6 @@ import numpy as np
 
 from kernelcore.jit.decorators import compiled, inlined
 from thinning.points.geometry import EARTH_KM
-from thinning.points.taking import value_at
 
 _ROUNDING = 1e6  # per degree, so that how a longitude was written cannot move a point across an edge
 _BLOCK = 1024  # positions whose passing results stay in the processor's cache
@@ -50,7 +49,7 @@ def _fill_numbers(grid: BoxGrid, lat: np.ndarray, lon: np.ndarray, rows: np.ndar
     for first in range(0, len(rows), _BLOCK):
         some_numbers = numbers[first : first + _BLOCK]
         for i in range(len(some_numbers)):
-            some_lat[i], some_lon[i] = value_at(lat, rows, first + i), value_at(lon, rows, first + i)
+            some_lat[i], some_lon[i] = lat[rows[first + i]], lon[rows[first + i]]
         for i in range(len(some_numbers)):  # a loop of its own, so that it is vectorised
             bands[i], turns[i] = _band_and_turn(some_lat[i], some_lon[i], grid.height)
         for i in range(len(some_numbers)):

@@ -1,7 +1,6 @@
 """From a dataset to points: leave out the rows that lack something, sort the rest, and merge coincident ones."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from thinning.points.geometry import places
 from thinning.points.measurements import Measurements, background_names, error_weights, is_known
 from thinning.points.points import INDEX, Points, Population, Repeats, numbers, on_earth
 from thinning.settings import Settings
-from thinning.sharing import together
 
 
 class _Clocks(NamedTuple):
@@ -63,15 +61,11 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
     if priority is not None:
         priority = np.searchsorted(np.sort(priority[rows]), priority[rows]) / max(len(rows) - 1, 1)
 
-    values, all_places, observed = together(  # `values` holds the background until that is taken off
-        lambda: measurements.background_at(rows) if measurements.backgrounds else None,
-        partial(places, lat, lon, clock, order),
-        partial(measurements.full_at, rows),
-    )
+    all_places, observed = places(lat, lon, clock, order), measurements.full_at(rows)
+    values = observed - measurements.background_at(rows) if measurements.backgrounds else None
     del lat, lon, clock
     _average_coincident(observed, measurements.full_at, weights, rows, repeats)
     if values is not None:
-        np.subtract(observed, values, out=values)
         _average_coincident(values, measurements.fitted_at, weights, rows, repeats)
     sheet_populations = np.zeros(len(spans)) if populations is None else populations[order[starts[:-1]]]
     return Points(

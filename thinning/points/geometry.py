@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from kernelcore.jit.decorators import inlined, lean
 from kernelcore.jit.lanes import WIDTH
-from thinning.points.taking import value_at
 
 EARTH_KM = 6371.0
 # Positions are rounded to 0.1 m, so that how a longitude was written cannot change a result.
@@ -67,8 +66,8 @@ def _fill_places(lat: np.ndarray, lon: np.ndarray, clock: np.ndarray, rows: np.n
         block = slice(first, first + _BLOCK)
         x, y, z, time = out[0][block], out[1][block], out[2][block], out[3][block]
         for i in range(len(x)):
-            which = min(first + i, len(rows) - 1)
-            x[i], y[i], time[i] = value_at(lat, rows, which), value_at(lon, rows, which), value_at(clock, rows, which)
+            row = rows[min(first + i, len(rows) - 1)]
+            x[i], y[i], time[i] = lat[row], lon[row], clock[row]
         _to_cartesian(x, y, z)
 
 

@@ -14,7 +14,6 @@ from thinning.observations import has_column, instrument_names, listed_in, value
 from thinning.points.categories import identities
 from thinning.points.clock import number_groups
 from thinning.points.points import is_within, numbers
-from thinning.points.taking import take_table
 from thinning.settings import Settings
 
 LARGEST_VALUE = 1e30  # anything beyond is a fill value that was never decoded
@@ -72,14 +71,14 @@ class Measurements:
     def background_at(self, rows: np.ndarray) -> np.ndarray:
         """What is taken off the values of some rows, as (row, variable): 0 where the full field is fitted."""
         nothing = np.zeros(len(self.have_background))
-        background = take_table([self.backgrounds.get(name, nothing) for name in self.values], rows)
+        background = _take_table([self.backgrounds.get(name, nothing) for name in self.values], rows)
         if self.channels or not self.have_background.all():
             background[~(is_known(background) & self.have_background.take(rows)[:, None])] = 0
         return background
 
     def full_at(self, rows: np.ndarray) -> np.ndarray:
         """The values of some rows, as (row, variable), with NaN in a bad channel."""
-        values = take_table(list(self.values.values()), rows)
+        values = _take_table(list(self.values.values()), rows)
         if self.channels:
             values[~is_known(values)] = np.nan
         return values
@@ -87,6 +86,11 @@ class Measurements:
     def fitted_at(self, rows: np.ndarray) -> np.ndarray:
         """The values of some rows, less their background."""
         return self.full_at(rows) - self.background_at(rows) if self.backgrounds else self.full_at(rows)
+
+
+def _take_table(columns: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """Some rows of some columns, as (row, column). Stacking first costs one cache miss a row, not one a value."""
+    return np.stack(columns, axis=1).take(rows, axis=0)
 
 
 def error_weights(observations: xr.Dataset, usable: np.ndarray) -> np.ndarray | None:

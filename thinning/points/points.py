@@ -10,7 +10,6 @@ from kernelcore.errors import DataError
 from kernelcore.jit.decorators import lean
 from kernelcore.jit.lanes import WIDTH
 from thinning.observations import DIMENSION
-from thinning.sharing import PART, together
 
 INDEX = np.int32  # the type of long lists of points
 
@@ -98,62 +97,25 @@ class Points:
         return np.r_[self.rows[points], self.repeats.rows[np.isin(self.repeats.points, points)]]
 
     def only(self, chosen: np.ndarray) -> Self:
-        """Some of the points, given sheet by sheet, without the rows that were merged into them."""
+        """Some of the points, given in ascending order, without the rows that were merged into them."""
         taken = {name: array.take(chosen, axis=0) for name, array in self._per_point().items()}
-        sheets = np.searchsorted(self.sheet_starts, chosen, "right") - 1
         return replace(
             self,
             places=self.places.take(pad(chosen), axis=1),
             repeats=Repeats(self.repeats.rows[:0], self.repeats.points[:0]),
-            sheet_starts=np.searchsorted(sheets, np.arange(len(self.sheet_starts))),
+            sheet_starts=np.searchsorted(chosen, self.sheet_starts),
             **taken,
         )
 
-    def give_up(self, dropped: np.ndarray) -> Self:
-        """All but some points, given in ascending order. A sheet may be left empty.
-
-        A copy would be the peak of a thinning's memory, so the arrays are closed up in place: `self` is spent.
-        """
-        stays = np.ones(len(self), bool)
-        stays[dropped] = False
-        count = len(self) - len(dropped)
-        places, closed = together(
-            lambda: _close_up_places(self.places, stays, count),
-            lambda: {name: _close_up(array, stays, array) for name, array in self._per_point().items()},
-        )
+    def without(self, dropped: np.ndarray) -> Self:
+        """All but some points, given in ascending order. A sheet may be left empty."""
         merged_into = renumber(self.repeats.points, dropped)
-        return replace(
-            self,
-            places=places,
-            repeats=Repeats(self.repeats.rows[merged_into >= 0], merged_into[merged_into >= 0]),
-            sheet_starts=self.sheet_starts - np.searchsorted(dropped, self.sheet_starts),
-            **closed,
-        )
+        repeats = Repeats(self.repeats.rows[merged_into >= 0], merged_into[merged_into >= 0])
+        return replace(self.only(np.delete(np.arange(len(self)), dropped)), repeats=repeats)
 
     def _per_point(self) -> dict[str, Any]:
         names = ("values", "rows", "shared_clock", "observed", "weights", "priority", "filled")
         return {name: array for name in names if (array := getattr(self, name)) is not None}
-
-
-def _close_up_places(places: np.ndarray, stays: np.ndarray, count: int) -> np.ndarray:
-    """The `count` places that stay, padded, in the memory of them all."""
-    width = count + -count % WIDTH
-    closed = places.reshape(-1)[: 4 * width].reshape(4, width)
-    for old, new in zip(places, closed, strict=True):
-        _close_up(old, stays, new)
-        new[count:] = new[count - 1]
-    return closed
-
-
-def _close_up(source: np.ndarray, stays: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Move the rows that stay to the front of `target`, which may overlap `source` if it starts no later."""
-    filled = 0
-    for first in range(0, len(stays), PART):
-        some = stays[first : first + PART]
-        rows = source[first : first + len(some)].compress(some, axis=0)
-        target[filled : filled + len(rows)] = rows
-        filled += len(rows)
-    return target[:filled]
 
 
 def renumber(points: np.ndarray, dropped: np.ndarray) -> np.ndarray:

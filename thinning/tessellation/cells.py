@@ -5,16 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import cKDTree
 
-from kernelcore.jit.decorators import compiled, inlined, lean
-from kernelcore.jit.lanes import WIDTH, at_least, first_lane, largest, load
+from kernelcore.jit.decorators import compiled, lean
 from thinning.points.neighbours import ANYWHERE
 from thinning.points.points import INDEX, Points
 from thinning.settings import Settings
 from thinning.sharing import for_each, parts, whole_runs
 
-_SAMPLED_PER_CELL = 16
-_MOST_REFINEMENTS = 60
-_ASK_EVERY = 128  # places
+_SAMPLED_PER_CELL = 16  # points from which a seed is placed; more make cells a little more even, and cost time
+_MOST_REFINEMENTS = 60  # turns of splitting large cells; each about halves them, so only absurd input needs all
+_MOST_TIED = 16  # seeds that can be equally near a place; a regular grid gives four
 
 
 class Cells(NamedTuple):
@@ -29,48 +28,25 @@ class Cells(NamedTuple):
     squares: np.ndarray  # (point,): the squared distance to the seed
 
 
-class _Rivals(NamedTuple):
-    """The 16 nearest seeds of each seed, itself among them."""
-
-    seeds: np.ndarray  # (seed, 16), ascending
-    places: np.ndarray  # (seed, x, y, z and sheet, 16)
-    sure: np.ndarray  # (seed,): within this squared distance of the seed, no seed but these can be nearer
-
-
 def assign(seeds: np.ndarray, seed_sheets: np.ndarray, places: np.ndarray, sheets: np.ndarray) -> Cells:
-    """Give each place to the nearest seed of its sheet, which must have one.
+    """Give each place to the nearest seed of its sheet, which must have one. Of equally near seeds, the first wins.
 
     The seeds go into SciPy's k-d tree with the sheet as a fourth axis, on which sheets lie farther apart than any two
-    places on Earth. Asking the tree about every place would be a sixth of a thinning. So it is asked about a few, and
-    for each seed's nearest seeds. That settles most places, as they follow the curve; it is then asked about the rest.
+    places on Earth. The tree may name any of equally near seeds, but `restore` must find the cell that the fit used.
     """
     tree = cKDTree(np.column_stack([seeds, ANYWHERE * seed_sheets]))
-    sheets = sheets.astype(INDEX, copy=False)
-
-    def ask(some: np.ndarray | slice) -> np.ndarray:
-        return tree.query(np.column_stack([*places[:3, some], ANYWHERE * sheets[some]]))[1]
-
-    def follow(part: slice) -> np.ndarray:
-        asked = ask(slice(part.start, part.stop, _ASK_EVERY))
-        return _follow_the_curve(rivals, places, sheets, part.start, part.stop, asked, cell_of, squares)
-
-    rivals = _find_rivals(tree)
     cell_of, squares = np.empty(len(sheets), INDEX), np.empty(len(sheets))
-    unsure = np.concatenate(for_each(follow, parts(len(sheets))))
-    if len(unsure):
-        _settle_ties(rivals, places, sheets, unsure, ask(unsure), cell_of, squares)
+
+    def ask(part: slice) -> None:
+        where = np.column_stack([*places[:3, part], ANYWHERE * sheets[part]])
+        km, nearest = tree.query(where, 2)
+        cell_of[part], squares[part] = nearest[:, 0], km[:, 0] ** 2
+        if len(tied := np.flatnonzero(km[:, 0] == km[:, 1])):
+            km, nearest = tree.query(where[tied], _MOST_TIED)
+            cell_of[part.start + tied] = np.where(km == km[:, :1], nearest, tree.n).min(axis=1)
+
+    for_each(ask, parts(len(sheets)))
     return Cells(seeds, seed_sheets, *_sort_by_cell(cell_of, squares, len(seeds)), cell_of, squares)
-
-
-def _find_rivals(tree: cKDTree) -> _Rivals:
-    def of_some(part: slice) -> _Rivals:
-        distances, others = tree.query(tree.data[part], WIDTH)
-        others = np.where(others < tree.n, others, others[:, :1])  # the tree may hold fewer
-        others.sort()
-        return _Rivals(others, tree.data.take(others, axis=0).transpose(0, 2, 1), (distances[:, -1] / 2) ** 2)
-
-    found = zip(*for_each(of_some, parts(tree.n, cost=WIDTH)), strict=True)
-    return _Rivals(*(np.ascontiguousarray(np.concatenate(arrays)) for arrays in found))
 
 
 def cut_cells(points: Points, settings: Settings, usual_size: int) -> Cells:
@@ -121,64 +97,6 @@ def central_member(cells: Cells, cell: int) -> int:
     """The point of a cell that lies nearest its seed."""
     members = cells.members[cells.starts[cell] : cells.starts[cell + 1]]
     return int(members[cells.squares[members].argmin()])
-
-
-@inlined
-def _walk(rivals: _Rivals, places: np.ndarray, sheets: np.ndarray, point: int, cell: int) -> tuple[int, float]:
-    """Go from a seed to the rival nearest a place, and on until none is nearer. Of equals, the first wins."""
-    while True:
-        seeds = rivals.places[cell]
-        x, y = load(seeds[0], 0) - places[0, point], load(seeds[1], 0) - places[1, point]
-        z, sheet = load(seeds[2], 0) - places[2, point], load(seeds[3], 0) - ANYWHERE * sheets[point]
-        closeness = 0.0 - (x * x + y * y + z * z + sheet * sheet)
-        best = largest(closeness)
-        nearer = rivals.seeds[cell, first_lane(at_least(closeness, best))]
-        if nearer == cell:
-            return cell, -best
-        cell = nearer
-
-
-@compiled
-def _follow_the_curve(
-    rivals: _Rivals,
-    places: np.ndarray,
-    sheets: np.ndarray,
-    begin: int,
-    end: int,
-    asked: np.ndarray,
-    cell_of: np.ndarray,
-    squares: np.ndarray,
-) -> np.ndarray:
-    """Walk a run of places, each from the last one's seed, or after a jump from the next asked one's.
-
-    Returns the unsure.
-    """
-    unsure, count, cell = np.empty(end - begin, INDEX), 0, asked[0] if len(asked) else 0
-    for point in range(begin, end):
-        cell, square = _walk(rivals, places, sheets, point, cell)
-        if square >= rivals.sure[cell]:
-            start = asked[min((point - begin + _ASK_EVERY - 1) // _ASK_EVERY, len(asked) - 1)]
-            cell, square = _walk(rivals, places, sheets, point, start)
-        cell_of[point], squares[point] = cell, square
-        if square >= rivals.sure[cell]:
-            unsure[count] = point
-            count += 1
-    return unsure[:count].copy()
-
-
-@lean
-def _settle_ties(
-    rivals: _Rivals,
-    places: np.ndarray,
-    sheets: np.ndarray,
-    some: np.ndarray,
-    asked: np.ndarray,
-    cell_of: np.ndarray,
-    squares: np.ndarray,
-) -> None:
-    """The tree may name any of equally near seeds, and `restore` must find the same cell as the fit did."""
-    for i, point in enumerate(some):
-        cell_of[point], squares[point] = _walk(rivals, places, sheets, point, asked[i])
 
 
 @compiled

@@ -53,7 +53,7 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
     spike_rows = points.rows_of(spikes) if len(spikes) else spikes
     spike_places = points.only(spikes).shared_places
     if len(spikes):
-        points = points.give_up(spikes)
+        points = points.without(spikes)
         index = build_index(points.places, len(points))
         scales = value_scales(points, observations)
         sample = Sample(renumber(sample.points, spikes), renumber(sample.neighbours, spikes), sample.distances)

@@ -21,7 +21,7 @@ from thinning.points.neighbours import Index, build_index
 from thinning.points.points import Points, Population
 from thinning.result.selection import Prepared
 from thinning.settings import Settings
-from thinning.sharing import for_each, together
+from thinning.sharing import for_each
 from thinning.tessellation.batches import Batch, cut_batches
 from thinning.tessellation.cells import Cells, cut_cells
 from thinning.tessellation.scale import draw_sample, spread_evenly
@@ -82,10 +82,8 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
         tuning = tune(survey, budget, settings, population, covariance.shape, smoothing, errors, fitted.share)
         return _Learnt(scales, scales * smoothing.usual_error, tuning, would_favour_noise(smoothing.noise, errors))
 
-    cells, learnt = together(
-        partial(cut_cells, fitted.points, settings, fitted.cell_size),
-        lambda: {population: learn(population) for population in populations},
-    )
+    cells = cut_cells(fitted.points, settings, fitted.cell_size)
+    learnt = {population: learn(population) for population in populations}
     fitted_appeal = appeal[pools.sites] if pools and appeal is not None else appeal
     choosing_jobs, fitting_jobs = _jobs(fitted, cells, learnt, fitted_appeal, settings.emits_raw(observations.attrs))
     noises = {population: each.noise for population, each in learnt.items()}

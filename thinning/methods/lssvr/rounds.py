@@ -1,7 +1,6 @@
 """The coordinator's side: send the batches round three times, and settle the budget before the last."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from thinning.points.neighbours import ANYWHERE, nearest
 from thinning.points.points import Population
 from thinning.points.spacing import nearest_kept, settle, share_out
 from thinning.result.selection import Selection, Terms, select_with_fits
-from thinning.sharing import for_each, together
+from thinning.sharing import for_each
 from thinning.tessellation.batches import Batch, Call, Rounds
 from thinning.tessellation.cells import Cells, assign
 from thinning.tessellation.survey import Survey
@@ -56,7 +55,8 @@ class SparseFit:
     def select(self, rounds: Rounds) -> Selection:
         survey, points = self.survey, self.survey.points
         kept, budget, spike_gap = self._allot(self._rank(rounds))
-        (terms, influence), shares = together(partial(self._refit, rounds, kept), partial(share_out, points, kept))
+        terms, influence = self._refit(rounds, kept)
+        shares = share_out(points, kept)
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
         batches = [job.batch for job in self.fitting_jobs]
         shapes = [job.tuning.shape for job in self.fitting_jobs]
