@@ -4,6 +4,7 @@ A row that was read from a sequence is written as a copy of its own record, and 
 records that pass through are added, and all are merged in order of time.
 """
 
+import functools
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,9 @@ from stream.settings.output import OutputSettings
 from stream.writers import dart_copied_records, dart_new_records
 from thinning.observations import DIMENSION
 
+# A granule that is cut into chunks has its input copied from for each of them.
+_parse = functools.lru_cache(maxsize=1)(obs_seq.parse)
+
 
 def check(dataset: xr.Dataset, settings: OutputSettings) -> None:
     """Refuse what DART has no type, place or error for."""
@@ -25,7 +29,7 @@ def check(dataset: xr.Dataset, settings: OutputSettings) -> None:
 
 
 def write(parts: Sequence[tuple[xr.Dataset, OutputSettings]], path: Path, originals: Originals) -> None:
-    inputs = {key: obs_seq.parse(original.content) for key, original in originals.items()}
+    inputs = {key: _parse(original.content) for key, original in originals.items()}
     sequences = _without_repeats([inputs[key].take(original.passing) for key, original in originals.items()])
     for dataset, settings in parts:
         if ORIGINAL in dataset.variables:
@@ -40,7 +44,7 @@ def write(parts: Sequence[tuple[xr.Dataset, OutputSettings]], path: Path, origin
 
 def excerpt(content: bytes, records: np.ndarray) -> bytes:
     """A sequence of some of the records of another."""
-    obs_seq.write(obs_seq.parse(content).take(records), file := io.BytesIO())
+    obs_seq.write(_parse(content).take(records), file := io.BytesIO())
     return file.getvalue()
 
 
