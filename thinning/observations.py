@@ -32,6 +32,7 @@ PLACE_COLUMNS = ("lat", "lon", "time", "source_index", "pressure", "priority")
 WIND = ("eastward_wind", "northward_wind")
 PASCALS_IN = {"pa": 1, "hpa": 100, "mb": 100, "mbar": 100, "millibar": 100, "millibars": 100, "kpa": 1000}
 REJECTED = "rejected_"
+SCENES = "scenes_chosen"  # an attribute of thinned radiances, which have no fitted field: how they were chosen
 SPIKES = "model_spike_source_index"  # in a thinned dataset that had any
 _DIRECTION_NAME = re.compile(
     r"(?i:(^|[^a-z])((w|wind)?dir(ection)?|m?wd|heading|bearing)($|[^a-z]))|[a-z]Dir(ection)?($|[^a-z])"

@@ -10,7 +10,7 @@ import xarray as xr
 
 from thinning.intake import standardise
 from thinning.observations import DIMENSION
-from thinning.points.as_measured import refuse_blended_classes, with_advice
+from thinning.points.as_measured import has_radiances, refuse_blended_classes, with_advice
 from thinning.points.background_skill import why_background_is_useless
 from thinning.points.gathering import gather
 from thinning.points.points import INDEX, Points
@@ -20,6 +20,8 @@ from thinning.result.selection import Prepared, Selection
 from thinning.settings import Settings
 from thinning.sharing import shared_with
 from thinning.tessellation.batches import Executor, Rounds
+
+_SCENES = "thinning.methods.scenes.choice:prepare"
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,13 @@ def plan(observations: xr.Dataset, settings: Settings | None = None, *, executor
             points = gather(observations, settings)
         if not len(points):
             return Plan(observations, settings, _NothingToThin(points))
-        prepare = pkgutil.resolve_name(settings.traits.prepare)
+        prepare = pkgutil.resolve_name(_SCENES if chooses_scenes(observations, settings) else settings.traits.prepare)
         return Plan(observations, settings, prepare(points, observations, settings))
+
+
+def chooses_scenes(observations: xr.Dataset, settings: Settings) -> bool:
+    """Whether the default method keeps clear scenes and fits nothing, as for radiances that stay as measured."""
+    return settings.is_forecast_aware and settings.emits_raw(observations.attrs) and has_radiances(observations)
 
 
 def fit(

@@ -67,6 +67,10 @@ def with_advice(
     return observations.assign_attrs({"spike_screen": 0} | observations.attrs | advice)
 
 
+def has_radiances(dataset: xr.Dataset) -> bool:
+    return any(_is_radiance(name, dataset.variables[name].attrs) for name in value_names(dataset))
+
+
 def class_names(dataset: xr.Dataset) -> list[str]:
     """The variables that say that they hold classes or codes. A value between two of those means nothing."""
     return [name for name in value_names(dataset) if _holds_classes(name, dataset.variables[name])]
@@ -92,9 +96,7 @@ def _reason_in_variable(name: str, variable: xr.Variable) -> str | None:
     names = [_words(each) for each in (name, variable.attrs.get("standard_name", ""))]
     if _holds_classes(name, variable):
         return f"{name} holds classes or codes"
-    # A long name may tell what a field was retrieved from, so only its start counts.
-    title = " ".join(_words(variable.attrs.get("long_name", "")).split()[:4])
-    if any(map(_RADIANCE.search, (*names, title))) or _RADIANCE_UNITS.search(_units(variable.attrs)):
+    if _is_radiance(name, variable.attrs):
         return f"{name} is a radiance"
     if any(map(_ALONG_A_VIEW.search, names)):
         return f"{name} depends on the viewing direction"
@@ -103,6 +105,13 @@ def _reason_in_variable(name: str, variable: xr.Variable) -> str | None:
     if _units(variable.attrs) in UNITLESS and "standard_name" not in variable.attrs and _is_whole(variable.values):
         return f"{name} is whole numbers without units, which may be codes"
     return None
+
+
+def _is_radiance(name: str, attributes: Mapping[Any, Any]) -> bool:
+    names = [_words(each) for each in (name, attributes.get("standard_name", ""))]
+    # A long name may tell what a field was retrieved from, so only its start counts.
+    title = " ".join(_words(attributes.get("long_name", "")).split()[:4])
+    return any(map(_RADIANCE.search, (*names, title))) or bool(_RADIANCE_UNITS.search(_units(attributes)))
 
 
 def _holds_classes(name: str, variable: xr.Variable) -> bool:

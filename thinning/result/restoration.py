@@ -11,7 +11,7 @@ import xarray as xr
 from kernelcore.errors import DataError
 from thinning.companions import BACKGROUND
 from thinning.intake import standardise
-from thinning.observations import DIMENSION, PLACE_COLUMNS, has_column, instrument_names, listed_in, value_names
+from thinning.observations import DIMENSION, PLACE_COLUMNS, SCENES, has_column, instrument_names, listed_in, value_names
 from thinning.points import clock as clocks
 from thinning.points.as_measured import class_names
 from thinning.points.curve import curve_order
@@ -55,7 +55,7 @@ def restore(kept: xr.Dataset, at: xr.Dataset) -> xr.Dataset:
     settings = settings_of(kept)
     at = standardise(at)
     names, model = value_names(kept), None
-    if settings.traits.has_model and kept.sizes[DIMENSION]:
+    if settings.traits.has_model and SCENES not in kept.attrs and kept.sizes[DIMENSION]:
         model, names = read_model(kept, bool(settings.background))
     field = np.full((len(numbers(at, "lat")), len(names)), np.nan)
     if kept.sizes[DIMENSION] and len(field):

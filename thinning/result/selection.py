@@ -41,7 +41,7 @@ class Selection:
     variance_shares: np.ndarray | None = None  # (kept, variable): the squared error of a value over that of its row
     moved: dict[str, np.ndarray] = field(default_factory=dict)  # coordinates that replace those of the kept rows
     notes: list[str] = field(default_factory=list)
-    attributes: dict[str, float] = field(default_factory=dict)
+    attributes: dict[str, float | str] = field(default_factory=dict)
 
 
 class Prepared(Protocol):

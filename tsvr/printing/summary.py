@@ -4,7 +4,7 @@ import math
 
 import xarray as xr
 
-from thinning.observations import DIMENSION, rejections
+from thinning.observations import DIMENSION, SCENES, rejections
 from thinning.points.as_measured import REASON
 from thinning.settings import Settings
 from tsvr.printing.terminal import printable
@@ -23,6 +23,8 @@ def summarise(kept: xr.Dataset) -> Lines:
     lines = [("read", f"{read:,} observations" + (f" ({origin})" if origin else "")), *rejected(kept)]
     lines.append(("kept", f"{rows:,}" + (f" ({rows / read:.1%})" if read else "")))
     lines += _values(kept)
+    if SCENES in kept.attrs:
+        lines.append(("scenes", str(kept.attrs[SCENES])))
     if used := kept.attrs.get("background_used"):
         without = int(kept.attrs.get("background_missing", 0)) if used != "none" else 0
         lines.append(("background", f"{used}" + f"; {without:,} observations have none" * bool(without)))
