@@ -113,6 +113,7 @@ OUTPUT = _table(
     ("--ioda-name", "ioda_names", Words, "NAME=IODA", "Rename a column in IODA output."),
     ("--sst-units", "sst_units", str, "K|C", "Units of sea surface temperature; by default K in IODA, C in DART."),
     ("--dart-type", "dart_types", Words, "NAME=TYPE", "The DART observation type of a variable."),
+    ("--dart-copies/--no-dart-copies", "dart_copies", bool, None, "Keep the priors of an obs_seq; on by default."),
 )
 CLUSTER = _table(
     "cluster", "Workers",
