@@ -1,46 +1,73 @@
-"""Measuring when a granule was observed. This needs the numerical libraries, which a driver seldom loads."""
+"""Measuring what a granule has observed. This needs the numerical libraries, which a driver seldom loads."""
 
-import contextlib
+import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from kernelcore.errors import DataError, UsageError
-from stream.ledger.identity import Extent
+from stream.ledger.identity import INDEX_BITS, Extent
 from stream.readers.granule import read
-from stream.windows.coverage import stretches
+from stream.windows.coverage import group_hashes, stretches
 from stream.windows.pieces import Piece
-from thinning.observations import DIMENSION
+from thinning.observations import DIMENSION, value_names
+from thinning.points.geometry import to_xyz
+from thinning.settings import Settings
 
-_SAMPLES = 15
+_ORIGIN_KM = 1 << INDEX_BITS - 1  # added to every coordinate, so that no index of a cube is negative
+_WIDEST_STEP_KM = 128  # rows that are farther apart than this are places of their own
 
 
-def extent_of(rows: xr.Dataset) -> Extent:
-    """The extent of a granule's rows."""
+class Detail(NamedTuple):
+    """The most that an extent looks at, and holds."""
+
+    rows: int  # whose positions are used
+    cubes: int
+    kinds: int | None
+
+
+TO_STORE = Detail(rows=8192, cubes=512, kinds=64)  # about a kilobyte in the ledger
+TO_COMPARE = Detail(rows=1 << 20, cubes=1 << 15, kinds=None)
+
+
+def extent_of(rows: xr.Dataset, layers: Settings | None, detail: Detail = TO_STORE) -> Extent:
+    """The extent of a granule's rows. Its layers and categories count only if the settings for `layers` are given."""
     platform = str(rows.attrs.get("platform", ""))
-    if "time" not in rows.variables:
-        return Extent([], [], platform, is_empty=not rows.sizes.get(DIMENSION))
-    time = rows.variables["time"].values.ravel()
-    time = time[~np.isnat(time)]
-    if not len(time):
-        return Extent([], [], platform, is_empty=True)
-    ordered = np.sort(time[:: 1 + len(time) // 1000])
-    samples = ordered[(np.arange(_SAMPLES) * 2 + 1) * len(ordered) // (2 * _SAMPLES)]
-    return Extent([(first, last) for first, last in _seconds(stretches(time))], _seconds(samples), platform)
+    if not rows.sizes.get(DIMENSION):
+        return Extent([], platform, is_empty=True)
+    time = rows.variables["time"].values.ravel() if "time" in rows.variables else np.empty(0, "datetime64[s]")
+    seconds = stretches(time[~np.isnat(time)]).astype("datetime64[s]").astype(np.int64).tolist()
+    kinds = {zlib.crc32(name.encode(errors="replace")) for name in value_names(rows)}
+    if layers:
+        kinds.update((group_hashes(rows, layers) >> 32).tolist())
+    cubes, cube_km = _cubes(rows, detail)
+    return Extent(list(map(tuple, seconds)), platform, False, sorted(kinds)[: detail.kinds], len(kinds), cubes, cube_km)
 
 
-def extent_of_output(root: Path, parts: list[tuple[str, str | None]]) -> Extent:
-    """The extent of a granule as far as the files and pieces of its parts show it: one stretch, or else no times."""
-    kept = []
+def extents_of_output(root: Path, parts: list[tuple[str, str | None]]) -> list[Extent]:
+    """The extent of the kept rows of each part of a granule, from its piece or its file, unless both are gone."""
+    extents = []
     for file, piece in parts:
-        with contextlib.suppress(OSError, DataError, UsageError):
-            kept.append(extent_of(Piece.load(root / piece).rows if piece else read(root / file)))
-    if not (timed := [extent for extent in kept if extent.stretches]):
-        return Extent([], [], is_empty=bool(kept) and all(extent.is_empty for extent in kept))
-    whole = (min(extent.stretches[0][0] for extent in timed), max(extent.stretches[-1][1] for extent in timed))
-    return Extent([whole], [time for extent in timed for time in extent.samples])
+        if piece and (root / piece).exists():
+            extents.append(extent_of(Piece.load(root / piece).rows, None))
+        elif (root / file).exists():
+            extents.append(extent_of(read(root / file), None))
+    return extents
 
 
-def _seconds(times: np.ndarray) -> list:
-    return times.astype("datetime64[s]").astype(np.int64).tolist()
+def _cubes(rows: xr.Dataset, detail: Detail) -> tuple[list[int], int]:
+    """The numbers and the edge of the smallest cubes that are few enough, and no finer than the rows' own spacing."""
+    stride = rows.sizes[DIMENSION] // detail.rows | 1  # odd, since the width of an image seldom is
+    lat, lon = (rows.variables[name].values[::stride] for name in ("lat", "lon"))
+    is_placed = (np.abs(lat) <= 90) & np.isfinite(lon)
+    indices = (to_xyz(lat[is_placed], lon[is_placed]) + _ORIGIN_KM).astype(np.int64)
+    km = 1
+    while True:
+        x, y, z = (indices // km).T
+        cubes = pd.unique(x << 2 * INDEX_BITS | y << INDEX_BITS | z)
+        is_too_fine = km < _WIDEST_STEP_KM and len(cubes) > max(0.75 * len(indices), 1)  # most rows are alone in theirs
+        if len(cubes) <= detail.cubes and not is_too_fine:
+            return np.sort(cubes).tolist(), km
+        km *= 2

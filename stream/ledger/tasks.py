@@ -1,5 +1,6 @@
 """What the driver sends to a worker and what comes back: names and counts, never arrays."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -21,6 +22,7 @@ class GranuleTask(NamedTuple):
     folder: Path
     known: frozenset[str]  # the digests, or their starts, of thinned granules that this one is likely to repeat
     backlog: int  # granules that wait or are in flight, this one included
+    name_used_until: float = -math.inf  # the last time of observation of any granule that has been at its path
     cores: int = 1  # how many it has to itself
     place: str = "local"  # or "worker" on a cluster, or "driver", which decodes and sends arrays to the cluster
     forecasts: Mapping[str, tuple[Source, ...]] = {}  # by digest, the files to use for a granule that is made again
@@ -72,6 +74,7 @@ class Thinned(NamedTuple):
     product: str = ""
     series: Series | None = None
     extent: Extent | None = None
+    reach: Extent | None = None  # in detail and with the rejected rows, if it may replace an earlier granule
     read: int = 0
     misfit: tuple[tuple[str, float], ...] = ()
     middle: float | None = None

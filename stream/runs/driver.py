@@ -213,6 +213,7 @@ class Driver:
             folder=self.ledger.root,
             known=self.granules.known_digests(source),
             backlog=backlog,
+            name_used_until=self.granules.name_used_until(source),
             forecasts=self.granules.forecasts_used(source),
             live=self._live,
             may_wait=may_wait and source.path not in self._losses.remaking,

@@ -7,15 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import xarray as xr
+
 from kernelcore.errors import DataError, UsageError
 from stream.all_rows import read_all_rows
 from stream.forecast import ForecastChangedError
 from stream.formats.files import plain_file
 from stream.formats.stores import store_digest
-from stream.ledger.extents import extent_of
+from stream.ledger.extents import TO_COMPARE, extent_of
 from stream.ledger.identity import Extent
 from stream.ledger.tasks import ForecastLateError, GranuleTask
 from stream.loading import Loaded, load
+from thinning.observations import REJECTED
 
 
 class Received(NamedTuple):
@@ -24,6 +27,7 @@ class Received(NamedTuple):
     digests: tuple[str, ...]
     granule: Loaded | None = None
     extent: Extent | None = None
+    reach: Extent | None = None
 
 
 def receive(task: GranuleTask, path: Path) -> Received:
@@ -33,7 +37,7 @@ def receive(task: GranuleTask, path: Path) -> Received:
         if any(map(task.knows, digests)):
             return Received(digests)
         granule = _load(task, plain, digests)
-        return Received(digests, granule, _extent(granule, plain))
+        return Received(digests, granule, *_extents(task, granule, plain))
 
 
 def _load(task: GranuleTask, path: Path, digests: tuple[str, ...]) -> Loaded:
@@ -69,10 +73,23 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def _extent(granule: Loaded, path: Path) -> Extent:
-    """When the granule was observed. If every row was rejected, the rejected rows tell."""
-    extent = extent_of(granule.observations)
-    if extent.is_empty:
+def _extents(task: GranuleTask, granule: Loaded, path: Path) -> tuple[Extent, Extent | None]:
+    """The granule's extent and, if it may replace an earlier granule of its name, its reach.
+
+    The reach counts the rejected rows, since a correction may withdraw a row by flagging it. So does the extent of a
+    granule that has no other rows.
+    """
+    layers = granule.settings.thinning
+    extent = extent_of(granule.observations, layers)
+    may_replace = bool(extent.stretches) and extent.first <= task.name_used_until
+    if not (may_replace or extent.is_empty):
+        return extent, None
+    rows = _with_rejected_rows(granule, path)
+    return extent_of(rows, layers) if extent.is_empty else extent, extent_of(rows, layers, TO_COMPARE)
+
+
+def _with_rejected_rows(granule: Loaded, path: Path) -> xr.Dataset:
+    if any(name.startswith(REJECTED) for name in granule.observations.attrs):
         with contextlib.suppress(DataError):
-            return extent_of(read_all_rows(path, granule.settings.input))
-    return extent
+            return read_all_rows(path, granule.settings.input)
+    return granule.observations

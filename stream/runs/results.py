@@ -80,6 +80,7 @@ def write_granule(
                 observations, task.settings.windows, takes_any=bool(granule.settings.output.traits.copies)
             ),
             extent=received.extent,
+            reach=received.reach,
             read=sum(rows.sizes[DIMENSION] for rows in kinds),
             misfit=tuple(_misfits(chunks, thinned).items()),
             middle=parts[0].middle if len(parts) == 1 else _middle(kinds),

@@ -65,7 +65,7 @@ def _shares(pieces: Sequence[Piece], begin: int, end: int) -> Iterator[xr.Datase
     for place, piece in enumerate(pieces):
         time = piece.rows.variables["time"].values
         wanted = (time > np.datetime64(begin, "s")) & (time <= np.datetime64(end, "s"))
-        for earlier in repeated.get(place, ()):
+        for earlier in reversed(repeated.get(place, ())):  # of a rolling file, the next version covers the most
             if wanted.any():
                 wanted &= False if earlier.contains(piece.coverage) else ~earlier.holds(piece.rows)
         yield piece.rows if wanted.all() else piece.rows.isel({DIMENSION: wanted})

@@ -44,6 +44,12 @@ def coverage_attributes(time: np.ndarray) -> dict[str, str]:
     }
 
 
+def group_hashes(rows: xr.Dataset, settings: Settings) -> np.ndarray:
+    """A hash of each combination of layer and categories that the rows have."""
+    groups = _groups(rows, settings.layer_hpa, settings.layer_percent)
+    return pd.unique(_hashed(groups)) if groups else np.empty(0, np.uint64)
+
+
 class Coverage(NamedTuple):
     """Stretches of time, and tiles: regional cuts of one orbit share their times but not their data."""
 

@@ -31,7 +31,7 @@ class StubWorkers:
             return Thinned((digest,))
         self.fitted.append(path)
         when = int(content)
-        return Thinned((digest,), product="stub", extent=Extent([(when, when)], [when]), read=1)
+        return Thinned((digest,), product="stub", extent=Extent([(when, when)], cubes=[0], cube_km=1), read=1)
 
     def expect(self, backlog: int) -> None:
         pass

@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from kernelcore.errors import DataError, UsageError
 from stream.feeds.sources import Source
 from stream.ledger.books.expired import expired_at, has_expired
 from stream.ledger.books.inputs import InputBook
@@ -89,6 +90,11 @@ class GranuleBook:
             known.add(start)
         return frozenset(known)
 
+    def name_used_until(self, source: Source) -> float:
+        """The last time of observation of any granule that has been at this path."""
+        last = self._ledger.value("SELECT max(last) FROM aliases WHERE path = ?", without_gzip(source.path))
+        return -math.inf if last is None else last
+
     def forecasts_used(self, source: Source) -> dict[str, tuple[Source, ...]]:
         """The forecast files of the granules that this input may be making again, by the digest of the granule."""
         stems = (
@@ -116,24 +122,23 @@ class GranuleBook:
         if not thinned.extent:
             return None
         version = _Version(source, digest, thinned, thinned.extent)
-        replaced = [holder] if holder else self._corrected_by(source, thinned.extent)
+        overlapped = self._overlapped(source, thinned.extent)
+        replaced = [holder] if holder and is_remade else self._corrected_by(source, thinned.reach or thinned.extent)
         if replaced and replaced[0].digest in (digest, None):
             entry = self._enter_again(version, replaced[0])
         else:
-            entry = self._enter_new(version, replaced)
+            entry = self._enter_new(version, replaced, overlapped)
         self._inputs.finish(source, digest, is_copy=False)
         return entry
 
     def withdraw(self, path: str) -> list[str]:
         """Take out the granules of an input that its producer has deleted, and give their stems.
 
-        A granule that also came at another path stays.
+        A granule that another input holds too stays.
         """
         ledger = self._ledger
-        stems = ledger.column("SELECT stem FROM aliases WHERE path = ?", without_gzip(path))
-        ledger.rows("DELETE FROM aliases WHERE path = ?", without_gzip(path))
+        stems = [granule.stem for granule in self._let_go(path)]
         ledger.rows("DELETE FROM sources WHERE path = ?", path)
-        stems = [stem for stem in stems if not ledger.value("SELECT 1 FROM aliases WHERE stem = ?", stem)]
         for stem in stems:
             self._remove_parts(stem)
             ledger.rows("DELETE FROM sources WHERE digest IN (SELECT digest FROM versions WHERE stem = ?)", stem)
@@ -172,48 +177,70 @@ class GranuleBook:
     def _granule(self, condition: str, *values: object) -> _Granule | None:
         return next(iter(self._granules(condition, *values)), None)
 
-    def _namesakes_since(self, source: Source, first: float) -> list[_Granule]:
-        """The granules that have been at this path, but for those that ended before the time `first`."""
+    def _namesakes_since(self, path: str, first: float) -> list[_Granule]:
+        """The granules that have been at a path, but for those that ended before the time `first`."""
         condition = "stem IN (SELECT stem FROM aliases WHERE path = ? AND last >= ?)"
-        return self._granules(condition, without_gzip(source.path), first)
+        return self._granules(condition, without_gzip(path), first)
 
-    def _corrected_by(self, source: Source, extent: Extent) -> list[_Granule]:
-        """The granules of which new content at this path is a later version."""
+    def _corrected_by(self, source: Source, reach: Extent) -> list[_Granule]:
+        """The granules that new content at this path replaces: those that it covers, or that its producer withdraws."""
         if source.path.startswith(f"{self._ledger.root / STATE}/"):
-            return self._namesakes_since(source, -math.inf)  # a download of ours, whose path stands for one granule
-        namesakes = self._namesakes_since(source, extent.first if extent.stretches else math.inf)
-        return [granule for granule in namesakes if extent.is_version_of(self._extent(granule))]
+            return self._let_go(source.path)  # a download, whose path stands for an id that its producer has updated
+        namesakes = self._namesakes_since(source.path, reach.first if reach.stretches else math.inf)
+        return [granule for granule in namesakes if self._is_covered(granule, reach)]
 
-    def _extent(self, granule: _Granule) -> Extent:
-        """When a granule was observed. Format 1 did not record that, so it is then read from the granule's files."""
-        if granule.extent:
-            return Extent.from_json(granule.extent)
-        files = self._ledger.rows("SELECT file, piece FROM parts WHERE stem = ?", granule.stem)
-        from stream.ledger.extents import extent_of_output
+    def _let_go(self, path: str) -> list[_Granule]:
+        """Part a path from those of its granules that another input holds too, and give the others."""
+        ledger = self._ledger
+        its_own = []
+        for granule in self._namesakes_since(path, -math.inf):
+            if other := ledger.value("SELECT path FROM sources WHERE digest = ? AND path != ?", granule.digest, path):
+                ledger.rows("DELETE FROM aliases WHERE stem = ? AND path = ?", granule.stem, without_gzip(path))
+                ledger.rows("UPDATE granules SET path = ? WHERE stem = ? AND path = ?", other, granule.stem, path)
+            else:
+                its_own.append(granule)
+        return its_own
 
-        return extent_of_output(self._ledger.root, files)
+    def _is_covered(self, granule: _Granule, reach: Extent) -> bool:
+        """Earlier formats recorded no places, and the first no times either. The granule's files then tell them."""
+        extents = [Extent.from_json(granule.extent)] if granule.extent else []
+        if not all(map(reach.covers, extents)):
+            return False
+        if extents and extents[0].cube_km:
+            return True
+        from stream.ledger.extents import extents_of_output
+
+        parts = self._ledger.rows("SELECT file, piece FROM parts WHERE stem = ?", granule.stem)
+        try:
+            extents += extents_of_output(self._ledger.root, parts)
+        except (OSError, DataError, UsageError):
+            return False
+        return bool(extents) and all(map(reach.covers, extents))
 
     def _enter_copy(self, source: Source, digest: str, holder: _Granule) -> GranuleEntry:
         """Enter an input that repeats a version of a granule. It can still correct what was at its path before."""
         late = False
-        if digest == holder.digest != self._inputs.last_digest(source) and self._namesakes_since(source, -math.inf):
-            for corrected in self._corrected_by(source, self._extent(holder)):
+        extent = Extent.from_json(holder.extent) if holder.extent else Extent([], is_empty=True)
+        if digest == holder.digest != self._inputs.last_digest(source):
+            for corrected in self._corrected_by(source, extent):
                 if corrected.stem != holder.stem:
                     late |= self._merge(corrected, holder.stem)
-        last = Extent.from_json(holder.extent).last if holder.extent else math.inf
-        self._ledger.insert("aliases", path=without_gzip(source.path), stem=holder.stem, last=last)
+        self._ledger.insert("aliases", path=without_gzip(source.path), stem=holder.stem, last=extent.last)
         self._inputs.finish(source, digest, is_copy=holder.path != storable(source.path) or digest != holder.digest)
         return GranuleEntry("duplicate", holder.stem, late)
 
-    def _enter_new(self, version: _Version, replaced: list[_Granule]) -> GranuleEntry:
-        """Enter a new granule, or a correction, which takes the name of the first granule that it replaces."""
+    def _enter_new(self, version: _Version, replaced: list[_Granule], overlapped: list[_Granule]) -> GranuleEntry:
+        """Enter a new granule, or a correction, which takes the name of the first granule that it replaces.
+
+        In the windows it wins over what it replaces, and over the `overlapped` granules, which stay.
+        """
         thinned = version.thinned
         stem = replaced[0].stem if replaced else self._free_stem(version)
         late = self._store(
             stem,
             version,
             reissues=replaced[0].reissues + 1 if replaced else 0,
-            precedence=self._next_precedence(version.source, version.extent, replaced),
+            precedence=max((granule.precedence + 1 for granule in (*replaced, *overlapped)), default=0),
         )
         for other in replaced[1:]:
             late |= self._merge(other, stem)
@@ -263,11 +290,10 @@ class GranuleBook:
         ledger.rows("UPDATE granules SET late = ? WHERE stem = ?", late, stem)
         return late
 
-    def _next_precedence(self, source: Source, extent: Extent, replaced: list[_Granule]) -> int:
-        """New content wins over what it replaces, and over what else at its path has some of its times."""
-        namesakes = self._namesakes_since(source, extent.first + 1) if extent.stretches else []
-        overlapped = [granule for granule in namesakes if self._extent(granule).first < extent.last]
-        return max((granule.precedence + 1 for granule in (*replaced, *overlapped)), default=0)
+    def _overlapped(self, source: Source, extent: Extent) -> list[_Granule]:
+        """The granules that have been at this path, and may have some of these times."""
+        namesakes = self._namesakes_since(source.path, extent.first) if extent.stretches else []
+        return [each for each in namesakes if not each.extent or Extent.from_json(each.extent).first <= extent.last]
 
     def _merge(self, corrected: _Granule, stem: str) -> bool:
         """Make a granule an earlier version of another. Returns whether that is too late for a window."""

@@ -1,46 +1,128 @@
 import gzip
 import os
 
+import numpy as np
 import pytest
+import xarray as xr
 
 import stream
+from stream.feeds.sources import look_at
+from stream.ledger.extents import TO_COMPARE, extent_of
 from stream.ledger.identity import Extent
 from stream.runs.driver import Driver
 from stream.runs.tally import Tally
 from tests.stream.ledger.conftest import EVERY_ROW
-from tests.stream.runs.conftest import configured, deliver
+from tests.stream.runs.conftest import configured
 from tests.support.rig import published
-from tests.support.runs import table, values_in
+from tests.support.runs import csv_rows, table, values_in
+from thinning.settings import Settings
 
 ONE, TWO = "2024-01-01T01:00:00", "2024-01-01T02:00:00"
 
 
-def over(first, last, platform=""):
-    return Extent([(first, last)], [first + (last - first) * n // 14 for n in range(15)], platform)
-
-
-TIMELESS = Extent([], [])
-EMPTY = Extent([], [], is_empty=True)
+def swath(seconds=range(180), lat=range(20), names=("sst",), platform="", **columns):
+    """Scans 20 km apart in space, each of all the given times."""
+    second, row, column = (each.ravel() for each in np.meshgrid(seconds, lat, range(20)))
+    places = {"lat": row * 0.18, "lon": column * 0.18, "time": np.datetime64(ONE, "ns") + second.astype("m8[s]")}
+    places |= {name: np.full(len(row), value) for name, value in columns.items()}
+    coordinates = {name: ("obs", values) for name, values in places.items()}
+    return xr.Dataset(dict.fromkeys(names, ("obs", row * 0.0)), coordinates, {"platform": platform})
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "is_version"),
+    ("old", "new", "is_covered"),
     [
-        pytest.param(over(0, 6000), over(0, 6000), True, id="the same times"),
-        pytest.param(over(0, 6000), over(3000, 3060), True, id="far fewer rows"),
-        pytest.param(over(0, 60), over(0, 6000), True, id="grown"),
-        pytest.param(over(0, 180), over(18, 198), True, id="its clock set right"),
-        pytest.param(over(0, 180), over(180, 360), False, id="the next, from the same second"),
-        pytest.param(over(0, 86_400), over(3600, 90_000), False, id="the last day, an hour on"),
-        pytest.param(over(0, 180, "Metop-B"), over(0, 180, "Metop-C"), False, id="another platform"),
-        pytest.param(over(0, 180)._replace(stretches=[(0, 180), (10**9, 10**9)]), over(500, 680), False, id="wild"),
-        pytest.param(TIMELESS, TIMELESS, True, id="no times"),
-        pytest.param(EMPTY, over(0, 180), True, id="rows after none"),
-        pytest.param(over(0, 180), EMPTY, False, id="none after rows"),
+        pytest.param({}, {}, True, id="the same"),
+        pytest.param({}, {"seconds": range(-5, 400), "lat": range(-9, 99)}, True, id="grown"),
+        pytest.param({"seconds": [0]}, {"lat": np.arange(19) + 0.1}, True, id="moved a little, and a line short"),
+        pytest.param({}, {"names": ("sst", "ice")}, True, id="a variable more"),
+        pytest.param({"seconds": []}, {}, True, id="rows after none"),
+        pytest.param({}, {"seconds": []}, False, id="none after rows"),
+        pytest.param({}, {"seconds": range(1, 181)}, False, id="rolled on by a second"),
+        pytest.param({}, {"seconds": range(90)}, False, id="half the times"),
+        pytest.param({}, {"seconds": [*range(10), *range(170, 180)]}, False, id="a hole in time"),
+        pytest.param({}, {"seconds": [-(10**8), 10**8]}, False, id="wild times around it"),
+        pytest.param({}, {"lat": range(14)}, False, id="most of the area"),
+        pytest.param({}, {"lat": range(20, 40)}, False, id="the next area"),
+        pytest.param({}, {"names": ("ice",)}, False, id="another variable"),
+        pytest.param({"names": ("sst", "ice")}, {}, False, id="a variable less"),
+        pytest.param({"names": list(map(str, range(200)))}, {"names": list(map(str, range(199)))}, False, id="channel"),
+        pytest.param({"pressure": 2e4}, {"pressure": 8e4}, False, id="another layer"),
+        pytest.param({"platform": "Metop-B"}, {"platform": "Metop-C"}, False, id="another platform"),
     ],
 )
-def test_which_new_content_corrects_the_old(old, new, is_version):
-    assert new.is_version_of(Extent.from_json(old.to_json())) == is_version
+def test_which_new_content_covers_the_old(old, new, is_covered):
+    stored = Extent.from_json(extent_of(swath(**old), Settings()).to_json())
+    assert extent_of(swath(**new), Settings(), TO_COMPARE).covers(stored) == is_covered
+
+
+def test_the_extent_of_a_whole_orbit_is_short_and_covered_by_that_orbit():
+    orbit = stream.simulate(duration="100min", grid_step=50)
+    stored = extent_of(orbit, Settings())
+    assert len(stored.to_json()) < 3000
+    assert stored.covers(stored)
+    assert extent_of(orbit, Settings(), TO_COMPARE).covers(stored)
+
+
+@pytest.mark.parametrize("other", [{"lat": 30}, {"column": "ice"}])
+def test_a_file_of_another_place_or_variable_erases_nothing(replay, feed, output, other):
+    for text in (table(ONE, 10), table(ONE, 20, **other)):
+        (feed / "latest.csv").write_text(text)
+        replay()
+    assert len(published(output)) == 2
+    assert sum(row.get("sst", "").startswith(("9", "10")) for row in csv_rows(*output.glob("windows/*"))) == 12
+
+
+def test_a_file_without_times_erases_nothing(replay, feed, output):
+    for value in (10, 20):
+        (feed / "latest.csv").write_text(table("", value).replace("time,", "").replace("\n,", "\n"))
+        replay(windows_length=None)
+    assert values_in(output / "granules") == {10: 12, 20: 12}
+
+
+def test_a_correction_of_a_part_wins_there_and_leaves_the_rest(replay, feed, output):
+    for text in (table(ONE, 10) + table(ONE, 10, lat=30).partition("\n")[2], table(ONE, 11)):
+        (feed / "a.csv").write_text(text)
+        replay()
+    assert values_in(output / "windows") == {10: 12, 11: 12}
+
+
+def test_a_correction_withdraws_the_rows_that_it_flags(replay, feed, output):
+    for first, second in ((10, 10), (11, 99)):
+        (feed / "a.csv").write_text(table(ONE, first) + table(TWO, second, lat=30).partition("\n")[2])
+        replay(input_bounds="0,50")
+    assert values_in(output / "windows") == values_in(output / "granules") == {11: 12}
+
+
+def test_a_grown_file_that_goes_back_to_its_old_content_keeps_what_it_had_gained(replay, feed, output):
+    short = table(ONE, 10)
+    for text in (short, short + table(TWO, 20).partition("\n")[2], short):
+        (feed / "a.csv").write_text(text)
+        replay()
+    assert values_in(output / "windows") == {10: 12, 20: 12}
+
+
+@pytest.mark.parametrize("updated", ["a", "b"])
+@pytest.mark.parametrize("lat", [0, 30])
+def test_an_update_of_a_download_leaves_the_rows_that_another_id_holds(replay, output, updated, lat):
+    """The path of a download stands for its WIS2 id."""
+
+    def download(name, text):
+        (path := output / f".tsvr/wis2/{name}/{name}.csv").parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        driver.offer([look_at(str(path))])
+        while driver.backlog:
+            driver.advance(0.01)
+        return str(path)
+
+    with Driver.open(output, configured(**EVERY_ROW), Tally(), live=False) as driver:
+        paths = {name: download(name, table(ONE, 10)) for name in "ab"}
+        download(updated, table(ONE, 20, lat))
+        assert values_in(output / "granules") == {10: 12, 20: 12}
+        driver.withdraw(paths.pop(updated))
+        assert values_in(output / "granules") == {10: 12}
+        driver.withdraw(*paths.values())
+        assert not published(output)
 
 
 def test_a_reused_name_is_a_new_granule_and_each_of_its_times_can_be_corrected(replay, feed, output):
@@ -113,14 +195,14 @@ def test_duplicates_are_skipped_and_namesakes_both_survive(replay, feed, output)
     assert values_in(output / "granules") == {10: 12, 20: 12}
 
 
-def test_a_reissue_replaces_all_chunks_even_with_the_old_time_of_change(granules, feed, output, in_process):
-    settings = configured(feed_chunk="1min")
-    status = deliver(granules[0], feed / "x.nc").stat()
-    stream.replay(feed, output, settings)
-    stream.write(stream.read(granules[0]).isel(obs=slice(20)), feed / "x.nc")
-    os.utime(feed / "x.nc", ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert stream.replay(feed, output, settings).events["reissued"] == 1
-    assert published(output) == ["x_20200101T000000Z.nc"]
+def test_a_reissue_replaces_all_chunks_even_with_the_old_time_of_change(replay, feed, output):
+    (path := feed / "x.csv").write_text(table(ONE, 10) + table(TWO, 10).partition("\n")[2])
+    status = path.stat()
+    replay(feed_chunk="1min", input_bounds="0,50")
+    path.write_text(table(ONE, 11) + table(TWO, 99).partition("\n")[2])
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert replay(feed_chunk="1min", input_bounds="0,50").events["reissued"] == 1
+    assert published(output) == ["x_20240101T010000Z.csv"]
 
 
 def test_a_withdrawn_input_leaves_the_windows_and_can_come_again(replay, feed, output):

@@ -157,6 +157,13 @@ def test_a_folder_of_format_2_still_knows_its_granules_and_its_expired_inputs(fo
     assert schema("retained") == schema("new")
 
 
+@pytest.mark.parametrize("name", FORMAT_2)
+@pytest.mark.parametrize(("other", "event"), [({}, "reissued"), ({"lat": 30}, "thinned"), ({"column": "t"}, "thinned")])
+def test_a_granule_of_format_2_is_replaced_only_by_what_covers_it(format_2, name, other, event):
+    Path("feed/a.csv").write_text(table("2024-01-02T01:00:00", 11, **other))
+    assert format_2(name, "feed/a.csv").events[event] == 1
+
+
 @pytest.mark.parametrize("memory", ["has the paths", "was full"])
 def test_the_expired_files_in_the_feed_of_a_folder_of_format_2_are_not_even_opened(format_2, memory):
     old = sorted((look_at(str(path.resolve())) for path in Path("feed").glob("old-*")), key=lambda each: each.changed)

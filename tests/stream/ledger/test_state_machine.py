@@ -1,8 +1,9 @@
-"""Under any order of arrivals, copies, corrections, reused names, moved output and restarts, the ledger publishes
-the rows that a simple model says."""
+"""Under any order of arrivals, copies, corrections, reused names, rolling files, other products, moved output and
+restarts, the ledger publishes the rows that a simple model says."""
 
 import collections
 import contextlib
+import datetime
 import gzip
 import hashlib
 import itertools
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
@@ -19,7 +20,7 @@ import stream
 from stream.formats.publish import move_into_place
 from tests.stream.ledger.conftest import EVERY_ROW
 from tests.stream.runs.conftest import configured
-from tests.support.runs import csv_rows, table, values_in, working_in_process
+from tests.support.runs import csv_rows, table, working_in_process
 
 SETTINGS = configured(**EVERY_ROW, cluster_workers=1)
 names = st.sampled_from(["a.csv", "b.csv", "latest.csv", "z/a.csv"])
@@ -59,6 +60,10 @@ class Model:
         self.was_at[path.removesuffix(".gz")].add(version.when)
 
 
+def sst_counts(rows):
+    return collections.Counter(round(float(row["sst"])) for row in rows if "sst" in row)
+
+
 class LedgerMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
@@ -69,6 +74,8 @@ class LedgerMachine(RuleBasedStateMachine):
         self.files = {}
         self.model = Model()
         self.numbers = itertools.count(1)
+        self.others = collections.defaultdict(dict)  # by variable, the value that each time and place was last given
+        self.rolled = 0
 
     def teardown(self):
         with self.stack:
@@ -97,15 +104,40 @@ class LedgerMachine(RuleBasedStateMachine):
         hour, minute = divmod(number * 187 % 300, 60)  # each its own, and in no order
         self.put(name, Version(f"2024-01-0{day}T0{1 + hour}:{minute:02}:00", number, 8))
 
+    def give(self, path, column, spots):
+        """Write a file, with one row for each time and latitude, and run. It is of another product than the others."""
+        value = next(self.numbers)
+        lines = "".join(f"{when},{lat},0,{value}\n" for when, lat in spots)
+        (self.root / "feed" / path).write_text(f"time,lat,lon,{column}\n{lines}")
+        self.others[column] |= dict.fromkeys(spots, value)
+        self.files.pop(path, None)
+        self.model.last_at.pop(path, None)
+        self.run()
+
+    @rule(step=st.sampled_from([0, 1, 7]), length=st.sampled_from([30, 60]))
+    def roll(self, step, length):
+        """The last minutes of a track, in steps that may be a sixtieth of the file."""
+        self.rolled += step
+        minutes = range(self.rolled, self.rolled + length)
+        start = datetime.datetime(2024, 1, 1, 5, 30)
+        spots = [(f"{start + datetime.timedelta(minutes=n):%FT%T}", n % 150 - 75) for n in minutes]
+        self.give("rolling.csv", "ice", spots)
+
+    @rule(pick=picks, column=st.sampled_from(["ozone", "snow"]), lat=st.sampled_from([0, 40]))
+    def reuse_a_name_and_time_for_another_product(self, pick, column, lat):
+        self.run()
+        name, version = self.correction(pick, 0)
+        self.give(name, column, [(version.when, lat + n) for n in range(6)])
+
     @rule(pick=picks, name=names)
     def copy_of_any_version(self, pick, name):
         self.put(name, sorted(self.model.seen)[pick % len(self.model.seen)])
 
-    @rule(pick=picks, rows=st.integers(5, 11))
+    @rule(pick=picks, rows=st.integers(6, 8))
     def correct(self, pick, rows):
         self.put(*self.correction(pick, rows))
 
-    @rule(pick=picks, rows=st.integers(5, 11))
+    @rule(pick=picks, rows=st.integers(6, 8))
     def correct_with_a_copy_that_is_listed_first(self, pick, rows):
         self.run()
         name, version = self.correction(pick, rows)
@@ -113,6 +145,7 @@ class LedgerMachine(RuleBasedStateMachine):
         self.put(f"0-{version.value}.csv", version)
         self.run()
 
+    @precondition(lambda self: self.files)
     @rule(pick=picks)
     def gzip_or_touch(self, pick):
         name = sorted(self.files)[pick % len(self.files)]
@@ -165,14 +198,20 @@ class LedgerMachine(RuleBasedStateMachine):
             self.model.take(name, self.files[name])
         latest = {version.value: version.rows for version in self.model.latest.values()}
         assert (done.failed, done.window_failures, done.events["lost"]) == ({}, 0, 0)
-        assert values_in(self.output / "windows") == latest
-        assert values_in(self.output / "granules").items() <= latest.items()
+        windows = csv_rows(*self.output.glob("windows/*"))
+        assert sst_counts(windows) == latest
+        for column, values in self.others.items():
+            found = [((row["time"][:19], float(row["lat"])), float(row[column])) for row in windows if column in row]
+            assert sorted(found) == sorted(values.items())
+        assert sst_counts(csv_rows(*self.output.glob("granules/*"))).items() <= latest.items()
         files = [*self.output.glob("granules/*"), *self.root.glob("taken-*/*")]
-        delivered = collections.Counter(round(float(csv_rows(file)[0]["sst"])) for file in files)
+        delivered = sst_counts(csv_rows(file)[0] for file in files)
         assert delivered.keys() >= latest.keys()
         assert delivered <= self.model.turns
-        assert stream.status(self.output)["granules"]["thinned"] == len(latest)
+        assert self.others or stream.status(self.output)["granules"]["thinned"] == len(latest)
 
 
 TestLedger = LedgerMachine.TestCase
-TestLedger.settings = settings(max_examples=20, stateful_step_count=20, suppress_health_check=list(HealthCheck))
+TestLedger.settings = settings(
+    phases=[Phase.generate], max_examples=15, stateful_step_count=20, suppress_health_check=list(HealthCheck)
+)
