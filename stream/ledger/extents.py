@@ -32,18 +32,18 @@ TO_STORE = Detail(rows=8192, cubes=512, kinds=64)  # about a kilobyte in the led
 TO_COMPARE = Detail(rows=1 << 20, cubes=1 << 15, kinds=None)
 
 
-def extent_of(rows: xr.Dataset, layers: Settings | None, detail: Detail = TO_STORE) -> Extent:
-    """The extent of a granule's rows. Its layers and categories count only if the settings for `layers` are given."""
-    platform = str(rows.attrs.get("platform", ""))
-    if not rows.sizes.get(DIMENSION):
+def extent_of(parts: list[xr.Dataset], layers: Settings | None, detail: Detail = TO_STORE) -> Extent:
+    """The extent of the rows of a granule, which has one part for each kind of observation.
+
+    Layers and categories count only if the settings for `layers` are given.
+    """
+    platform = str(parts[0].attrs.get("platform", ""))
+    if not (parts := [rows for rows in parts if rows.sizes.get(DIMENSION)]):
         return Extent([], platform, is_empty=True)
-    time = rows.variables["time"].values.ravel() if "time" in rows.variables else np.empty(0, "datetime64[s]")
-    seconds = stretches(time[~np.isnat(time)]).astype("datetime64[s]").astype(np.int64).tolist()
-    kinds = {zlib.crc32(name.encode(errors="replace")) for name in value_names(rows)}
+    kinds = {zlib.crc32(name.encode(errors="replace")) for rows in parts for name in value_names(rows)}
     if layers:
-        kinds.update((group_hashes(rows, layers) >> 32).tolist())
-    cubes, cube_km = _cubes(rows, detail)
-    return Extent(list(map(tuple, seconds)), platform, False, sorted(kinds)[: detail.kinds], len(kinds), cubes, cube_km)
+        kinds.update(each >> 32 for rows in parts for each in group_hashes(rows, layers).tolist())
+    return Extent(_stretches(parts), platform, False, sorted(kinds)[: detail.kinds], len(kinds), *_cubes(parts, detail))
 
 
 def extents_of_output(root: Path, parts: list[tuple[str, str | None]]) -> list[Extent]:
@@ -51,16 +51,23 @@ def extents_of_output(root: Path, parts: list[tuple[str, str | None]]) -> list[E
     extents = []
     for file, piece in parts:
         if piece and (root / piece).exists():
-            extents.append(extent_of(Piece.load(root / piece).rows, None))
+            extents.append(extent_of([Piece.load(root / piece).rows], None))
         elif (root / file).exists():
-            extents.append(extent_of(read(root / file), None))
+            extents.append(extent_of([read(root / file)], None))
     return extents
 
 
-def _cubes(rows: xr.Dataset, detail: Detail) -> tuple[list[int], int]:
+def _stretches(parts: list[xr.Dataset]) -> list[tuple[int, int]]:
+    if not (times := [rows.variables["time"].values.ravel() for rows in parts if "time" in rows.variables]):
+        return []
+    time = np.concatenate(times)
+    return list(map(tuple, stretches(time[~np.isnat(time)]).astype("datetime64[s]").astype(np.int64).tolist()))
+
+
+def _cubes(parts: list[xr.Dataset], detail: Detail) -> tuple[list[int], int]:
     """The numbers and the edge of the smallest cubes that are few enough, and no finer than the rows' own spacing."""
-    stride = rows.sizes[DIMENSION] // detail.rows | 1  # odd, since the width of an image seldom is
-    lat, lon = (rows.variables[name].values[::stride] for name in ("lat", "lon"))
+    stride = sum(rows.sizes[DIMENSION] for rows in parts) // detail.rows | 1  # odd, as an image's width seldom is
+    lat, lon = (np.concatenate([rows.variables[name].values[::stride] for rows in parts]) for name in ("lat", "lon"))
     is_placed = (np.abs(lat) <= 90) & np.isfinite(lon)
     indices = (to_xyz(lat[is_placed], lon[is_placed]) + _ORIGIN_KM).astype(np.int64)
     km = 1

@@ -10,6 +10,7 @@ STATE = ".tsvr"
 PIECES = f"{STATE}/pieces"
 STAGING = f"{STATE}/staging"  # workers write here, so that whoever takes the output cannot take unfinished files
 DOWNLOADS = f"{STATE}/wis2"
+HELD = f"{STATE}/held"  # copies of the inputs that wait for a forecast
 RECORD = f"{STATE}/folder.json"
 KEY = f"{STATE}/key"  # see sealing.py
 LOCK = f"{STATE}/lock"

@@ -15,7 +15,13 @@ CREATE TABLE IF NOT EXISTS addresses (
     path TEXT PRIMARY KEY REFERENCES sources ON DELETE CASCADE, sealed TEXT NOT NULL
 );
 
--- Every granule, in its latest version. `extent` (when it was observed) and `forecast` (the files that gave its
+-- Each version of an input that waits for a forecast, in the order in which they came, with the file that is its copy.
+CREATE TABLE IF NOT EXISTS held (
+    path TEXT NOT NULL, stamp TEXT NOT NULL, copy TEXT, since REAL NOT NULL, attempts INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (path, stamp)
+);
+
+-- Every granule, in its latest version. `extent` (see identity.py) and `forecast` (the files that gave its
 -- background) are JSON. Where granules overlap, the higher `precedence` wins. An `outdated` one was thinned with
 -- settings that have since been added to.
 CREATE TABLE IF NOT EXISTS granules (

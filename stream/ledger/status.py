@@ -23,7 +23,7 @@ GRANULE_COUNTS = {
     "read": "read",
     "kept": "kept",
 }
-_LISTED = 100  # failures, and lost files
+_LISTED = 100  # of each kind of trouble
 
 
 def status(output: str | Path) -> dict[str, Any]:
@@ -55,10 +55,17 @@ def windows_missing_late_data(ledger: Ledger) -> int:
     return int(forgotten + ledger.value("SELECT total(state = 'late' OR incomplete) FROM windows"))
 
 
+def inputs_not_in_windows(ledger: Ledger, most: int = -1) -> list[str]:
+    """In a folder with windows: the inputs that were thinned before it had any, and have not been given again."""
+    has_no_piece = "EXISTS (SELECT 1 FROM parts WHERE parts.stem = granules.stem AND piece IS NULL)"
+    return ledger.column(f"SELECT path FROM granules WHERE outdated AND kept AND {has_no_piece} LIMIT ?", most)
+
+
 def _facts(ledger: Ledger, record: Record) -> dict[str, Any]:
     by_product = _counts_by_product(ledger)
     counts = sum(by_product.values(), collections.Counter[str]())
     counts.update(dict(ledger.rows("SELECT state, count(*) FROM sources WHERE state != 'thinned' GROUP BY state")))
+    counts["waiting"] = ledger.value("SELECT count(*) FROM held")
     published = dict(ledger.rows("SELECT name, published FROM products"))
     products = sorted({*published, *record.tables} - {""})
     ((files, pending, latest_end),) = ledger.rows(
@@ -66,6 +73,7 @@ def _facts(ledger: Ledger, record: Record) -> dict[str, Any]:
     )
     failures = "SELECT path, reason, attempts, at FROM sources WHERE state = 'failed' ORDER BY at DESC LIMIT ?"
     losses = "SELECT file, path FROM losses CROSS JOIN granules USING (stem) ORDER BY file LIMIT ?"
+    has_windows = "windows.length" in record.settings
     granule_counts = ("thinned", "reissued", "late", "without_forecast", "duplicate", "failed", "announced", "waiting")
     return {
         "granules": {name: counts[name] for name in granule_counts},
@@ -83,6 +91,7 @@ def _facts(ledger: Ledger, record: Record) -> dict[str, Any]:
             for path, reason, attempts, at in ledger.rows(failures, _LISTED)
         ],
         "lost": [{"file": file, "source": path} for file, path in ledger.rows(losses, _LISTED)],
+        "not_in_windows": inputs_not_in_windows(ledger, _LISTED) if has_windows else [],
         "settings": _values(record.settings),
         "product_settings": {name: _values(settings) for name, settings in record.products.items()},
     }

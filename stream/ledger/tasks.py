@@ -29,6 +29,9 @@ class GranuleTask(NamedTuple):
     live: bool = False  # whether a forecast may be yet to come
     may_wait: bool = False  # for that forecast
     settled: frozenset[Source] = frozenset()  # the forecast's files that are whole; it waits for any other that it uses
+    forecast_fault: str | None = None  # why it must not be read with the forecast, if that is known already
+    copy: Path | None = None  # to be read in place of an input that has waited
+    is_behind: bool = False  # an earlier version of its path waits, so it is only to be copied
 
     def knows(self, digest: str) -> bool:
         """Whether this content needs no thinning."""
@@ -79,7 +82,7 @@ class Thinned(NamedTuple):
     misfit: tuple[tuple[str, float], ...] = ()
     middle: float | None = None
     forecast: tuple[Source, ...] | None = None  # the files that were used; None if no forecast is set
-    is_forecast_late: bool = False
+    forecast_fault: str | None = None  # why it was thinned without its forecast, wholly or in part
     error_use: ErrorUse | None = None
     notes: tuple[str, ...] = ()  # what the reader has to say of the input
 
@@ -109,7 +112,15 @@ class ChangedError(Exception):
 
 
 class ForecastLateError(Exception):
-    """The forecast does not cover the granule's times yet, and the granule may wait for it."""
+    """A granule is to wait for its forecast. The arguments are the reason and, if one was made, the input's copy."""
+
+    @property
+    def reason(self) -> str:
+        return self.args[0]
+
+    @property
+    def copy(self) -> Path | None:
+        return self.args[1] if len(self.args) > 1 else None
 
 
 class LostPiecesError(OSError):

@@ -59,6 +59,7 @@ def upgrade(ledger: Ledger, lister: Lister | None = None) -> None:
         elif lister:
             _from_format_2(ledger, lister)
         hide_stored_urls(ledger)
+        ledger.rows("INSERT INTO held (path, stamp, since) SELECT path, stamp, at FROM sources WHERE state = 'waiting'")
     ledger.shrink(always=True)  # the file's free space still holds the whole URLs
 
 

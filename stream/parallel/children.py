@@ -44,6 +44,10 @@ _starting = threading.Lock()
 os.register_at_fork(after_in_child=_spares.clear)  # the threads that talk to them are not forked
 
 
+class HungError(DataError):
+    """A call did not end in its time."""
+
+
 class Child:
     """One process. Functions are named as "module:function", so that the parent need not import their libraries."""
 
@@ -98,7 +102,7 @@ class Child:
                 return future.result(min(left, _LOOK_EVERY))
             if not Path(self._scratch, in_child.UNTIMED).exists():
                 left -= min(left, _LOOK_EVERY)
-        raise DataError(f"hung, or took more than {timeout:g} s (feed.timeout)")
+        raise HungError(f"hung, or took more than {timeout:g} s (feed.timeout)")
 
 
 class Children:

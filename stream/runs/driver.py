@@ -19,9 +19,11 @@ from stream.formats.urls import is_url
 from stream.ledger import folder, retention
 from stream.ledger.books.expired import Listing, forget_oldest
 from stream.ledger.books.granules import GranuleBook
+from stream.ledger.books.held import HeldBook
 from stream.ledger.books.inputs import InputBook
 from stream.ledger.books.windows import Window, WindowBook
 from stream.ledger.opening import OpenFolder, open_folder
+from stream.ledger.status import inputs_not_in_windows
 from stream.ledger.tasks import (
     ChangedError,
     ForecastLateError,
@@ -85,7 +87,9 @@ class Driver:
         self._workers = workers
         self._live = live
         self._waiting: collections.OrderedDict[str, Source] = collections.OrderedDict()
-        self._forecast_wait = ForecastWait(self.settings)
+        self._held = HeldBook(self.ledger)
+        self._held.sweep()
+        self._forecast_wait = ForecastWait(self._held, self.settings)
         self._jobs: list[Job] = []
         self._finished = threading.Event()
         self._failed_windows: dict[Window, float] = {}
@@ -120,14 +124,20 @@ class Driver:
         """The paths of the inputs that workers have."""
         return {job.subject.path for job in self._jobs if isinstance(job.subject, Source)}
 
+    def is_queued(self, path: str) -> bool:
+        """Whether an input waits for a worker."""
+        return path in self._waiting
+
     def is_waiting(self, path: str) -> bool:
         """Whether an input waits, for a worker or for a forecast."""
-        return path in self._waiting or path in self._forecast_wait
+        return self.is_queued(path) or self._forecast_wait.has_queue(path)
 
     def offer(self, sources: Iterable[Source]) -> None:
-        """Have inputs thinned, in this order."""
+        """Have inputs thinned, in this order. Those that wait for a forecast have their turn when they are due."""
         in_flight = self.in_flight
-        self._waiting.update((source.path, source) for source in sources if source.path not in in_flight)
+        for source in sources:
+            if source.path not in in_flight and not self._forecast_wait.get(source):
+                self._waiting[source.path] = source
 
     def withdraw(self, *paths: str) -> None:
         """Take out what came of inputs that their producer has deleted. None may be waiting or in flight."""
@@ -150,6 +160,12 @@ class Driver:
             self.tally.expiry(expired)
         self.ledger.make_moves()
         folder.sweep(self.ledger.root, older_than=_ABANDONED)
+        self._held.sweep(older_than=_ABANDONED)
+
+    def check_windows(self) -> None:
+        """Once all the inputs have had their turn: tell of the granules that no window can take."""
+        if self.windows:
+            self.tally.windows_lack(inputs_not_in_windows(self.ledger))
 
     def due_windows(self, clock: float) -> list[Window]:
         """The windows that can be started now, when observation time has reached `clock`."""
@@ -167,7 +183,9 @@ class Driver:
         """Start what there is room for, with the windows that `clock` makes due, and publish what finishes in time."""
         if self._live:
             self._forecast_wait.look(is_needed=bool(self._waiting))
-        self.offer(self._forecast_wait.release())
+        if due := self._forecast_wait.due():
+            busy_paths = self.in_flight | self._waiting.keys()
+            self._waiting.update((source.path, source) for source in due if source.path not in busy_paths)
         self.tally.waiting_for_forecast = len(self._forecast_wait)
         self._workers.expect(self.backlog)
         if time.monotonic() >= self._paused_until:
@@ -206,7 +224,8 @@ class Driver:
             del self._waiting[source.path]
 
     def _granule_task(self, source: Source, backlog: int) -> GranuleTask:
-        may_wait = self._live and self._forecast_deadline(source) > time.time()
+        held = self._forecast_wait.get(source)
+        may_wait = self._live and self._forecast_wait.deadline(source) > time.time()
         return GranuleTask(
             source=source,
             settings=self.settings,
@@ -215,13 +234,12 @@ class Driver:
             backlog=backlog,
             name_used_until=self.granules.name_used_until(source),
             forecasts=self.granules.forecasts_used(source),
-            live=self._live,
+            live=self._live or bool(held),  # which a replay must not fail, since the copy may be all that is left
             may_wait=may_wait and source.path not in self._losses.remaking,
             settled=self._forecast_wait.settled,
+            copy=held.copy if held else None,
+            is_behind=not held and self._forecast_wait.has_queue(source.path),
         )
-
-    def _forecast_deadline(self, source: Source) -> float:
-        return (self.inputs.waiting_since(source) or time.time()) + self.settings.feed.forecast_wait
 
     def _start(self, subject: Source | Window, task: GranuleTask | WindowTask) -> None:
         job = Job(subject)
@@ -277,6 +295,7 @@ class Driver:
         except (OutputError, UsageError):
             self._put_back(jobs)
             raise
+        self._forecast_wait.follow_ledger()
         results = [job.future.result() for job in jobs if not job.future.exception()]
         times = {part.temporary: part.middle for each in results if isinstance(each, Thinned) for part in each.parts}
         try:
@@ -298,10 +317,14 @@ class Driver:
         source = job.subject
         error = job.future.exception() or self._refuse_general_error(job.future.result())
         if isinstance(error, ForecastLateError):
-            return self._enter_waiting(source, job)
+            return self._enter_waiting(source, job, error)
         if error and not isinstance(error, ChangedError):
-            return functools.partial(self.tally.failure, source, error, self.inputs.fail(source, str(error)))
+            attempt = self.inputs.fail(source, str(error))
+            self._held.fail(source, self.settings.feed.attempts)
+            return functools.partial(self.tally.failure, source, error, attempt)
         entry = None if error else self.granules.enter(source, job.future.result())
+        if error or entry:
+            self._held.remove(source)
         if entry is None:
             return functools.partial(self.tally.change, source)
         return lambda: self.tally.granule(source, job.future.result(), entry, time.monotonic() - job.started)
@@ -321,18 +344,16 @@ class Driver:
         self._failed_windows[window] = time.monotonic()
         return functools.partial(self.tally.window_failure, window, str(error))
 
-    def _enter_waiting(self, source: Source, job: Job) -> Report:
-        is_new = self.inputs.waiting_since(source) is None
-        if is_new:
-            self.inputs.start_waiting(source)
-        deadline = self._forecast_deadline(source)
-
-        def report() -> None:
-            self._forecast_wait.hold(source, job.started, deadline)
-            if is_new:
-                self.tally.wait(source, deadline)
-
-        return report
+    def _enter_waiting(self, source: Source, job: Job, late: ForecastLateError) -> Report:
+        wait = self._forecast_wait
+        is_new = not wait.get(source)
+        if not (is_new and wait.has_queue(source.path)):  # one that is behind another has yet to be tried
+            wait.note_attempt(source, job.started)
+        self._held.add(source, late.copy)
+        if not is_new:
+            return lambda: None
+        self.inputs.start_waiting(source)
+        return lambda: self.tally.wait(source, wait.deadline(source), late.reason)
 
     def _refuse_general_error(self, thinned: Thinned) -> UsageError | None:
         """Hold the folder to the units that the general error first served. A replay stops, and a daemon goes on."""

@@ -20,6 +20,8 @@ from stream.ledger.tasks import ForecastLateError, GranuleTask
 from stream.loading import Loaded, load
 from thinning.observations import REJECTED
 
+_LATE = "the forecast does not cover some or all of its times and levels"
+
 
 class Received(NamedTuple):
     """An input that has been looked at. If its content was known, there are only the digests."""
@@ -28,6 +30,7 @@ class Received(NamedTuple):
     granule: Loaded | None = None
     extent: Extent | None = None
     reach: Extent | None = None
+    forecast_fault: str | None = None  # why it has no background from the forecast, or not for every row
 
 
 def receive(task: GranuleTask, path: Path) -> Received:
@@ -36,19 +39,38 @@ def receive(task: GranuleTask, path: Path) -> Received:
         digests = tuple(_digest(each) for each in dict.fromkeys([plain, path]))
         if any(map(task.knows, digests)):
             return Received(digests)
-        granule = _load(task, plain, digests)
-        return Received(digests, granule, *_extents(task, granule, plain))
+        granule, forecast_fault = _load(task, plain, digests)
+        return Received(digests, granule, *_extents(task, granule, plain), forecast_fault)
 
 
-def _load(task: GranuleTask, path: Path, digests: tuple[str, ...]) -> Loaded:
-    """Read a granule with its forecast. One that is being made again gets the forecast it had, if that is there."""
+def _load(task: GranuleTask, path: Path, digests: tuple[str, ...]) -> tuple[Loaded, str | None]:
+    """Read a granule, and say what is wrong with its forecast. In a daemon, that never makes a granule fail."""
+    fault = task.forecast_fault
+    if not fault:
+        try:
+            return _load_with_forecast(task, path, digests)
+        except ForecastLateError:
+            raise
+        except Exception as error:
+            if not (task.live and task.settings.forecast_places()):
+                raise
+            fault = str(error) or type(error).__name__
+    granule = load(path, task.settings, forecast_files=())  # if this fails too, the fault is the granule's own
+    if task.may_wait:
+        raise ForecastLateError(fault)
+    return granule, fault
+
+
+def _load_with_forecast(task: GranuleTask, path: Path, digests: tuple[str, ...]) -> tuple[Loaded, str | None]:
+    """A granule that is being made again gets the forecast that it had, if that is still there."""
     for digest in task.forecasts.keys() & digests:
         with contextlib.suppress(ForecastChangedError):
-            return load(path, task.settings, forecast_files=task.forecasts[digest], live=task.live)
+            granule = load(path, task.settings, forecast_files=task.forecasts[digest], live=task.live)
+            return granule, _LATE if granule.forecast_is_late else None
     granule = load(path, task.settings, live=task.live)
     if task.may_wait and (granule.forecast_is_late or not task.settled.issuperset(granule.forecast_files)):
-        raise ForecastLateError
-    return granule
+        raise ForecastLateError(_LATE if granule.forecast_is_late else "a file of the forecast has only just changed")
+    return granule, _LATE if granule.forecast_is_late else None
 
 
 @contextlib.contextmanager
@@ -80,7 +102,7 @@ def _extents(task: GranuleTask, granule: Loaded, path: Path) -> tuple[Extent, Ex
     granule that has no other rows.
     """
     layers = granule.settings.thinning
-    extent = extent_of(granule.observations, layers)
+    extent = extent_of([part.observations for part in granule.parts], layers)
     may_replace = bool(extent.stretches) and extent.first <= task.name_used_until
     if not (may_replace or extent.is_empty):
         return extent, None
@@ -88,8 +110,8 @@ def _extents(task: GranuleTask, granule: Loaded, path: Path) -> tuple[Extent, Ex
     return extent_of(rows, layers) if extent.is_empty else extent, extent_of(rows, layers, TO_COMPARE)
 
 
-def _with_rejected_rows(granule: Loaded, path: Path) -> xr.Dataset:
-    if any(name.startswith(REJECTED) for name in granule.observations.attrs):
+def _with_rejected_rows(granule: Loaded, path: Path) -> list[xr.Dataset]:
+    if not granule.others and any(name.startswith(REJECTED) for name in granule.observations.attrs):
         with contextlib.suppress(DataError):
-            return read_all_rows(path, granule.settings.input)
-    return granule.observations
+            return [read_all_rows(path, granule.settings.input)]
+    return [part.observations for part in granule.parts]

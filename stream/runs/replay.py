@@ -1,6 +1,7 @@
 """Thinning an archive."""
 
 import collections
+import logging
 import math
 import threading
 import time
@@ -8,14 +9,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kernelcore.errors import DataError
 from stream.feeds.sources import Lister, Source, normalise
 from stream.ledger.books.granules import GranuleEntry
 from stream.ledger.status import windows_missing_late_data
 from stream.ledger.tasks import Thinned
 from stream.runs.driver import Driver
 from stream.runs.inputs import list_archive, not_done, open_lister
-from stream.runs.tally import Tally
+from stream.runs.other_forecasts import with_another_forecast
+from stream.runs.tally import MOST_NAMED, Tally
 from stream.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _LONGEST_LULL = 6 * 3600  # seconds of observation time; a paced replay jumps over a longer gap
 
@@ -29,6 +34,7 @@ class Replayed(Tally):
     stopped: bool = False
     unfinished: int = 0  # granules left to the next run
     missing_late_data: int = 0  # windows that lack data which came after retention had taken their other data
+    other_forecast: list[str] = field(default_factory=list)  # inputs that were done with another one, and left so
     failed: dict[str, str] = field(default_factory=dict)
     worth_retrying: set[str] = field(default_factory=set, repr=False)
     _recent: collections.deque[float] = field(default_factory=lambda: collections.deque([-math.inf], 2), repr=False)
@@ -61,6 +67,7 @@ def replay(
     output: str | Path,
     settings: Settings | None = None,
     *,
+    redo: bool = False,
     progress: Callable[[float], None] | None = None,
     stop: threading.Event | None = None,
 ) -> Replayed:
@@ -68,6 +75,7 @@ def replay(
 
     What the folder's ledger has as done is skipped. A bad granule is listed in the result's `failed`, and does not
     stop the others. `progress` hears the fraction done; setting `stop` ends the run after the granules in flight.
+    Granules that were done with another forecast are listed in `other_forecast`, or with `redo` thinned again.
 
     >>> import tempfile, stream
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -84,6 +92,7 @@ def replay(
     with Driver.open(Path(output).resolve(), settings, tally, live=False) as driver:
         if settings.feed.speed:
             driver.before_publishing = _Pace(settings.feed.speed, stop).wait_for
+        _compare_forecasts(driver, sources, tally, redo=redo)
         wanted = not_done(driver, sources)
         tally.done_before = len(sources) - len(wanted)
         for attempt in range(settings.feed.attempts, 0, -1):
@@ -102,8 +111,33 @@ def replay(
             driver.advance(0.2, math.inf)
         tally.stopped = stop.is_set()
         tally.missing_late_data = windows_missing_late_data(driver.ledger)
+        if not tally.stopped:
+            driver.check_windows()
     tally.unfinished = driver.backlog
     return tally
+
+
+def _compare_forecasts(driver: Driver, sources: list[Source], tally: Replayed, *, redo: bool) -> None:
+    """Tell of the inputs that were done with another forecast, or have the ledger take them for not done."""
+    if not driver.settings.forecast_places():
+        return
+    with driver.ledger.transaction():
+        uses = driver.granules.forecast_uses(sources)
+    try:
+        others = [use.source for use in with_another_forecast(uses, driver.settings)]
+    except (OSError, DataError) as error:
+        if redo:
+            raise DataError(f"cannot read the forecast: {error}") from None
+        log.warning("cannot tell which granules had another forecast", extra={"reason": str(error)})
+        return
+    if redo:
+        with driver.ledger.transaction():
+            for source in others:
+                driver.granules.redo(source)
+        return
+    tally.other_forecast = [source.path for source in others]
+    for path in tally.other_forecast[:MOST_NAMED]:
+        log.warning("done with another forecast", extra={"source": path, "reason": "--redo thins it again"})
 
 
 def _still_there(lister: Lister, place: str) -> list[Source]:

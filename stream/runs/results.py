@@ -85,7 +85,7 @@ def write_granule(
             misfit=tuple(_misfits(chunks, thinned).items()),
             middle=parts[0].middle if len(parts) == 1 else _middle(kinds),
             forecast=granule.forecast_files if granule.settings.input.forecast else None,
-            is_forecast_late=granule.forecast_is_late,
+            forecast_fault=received.forecast_fault,
             error_use=general_error_use(task.settings, observations),
             notes=tuple(note for rows in kinds for note in str(rows.attrs.get("input_notes", "")).splitlines()),
         )

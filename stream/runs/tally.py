@@ -14,6 +14,7 @@ from stream.windows.calendar import time_text
 
 log = logging.getLogger(__name__)
 
+MOST_NAMED = 20  # inputs that the log names, of any number with the same trouble
 EVENTS = (
     "thinned",
     "reissued",
@@ -49,6 +50,7 @@ class Tally:
     kept: int = 0
     windows: int = 0
     window_failures: int = 0
+    not_in_windows: int = 0  # granules from before the folder had windows
     backlog: int = 0
     waiting_for_forecast: int = 0
     paused: str | None = None  # the reason
@@ -82,9 +84,8 @@ class Tally:
         log.info(entry.event, extra=facts)
         for note in thinned.notes if is_news else ():
             log.warning("note", extra={"source": source.path, "reason": note})
-        if is_news and thinned.is_forecast_late:
-            reason = "the forecast did not cover some or all of its times"
-            log.warning("without forecast", extra={"source": source.path, "reason": reason})
+        if is_news and thinned.forecast_fault:
+            log.warning("without forecast", extra={"source": source.path, "reason": thinned.forecast_fault})
             self.events["without_forecast"] += 1
         if entry.late:
             reason = "written as a granule, and too late for a window"
@@ -92,9 +93,11 @@ class Tally:
             self.events["late"] += 1
         self.events[entry.event] += 1
 
-    def wait(self, source: Source, deadline: float) -> None:
+    def wait(self, source: Source, deadline: float, reason: str) -> None:
         """An input has begun to wait for its forecast."""
-        log.info("waiting for the forecast", extra={"source": source.path, "until": time_text(deadline)})
+        log.info(
+            "waiting for the forecast", extra={"source": source.path, "until": time_text(deadline), "reason": reason}
+        )
 
     def withdrawal(self, path: str, stem: str) -> None:
         """A granule was taken out, because its producer deleted it."""
@@ -106,6 +109,13 @@ class Tally:
         self.events["lost"] += 1
         reason = f"{loss.file} is gone or damaged, and its rows are missing until this input is given again"
         log.error("lost", extra={"source": loss.source, "file": loss.file, "reason": reason})
+
+    def windows_lack(self, paths: list[str]) -> None:
+        """Inputs were thinned before the folder had windows, and have not been given again."""
+        self.not_in_windows = len(paths)
+        for path in paths[:MOST_NAMED]:
+            reason = "it was thinned before the folder had windows, which lack its rows until it is given again"
+            log.error("not in the windows", extra={"source": path, "reason": reason})
 
     def expiry(self, expired: Expired) -> None:
         """Retention has run."""

@@ -153,14 +153,14 @@ class _Daemon:
         """Keep up with new names while the polls of a large feed are far apart."""
         cost = _Cost()
         self._next_glance = cost.started + self._interval
-        unfinished = {path for path in self._arrivals.unfinished if not self._driver.is_waiting(path)}
+        unfinished = {path for path in self._arrivals.unfinished if not self._driver.is_queued(path)}
         self._take(self._feed.glance(unfinished), cost.started, is_whole=False)
         self._next_glance = cost.next_turn(self._interval, share=0.25 if self._arrivals.settling else 0.1)
 
     def _take(self, listing: Iterable[Source], started: float, *, is_whole: bool) -> None:
         driver = self._driver
         # A waiting file that has changed is found out by its worker.
-        not_waiting = (source for source in listing if not driver.is_waiting(source.path))
+        not_waiting = (source for source in listing if not driver.is_queued(source.path))
         with driver.ledger.transaction():
             ready = self._arrivals.ready(not_waiting, is_whole=is_whole)
         driver.offer(ready)
@@ -183,6 +183,8 @@ class _Daemon:
             in_flight = driver.in_flight
             self._arrears = {path for path in self._arrears if path in in_flight or driver.is_waiting(path)}
             self._has_caught_up = polled >= self._settled_by and not self._arrears
+            if self._has_caught_up:
+                driver.check_windows()
         self._last_poll = polled
 
     def _is_finished(self) -> bool:

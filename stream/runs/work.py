@@ -6,7 +6,10 @@ plans to be fitted elsewhere and handed to `write_fitted`.
 
 import contextlib
 import gc
+import secrets
+import shutil
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import xarray as xr
@@ -15,8 +18,10 @@ import thinning
 from stream import pipeline
 from stream.feeds.fetching import fetched
 from stream.feeds.sources import Source, look_at
+from stream.formats.publish import sync
 from stream.formats.urls import is_url
-from stream.ledger.tasks import LARGE, ChangedError, GranuleTask, LargeError, Thinned
+from stream.ledger import folder
+from stream.ledger.tasks import LARGE, ChangedError, ForecastLateError, GranuleTask, LargeError, OutputError, Thinned
 from stream.loading import Loaded
 from stream.parallel.executors import open_executor
 from stream.runs.receiving import Received, receive
@@ -46,8 +51,7 @@ def stage_one(task: GranuleTask) -> Thinned | None:
     """Fetch, read and plan a granule. Gives a result only if the granule is known, and so needs no stage two."""
     _between_stages.clear()
     settings = task.settings
-    with _unchanged(task.source), fetched(task.source, settings.input.max_unpacked_mb) as path:
-        received = receive(task, path)
+    received = _receive_or_hold(task)
     if (granule := received.granule) is None:
         return Thinned(received.digests)
     if settings.windows.length:
@@ -77,6 +81,37 @@ def plans() -> tuple[list[thinning.Plan], bool]:
 def write_fitted(thinned: list[xr.Dataset]) -> Thinned:
     """Write the planned granule, given the kept rows of each chunk."""
     return write_granule(*_between_stages.pop(), thinned)
+
+
+def _receive_or_hold(task: GranuleTask) -> Received:
+    """Look at a task's input, or at its copy. One that is to wait and has no copy gets one."""
+    max_mb = task.settings.input.max_unpacked_mb
+    if task.copy:
+        with fetched(Source(str(task.copy), ""), max_mb) as path:
+            return receive(task, path)
+    with _unchanged(task.source), fetched(task.source, max_mb) as path:
+        try:
+            if task.is_behind:
+                raise ForecastLateError("an earlier version of it waits")
+            return receive(task, path)
+        except ForecastLateError as late:
+            raise ForecastLateError(late.reason, _copy_to_hold(path, task.folder)) from None
+
+
+def _copy_to_hold(path: Path, root: Path) -> Path | None:
+    """Copy a file or a Zarr store under its own name, and sync it. A download of ours needs none."""
+    if path.is_relative_to(root / folder.DOWNLOADS):
+        return None
+    place = root / folder.HELD / secrets.token_hex(8)
+    try:
+        place.mkdir(parents=True)
+        (shutil.copytree if path.is_dir() else shutil.copyfile)(path, place / path.name)
+        for written in (*place.rglob("*"), place, place.parent):
+            sync(written)
+    except OSError as error:
+        shutil.rmtree(place, ignore_errors=True)
+        raise OutputError(error.errno, error.strerror, str(place.parent)) from None
+    return place / path.name
 
 
 def _threads(task: GranuleTask) -> contextlib.AbstractContextManager[Executor]:

@@ -1,7 +1,7 @@
 """`tsvr replay`."""
 
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,9 +11,11 @@ from tsvr.options import with_settings
 if TYPE_CHECKING:
     from stream import Settings
 
+_Redo = Annotated[bool, typer.Option("--redo", help="Thin again the granules that were done with another forecast.")]
+
 
 @with_settings(*runs.REPLAY)
-def command(inputs: runs.Inputs, output: runs.Output, settings: "Settings") -> None:
+def command(inputs: runs.Inputs, output: runs.Output, settings: "Settings", redo: _Redo = False) -> None:
     """Thin an archive into a folder. Run again, it resumes; it exits 1 if any granule failed.
 
     Example: tsvr replay archive/ -o thinned --window 6h --step 3h
@@ -25,15 +27,17 @@ def command(inputs: runs.Inputs, output: runs.Output, settings: "Settings") -> N
     runs.drop_unneeded_child(settings)
     runs.log_as_text()
     with progress_bar("Replaying") as progress:
-        done = replay(inputs, output, settings, progress=progress, stop=runs.stop_on_signals())
+        done = replay(inputs, output, settings, redo=redo, progress=progress, stop=runs.stop_on_signals())
     counts = {
         "thinned": done.events["thinned"] + done.events["reissued"],
         "of them reissued": done.events["reissued"],
         "made again": done.events["remade"],
         "done before": done.done_before,
+        "of them with another forecast (see --redo)": len(done.other_forecast),
         "duplicate": done.events["duplicate"],
         "failed": len(done.failed),
         "with a lost file": done.events["lost"],
+        "not in the windows": done.not_in_windows,
         "left for the next run": done.unfinished,
     }
     told = [f"{count:,} {name}" for name, count in counts.items() if count or name == "thinned"]

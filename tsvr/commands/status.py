@@ -34,6 +34,8 @@ def command(
         print(printable(f"product       {name}: {_describe(product)}"))
     for loss in facts["lost"]:
         print(printable("lost          {file}; give {source} again to make it anew".format(**loss)))
+    for source in facts["not_in_windows"]:
+        print(printable(f"no windows    {source} was thinned before there were any; give it again to add its rows"))
     for failure in facts["failures"]:
         print(printable("failed        {source}: {reason} (attempt {attempts}, {at})".format(**failure)))
 

@@ -40,6 +40,16 @@ class Loss(NamedTuple):
     source: str
 
 
+class ForecastUse(NamedTuple):
+    """The forecast that an input was thinned with."""
+
+    source: Source
+    product: str
+    extent: Extent
+    files: list[Source]
+    was_incomplete: bool
+
+
 class _Granule(NamedTuple):
     """What is needed here of a row of the table `granules`."""
 
@@ -104,6 +114,26 @@ class GranuleBook:
         query = f"SELECT digest, forecast FROM granules WHERE forecast NOT NULL AND stem IN ({stems})"
         rows = self._ledger.rows(query, self._inputs.last_digest(source), without_gzip(source.name))
         return {digest: tuple(Source(*file) for file in json.loads(files)) for digest, files in rows}
+
+    def forecast_uses(self, sources: Iterable[Source]) -> list[ForecastUse]:
+        """For each of these inputs that holds the latest version of a granule that needed a forecast, once for each."""
+        query = (
+            "SELECT stem, product, extent, forecast, without_forecast FROM sources JOIN granules USING (digest)"
+            " WHERE sources.path = ? AND stamp = ? AND state IN ('thinned', 'duplicate')"
+            " AND (forecast != '[]' OR without_forecast) AND forecast NOT NULL"
+        )
+        uses: dict[str, ForecastUse] = {}
+        for source in sources:
+            for stem, product, extent, forecast, was_incomplete in self._ledger.rows(query, *source):
+                files = list(map(Source._make, json.loads(forecast)))
+                uses.setdefault(stem, ForecastUse(source, product, Extent.from_json(extent), files, was_incomplete))
+        return list(uses.values())
+
+    def redo(self, source: Source) -> None:
+        """Have an input thinned again, with the forecast that there is now."""
+        digest = self._inputs.last_digest(source)
+        self._ledger.rows("UPDATE granules SET outdated = 1, forecast = NULL WHERE digest = ?", digest)
+        self._ledger.rows("UPDATE sources SET stamp = 'outdated' WHERE digest = ?", digest)
 
     def enter(self, source: Source, thinned: Thinned) -> GranuleEntry | None:
         """Enter a worker's result. None means that it stopped at a known digest, which is needed after all."""
@@ -280,7 +310,7 @@ class GranuleBook:
             "product": thinned.product,
             "extent": extent.to_json(),
             "forecast": version.forecast,
-            "without_forecast": thinned.is_forecast_late,
+            "without_forecast": bool(thinned.forecast_fault),
         }
         ledger.insert("granules", stem=stem, late=False, outdated=False, **row | columns)
         ledger.insert("versions", digest=digest, stem=stem)

@@ -42,7 +42,7 @@ class AnnouncedFeed(Feed):
                 if path not in in_flight:
                     driver.inputs.announce(path)
         self._unrecorded = [path for path in self._unrecorded if path in in_flight]
-        paths = (path for path in driver.inputs.announced() if path not in in_flight and not driver.is_waiting(path))
+        paths = (path for path in driver.inputs.announced() if path not in in_flight and not driver.is_queued(path))
         return map(_look_or_leave_to_worker, paths)
 
 

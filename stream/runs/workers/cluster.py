@@ -126,7 +126,7 @@ def _sees_files(task: GranuleTask | WindowTask) -> bool:
         return False
     if isinstance(task, WindowTask):
         return True
-    if not is_url(task.source.path) and look_at(task.source.path) != task.source:
+    if not task.copy and not is_url(task.source.path) and look_at(task.source.path) != task.source:
         return False
     lister = Lister(FeedSettings())
     try:

@@ -9,7 +9,7 @@ from typing import Any
 from stream.formats.publish import sync
 from stream.formats.urls import is_url
 from stream.ledger.tasks import Assembled, GranuleTask, OutputError, Thinned, WindowTask
-from stream.parallel.children import Child, Children
+from stream.parallel.children import Child, Children, HungError
 from stream.settings import Settings
 from thinning.settings import Settings as ThinningSettings
 
@@ -60,7 +60,16 @@ def perform(
     with children.borrow() as child:
         if isinstance(task, WindowTask):
             return child.call("stream.runs.results:write_window", task, timeout=timeout)
-        return child.call(f"{WORK}:stage_one", task, timeout=timeout) or stage_two(child, timeout)
+        try:
+            known = child.call(f"{WORK}:stage_one", task, timeout=timeout)
+        except (ChildProcessError, HungError) as error:
+            if task.forecast_fault or not (task.live and task.settings.forecast_places()):
+                raise
+            fault = f"when it was read with the forecast: {error}"
+        else:
+            return known or stage_two(child, timeout)
+    # The fault is the granule's own only if it does the same without the forecast.
+    return perform(task._replace(forecast_fault=fault), children, stage_two)
 
 
 def on_disk(result: Thinned | Assembled) -> Thinned | Assembled:

@@ -52,16 +52,16 @@ def swath(seconds=range(180), lat=range(20), names=("sst",), platform="", **colu
     ],
 )
 def test_which_new_content_covers_the_old(old, new, is_covered):
-    stored = Extent.from_json(extent_of(swath(**old), Settings()).to_json())
-    assert extent_of(swath(**new), Settings(), TO_COMPARE).covers(stored) == is_covered
+    stored = Extent.from_json(extent_of([swath(**old)], Settings()).to_json())
+    assert extent_of([swath(**new)], Settings(), TO_COMPARE).covers(stored) == is_covered
 
 
 def test_the_extent_of_a_whole_orbit_is_short_and_covered_by_that_orbit():
     orbit = stream.simulate(duration="100min", grid_step=50)
-    stored = extent_of(orbit, Settings())
+    stored = extent_of([orbit], Settings())
     assert len(stored.to_json()) < 3000
     assert stored.covers(stored)
-    assert extent_of(orbit, Settings(), TO_COMPARE).covers(stored)
+    assert extent_of([orbit], Settings(), TO_COMPARE).covers(stored)
 
 
 @pytest.mark.parametrize("other", [{"lat": 30}, {"column": "ice"}])

@@ -10,6 +10,7 @@ from kernelcore.errors import UsageError
 from stream.formats.publish import move_into_place, temporary_path
 from stream.ledger.lock import FolderLock
 from stream.ledger.opening import open_folder
+from tests.stream.ledger.conftest import EVERY_ROW
 from tests.stream.runs.conftest import configured, watching
 from tests.support.rig import contents, published, wait_until
 from tests.support.runs import table, values_in
@@ -75,6 +76,24 @@ def test_a_lost_piece_without_its_input_is_named_until_the_input_is_back(replay,
     replay()
     assert values_in(output / "windows") == {10: 12, 20: 12}
     assert not stream.status(output)["lost"]
+
+
+@pytest.mark.parametrize("is_daemon", [False, True])
+def test_windows_that_are_added_after_an_input_has_left_are_said_to_lack_it(replay, feed, output, caplog, is_daemon):
+    for name, when, value in (("a.csv", ONE, 10), ("b.csv", TWO, 20)):
+        (feed / name).write_text(table(when, value))
+    replay(windows_length=None)
+    (feed / "a.csv").unlink()
+    if is_daemon:
+        with watching(feed, output, **EVERY_ROW) as tally:
+            wait_until(lambda: tally.not_in_windows)
+    else:
+        assert replay().not_in_windows == 1
+    named = [record.source for record in caplog.records if record.message == "not in the windows"]
+    assert named == stream.status(output)["not_in_windows"] == [str(feed / "a.csv")]
+    (feed / "found.csv").write_text(table(ONE, 10))
+    assert not replay().not_in_windows
+    assert values_in(output / "windows") == {10: 12, 20: 12}
 
 
 def test_a_crash_between_the_ledger_and_the_rename_is_made_good(granules, tmp_path, output, monkeypatch, in_process):
