@@ -227,13 +227,15 @@ def test_two_passes_over_one_spot_and_two_platforms_stay_apart(feed, output):
     assert both.sizes["obs"] == 2 * other.sizes["obs"]
 
 
-def test_a_reissue_leaves_nothing_of_the_old_version_in_the_windows(feed, output):
+def test_a_shorter_reissue_takes_its_own_times_in_the_windows_and_no_others(feed, output):
     settings = configured(windows_length="6min", windows_offset="-1s")
-    for start, duration in (("2020-01-01 00:03", "6min"), ("2020-01-01 00:06", "3min")):
-        swath(feed / "x.nc", start, duration)
-        stream.replay(feed, output, settings)
+    swath(feed / "x.nc", "2020-01-01 00:03", "6min")
+    stream.replay(feed, output, settings)
+    before, _ = windows(output)
+    swath(feed / "x.nc", "2020-01-01 00:06", "3min")
+    stream.replay(feed, output, settings)
     old, new = windows(output)
-    assert old.sizes["obs"] == 0
+    assert old.identical(before)
     assert new["count"].sum() == stream.read(feed / "x.nc").sizes["obs"]
 
 
