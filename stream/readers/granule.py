@@ -179,7 +179,8 @@ class Granule:
         dataset = xr.Dataset(_on_rows(variables), xr.Coordinates(_on_rows(coordinates), indexes={}), attributes)
         if isinstance(self.columns.container, TypeTable):
             dataset = with_extras(dataset, self.columns.container, self.settings)
-        return with_advice(dataset, **self._kind_of_rows())
+        in_the_file = {name: each.source for name, each in self.recipe.variables.items() if each.source}
+        return with_advice(dataset, sources=in_the_file, **self._kind_of_rows())
 
     def _kind_of_rows(self) -> dict[str, Any]:
         """What the file shows of the kind of its observations, and the dataset would not."""

@@ -25,7 +25,7 @@ from stream.formats.ioda_names import (
     read_place,
     split_channel,
 )
-from stream.formats.units import same_units
+from stream.formats.units import can_convert, convert, same_units
 from stream.readers.dataset.screening import REASONS
 from stream.settings.output import OutputSettings
 from stream.writers import assimilation
@@ -78,7 +78,12 @@ _MEASURES = {
 }
 _CODES = re.compile(r"(PreQC|ObsType)/.*|MetaData/(satelliteIdentifier|sensorScanPosition|windComputationMethod)")
 _REPLACEABLE = ("MetaData/height", "MetaData/satelliteIdentifier")  # by a constant
-_UNITS = {"windEastward": "m s-1", "windNorthward": "m s-1", "windSpeed": "m s-1", "brightnessTemperature": "K"}
+_UNITS = {
+    **dict.fromkeys(("windEastward", "windNorthward", "windSpeed"), "m s-1"),
+    **dict.fromkeys(("seaSurfaceHeightAnomaly", "absoluteDynamicTopography", "waveHeightSignificant"), "m"),
+    "brightnessTemperature": "K",
+    "seaIceFraction": "1",
+}
 _OF_VALUES = re.compile(r"(?i).*(hofx|obsvalue).*")  # groups that hold a variable itself, and not a difference
 _DEPARTURES = re.compile(r"(?i)om(bg?|an?)\d*")  # groups that hold the observation less a background or an analysis
 
@@ -104,7 +109,8 @@ class _Target(NamedTuple):
 
     name: str
     units: str
-    shift: float = 0.0  # what to add to a value to be in those units
+    shift: float = 0.0  # what to add to a value, once it is scaled, to be in those units
+    scale: float = 1.0
 
 
 def lay_out(
@@ -194,9 +200,11 @@ def _target(dataset: xr.Dataset, name: str, settings: OutputSettings) -> _Target
     units = str(dataset.variables[name].attrs.get("units", ""))
     if theirs not in _UNITS:
         return _Target(theirs, "C" if same_units(units, "C") else _spelling(units))
-    if units and not same_units(units, _UNITS[theirs]):
-        raise DataError(f"IODA needs {theirs} in {_UNITS[theirs]}, and {name} is in {units}")
-    return _Target(theirs, _UNITS[theirs])
+    wanted = _UNITS[theirs]
+    if not can_convert(units or wanted, wanted):
+        raise DataError(f"IODA needs {theirs} in {wanted}, and {name} is in {units}")
+    zero, one = convert(np.array([0.0, 1.0]), units or wanted, wanted)
+    return _Target(theirs, wanted, zero, one - zero)
 
 
 def _carried(dataset: xr.Dataset, targets: dict[str, _Target], settings: OutputSettings) -> dict[Slot, IodaVariable]:
@@ -220,8 +228,8 @@ def _carried(dataset: xr.Dataset, targets: dict[str, _Target], settings: OutputS
         group, _, leaf = path.rpartition("/")
         if group != "MetaData" and (target := by_old_name.get(leaf)):
             path = f"{group}/{target.name}"
-            if target.shift and _OF_VALUES.fullmatch(group):
-                entry = IodaVariable(values + target.shift, target.units)
+            if (target.shift, target.scale) != (0, 1) and _OF_VALUES.fullmatch(group):
+                entry = IodaVariable(values * target.scale + target.shift, target.units)
             elif _DEPARTURES.fullmatch(group):
                 entry = entry._replace(values=values + _change_by_fitting(dataset, targets, target, place))
         _add(columns, Slot(path, place), entry)
@@ -252,7 +260,7 @@ def _add_observed(columns: dict[Slot, IodaVariable], dataset: xr.Dataset, name: 
     place = () if channel is None else ((CHANNEL, channel),)
 
     def add(group: str, column: str, shift: float) -> None:
-        values = assimilation.numbers_in(dataset, column) + shift
+        values = assimilation.numbers_in(dataset, column) * target.scale + shift
         _add(columns, Slot(f"{group}/{target.name}", place), IodaVariable(values, target.units))
 
     add("ObsValue", name, target.shift)

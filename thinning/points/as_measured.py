@@ -22,44 +22,56 @@ UNITLESS = ("", "1", "-", "none", "n/a", "na", "unitless", "dimensionless", "num
 _CLASS = re.compile(r"\b(types?|class(es|ification)?|category|codes?|flags?|mask|phase|weather|ww)\b")
 _CLASS_UNITS = re.compile(r"(?i)(code|flag|class|category|type)s?( ?table.*)?")
 _RADIANCE = re.compile(
-    r"radiances?\b(?<!irradiance)|\b(bright(ness)?|antenna) ?temp|\breflectance|^(tbb?|bt|bright)\b|\b(tb|bt|ch \d+)$"
+    r"radiances?\b(?<!irradiance)|\b(bright(ness)?|antenna) ?temp|\breflectance|"
+    r"^(tbb?|bt|bright|(chan|channel|band) \d+)\b|\b(tb|bt|ch \d+)( \d+)?$"
 )
 _RADIANCE_UNITS = re.compile(r"(?i)sr\b|steradian")
 _ALONG_A_VIEW = re.compile(
-    r"\b(radial|line of sight|h?los|doppler|slant|bending angle|backscatter\w*|backwards scattering|sigma (0|naught)|"
-    r"nrcs|vradh?)\b"
+    r"\b(radial|line of sight|h?los|doppler|slant|bending angle|backscatter\w*|backwards scattering|sig(ma)? (0|naught)|"
+    r"nrcs|reflectivity|vradh?|dbzh?)\b"
 )
-_OF_A_STATION = re.compile(r"\bstation\b")
+_OF_A_STATION = re.compile(r"\bstation\b|\bzenith (total |wet )?delay")
 # The name of a column that says whose a row is, such as `stationIdentification` or `tail_number`.
 _OWNERS = (
     "station|stn|site|buoy|mooring|float|drifter|glider|ship|vessel|vehicle|aircraft|flight|tail|(radio)?sonde|"
-    "wmo|wigos|icao( 24)?|mmsi|call( ?sign)?"
+    "radar|gauge|cruise|wmo|wigos|wban|usaf|stid|icao( 24)?|acid|registration|mmsi|imo|call( ?sign)?"
 )
 _IDENTITY = "id|ident|identifier|identification|name|number|num|no|code|registration|call ?sign"
-_OWNER_COLUMN = re.compile(rf"({_OWNERS})|(.* )?({_OWNERS}|platform)( flight| tail)? ?({_IDENTITY})( or .*)?")
+_VIEW = "(h?los|line of sight|beam) (azimuth|direction)"
+_OWNER_COLUMN = re.compile(rf"({_OWNERS})|(.* )?({_OWNERS}|platform) ?({_IDENTITY})( or .*)?|(.* )?{_VIEW}")
 _ELEVATION_COLUMN = re.compile(r"elev(ation)?|station (elevation|height|altitude)|height of station.*")
 _FEATURES_OF_OWNERS = ("timeseries", "trajectory", "profile", "timeseriesprofile", "trajectoryprofile")  # CF's
 _FIRST_FEW = 64  # values, which nearly always show that a variable is not whole numbers
 
 
 def with_advice(
-    observations: xr.Dataset, *, unread: Iterable[str] = (), feature_type: str = "", unknown: Iterable[str] = ()
+    observations: xr.Dataset,
+    *,
+    sources: Mapping[str, str] | None = None,
+    unread: Iterable[str] = (),
+    feature_type: str = "",
+    unknown: Iterable[str] = (),
 ) -> xr.Dataset:
     """The observations, with the attributes that have them written as measured if they are not one smooth field.
 
-    A reader adds what the dataset cannot show: the names of the columns that it left `unread`, the file's CF
-    `feature_type`, and the variables that are `unknown` in a format that may hold any kind of observation.
+    A reader adds what the dataset cannot show: the `sources`, which are what the file calls each variable, the names
+    of the columns that it left `unread`, the file's CF `feature_type`, and the variables that are `unknown` in a
+    format that may hold any kind of observation.
 
     >>> ships = xr.Dataset({"sst": ("obs", [26.4, 27.1])}, {"call_sign": ("obs", ["PBXK", "ELQC"])})
     >>> with_advice(ships).attrs[REASON]
-    'each row belongs to a station or a vehicle (call_sign)'
+    'each row belongs to a station, a vehicle or a viewing direction (call_sign)'
     """
     if REASON in observations.attrs:
         return observations
-    reasons = (_reason_in_variable(name, observations.variables[name]) for name in value_names(observations))
+    sources = sources or {}
+    reasons = (
+        _reason_in_variable(name, sources.get(name, name), observations.variables[name])
+        for name in value_names(observations)
+    )
     reason = next(filter(None, reasons), None)
     if not reason and (sign := _sign_of_owners(observations, unread, feature_type)):
-        reason = f"each row belongs to a station or a vehicle ({sign})"
+        reason = f"each row belongs to a station, a vehicle or a viewing direction ({sign})"
     reason = reason or next((f"{name} is not known to be a smooth field" for name in unknown), None)
     if not reason:
         return observations
@@ -92,8 +104,8 @@ def is_described_as_classes(name: str, attributes: Mapping[Any, Any]) -> bool:
     return bool(_CLASS_UNITS.fullmatch(units)) or (units in UNITLESS and (lists_classes or is_named))
 
 
-def _reason_in_variable(name: str, variable: xr.Variable) -> str | None:
-    names = [_words(each) for each in (name, variable.attrs.get("standard_name", ""))]
+def _reason_in_variable(name: str, source: str, variable: xr.Variable) -> str | None:
+    names = [_words(each) for each in (name, source, variable.attrs.get("standard_name", ""))]
     if _holds_classes(name, variable):
         return f"{name} holds classes or codes"
     if _is_radiance(name, variable.attrs):

@@ -76,3 +76,21 @@ def test_a_quoted_cell_may_span_lines(tmp_path, name, row, heading):
     (tmp_path / "a").write_text(f'# 5" of rain\nplace,lat,lon,{heading}\n{rows}')
     read = stream.read(tmp_path / "a", variables="sst", carry="place")
     assert (read["lat"].values.tolist(), read["place"].values[row]) == ([0, 1, 2], name.replace('""', '"'))
+
+
+@pytest.mark.parametrize(
+    ("standard_name", "units", "name", "factor"),
+    [
+        ("eastward_wind", "knots", "windEastward", 0.514444),
+        ("sea_surface_height_above_geoid", "cm", "absoluteDynamicTopography", 0.01),
+        ("sea_ice_area_fraction", "%", "seaIceFraction", 0.01),
+    ],
+)
+def test_values_reach_ioda_in_its_units(tmp_path, standard_name, units, name, factor):
+    path = write_points(
+        tmp_path / "a", x=(VALUES, {"standard_name": standard_name, "units": units}), x_background=VALUES
+    )
+    stream.write(stream.read(path, error=2), tmp_path / "b.ioda")
+    with netCDF4.Dataset(tmp_path / "b.ioda") as file:
+        for group, expected in {"ObsValue": VALUES, "ObsError": 2, "ProductBackground": VALUES}.items():
+            np.testing.assert_allclose(file[f"{group}/{name}"][:], expected * factor, rtol=1e-5)

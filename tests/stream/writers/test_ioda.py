@@ -133,8 +133,8 @@ def test_skin_temperature_has_its_own_name(raw):
 
 
 def test_other_units_are_refused(kept, raw):
-    with pytest.raises(DataError, match="windEastward in m s-1, and eastward_wind is in kt"):
-        raw(kept.assign(eastward_wind=kept["eastward_wind"].assign_attrs(units="kt")))
+    with pytest.raises(DataError, match="windEastward in m s-1, and eastward_wind is in Bft"):
+        raw(kept.assign(eastward_wind=kept["eastward_wind"].assign_attrs(units="Bft")))
 
 
 def test_the_columns_that_ncep_adds(kept, raw):

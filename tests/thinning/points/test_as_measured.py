@@ -37,6 +37,8 @@ def observations(name, values, about=(), **labels):
         ("radialVelocity", NOISY, {}, {}, "viewing direction"),
         ("sigma0", NOISY, {}, {}, "viewing direction"),
         ("station_pressure", NOISY, {}, {}, "station"),
+        ("x", NOISY, {}, {"los_azimuth": FIELD}, "los_azimuth"),
+        ("x", NOISY, {}, {"aircraftRegistrationNumberOrOtherIdentification": TAILS}, "vehicle"),
         ("x", NOISY, {}, {"tail_number": TAILS}, "tail_number"),
         ("x", NOISY, {}, {"stationElevation": FIELD}, "stationElevation"),
     ],
@@ -126,3 +128,11 @@ def test_a_reader_tells_of_stations_that_it_does_not_read(tmp_path):
 def test_in_ioda_only_known_fields_are_fitted(tmp_path, name, metadata, is_fitted):
     read = stream.read(write_ioda(tmp_path / "a", LAT.size, **{f"ObsValue_{name}": NOISY}, **metadata))
     assert (read.attrs.get("default_values") != "raw") == is_fitted
+
+
+def test_a_radiance_that_a_profile_renames_is_still_one(tmp_path):
+    profile = {"variables": {"t89": {"source": "Earth_Obs_BT"}}}
+    assert (
+        stream.read(write_table(tmp_path / "a", Earth_Obs_BT=NOISY), product=profile).attrs[REASON]
+        == "t89 is a radiance"
+    )
