@@ -27,8 +27,8 @@ _RADIANCE = re.compile(
 )
 _RADIANCE_UNITS = re.compile(r"(?i)sr\b|steradian")
 _ALONG_A_VIEW = re.compile(
-    r"\b(radial|line of sight|h?los|doppler|slant|bending angle|backscatter\w*|backwards scattering|sig(ma)? (0|naught)|"
-    r"nrcs|reflectivity|vradh?|dbzh?)\b"
+    r"\b(radial|line of sight|h?los|doppler|slant|bending angle|backscatter\w*|backwards scattering|"
+    r"sig(ma)? (0|naught)|nrcs|reflectivity|vradh?|dbzh?)\b"
 )
 _OF_A_STATION = re.compile(r"\bstation\b|\bzenith (total |wet )?delay")
 # The name of a column that says whose a row is, such as `stationIdentification` or `tail_number`.
