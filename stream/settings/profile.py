@@ -135,7 +135,7 @@ class Quantity(Table):
     speed: str | None = None
     direction: str | None = None
     convention: Convention | None = None
-    background: Names = ()  # for a wind: its speed and direction
+    background: Names = ()  # one variable, or an ensemble's members; for a wind, its speed and direction
     error: NumberOrName | None = None
     bias: NumberOrName | None = None  # subtracted
     plus: str | None = None  # a variable that is added, such as the mean from which the source is an anomaly
@@ -157,8 +157,8 @@ class Quantity(Table):
     def _refuse_half_a_wind(self) -> Self:
         if (self.speed is None) != (self.direction is None) or (self.speed and (self.source or self.plus)):
             raise ValueError("give either source, or both speed and direction")
-        if len(self.background) not in (0, 2 if self.speed else 1):
-            raise ValueError("a background is one variable, or for a wind its speed and direction")
+        if self.speed and len(self.background) not in (0, 2):
+            raise ValueError("the background of a wind is its speed and its direction")
         return self
 
     @model_validator(mode="after")

@@ -13,7 +13,7 @@ from stream.readers.columns.flags import listed_numbers, missing_codes
 from stream.readers.columns.unpacking import Column
 from stream.readers.dataset.radiances import in_kelvins, read_wavenumber
 from stream.settings.profile import Quantity
-from thinning.companions import BACKGROUND, ERROR, TRUTH
+from thinning.companions import BACKGROUND, ERROR, MEMBERS, TRUTH
 from thinning.observations import WIND
 from thinning.points.as_measured import UNITLESS
 
@@ -21,7 +21,7 @@ Variables = dict[str, tuple[np.ndarray, dict[str, Any]]]  # the values and the a
 # An assimilation system adds its bias to the simulated value. Once that is taken off the observation, it must leave
 # the simulated value too, or the departure would hold it twice.
 _SYSTEMS_OWN_BIAS = re.compile(r"(?i)(Gsi)?ObsBias\d*/")
-_BIAS_CORRECTED = re.compile(r"(?i)(hofx\d*|GsiHofXBc)/")
+_BIAS_CORRECTED = re.compile(r"(?i)(hofx\w*|GsiHofXBc)/")
 _PACKING = re.compile(r"(?i)slope|intercept|factor|scale|scal(e|ing)[_ ]?factor|offset|add[_ ]?offset")
 
 
@@ -76,6 +76,10 @@ def read_quantity(
             error = np.where(error > 0, error * inflation, np.nan)
         copies = (error, *(error.copy() for _ in names[1:]))
         variables |= {ERROR.of(n): (copy, with_units) for n, copy in zip(names, copies, strict=True)}
+    if len(backgrounds) > len(names):  # an ensemble
+        members = np.stack(backgrounds, axis=1)
+        backgrounds = (members.mean(axis=1),)
+        variables[MEMBERS.of(name)] = (np.where(np.isnan(backgrounds[0])[:, None], np.nan, members), with_units)
     variables |= {BACKGROUND.of(n): (field, with_units) for n, field in zip(names, backgrounds, strict=False)}
     if quantity.source and columns.container.family == "netcdf" and columns.has(truth := TRUTH.of(quantity.source)):
         variables[TRUTH.of(name)] = (columns[truth].numbers(rows), with_units)

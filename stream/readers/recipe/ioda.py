@@ -13,7 +13,14 @@ from stream.readers.containers.container import Container, Variable, refuse_too_
 from stream.settings.profile import Packing, Profile, Quantity
 
 # A variational run numbers its outer loops from 0. JEDI's and the GSI's simulated values both include ObsBias.
-_BACKGROUNDS = ("HofX", "hofx0", "GsiHofXBc", "ProductBackground")
+_BACKGROUNDS = (
+    "HofX",
+    "hofx0",
+    "hofx_y_mean_xb0",
+    "GsiHofXBc",
+    "ProductBackground",
+)
+_MEMBER = re.compile(r"(?i)hofx0?_(\d+)")  # an ensemble filter's prior; hofx1_7 would be member 7 after the analysis
 _VERDICT = re.compile(r"EffectiveQC\d*")  # of JEDI's filters; 0 has passed
 _SURFACE_WIND_HEIGHT = 10.0
 _OLD_CHANNEL = "nchans"
@@ -101,7 +108,7 @@ def _quantities(container: Container, names: list[str]) -> dict[str, Quantity]:
 def _at_levels(container: Container, name: str, levels: list[str]) -> list[Quantity]:
     """A quantity for each of `levels`, which are the indices of the channels, or one that is empty."""
     limits = _worst_usable_marks(container, name)
-    backgrounds = [group for group in _BACKGROUNDS if container.has(f"{group}/{name}")][:1]
+    backgrounds = _background_groups(container, name)
 
     def source(group: str, level: str) -> str | None:
         if (variable := get_variable(container, f"{group}/{name}")) is None:
@@ -119,6 +126,15 @@ def _at_levels(container: Container, name: str, levels: list[str]) -> list[Quant
         )
         for level in levels
     ]
+
+
+def _background_groups(container: Container, name: str) -> list[str]:
+    """The group of each member of an ensemble, in order, or else the one group that has the variable's background."""
+    paths = (path.partition("/") for path in container.names())
+    members = {int(found[1]): group for group, _, own in paths if own == name and (found := _MEMBER.fullmatch(group))}
+    if len(members) > 1:
+        return [members[number] for number in sorted(members)]
+    return [group for group in (*_BACKGROUNDS, *members.values()) if container.has(f"{group}/{name}")][:1]
 
 
 def _worst_usable_marks(container: Container, name: str) -> dict[str, int]:
