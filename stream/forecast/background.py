@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from kernelcore.errors import DataError
@@ -13,8 +12,9 @@ from stream.forecast import spans
 from stream.forecast.catalogue import NotAForecastError, entries_of, list_forecast, read_grid_files, refuse_changed
 from stream.forecast.choice import describe_entries, find_fields
 from stream.forecast.fields import DEPTH, PRESSURE, Entry, Field, milliseconds
+from stream.forecast.files.opening import keeping_files_open
 from stream.forecast.grids.stencil import Grid
-from stream.forecast.interpolation import Positions, Request, interpolate, place_in_time
+from stream.forecast.interpolation import Positions, Request, interpolate, place_in_time, weights_of_nodes
 from stream.forecast.timeline import LackingFieldError, make_timeline
 from stream.forecast.wanted import Wanted, wanted_of
 from stream.settings.input import InputSettings
@@ -22,7 +22,8 @@ from thinning.companions import BACKGROUND, MEMBER, MEMBERS, forecast_names
 from thinning.observations import DIMENSION
 
 _FILES_NAMED = 4
-_ROWS_MEASURED = 200
+_ROWS_MEASURED = 500
+_SCRAMBLER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
 _ZERO_CELSIUS = 273.15
 
 
@@ -87,6 +88,7 @@ def sample_forecast(
         return Sampled(observations, is_late=error.is_late)
 
 
+@keeping_files_open()
 def _sample(
     observations: xr.Dataset, settings: InputSettings, files: Sequence[Source] | None, live: bool, like: xr.Dataset
 ) -> Sampled:
@@ -206,8 +208,7 @@ def _request(
     # A mean serves the whole of its interval.
     margin = max(1000 * settings.forecast_margin, *(field.entry.interval / 2 for field in fields))
     moments = place_in_time(timeline.times, rows.times, margin, 1000 * settings.forecast_max_step)
-    neighbours = {*pd.unique(np.floor(moments)), *pd.unique(np.ceil(moments))}
-    return Request(wanted, timeline, moments, sorted(map(int, filter(np.isfinite, neighbours))))
+    return Request(wanted, timeline, moments, [time for time, _, _ in weights_of_nodes(moments)])
 
 
 def _refuse_uneven_ensemble(request: Request) -> None:
@@ -237,9 +238,12 @@ def _fields_used(requests: list[Request]) -> list[Field]:
 
 def _grid_step_km(grid: Grid, rows: Positions, is_covered: np.ndarray) -> float | None:
     """The grid's median step at the rows that it covers, to three digits. A sample of them stands for all."""
-    lat, lon = rows.lat[is_covered], rows.lon[is_covered]
-    some = np.argsort(lat + 1e-6 * lon)[:: len(lat) // _ROWS_MEASURED + 1]
-    stencil = grid.stencil(lat[some], lon[some])
+    # The sample goes by a hash of the position, so that the order of the rows has no say.
+    lots = (rows.lat + 1e-6 * rows.lon).view(np.uint64) * np.uint64(_SCRAMBLER)
+    share = min(_ROWS_MEASURED / max(np.count_nonzero(is_covered), 1), 1)
+    highest = max(int(share * 2**64) - 1, int(lots.min(where=is_covered, initial=2**64 - 1)))
+    some = np.flatnonzero(is_covered & (lots <= highest))
+    stencil = grid.stencil(rows.lat[some], rows.lon[some])
     steps = grid.steps_km(stencil)[~np.isnan(stencil.weights).any(axis=0)]
     return float(f"{np.median(steps[steps > 0]):.3g}") if (steps > 0).any() else None
 
@@ -254,9 +258,9 @@ def _change_of_scale(measured: np.ndarray, background: np.ndarray) -> float:
 
 def _name_of(sources: Sequence[Source]) -> str:
     """The attribute `background_source`. Its first word tells `restore` that the background is not the product's."""
-    names = [source.name for source in sources]
-    more = f" and {len(names) - _FILES_NAMED} more" if len(names) > _FILES_NAMED else ""
-    return f"forecast {', '.join(names[:_FILES_NAMED])}{more}"
+    names = list(dict.fromkeys(source.name for source in sources))[:_FILES_NAMED]  # members' files may share a name
+    more = f" and {len(sources) - len(names)} more" if len(sources) > len(names) else ""
+    return f"forecast {', '.join(names)}{more}"
 
 
 def _notes(variables: list[Wanted], requests: list[Request], settings: InputSettings) -> list[str]:

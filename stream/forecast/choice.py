@@ -1,5 +1,6 @@
 """Which variable and levels of a forecast are the background of an observed variable."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -10,6 +11,9 @@ from stream.forecast.wanted import NEAR_SURFACE, Wanted
 from stream.formats.units import can_convert
 
 _TOP = {DEPTH: NEAR_SURFACE, COLUMN: 0.25}  # an ocean's shallowest level is its surface only if it is no deeper
+_OF_THE_AIR = re.compile(
+    "^air_.*temperature|humidity|dew_point"
+)  # a surface field is no background for these at a pressure
 _MOST_LISTED = 25
 
 
@@ -105,7 +109,10 @@ def _at_the_surface(wanted: Wanted, fields: list[Field]) -> list[Field]:
     """The fields for rows that no level brackets: at their own height, or else at the surface."""
     is_wind = wanted.is_wind or wanted.standard_name == "wind_speed"
     height = NEAR_SURFACE if wanted.height is None and is_wind else wanted.height
-    if wanted.vertical == DEPTH or (is_wind and wanted.vertical):
+    is_aloft = wanted.vertical == PRESSURE and (
+        is_wind or (height is None and _OF_THE_AIR.search(wanted.standard_name))
+    )
+    if wanted.vertical == DEPTH or is_aloft:
         return []
     if at_height := [field for field in fields if _level_of(field) == (HEIGHT, height)]:
         return at_height

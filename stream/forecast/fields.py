@@ -7,7 +7,6 @@ thousands.
 
 import functools
 from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -56,7 +55,6 @@ class Entry:
     hybrid: np.ndarray | None = None  # (level, 2): a level's pressure is the first plus the second times the surface's
     member: Hashable = None  # its label in an ensemble, if the file gives one
     is_of_the_sea: bool = False  # an ocean model's, whatever it is called
-    keep_open: Callable[[], AbstractContextManager] = nullcontext  # within this, `decode` need not open the file again
 
     @functools.cached_property
     def times(self) -> np.ndarray:
@@ -87,11 +85,11 @@ def without_fills(values: np.ndarray, name: str, units: str) -> np.ndarray:
     Those are found as they are in observations, such as 0 K on land.
     """
     values = np.asarray(values, np.float32)
-    if not (values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE):  # or there is a NaN
-        values = np.where(is_known := np.abs(values) <= LARGEST_VALUE, values, np.float32(np.nan))
-        marks = find_marks(values[is_known], name=name, units=units)
-    else:
-        marks = find_marks(values.ravel(), name=name, units=units)
+    known = values.ravel()
+    if not (known.min() >= -LARGEST_VALUE and known.max() <= LARGEST_VALUE):  # or there is a NaN
+        is_known = np.abs(values) <= LARGEST_VALUE
+        values, known = np.where(is_known, values, np.float32(np.nan)), values[is_known]
+    marks = find_marks(known, name=name, units=units)
     return np.where(np.isin(values, marks), np.float32(np.nan), values) if marks else values
 
 

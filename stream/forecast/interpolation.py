@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream.forecast import meaning
-from stream.forecast.decoding import Decode, decoding
+from stream.forecast.decoding import Decode, decoded, new_decoder
 from stream.forecast.fields import PRESSURE, Field
 from stream.forecast.grids.stencil import Grid, Stencil
 from stream.forecast.timeline import Layer, Stack, Timeline
@@ -43,7 +43,7 @@ class Positions(NamedTuple):
 
 class Interpolated(NamedTuple):
     backgrounds: list[np.ndarray]  # for each request, as (member, row), with NaN where there is none
-    grid: Grid  # that of the first field
+    grid: Grid  # that of the first variable
 
 
 def place_in_time(valid: np.ndarray, times: np.ndarray, margin: float, max_step: float) -> np.ndarray:
@@ -78,16 +78,16 @@ def interpolate(requests: list[Request], rows: Positions) -> Interpolated:
     backgrounds = [np.empty((len(request.members), count)) for request in requests]
     size = max(map(len, backgrounds))
     for rank in range(size):
-        with decoding(remember=size == 1) as decode:
-            for block in blocks:
-                sampler = _Sampler(block, decode)
-                for background, request in zip(backgrounds, requests, strict=True):
-                    if rank < len(background):
-                        background[rank, block.rows] = sampler.background(request, request.members[rank])
-            if rank == 0:
-                first = requests[0].timeline.members[requests[0].used[0]][requests[0].members[0]]
-                grid = next(iter(blocks[0].stencils), None) or decode(first[0].field).grid
-    return Interpolated(backgrounds, grid)
+        decode = decoded if size == 1 else new_decoder()
+        for block in blocks:
+            sampler = _Sampler(block, decode)
+            for background, request in zip(backgrounds, requests, strict=True):
+                if rank < len(background):
+                    background[rank, block.rows] = sampler.background(request, request.members[rank])
+            if size == 1:
+                block.forget()
+    first = requests[0].timeline.members[requests[0].used[0]][requests[0].members[-1]][0]
+    return Interpolated(backgrounds, decode(first.field).grid)
 
 
 def _order_of_work(request: Request, rows: Positions) -> np.ndarray | None:
@@ -98,7 +98,7 @@ def _order_of_work(request: Request, rows: Positions) -> np.ndarray | None:
     return np.argsort(steps, kind="stable") if len(request.used) > 16 else None
 
 
-def _weights_of_nodes(places: np.ndarray) -> Iterator[tuple[int, Rows, np.ndarray]]:
+def weights_of_nodes(places: np.ndarray) -> Iterator[tuple[int, Rows, np.ndarray]]:
     """For places such as `moments`: each node that some lie next to, which those are, and the node's weight in each."""
     if np.isnan(first := np.fmin.reduce(places, initial=np.nan)):
         return
@@ -117,13 +117,18 @@ class _Block:
         self.rows = rows
         self.lat, self.lon = positions.lat[rows], positions.lon[rows]
         self.vertical = {kind: _linear(kind, values[rows]) for kind, values in positions.vertical.items()}
-        self.stencils: dict[Grid, Stencil] = {}
+        self._stencils: dict[Grid, Stencil] = {}
         self._turnings: dict[Grid, tuple[np.ndarray, np.ndarray]] = {}
 
+    def forget(self) -> None:
+        """Free its memory for the next block, which is quicker than taking more."""
+        self._stencils.clear()
+        self._turnings.clear()
+
     def stencil(self, grid: Grid) -> Stencil:
-        if grid not in self.stencils:
-            self.stencils[grid] = grid.stencil(self.lat, self.lon)
-        return self.stencils[grid]
+        if grid not in self._stencils:
+            self._stencils[grid] = grid.stencil(self.lat, self.lon)
+        return self._stencils[grid]
 
     def turning(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """The cosine and the sine of the angle from east to the grid's x axis."""
@@ -144,7 +149,7 @@ class _Sampler:
     def background(self, request: Request, member: Hashable) -> np.ndarray:
         moments = request.moments[self._block.rows]
         total = moments * 0
-        for time, rows, weights in _weights_of_nodes(moments):
+        for time, rows, weights in weights_of_nodes(moments):
             stack = request.timeline.members[time][member]
             if kind := request.timeline.vertical:
                 total[rows] += weights * self._between_levels(request.wanted, stack, kind, np.arange(len(total))[rows])
@@ -162,7 +167,7 @@ class _Sampler:
             above = 0 if kind != PRESSURE and levels[0] <= NEAR_SURFACE else np.nan
             places = np.interp(targets, levels, np.arange(len(levels)), left=above, right=np.nan)
         total = (places + targets) * 0
-        for level, near, weights in _weights_of_nodes(places):
+        for level, near, weights in weights_of_nodes(places):
             total[near] += weights * self._in_layer(wanted, stack[level], rows[near])
         return total
 
@@ -255,8 +260,8 @@ class _Sampler:
         grid, values = self._decode(field)
         corners = values.take(stencil.points)
         for mask in masks:
-            if (decoded := self._decode(mask)).grid is grid:
-                share = decoded.values.take(stencil.points) / (100 if same_units(mask.entry.units, "%") else 1)
+            if (land := self._decode(mask)).grid is grid:
+                share = land.values.take(stencil.points) / (100 if same_units(mask.entry.units, "%") else 1)
                 corners[share < 0.5 if mask.entry.standard_name in meaning.SEA_MASKS else share > 0.5] = np.nan
         return corners
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,11 +51,12 @@ class Stock:
         """The members among the fields of one run, time and level, which come in the order of their paths."""
         if len(fields) == 1:
             return [((fields[0].entry.member, 0), fields[0])]
-        by_label = defaultdict(list)
+        by_label: defaultdict[Any, list[Field]] = defaultdict(list)
         for field in fields:
             by_label[field.entry.member].append(field)
         # An ensemble's own mean, or a single forecast beside it, has no label.
         labels = [label for label in by_label if label is not None]
+        labels.sort(key=lambda label: (isinstance(label, str), label))
         labels = labels if len(labels) > 1 else [fields[0].entry.member]
         return [((label, rank), one) for label in labels for rank, one in enumerate(self._numbered(by_label[label]))]
 

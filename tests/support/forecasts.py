@@ -29,6 +29,17 @@ def true_wind(lat, lon):
     return np.stack([(air * east).sum(-1), (air * north).sum(-1)])
 
 
+def along_axes(wind, angle):
+    """A wind on the axes of a grid whose x is turned anticlockwise from east by an angle."""
+    east, north = wind
+    return np.stack([east * np.cos(angle) + north * np.sin(angle), north * np.cos(angle) - east * np.sin(angle)])
+
+
+def globe_mesh(count):
+    """The latitudes and longitudes of points that cover the globe evenly."""
+    return np.degrees(np.arcsin((2 * np.arange(count) + 1) / count - 1)), np.arange(count) * 137.50776405 % 360
+
+
 def true_sst(lat, lon):
     return 288 + frame(lat, lon)[0] @ np.array([6.0, 8.0, -5.0])
 

@@ -2,12 +2,9 @@
 
 import contextlib
 import math
-import mmap
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cachetools
@@ -15,13 +12,11 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
-from kernelcore.errors import DataError
 from stream import netcdf
 from stream.feeds.sources import Source
 from stream.forecast.fields import LARGEST_VALUE, without_fills
-from stream.forecast.files import content
+from stream.forecast.files.opening import open_netcdf
 from stream.formats.cf.roles import players, usually_named
-from stream.formats.netcdf3 import SIGNATURES, refuse_truncated
 
 Places = Mapping[str, int]  # along some dimensions, by their names
 Load = Callable[[tuple], np.ndarray]
@@ -30,7 +25,6 @@ _RANGE_AND_PACKING = {"valid_range", "valid_min", "valid_max", "scale_factor", "
 _SLAB_VALUES = 40_000_000
 _SLABS_BYTES = 512 << 20
 _MOST_SLABS = 8
-_OPEN: dict[Source, netCDF4.Dataset] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +37,7 @@ class Array:
     attributes: dict[str, Any]
     kind: str  # NumPy's letter for its type, with U for any text
     read: Callable[[Places], np.ndarray]  # along the dimensions that are left; unpacked, with NaN where it is masked
+    is_derived: bool = False  # from the fields of others, whose fill values are gone already
 
     @property
     def is_numeric(self) -> bool:
@@ -54,7 +49,10 @@ class Array:
 
     def field(self, places: Places) -> np.ndarray:
         """As `read`, without the fill values that the file does not declare."""
-        return without_fills(self.read(places), f"{self.name} {self.text('standard_name')}", self.text("units"))
+        values = self.read(places)
+        if self.is_derived:
+            return values
+        return without_fills(values, f"{self.name} {self.text('standard_name')}", self.text("units"))
 
 
 class Header(NamedTuple):
@@ -62,7 +60,6 @@ class Header(NamedTuple):
 
     attributes: dict[str, Any]
     arrays: dict[str, Array]
-    keep_open: Callable[[], AbstractContextManager] = contextlib.nullcontext  # within this, reading is quick
 
 
 def playing(role: str, arrays: Iterable[Array]) -> Array | None:
@@ -87,7 +84,7 @@ def netcdf_header(source: Source, max_mb: int) -> Iterator[Header]:
             sizes.popitem()
 
         def load(index: tuple) -> np.ndarray:
-            with _open_netcdf(source, max_mb) as file, warnings.catch_warnings(action="ignore"):
+            with open_netcdf(source, max_mb) as file, warnings.catch_warnings(action="ignore"):
                 file[name].set_auto_mask(kind != "U" and _needs_masking(kind, about))
                 file[name].set_auto_chartostring(False)
                 values = file[name][(*index, ...)]
@@ -97,9 +94,9 @@ def netcdf_header(source: Source, max_mb: int) -> Iterator[Header]:
 
         return Array(name, (source, name), sizes, about, kind, _reader(load, sizes, chunks))
 
-    with _open_netcdf(source, max_mb) as file:
+    with open_netcdf(source, max_mb) as file:
         arrays = {name: describe(name, variable) for name, variable in file.variables.items()}
-        yield Header(netcdf.attributes(file), arrays, lambda: _open_netcdf(source, max_mb))
+        yield Header(netcdf.attributes(file), arrays)
 
 
 @contextlib.contextmanager
@@ -161,33 +158,3 @@ def _reader(load: Load, sizes: dict[str, int], chunks: Mapping[str, int]) -> Cal
 )
 def _read_slab(load: Load, bounds: tuple) -> np.ndarray:
     return load(tuple(slice(*each) for each in bounds))
-
-
-@contextlib.contextmanager
-def _open_netcdf(source: Source, max_mb: int) -> Iterator[netCDF4.Dataset]:
-    """A file that this thread has open already is not opened again."""
-    with netcdf.LOCK:
-        if source in _OPEN:
-            yield _OPEN[source]
-            return
-        try:
-            with _open_afresh(source, max_mb) as _OPEN[source]:
-                yield _OPEN[source]
-        finally:
-            _OPEN.pop(source, None)
-
-
-@contextlib.contextmanager
-def _open_afresh(source: Source, max_mb: int) -> Iterator[netCDF4.Dataset]:
-    if not content.is_copied(source):
-        with netcdf.reading(Path(source.path)) as file:
-            yield file
-        return
-    with content.opened(source, max_mb) as copy:
-        if copy.read(4) in SIGNATURES:
-            refuse_truncated(copy)
-        try:
-            with netCDF4.Dataset("copy", memory=mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)) as file:
-                yield file
-        except (OSError, RuntimeError) as error:
-            raise DataError(f"cut short or damaged ({error})") from None

@@ -112,7 +112,6 @@ class _File:
                 hybrid=hybrid,
                 member=label,
                 is_of_the_sea=self._model.is_ocean,
-                keep_open=self._header.keep_open,
             )
             yield identified(entry, short_name, f"{variable.text('long_name')}; {variable.text('level')}")
 

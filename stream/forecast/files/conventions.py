@@ -58,7 +58,7 @@ def in_cf_terms(header: Header, model: ForecastModel) -> Header:
 
 
 def with_grid_file(header: Header, grid: Header, model: ForecastModel) -> Header:
-    """With the positions and masks of a grid file, where it has none of those names itself."""
+    """With those positions and masks of a grid file that fit its dimensions."""
     refuse_other_grid(header.attributes, grid, model.domain)
     sizes = {dimension: size for array in header.arrays.values() for dimension, size in array.sizes.items()}
     theirs = {dimension for array in grid.arrays.values() for dimension in array.sizes}
@@ -66,14 +66,16 @@ def with_grid_file(header: Header, grid: Header, model: ForecastModel) -> Header
     by_size = {size: dimension for dimension, size in sizes.items() if dimension not in theirs}
     added = {}
     for name, array in grid.arrays.items():
-        if name in header.arrays or not (is_position(array) or array.text("standard_name") in LAND_MASKS + SEA_MASKS):
-            continue
+        is_mask = array.text("standard_name") in LAND_MASKS + SEA_MASKS and name not in header.arrays
         kept = {each: size for each, size in array.sizes.items() if size > 1 and not is_time_like(each)}
-        fitted = {each if each in sizes else by_size.get(size, each): size for each, size in kept.items()}
-        if len(fitted) == len(kept) and fitted.items() <= sizes.items():
-            first = {each: 0 for each in array.sizes if each not in kept}
-            added[name] = replace(array, sizes=fitted, read=functools.partial(_read_whole, array, first))
-    return header._replace(arrays=header.arrays | added)
+        renamed = {each: each if each in sizes else by_size.get(size, each) for each, size in kept.items()}
+        fitted = {renamed[each]: size for each, size in kept.items()}
+        if (is_mask or is_position(array)) and len(fitted) == len(kept) > 0 and fitted.items() <= sizes.items():
+            added[name] = replace(array, sizes=fitted, read=functools.partial(_read_renamed, array, renamed))
+    # The user named the grid file, so its positions replace those of the same shape. Those of a nest have a time too.
+    placed = [array.sizes for array in added.values() if is_position(array)]
+    own = {name: each for name, each in header.arrays.items() if not (each.sizes in placed and is_position(each))}
+    return header._replace(arrays=added | own)
 
 
 def refuse_other_grid(attributes: dict, grid: Header, keys: Sequence[str]) -> None:
@@ -86,8 +88,10 @@ def refuse_other_grid(attributes: dict, grid: Header, keys: Sequence[str]) -> No
             raise DataError(f"its {key} is {ours}, and that of --forecast-grid is {theirs}, so they are not one grid")
 
 
-def _read_whole(array: Array, first: Places, _places: Places) -> np.ndarray:
-    return array.read(first)
+def _read_renamed(array: Array, renamed: dict[str, str], places: Places) -> np.ndarray:
+    """At the first place along any dimension that has no new name."""
+    first = {each: 0 for each in array.sizes if each not in renamed}
+    return array.read(first | {old: places[new] for old, new in renamed.items() if new in places})
 
 
 @functools.cache
@@ -116,13 +120,15 @@ def _by_formula(name: str, formula: str, stored: dict[str, Array]) -> Array | No
 
     def read(places: Places) -> np.ndarray:
         left = [each for each in largest.sizes if each not in places]
-        return evaluate(
+        result = evaluate(
             formula, lambda term: stored[term].field(places).reshape([stored[term].sizes.get(each, 1) for each in left])
         )
+        result[np.isinf(result)] = np.nan
+        return result
 
     kept = ("coordinates", "grid_mapping", "cell_methods")
     attributes = stored[name].attributes if name in stored else {key: largest.text(key) for key in kept}
-    return Array(name, (largest.origin, formula), largest.sizes, attributes, "f", read)
+    return Array(name, (largest.origin, formula), largest.sizes, attributes, "f", read, is_derived=True)
 
 
 def _at_centres(array: Array, faces: str, centres: str, count: int) -> Array:
@@ -139,10 +145,12 @@ def _at_centres(array: Array, faces: str, centres: str, count: int) -> Array:
         values = np.moveaxis(values, axis := [each for each in array.sizes if each not in places].index(faces), 0)
         if size <= count:
             values = np.pad(values, [(1, count - size)] + [(0, 0)] * (values.ndim - 1), constant_values=np.nan)
-        return np.moveaxis((values[:-1] + values[1:]) / 2, 0, axis)
+        means = values[:-1] + values[1:]
+        means /= 2
+        return np.moveaxis(means, 0, axis)
 
     sizes = dict((centres, count) if each == faces else (each, length) for each, length in array.sizes.items())
-    return replace(array, sizes=sizes, read=read)
+    return replace(array, sizes=sizes, read=read, is_derived=True)
 
 
 def _centres_of_faces(topology: Array, arrays: dict[str, Array]) -> dict[str, Array]:
@@ -154,12 +162,16 @@ def _centres_of_faces(topology: Array, arrays: dict[str, Array]) -> dict[str, Ar
         return {}
     faces = topology.text("face_dimension") or next(iter(corners.sizes))
 
-    def read(part: int, _places: Places) -> np.ndarray:
-        numbers = np.moveaxis(corners.read({}), list(corners.sizes).index(faces), 0)
+    def read(part: int, places: Places) -> np.ndarray:
+        numbers = (
+            corners.read(places)
+            if faces in places
+            else np.moveaxis(corners.read({}), list(corners.sizes).index(faces), 0)
+        )
         numbers = numbers - int(corners.attributes.get("start_index", 0))
         up = frame(in_degrees(lat, {}), in_degrees(lon, {}))[0]
         is_node = (numbers >= 0) & (numbers < len(up))
-        x, y, z = (up[np.where(is_node, numbers, 0).astype(np.intp)] * is_node[..., None]).sum(axis=1).T
+        x, y, z = (up[np.where(is_node, numbers, 0).astype(np.intp)] * is_node[..., None]).sum(axis=-2).T
         return np.degrees(np.arctan2(y, x) if part else np.arctan2(z, np.hypot(x, y)))
 
     if faces not in corners.sizes:

@@ -4,6 +4,7 @@ import numpy as np
 
 from stream.forecast.grids.stencil import EDGE, Grid, Stencil, is_placed
 
+_BLOCK = 1 << 13  # points that stay in the processor's cache
 _MOST_STEPS = 12
 _ARRIVED = 1e-3  # a step of this many cells leaves an error of about its square
 _TRIED_EACH_WAY = 24
@@ -30,7 +31,8 @@ class RegionalGrid(Grid):
         self._x_sign = x_sign
         middle = self._height // 2, self._width // 2
         self._middle = np.radians(float(lat[middle])), float(lon[middle])
-        self._points = self._on_map(self._lat, self._lon)
+        blocks = [slice(start, start + _BLOCK) for start in range(0, lat.size, _BLOCK)]
+        self._points = np.concatenate([self._on_map(self._lat[block], self._lon[block]) for block in blocks])
         self._radius = np.abs(self._points).max()
 
     def finds_its_own_points(self) -> bool:
@@ -53,13 +55,10 @@ class RegionalGrid(Grid):
         corners, weights = self._points.take(stencil.points), stencil.weights
         along = (weights[0] + weights[1]) * (corners[1] - corners[0])
         along += (weights[2] + weights[3]) * (corners[3] - corners[2])
-        lat, half_lon = np.radians(lat), np.radians(lon - self._middle[1]) / 2
-        # By Napier's analogy, east on the map is turned from its x axis by twice this angle.
-        half_turn = np.arctan2(
-            np.sin((lat + self._middle[0]) / 2) * np.sin(half_lon),
-            np.cos((lat - self._middle[0]) / 2) * np.cos(half_lon),
-        )
-        return (np.angle(self._x_sign * along) - 2 * half_turn + np.pi) % (2 * np.pi) - np.pi
+        # By Napier's analogy, east on the map is turned from its x axis by twice the angle of this number.
+        north, middle = np.tan(np.radians(lat) / 2), np.tan(self._middle[0] / 2)
+        half_turn = (1 + north * middle) + 1j * (north + middle) * np.tan(np.radians(lon - self._middle[1]) / 2)
+        return np.angle(self._x_sign * along * half_turn.conj() ** 2)
 
     def positions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._lat[points].astype(float), self._lon[points].astype(float)

@@ -151,6 +151,14 @@ def test_the_step_of_the_grid_is_measured_around_the_rows(tmp_path, layout):
         assert found.attrs["forecast_grid_km"] == pytest.approx(step, rel=0.05)
 
 
+def test_a_damaged_chunk_is_an_error_that_names_its_file(tmp_path):
+    path = saved(gridded()[["field2"]], tmp_path / "f.nc", encoding={"field2": {"zlib": True}})
+    stored = path.read_bytes()
+    path.write_bytes(stored[:-9000] + bytes(1000) + stored[-8000:])
+    with pytest.raises(DataError, match=r"f\.nc: cut short or damaged"):
+        backgrounds(sea(10, 20), path)
+
+
 def test_bare_positions_take_their_variables_from_a_thinned_dataset(folder):
     found = stream.add_forecast(observed(10, 20, names=[]), InputSettings(forecast=folder), like=sea(0, 0))
     assert found["sea_surface_temperature_background"].item() == pytest.approx(true_sst(10, 20))

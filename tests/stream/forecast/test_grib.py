@@ -188,6 +188,8 @@ def test_the_temperature_of_the_air_is_not_that_of_the_ground(tmp_path):
     rows = observed(1, 2, names=["air_temperature"], units="K")
     assert backgrounds(rows, path).item() == 290
     assert backgrounds(rows, path, forecast_variables={"air_temperature": "130"}).item() == 310
+    with pytest.raises(DataError, match="no field for air_temperature on pressure levels"):
+        backgrounds(rows.assign_coords(pressure=("obs", [5e4])), path)
 
 
 def test_the_latest_run_wins_whatever_the_files_are_called(tmp_path):
