@@ -63,6 +63,7 @@ nav:
           - how-to/plot.md
       - Run it every day:
           - how-to/cycle.md
+          - how-to/ensemble.md
           - how-to/replay.md
           - how-to/daemon.md
           - how-to/wis2.md
@@ -91,6 +92,7 @@ nav:
           - reference/times.md
       - reference/output.md
       - reference/windows.md
+      - reference/models.md
       - reference/simulator.md
       - reference/kernels.md
       - Python:

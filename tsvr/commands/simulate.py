@@ -24,6 +24,10 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Also write a forecast of the same weather, in netCDF.")
     ] = None,
     forecast_step: Annotated[float, typer.Option(metavar="DEGREES", help="The step of the forecast's grid.")] = 0.5,
+    wrf: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write a regional ensemble of it, as WRF's files.")
+    ] = None,
+    members: Annotated[int, typer.Option(min=1, max=200, metavar="N", help="Of that ensemble.")] = 5,
 ) -> None:
     """Write synthetic scatterometer winds whose truth is known.
 
@@ -38,6 +42,7 @@ def command(
     from stream.simulator import PERIOD
     from stream.simulator.forecast import write_forecast
     from stream.simulator.products import PRODUCTS
+    from stream.simulator.wrf import centre_of, simulate_wrf
     from tsvr.printing.summary import as_text
 
     try:
@@ -61,6 +66,11 @@ def command(
         whole = granules * length
         fields = stream.simulate_forecast(start=first, duration=whole, grid_step=forecast_step, seed=seed, mixed=mixed)
         write_forecast(fields, forecast)
+    if wrf:
+        centre = centre_of(stream.simulate(start=first, duration=length, grid_step=100))
+        for member in range(1, members + 1):
+            fields = simulate_wrf(centre, start=first, duration=granules * length, member=member, seed=seed)
+            write_forecast(fields, wrf / f"mem{member:03}" / f"wrfout_d01_{fields.attrs['SIMULATION_START_DATE']}")
     rows = 0
     options: dict[str, Any] = {"duration": length, "grid_step": grid_step, "noise": noise, "seed": seed}
     with progress_bar("Simulating") as advance:
@@ -72,6 +82,7 @@ def command(
             advance(number / len(contents))
     wrote = str(path) if len(contents) == 1 else f"{len(contents):,} files in {output}"
     wrote += f", and the forecast {forecast}" if forecast else ""
+    wrote += f", and {members} members in {wrf}" if wrf else ""
     print(as_text([("simulated", f"{rows:,} synthetic observations"), ("wrote", wrote)]))
 
 
