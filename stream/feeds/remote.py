@@ -41,6 +41,7 @@ class RemoteLister:
             is_glob = glob.has_magic(path.partition("?")[0] if web.is_web(path) else path)
             if not is_glob and (details := _named_file(system, path, url)):
                 return {hide(url): remote_stamp(details)}
+        with remote(url, is_folder=True) as (system, path):
             root = fixed_folder(path) if is_glob else path.rstrip("/")
             if web.is_web(path):
                 granules = self._wanted(_web_files(system, root, path if is_glob else None), root)
@@ -48,6 +49,10 @@ class RemoteLister:
             else:
                 stamps = _stored_files(system, root, path if is_glob else None)
                 granules = self._wanted(list(stamps), root)
+        found = {key: stamps[key] if files == [key] else _store_stamp(files, stamps) for key, files in granules.items()}
+        if web.is_web(url):
+            query = reveal(url).removeprefix(path)  # each file is asked for with it, unless its link has its own
+            return {hide(key if "?" in key else key + query): stamp for key, stamp in found.items()}
         # Some protocols keep the host out of their paths, so the start of the URL is taken from the URL itself.
         # In a chain the path is in the first link that has one: caches, as in `simplecache::s3://...`, have none.
         caches, _, links = reveal(url).partition("://")
@@ -55,12 +60,8 @@ class RemoteLister:
         first, chain, rest = f"{protocol}://{links}".partition("::")
         inner = path.strip("/")
         prefix = first.rstrip("/").removesuffix(inner) if inner else first.removesuffix("/") + "/"
-        return {
-            hide(caches + link + prefix + key.lstrip("/") + chain + rest): (
-                stamps[key] if files == [key] else _store_stamp(files, stamps)
-            )
-            for key, files in granules.items()
-        }
+        prefix = caches + link + prefix
+        return {hide(prefix + key.lstrip("/") + chain + rest): stamp for key, stamp in found.items()}
 
     def _wanted(self, files: list[str], root: str) -> dict[str, list[str]]:
         """The files of each granule that is taken: itself, or the members of a Zarr store."""

@@ -20,11 +20,12 @@ def is_web(path: str) -> bool:
 
 
 def is_folder(url: str, details: dict[str, Any]) -> bool:
-    """Whether a URL without a final slash is a folder: the server adds the slash, or answers with an index page."""
+    """Whether a URL is a folder: the server adds a final slash, or answers with an index page."""
     address = urlsplit(url)
     is_redirected = urlsplit(details.get("url", url)).path == address.path + "/"
     has_suffix = re.search(r"\.[a-z]\w*$", address.path, re.IGNORECASE)
-    return is_redirected or (details.get("mimetype") == "text/html" and not address.query and not has_suffix)
+    may_be_index = not has_suffix and (not address.query or address.path.endswith("/"))
+    return is_redirected or (may_be_index and details.get("mimetype") == "text/html")
 
 
 def walk(system: Any, folder: str, patterns: list[str], is_entered: Callable[[str], bool]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import tempfile
+import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,20 @@ def file_name(place: str | Path) -> str:
     return url_name(str(place)) if is_url(place) else Path(place).name
 
 
+def fsspec_arguments(url: str, *, is_folder: bool = False) -> tuple[str, dict[str, Any]]:
+    """The address and the options by which fsspec opens a URL.
+
+    The query of a folder or a Zarr store on the web goes into the options, so that it is sent for each file within.
+    """
+    address = reveal(url)
+    place, _, query = address.partition("?")
+    if query and place.startswith(("http://", "https://")) and (is_folder or place.rstrip("/").endswith(".zarr")):
+        return place, {"params": urllib.parse.parse_qsl(query, keep_blank_values=True)}
+    return address, {}
+
+
 @contextlib.contextmanager
-def remote(url: str) -> Iterator[tuple[Any, str]]:
+def remote(url: str, *, is_folder: bool = False) -> Iterator[tuple[Any, str]]:
     """The file system of a URL and the path in it.
 
     Whatever its library raises becomes an `OSError`, which is a `FileNotFoundError` only if the server said so. No
@@ -40,8 +53,9 @@ def remote(url: str) -> Iterator[tuple[Any, str]]:
 
     url = hide(url)
     address = reveal(url)
+    place, options = fsspec_arguments(url, is_folder=is_folder)
     try:
-        system, path = fsspec.url_to_fs(address)
+        system, path = fsspec.url_to_fs(place, **options)
     except (ImportError, ValueError) as error:
         raise UsageError(f"{url}: {without_secrets(str(error), address)} (for S3, install tsvr[s3])") from None
     except Exception as error:  # some file systems connect, or open an archive, as they are made

@@ -18,9 +18,9 @@ from kernelcore.errors import DataError
 from stream.formats.extras import importing_extra
 from stream.formats.files import TOO_LARGE
 from stream.formats.marks import is_code
-from stream.formats.secret_urls import reveal, without_secrets
+from stream.formats.secret_urls import without_secrets
 from stream.formats.stores import STORE_MARKS
-from stream.formats.urls import is_url
+from stream.formats.urls import fsspec_arguments, is_url
 from stream.formats.zarr.chunks import CheckedChunks
 
 with importing_extra("zarr"):
@@ -49,7 +49,8 @@ class ZarrStore:
             raise DataError("cut short: the Zarr store has no zarr.json or .zgroup")
         with _reporting("the description of the store"), warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # about stray files, and extensions of the format
-            root = zarr.open(self._folder or reveal(str(location)), mode="r")
+            address, options = fsspec_arguments(str(location))
+            root = zarr.open(self._folder or address, mode="r", storage_options=options or None)
             if not isinstance(root, zarr.Group):
                 raise DataError("is one Zarr array, without positions; name the store that holds it")
             members = sorted(root.members(max_depth=None), key=lambda member: member[0])

@@ -7,12 +7,15 @@ import traceback
 import zipfile
 
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
 import stream
 from kernelcore.errors import DataError
+from stream.feeds.sources import Lister, normalise
 from stream.formats.secret_urls import hide, reveal, without_secrets
+from stream.settings.feed import FeedSettings
 from tests.support.rig import free_port
 from tests.support.runs import table
 from tests.support.websites import serving
@@ -70,6 +73,25 @@ def test_the_text_alone_is_not_asked_for(site):
 def test_a_dataset_names_its_file_alone(site):
     assert stream.read(f"{site.url}/a.csv{QUERY}").attrs["source_file"] == "a.csv"
     assert {path for _, path in site.requests} == {f"/a.csv{QUERY}"}
+
+
+@pytest.mark.parametrize("place", ["/day/", "/day", "/day/*.csv", "/d*/a.csv"])
+def test_the_query_of_a_folder_is_sent_for_its_files(site, tmp_path, place):
+    (tmp_path / "www/day/later").mkdir(parents=True)
+    (tmp_path / "www/a.csv").rename(tmp_path / "www/day/a.csv")
+    (source,) = Lister(FeedSettings()).list(normalise(f"{site.url}{place}{QUERY}"))
+    assert reveal(source.path) == f"{site.url}/day/a.csv{QUERY}"
+    assert all(path.endswith(QUERY) for _, path in site.requests)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_the_query_of_a_store_is_sent_for_its_chunks(site, tmp_path):
+    stream.write(stream.simulate(duration="1min", grid_step=50), tmp_path / "a.nc")
+    xr.load_dataset(tmp_path / "a.nc", decode_cf=False).to_zarr(tmp_path / "www/a.zarr")
+    stream.simulate_forecast(duration="1min", grid_step=5).to_zarr(tmp_path / "www/f.zarr")
+    read = stream.read(f"{site.url}/a.zarr{QUERY}", forecast=f"{site.url}/f.zarr{QUERY}")
+    assert (read.attrs["background_source"], read.attrs["background_missing"]) == ("forecast f.zarr", 0)
+    assert all(path.endswith(QUERY) for _, path in site.requests)
 
 
 @pytest.mark.parametrize(
