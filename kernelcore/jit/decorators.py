@@ -19,7 +19,12 @@ _ANY_ORDER = {"reassoc", "contract", "nsz", "arcp"}
 # Code that may be reordered is reordered anew in each caller, and which copy runs depends on whether it was compiled
 # or loaded from disk. Thinning promises the same bits either way, so it may only fuse products with sums.
 _WRITTEN_ORDER = {"contract"}
-_IN_WRITTEN_ORDER = ("thinning.", "kernelcore.solvers.smo", "kernelcore.solvers.ridge")  # modules
+_IN_WRITTEN_ORDER = (  # modules
+    "thinning.",
+    "kernelcore.kernels.two_scales",
+    "kernelcore.solvers.ridge",
+    "kernelcore.solvers.smo",
+)
 
 # These wrap a constant argument, for whose very value Numba would otherwise compile the callee again.
 any_int: Any = np.int64

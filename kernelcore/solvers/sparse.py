@@ -21,14 +21,18 @@ class Rules(NamedTuple):
 
 @compiled
 def open_rules(tableau: Tableau, too_similar: float) -> Rules:
-    """Rules under which every candidate appeals equally, given those that are active already."""
+    """Rules under which every candidate appeals equally, for a fit in which none is active yet."""
     both = aligned_empty(2, tableau.gram.shape[1], tableau.gram)
     both[:] = 0
     both[0, : len(tableau.own_row)] = 1
-    rules = Rules(both[0], too_similar, both[1])
+    return Rules(both[0], too_similar, both[1])
+
+
+@inlined
+def count_crowding(tableau: Tableau, rules: Rules) -> None:
+    """Tell the rules of candidates that were activated without them."""
     for slot in range(tableau.size[0]):
         _crowd(tableau, rules, tableau.active[slot], 1.0)
-    return rules
 
 
 @inlined

@@ -38,7 +38,7 @@ def test_each_batch_of_a_file_is_a_dask_task_in_every_round(tmp_path, workers, b
     thin_file(Loaded(observations, settings), tmp_path / "out.nc")
     threads, kinds = zip(*batches_fitted, strict=True)
     assert kinds.count("Refit") == batches > 2
-    assert kinds.count("Offers") >= 2 * batches
+    assert kinds.count("Offers") == 2 * batches
     assert (threading.get_ident() in threads) == (workers == 1)
 
 

@@ -18,7 +18,7 @@ from thinning.settings import Settings
 from thinning.tessellation.batches import Batch, Call, Rounds, cut_batches
 from thinning.tessellation.cells import Cells, central_member, cut_cells
 from thinning.tessellation.count import asked_count, misses_count
-from thinning.tessellation.kernels import as_sites, kernel_gram
+from thinning.tessellation.offsets import as_sites, kernel_gram
 from thinning.tessellation.survey import Survey, survey
 
 _CELL_SIZE = 40

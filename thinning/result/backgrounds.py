@@ -3,9 +3,9 @@
 import numpy as np
 
 from kernelcore.kernels.basic import Kernel
+from kernelcore.kernels.two_scales import TwoScales
 from thinning.points.measurements import LARGEST_VALUE
 from thinning.result.model import Model
-from thinning.tessellation.kernels import Shape
 
 _LENGTH = 3.0  # of the interpolating kernel, in radii of the cell: a forecast is smooth
 _NUGGET = 1e-6
@@ -27,7 +27,7 @@ def background_model(model: Model, kept: np.ndarray, background: np.ndarray) -> 
             terms = ends[cells, None] - size + np.arange(size)
             supports = fits.support[terms]
             apart = np.sqrt(sum((line[supports, None] - line[supports][:, None]) ** 2 for line in kept[:3]))
-            gram = Shape(1.0).along(apart / lengths[cells, None, None]) + _NUGGET * np.eye(size)
+            gram = TwoScales(1.0).correlation(apart / lengths[cells, None, None]) + _NUGGET * np.eye(size)
             values = background[supports]
             biases[cells] = values.mean(axis=1)
             weights[terms] = np.linalg.solve(gram, values - biases[cells, None])

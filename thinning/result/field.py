@@ -7,8 +7,9 @@ import numpy as np
 from kernelcore.jit.decorators import compiled
 from kernelcore.jit.lanes import add_scaled, aligned_empty, padded
 from kernelcore.kernels.basic import Kernel, KernelSpec
+from kernelcore.kernels.two_scales import TwoScales, two_scale_gram, wind_gram
 from thinning.tessellation.cells import Cells
-from thinning.tessellation.kernels import Shape, kernel_gram, on_plane, shape_gram, wind_gram
+from thinning.tessellation.offsets import kernel_gram, on_plane
 
 _CHUNK = 256  # points evaluated at once
 
@@ -18,7 +19,7 @@ class Fits(NamedTuple):
 
     seed: np.ndarray  # (cell, 3), km
     length: np.ndarray  # (cell,): the kernel's, in km
-    tail: np.ndarray  # (cell,): see `thinning.tessellation.kernels`
+    tail: np.ndarray  # (cell,): see `kernelcore.kernels.two_scales`
     rotation: np.ndarray  # (cell,): likewise
     departs: np.ndarray  # (cell,): 1 if the fit is of departures, so that a background must be added
     bias: np.ndarray  # (cell, variable)
@@ -80,7 +81,7 @@ def evaluate_cells(
                 for i in range(len(totals)):
                     sites[axis, i] = places[axis, chunk[min(i, len(chunk) - 1)]] - seed[axis]
             if fits.tail[cell]:
-                gram = shape_gram(Shape(fits.length[cell], fits.tail[cell], 0.0), supports, sites)
+                gram = two_scale_gram(TwoScales(fits.length[cell], fits.tail[cell], 0.0), supports, sites)
             else:
                 gram = kernel_gram((kernel[0], fits.length[cell], kernel[2], kernel[3]), supports, sites)
             for q in range(variables):
@@ -102,7 +103,7 @@ def _evaluate_winds(
     for cell in range(len(fits.seed)):
         terms, seed, first_term = fits.terms[cell], fits.seed[cell], end_term
         end_term += terms
-        shape = Shape(fits.length[cell], fits.tail[cell], fits.rotation[cell])
+        shape = TwoScales(fits.length[cell], fits.tail[cell], fits.rotation[cell])
         for first in range(starts[cell], starts[cell + 1] if shape.rotation else 0, _CHUNK):
             chunk = members[first : min(first + _CHUNK, starts[cell + 1])]
             offsets = np.empty((terms + len(chunk), 3))

@@ -219,7 +219,7 @@ class _Restoration:
             are_bad = np.isnan(self._emitted)
             np.copyto(values, np.nan, where=are_bad.all(axis=0) if self._settings.tolerance else are_bad[found.owners])
         if self._settings.is_forecast_aware and not self._settings.emits_raw(self._kept.attrs):
-            # This differs from the fit only where the fit was overruled by its own observation.
+            # This differs from the fit only where the fit was pulled back towards its own observation.
             values[found.is_kept] = self._emitted[found.owners[found.is_kept]]
         return values
 

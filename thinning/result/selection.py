@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from kernelcore.kernels.basic import Kernel
+from kernelcore.kernels.two_scales import TwoScales
 from thinning.points.points import Points, pad
 from thinning.points.spacing import Shares
 from thinning.result.field import Fits, add_background, evaluate
@@ -13,7 +14,6 @@ from thinning.result.misfits import Misfits, measure_misfits
 from thinning.sharing import a_few_at_a_time, whole_runs
 from thinning.tessellation.batches import Batch, Rounds
 from thinning.tessellation.cells import Cells
-from thinning.tessellation.kernels import Shape
 from thinning.tessellation.survey import Survey
 
 
@@ -69,15 +69,15 @@ def select_with_fits(
     terms: list[Terms],
     kernel: Kernel,
     spacing: float = 0.0,
-    shapes: list[Shape] | None = None,
+    kernels: list[TwoScales] | None = None,
 ) -> Selection:
     """Evaluate the fits at every point, and sum up their misfits for each kept one.
 
-    There are `terms`, and for the default method's kernel `shapes`, for each of the batches.
+    There are `terms`, and for the default method's kernel `kernels`, for each of the batches.
     """
     points = survey.points
     owners, gap = shares
-    fits = _join_fits(points, cells, batches, terms, shapes or [Shape(kernel.length)] * len(batches))
+    fits = _join_fits(points, cells, batches, terms, kernels or [TwoScales(kernel.length)] * len(batches))
     fits = fits._replace(support=owners[fits.support].astype(np.int64))
     values = np.empty((len(kept), len(points.names)))
     kept_places = points.places.take(pad(kept), axis=1)
@@ -101,7 +101,9 @@ def select_with_fits(
     return Selection(points, kept, values, misfits, survey.scale.step, spacing, gap, fitted, survey.spike_rows)
 
 
-def _join_fits(points: Points, cells: Cells, batches: list[Batch], terms: list[Terms], shapes: list[Shape]) -> Fits:
+def _join_fits(
+    points: Points, cells: Cells, batches: list[Batch], terms: list[Terms], kernels: list[TwoScales]
+) -> Fits:
     """The fits of all batches in the units of the values. Their supports are still points."""
     cells_in = [len(batch.own) for batch in batches]
     departs = np.array([population.has_background for population in points.populations], np.int64)
@@ -109,8 +111,8 @@ def _join_fits(points: Points, cells: Cells, batches: list[Batch], terms: list[T
     return Fits(
         seed=np.ascontiguousarray(cells.seeds),
         length=np.concatenate([part.lengths for part in terms]),
-        tail=np.repeat([shape.tail for shape in shapes], cells_in),
-        rotation=np.repeat([shape.rotation for shape in shapes], cells_in),
+        tail=np.repeat([each.tail for each in kernels], cells_in),
+        rotation=np.repeat([each.rotation for each in kernels], cells_in),
         departs=departs[points.population_numbers(points.sheet_starts[cells.sheets])],
         bias=np.concatenate([batch.references + part.biases * batch.scales for batch, part in both]),
         range=np.concatenate([batch.ranges for batch in batches]),

@@ -3,10 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from kernelcore.kernels.two_scales import TwoScales, two_scale_gram, wind_gram
 from tests.thinning.fields import xyz
 from thinning.points.points import pad
 from thinning.tessellation.cells import assign
-from thinning.tessellation.kernels import Shape, as_sites, shape_gram, wind_gram
+from thinning.tessellation.offsets import as_sites
 
 
 @given(seed=st.integers(0, 10**6), seeds=st.integers(3, 300), spread=st.sampled_from([0.01, 5, 90]))
@@ -28,14 +29,14 @@ def test_ties_go_to_the_first_seed_in_any_order_of_the_places():
 
 
 def test_the_compiled_kernels_agree_with_their_formulas():
-    shape = Shape(length=70.0, tail=0.4, rotation=0.8)
+    shape = TwoScales(length=70.0, tail=0.4, rotation=0.8)
     offsets = np.random.default_rng(0).uniform(-300, 300, (16, 3)).astype(np.float32) * np.float32([1, 1, 0])
     km = cdist(offsets, offsets)
-    gram = shape_gram(shape, offsets, as_sites(offsets, np.arange(16)))
-    np.testing.assert_allclose(gram, shape.along(km), atol=1e-6)
+    gram = two_scale_gram(shape, offsets, as_sites(offsets, np.arange(16)))
+    np.testing.assert_allclose(gram, shape.correlation(km), atol=1e-6)
     plane = offsets[:, :2].T.copy()
     winds = wind_gram(shape, plane, plane[:, ::-1][:, ::-1]).reshape(16, 2, 2, 16)
     heading = (plane[:, :, None] - plane[:, None]) / np.maximum(km, 1e-9)
     np.testing.assert_allclose(np.einsum("aij,iabj,bij->ij", heading, winds, heading)[km > 0], gram[km > 0], atol=1e-5)
-    expected = 2 * shape.along(km) - shape.rotation * shape.sideways_loss(km)
+    expected = 2 * shape.correlation(km) - shape.rotation * shape.sideways_loss(km)
     np.testing.assert_allclose(np.einsum("iaaj->ij", winds), expected, atol=1e-5)

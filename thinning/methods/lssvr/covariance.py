@@ -10,16 +10,16 @@ import numpy as np
 
 from kernelcore.jit.decorators import compiled
 from kernelcore.jit.lanes import WIDTH, at_least, first_lane, load
+from kernelcore.kernels.two_scales import TAIL_LENGTH, TwoScales
 from thinning.observations import WIND
 from thinning.points.points import Points, Population
-from thinning.tessellation.kernels import TAIL_LENGTH, Shape, component, local_axes
+from thinning.tessellation.offsets import component, local_axes
 from thinning.tessellation.scale import TRUSTED, Scale, spread_evenly
 from thinning.tessellation.survey import Survey
 
 # In mean spacings of the kept points. A shorter kernel would not reach from one to the next, and a longer one differs
 # too little over a cell for single precision.
 SHORTEST, LONGEST = 0.42, 2.0
-_SHORTEST_FOR_A_FIELD = 1.2  # a full field has broad trends, which the kernels must carry between them
 _WIDENING = 1.2  # a few kernels carry a field best when they are a little wider than its correlation
 _LENGTHS = np.geomspace(SHORTEST, LONGEST, 16) / _WIDENING
 _TAILS = np.array([0.3, 0.4, 0.5, 0.65, 0.8])
@@ -45,7 +45,7 @@ class Variogram(NamedTuple):
 class Covariance(NamedTuple):
     """The kernel that was learnt for one population."""
 
-    shape: Shape
+    kernel: TwoScales
     contrast: float  # the RMS difference between values half a spacing apart, over the root of two
 
 
@@ -54,19 +54,18 @@ def learn_covariance(survey: Survey, population: Population, spacing: float) -> 
     points, scales, are_departures = survey.points, survey.value_scales, population.has_background
     variogram = measure_variogram(points, points.run_of(population), scales, survey.scale, _REACH * spacing)
     if len(variogram.km) < _FEWEST_BINS:
-        return Covariance(Shape(LONGEST * spacing), 1.0)
+        return Covariance(TwoScales(LONGEST * spacing), 1.0)
     contrast = float(np.interp(spacing / 2, variogram.km, variogram.overall)) ** 0.5
     tails = _TAILS if are_departures else np.zeros(1)
-    shape, _ = _match(variogram, variogram.overall, spacing, tails)
+    kernel, _ = _match(variogram, variogram.overall, spacing, tails)
     if are_departures and tuple(points.names) == WIND and scales[0] == scales[1] and variogram.along.all():
         along, variance = _match(variogram, variogram.along, spacing, tails)
         excess, expected = 2 * (variogram.overall - variogram.along), variance * along.sideways_loss(variogram.km)
         weights = expected / variogram.overall**2
         if variance > 0 and (rotation := weights @ excess / (weights @ expected)) >= _LEAST_ROTATION:
-            shape = along._replace(rotation=min(_DILUTION * float(rotation), 1.0))
-    shortest = 0.0 if are_departures else _SHORTEST_FOR_A_FIELD * spacing
-    shape = shape._replace(length=max(_WIDENING * shape.length, shortest))
-    return Covariance(shape, contrast)
+            kernel = along._replace(rotation=min(_DILUTION * float(rotation), 1.0))
+    kernel = kernel._replace(length=_WIDENING * kernel.length)
+    return Covariance(kernel, contrast)
 
 
 def measure_variogram(points: Points, run: slice, scales: np.ndarray, scale: Scale, reach: float) -> Variogram:
@@ -81,11 +80,11 @@ def measure_variogram(points: Points, run: slice, scales: np.ndarray, scale: Sca
     return Variogram(km / pairs, pairs, squares / (2 * pairs * len(scales)), along / (2 * pairs))
 
 
-def _match(variogram: Variogram, measured: np.ndarray, spacing: float, tails: np.ndarray) -> tuple[Shape, float]:
-    """The shape, and its variance, that with some noise comes nearest to a variogram in relative terms."""
+def _match(variogram: Variogram, measured: np.ndarray, spacing: float, tails: np.ndarray) -> tuple[TwoScales, float]:
+    """The kernel, and its variance, that with some noise comes nearest to a variogram in relative terms."""
     lengths = spacing * _LENGTHS
-    near = 1 - Shape(1.0).along(variogram.km / lengths[:, None])
-    far = 1 - Shape(TAIL_LENGTH).along(variogram.km / lengths[:, None])
+    near = 1 - TwoScales(1.0).correlation(variogram.km / lengths[:, None])
+    far = 1 - TwoScales(TAIL_LENGTH).correlation(variogram.km / lengths[:, None])
     rises = (1 - tails[:, None, None]) * near + tails[:, None, None] * far  # (tail, length, bin)
     weights = np.sqrt(variogram.pairs) / measured**2
     weights /= weights.sum()
@@ -96,7 +95,7 @@ def _match(variogram: Variogram, measured: np.ndarray, spacing: float, tails: np
     variances = (measured - noises[..., None]) * rises @ weights / (rises**2 @ weights)
     costs = (noises[..., None] + variances[..., None] * rises - measured) ** 2 @ weights
     tail, length = np.unravel_index(costs.argmin(), costs.shape)
-    return Shape(float(lengths[length]), float(tails[tail])), float(variances[tail, length])
+    return TwoScales(float(lengths[length]), float(tails[tail])), float(variances[tail, length])
 
 
 @compiled

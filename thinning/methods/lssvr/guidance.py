@@ -1,36 +1,37 @@
-"""How much each point's value counts in a fit, and how welcome the point is among the kept."""
+"""How much each point's value counts in a fit, and its appeal: a factor on the gain of keeping it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from thinning.methods.lssvr.tasks import BatchWork, Tuning, patch_penalties
+from thinning.methods.lssvr.jobs import Job, Tuning
 from thinning.points.overlaps import outranked
 from thinning.points.points import Points
 from thinning.tessellation.batches import Batch
 from thinning.tessellation.scale import quantile
 from thinning.tessellation.survey import Survey
 
-_MOST_WELCOME = 16.0  # a weight
-_MOST_SLACK = 5.0  # the ratio of errors up to which rows can come to count alike
-_PRIORITY_BONUS = 0.15  # the best priority wins against a gain that is this much larger
-_IGNORED = 1e-6  # a weight
-_NOISY = 0.25  # the noise's share of the variance between values half a spacing apart
-_ABOUT_EQUAL = (0.5, 3.0)  # ratios of the stated error to the noise
+_HEAVIEST_FOR_APPEAL = 16.0  # more weight adds no appeal, or a few rows that claim tiny errors would take every place
+_WIDEST_EQUAL_ERRORS = 5.0  # errors that are mostly bias weigh alike up to this ratio; more would let poor rows in
+_PRIORITY_BONUS = 0.15  # the best priority wins against a gain that is this much larger; more costs accuracy
+_IGNORED = 1e-6  # the weight of a value that must not count; at zero, a cell could have no weight at all
+# Raw values are chosen blind to their noise only where that matters, since it halves the data that guide the choice:
+_NOISY_SHARE = 0.25  # with no stated error, if the noise is this share of the variance within half a spacing;
+_ABOUT_EQUAL = (0.5, 3.0)  # with one, if its ratio to the noise is in this range
 
 
 class Guidance(NamedTuple):
-    """For each fitted point, how much its value counts and how welcome it is among the kept. None if all are alike."""
+    """For each fitted point, the weight of its value and its appeal. None if all are alike."""
 
     weights: np.ndarray | None
     appeal: np.ndarray | None
 
-    def job(self, batch: Batch, tuning: Tuning) -> BatchWork:
+    def job(self, batch: Batch, tuning: Tuning) -> Job:
         weights, appeal = (
             np.empty(0, np.float32) if numbers is None else numbers.take(batch.points).astype(np.float32, copy=False)
             for numbers in self
         )
-        return BatchWork(batch, tuning, weights, appeal, patch_penalties(batch.starts, batch.values, weights, tuning))
+        return Job(batch, tuning, weights, appeal)
 
 
 def guide(survey: Survey, spacing: float) -> Guidance:
@@ -39,7 +40,7 @@ def guide(survey: Survey, spacing: float) -> Guidance:
     if points.priority is not None:
         factors.append((1 + _PRIORITY_BONUS * points.priority) / (1 + _PRIORITY_BONUS))
     if weights is not None:
-        factors.append(np.minimum(weights, _MOST_WELCOME) ** 0.25)  # an analysis takes little from a poor point
+        factors.append(np.minimum(weights, _HEAVIEST_FOR_APPEAL) ** 0.25)  # an analysis takes little from a poor point
     if points.filled is not None:
         factors.append(1 - points.filled.mean(axis=1))
     if len(points.populations) > 1:
@@ -65,7 +66,7 @@ def _weights(survey: Survey) -> np.ndarray | None:
     step, error = survey.roughness.fitted, survey.roughness.stated_error
     if not step < error < np.inf:
         return weights
-    slack = np.float32((error / max(step, error / _MOST_SLACK)) ** 2)
+    slack = np.float32((error / max(step, error / _WIDEST_EQUAL_ERRORS)) ** 2)
     return np.where(weights < 1, np.minimum(weights * slack, 1), np.maximum(weights / slack, 1))
 
 
@@ -76,7 +77,7 @@ def would_favour_noise(noise: np.ndarray, errors: np.ndarray) -> bool:
     """
     stated = np.isfinite(errors)
     if not stated.any():
-        return bool(noise.mean() > _NOISY)
+        return bool(noise.mean() > _NOISY_SHARE)
     low, high = (ratio**2 * noise[stated].sum() for ratio in _ABOUT_EQUAL)
     return bool(low < (errors[stated] ** 2).sum() < high)
 

@@ -11,10 +11,10 @@ from thinning.methods.lssvr import tolerance
 from thinning.methods.lssvr.budget import draw_budget
 from thinning.methods.lssvr.covariance import learn_covariance
 from thinning.methods.lssvr.guidance import Guidance, blind_to_own_noise, guide, would_favour_noise
+from thinning.methods.lssvr.jobs import Job, Tuning
 from thinning.methods.lssvr.pooling import Pools, pool
 from thinning.methods.lssvr.rounds import SparseFit
 from thinning.methods.lssvr.smoothing import choose_smoothing
-from thinning.methods.lssvr.tasks import BatchWork, Tuning
 from thinning.methods.lssvr.tuning import tune
 from thinning.points.measurements import usual_errors
 from thinning.points.neighbours import Index, build_index
@@ -68,7 +68,7 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
 
     share, pools = budget.share, None
     if share < _POOL_BELOW:
-        pools = _pools(survey, share, min(covariance_of(each).shape.length for each in populations), appeal)
+        pools = _pools(survey, share, min(covariance_of(each).kernel.length for each in populations), appeal)
     fitted = _fitted(survey, pools, share, settings)
 
     def learn(population: Population) -> _Learnt:
@@ -76,10 +76,12 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
         scales = survey.value_scales * covariance.contrast
         is_whole = not pools and len(populations) == 1
         sample = survey.sample if is_whole else draw_sample(fitted.points, fitted.tree, run=run)
-        smoothing = choose_smoothing(fitted.points, fitted.tree, run, sample, scales, covariance.shape)
+        smoothing = choose_smoothing(fitted.points, fitted.tree, run, sample, scales, covariance.kernel)
         errors = usual_errors(observations, fitted.points.rows[spread_evenly(run, 64)])
         errors = errors / (np.sqrt(pools.mean_size) if pools else 1) / scales
-        tuning = tune(survey, budget, settings, population, covariance.shape, smoothing, errors, fitted.share)
+        tuning = tune(
+            budget, settings, population, covariance.kernel, smoothing, errors, survey.scale.step, fitted.share
+        )
         return _Learnt(scales, scales * smoothing.usual_error, tuning, would_favour_noise(smoothing.noise, errors))
 
     cells = cut_cells(fitted.points, settings, fitted.cell_size)
@@ -95,7 +97,7 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
 
 def _jobs(
     fitted: _Fitted, cells: Cells, learnt: dict[Population, _Learnt], appeal: np.ndarray | None, emits_raw: bool
-) -> tuple[list[BatchWork], list[BatchWork]]:
+) -> tuple[list[Job], list[Job]]:
     """The jobs that choose the points, and those that fit on them. They differ only where raw values go out."""
     usual = Guidance(fitted.points.weights, appeal)
     blind = blind_to_own_noise(fitted.points, appeal) if emits_raw else None

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelcore.jit.decorators import any_bool, compiled
+from kernelcore.kernels.two_scales import two_scale_gram, wind_gram
 from kernelcore.solvers.ridge import solve_ridge
-from thinning.methods.lssvr.tasks import BatchWork, patch_weights
-from thinning.tessellation.kernels import as_sites, on_plane, shape_gram, wind_gram
+from thinning.methods.lssvr.jobs import Job, patch_weights
+from thinning.tessellation.offsets import as_sites, on_plane
 
 
 class Refit(NamedTuple):
@@ -19,19 +20,22 @@ class Refit(NamedTuple):
 
 
 @compiled
-def refit(job: BatchWork, counts: np.ndarray, supports: np.ndarray, with_leverages: bool) -> Refit:
-    """`supports` are the offsets of the kept points in each patch, and `counts` says how many each cell has."""
+def refit(job: Job, counts: np.ndarray, supports: np.ndarray, with_leverages: bool) -> Refit:
+    """Fit each patch by least squares, with a kernel on each kept point in it.
+
+    `supports` are the offsets of those points, patch after patch, and `counts` says how many each patch has.
+    """
     batch, tuning, variables, done = job.batch, job.tuning, job.batch.values.shape[1], 0
     fits = Refit(np.empty((len(supports), variables)), np.empty((len(counts), variables)), np.zeros(len(supports)))
     for cell, count in enumerate(counts):
         first, rows = batch.starts[cell], batch.starts[cell + 1] - batch.starts[cell]
         ours = supports[done : done + count]
         fit = solve_ridge(
-            shape_gram(tuning.shape, ours, as_sites(batch.offsets[first:], np.arange(rows))),
-            shape_gram(tuning.shape, ours, as_sites(ours, np.arange(count))),
+            two_scale_gram(tuning.kernel, ours, as_sites(batch.offsets[first:], np.arange(rows))),
+            two_scale_gram(tuning.kernel, ours, as_sites(ours, np.arange(count))),
             batch.values[first:],
-            patch_weights(job.weights, first, batch.own[cell], rows - batch.own[cell]),
-            job.penalties[cell],
+            patch_weights(job, cell, rows - batch.own[cell]),
+            tuning.penalty,
             tuning.has_bias,
             with_leverages,
         )
@@ -46,26 +50,26 @@ def refit(job: BatchWork, counts: np.ndarray, supports: np.ndarray, with_leverag
 
 
 @compiled
-def refit_winds(job: BatchWork, counts: np.ndarray, supports: np.ndarray, with_leverages: bool) -> Refit:
+def refit_winds(job: Job, counts: np.ndarray, supports: np.ndarray, with_leverages: bool) -> Refit:
     """As `refit`, for winds whose kernel has rotation.
 
     Such a kernel ties the eastward wind to the northward one, so they are fitted together, as one target with two
     samples for each observation and two columns for each kept point. The points themselves are chosen without rotation:
     chosen with it, they suit an analysis that shares the kernel and do worse than superobs in one that does not.
     """
-    batch, shape, done = job.batch, job.tuning.shape, 0
+    batch, kernel, done = job.batch, job.tuning.kernel, 0
     fits = Refit(np.empty((len(supports), 2)), np.zeros((len(counts), 2)), np.zeros(len(supports)))
     for cell, count in enumerate(counts):
         first, rows = batch.starts[cell], batch.starts[cell + 1] - batch.starts[cell]
         ours = on_plane(batch.seeds[cell], supports[done : done + count])
-        columns = wind_gram(shape, ours, on_plane(batch.seeds[cell], batch.offsets[first : first + rows]))
+        columns = wind_gram(kernel, ours, on_plane(batch.seeds[cell], batch.offsets[first : first + rows]))
         half = columns.shape[1] // 2
         values, weights = np.zeros((2 * half, 1), np.float32), np.zeros(2 * half)
-        for row, weight in enumerate(patch_weights(job.weights, first, batch.own[cell], rows - batch.own[cell])):
+        for row, weight in enumerate(patch_weights(job, cell, rows - batch.own[cell])):
             for q in range(2):
                 values[q * half + row, 0], weights[q * half + row] = batch.values[first + row, q], weight
-        support_gram = _interleave(wind_gram(shape, ours, ours))
-        fit = solve_ridge(columns, support_gram, values, weights, job.penalties[cell], any_bool(False), with_leverages)
+        support_gram = _interleave(wind_gram(kernel, ours, ours))
+        fit = solve_ridge(columns, support_gram, values, weights, job.tuning.penalty, any_bool(False), with_leverages)
         for column in range(2 * count):
             fits.weights[done + column // 2, column % 2] = fit.coefficients[0, 1 + column]
         for column, leverage in enumerate(fit.leverages):

@@ -7,26 +7,25 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.kernels.basic import Kernel
-from thinning.methods.lssvr import tasks
 from thinning.methods.lssvr.budget import Budget
+from thinning.methods.lssvr.choosing import Offers, improve, offer
+from thinning.methods.lssvr.jobs import Job
 from thinning.methods.lssvr.pooling import Pools
 from thinning.methods.lssvr.refitting import Refit, refit, refit_winds
-from thinning.methods.lssvr.tasks import BatchWork, Offers
-from thinning.methods.lssvr.tuning import is_thorough
-from thinning.methods.lssvr.values import Influence, keep_on_bounds, overrule, variance_shares
+from thinning.methods.lssvr.values import Influence, hold_near_observations, keep_on_bounds, variance_shares
 from thinning.points.geometry import ROUNDING_KM
 from thinning.points.neighbours import ANYWHERE, nearest
 from thinning.points.points import Population
 from thinning.points.spacing import nearest_kept, settle, share_out
 from thinning.result.selection import Selection, Terms, select_with_fits
-from thinning.sharing import for_each
 from thinning.tessellation.batches import Batch, Call, Rounds
 from thinning.tessellation.cells import Cells, assign
 from thinning.tessellation.survey import Survey
 
-_PRICED_CELLS = 24
-_SPIKE_TURNS = 3
-_FLOOR, _LEAST_SWAP = 0.75, 0.1  # in prices of a point
+# How many times its even share of the count a cell offers. More lets a storm take more points, and costs time.
+_OFFER_DEPTH = 2.0
+_LEAST_SWAP = 0.1  # the gain, in prices, for which round two swaps a point; smaller gains are not worth the time
+_SPIKE_TURNS = 3  # tries to hold the gap at the spikes' places without exceeding the count
 
 
 class _Supports(NamedTuple):
@@ -47,8 +46,8 @@ class SparseFit:
     pools: Pools | None
     cells: Cells  # of the pools, if there are any
     noises: dict[Population, np.ndarray]  # the standard deviation of each variable
-    choosing_jobs: list[BatchWork]  # for rounds one and two
-    fitting_jobs: list[BatchWork]  # for round three
+    choosing_jobs: list[Job]  # for rounds one and two
+    fitting_jobs: list[Job]  # for round three
     share: float  # of the fitted points that will be kept
     with_errors: xr.Dataset | None  # the observations, if the errors of the kept values are to be worked out
 
@@ -59,9 +58,9 @@ class SparseFit:
         shares = share_out(points, kept)
         cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
         batches = [job.batch for job in self.fitting_jobs]
-        shapes = [job.tuning.shape for job in self.fitting_jobs]
+        kernels = [job.tuning.kernel for job in self.fitting_jobs]
         chosen = select_with_fits(
-            survey, kept, shares, cells, batches, terms, Kernel("matern32"), budget.spacing, shapes
+            survey, kept, shares, cells, batches, terms, Kernel("matern32"), budget.spacing, kernels
         )
         gap = max(chosen.gap, spike_gap)
         largest = max(self.fitting_jobs, key=lambda job: len(job.batch.points)).tuning
@@ -71,58 +70,29 @@ class SparseFit:
             notes=self.budget.concessions(len(kept), budget.spacing, gap),
             attributes={
                 "penalty": largest.penalty,
-                "kernel_length_km": largest.shape.length,
-                "kernel_tail": largest.shape.tail,
-                "kernel_rotation": largest.shape.rotation,
+                "kernel_length_km": largest.kernel.length,
+                "kernel_tail": largest.kernel.tail,
+                "kernel_rotation": largest.kernel.rotation,
             },
         )
-        overrule(chosen, self.noises, survey.roughness)
+        hold_near_observations(chosen, self.noises, survey.roughness)
         keep_on_bounds(chosen)
         if influence is None or self.with_errors is None:
             return chosen
         return replace(chosen, variance_shares=variance_shares(chosen, self.with_errors, influence))
 
-    def _mark(self, chosen: np.ndarray) -> np.ndarray:
-        marks = np.zeros(len(self.cells.members), bool)
-        marks[chosen] = True
-        return marks
-
-    def _collect_offers(self, rounds: Rounds) -> tuple[np.ndarray, float]:
-        """Round one: the best points and the price. A few cells give it roughly, so the rest know how deep to go."""
-        wanted = self.share * len(self.cells.members)
-        depth = min(1.0, 3.5 * self.share)
-        most = max(self.budget.count, round(wanted))
-
-        def call(job: BatchWork, cells: np.ndarray, floor: float) -> Call:
-            return Call(tasks.offer, (job, cells, floor, depth, most))
-
-        floor = 0.0
-        if (stride := min(len(self.cells.seeds) // _PRICED_CELLS, 32)) > 2:
-            few = [(job, np.arange(stride // 2, len(job.batch.own), stride)) for job in self.choosing_jobs]
-            # Here, since sending the batches would take longer.
-            offers = _join(for_each(Call.run, [call(job, cells, floor) for job, cells in few]))
-            held = sum(job.batch.own[cells].sum() for job, cells in few)
-            floor = _FLOOR * _price(offers, self.share * held)
-        while True:
-            calls = [call(job, np.arange(len(job.batch.own)), floor) for job in self.choosing_jobs]
-            offers = _join(rounds.run(calls, 0.3))
-            price = _price(offers, wanted)
-            if price >= floor:
-                return _best_first(offers), price
-            floor = _FLOOR * price
-
     def _rank(self, rounds: Rounds) -> np.ndarray:
         """Rounds one and two: the points that the cells would keep, and some spares, the most valuable first."""
-        ranked, price = self._collect_offers(rounds)
-        # Exchange steps part most points that are too close across a cell edge; the allotment settles the rest.
-        # A second turn lets cells trade points once their neighbours have moved.
-        for _ in range(2 if is_thorough(self.survey, self.budget) else 1):
-            is_kept = self._mark(ranked[: self.budget.count])
-            calls = [
-                Call(tasks.improve, (job, is_kept.take(job.batch.points), _LEAST_SWAP * price))
-                for job in self.choosing_jobs
-            ]
-            ranked = _best_first(_join(rounds.run(calls, 0.7)))
+        depth = min(1.0, _OFFER_DEPTH * self.share)
+        offers = _best_first(rounds.run([Call(offer, (job, depth)) for job in self.choosing_jobs], 0.3))
+        count = self.budget.count
+        price = float(offers.gains[count - 1]) if len(offers.gains) >= count else 0.0
+        is_kept = np.zeros(len(self.cells.members), bool)
+        is_kept[offers.points[:count]] = True
+        calls = [
+            Call(improve, (job, is_kept.take(job.batch.points), _LEAST_SWAP * price)) for job in self.choosing_jobs
+        ]
+        ranked = _best_first(rounds.run(calls, 0.7)).points
         return self.pools.sites[ranked] if self.pools else ranked
 
     def _allot(self, ranked: np.ndarray) -> tuple[np.ndarray, Budget, float]:
@@ -153,39 +123,39 @@ class SparseFit:
         fits = rounds.run([self._refit_call(job, found, kept) for job, found in pairs], 1.0)
         terms = []
         for (job, found), fit in zip(pairs, fits, strict=True):
-            lengths = np.full(len(found.counts), job.tuning.shape.length)
+            lengths = np.full(len(found.counts), job.tuning.kernel.length)
             terms.append(Terms(found.counts, kept[found.which], fit.weights, fit.biases, lengths))
         return terms, None if self.with_errors is None else self._influence(kept, supports, fits)
 
     def _fitted_points(self, kept: np.ndarray) -> np.ndarray:
         return self.pools.of(kept) if self.pools else kept
 
-    def _refit_call(self, job: BatchWork, supports: _Supports, kept: np.ndarray) -> Call:
+    def _refit_call(self, job: Job, supports: _Supports, kept: np.ndarray) -> Call:
         if self.pools:  # a kept point does not lie just where its pool does
             seeds = np.repeat(job.batch.seeds, supports.counts, axis=0)
             offsets = (self.survey.points.xyz[kept[supports.which]] - seeds).astype(np.float32, order="C")
         else:
             offsets = job.batch.offsets.take(supports.entries, axis=0)
-        if job.tuning.loyalty != 1:
+        if job.tuning.kept_weight != 1:
             weights = job.weights.copy() if len(job.weights) else np.ones(len(job.batch.points), np.float32)
-            weights[supports.entries] *= job.tuning.loyalty
+            weights[supports.entries] *= job.tuning.kept_weight
             job = job._replace(weights=weights)
-        function = refit_winds if job.tuning.shape.rotation else refit
+        function = refit_winds if job.tuning.kernel.rotation else refit
         return Call(function, (job, supports.counts, offsets, self.with_errors is not None))
 
     def _influence(self, kept: np.ndarray, supports: list[_Supports], fits: list[Refit]) -> Influence:
         """From the leverage of each kept point in the fit of its own cell."""
         weights, pool_size = self.survey.points.weights, self.pools.mean_size if self.pools else 1
         homes = self.cells.cell_of[self._fitted_points(kept)]
-        leverages, loyalties = np.ones(len(kept)), np.ones(len(kept))
+        leverages, kept_weights = np.ones(len(kept)), np.ones(len(kept))
         for job, found, fit in zip(self.fitting_jobs, supports, fits, strict=True):
             at_home = homes[found.which] == job.batch.first_cell + np.repeat(np.arange(len(found.counts)), found.counts)
             leverages[found.which[at_home]] = fit.leverages[at_home] / pool_size
-            loyalties[found.which[at_home]] = job.tuning.loyalty
+            kept_weights[found.which[at_home]] = job.tuning.kept_weight
         leverages *= 1 if weights is None else weights[kept]
-        # A leverage is a variance only if weights are inverse variances. Loyalty lets in more of a point's own noise.
-        extra = leverages**2 * loyalties * (loyalties - 1) * pool_size
-        return Influence(np.minimum(leverages + extra, 1), leverages * loyalties)
+        # A leverage is a variance only if weights are inverse variances. A larger one lets in more noise.
+        extra = leverages**2 * kept_weights * (kept_weights - 1) * pool_size
+        return Influence(np.minimum(leverages + extra, 1), leverages * kept_weights)
 
 
 def _find_supports(batch: Batch, kept_at: np.ndarray) -> _Supports:
@@ -195,15 +165,7 @@ def _find_supports(batch: Batch, kept_at: np.ndarray) -> _Supports:
     return _Supports(entries, starts[1:] - starts[:-1], which[entries])
 
 
-def _join(parts: list[Offers]) -> Offers:
-    return Offers(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _best_first(offers: Offers) -> np.ndarray:
-    return offers.points[np.argsort(-offers.gains)]
-
-
-def _price(offers: Offers, wanted: float) -> float:
-    """The gain of the last of the `wanted` best offers; 0 if there are too few."""
-    count = max(1, round(wanted))
-    return float(np.sort(offers.gains)[-count]) if len(offers.gains) >= count else 0.0
+def _best_first(parts: list[Offers]) -> Offers:
+    points, gains = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(-gains)
+    return Offers(points[order], gains[order])

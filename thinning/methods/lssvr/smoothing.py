@@ -6,17 +6,17 @@ import numpy as np
 
 from kernelcore.jit.decorators import compiled
 from kernelcore.jit.lanes import WIDTH, load, spread, store
-from thinning.methods.lssvr.tasks import LEAST_PENALTY
+from kernelcore.kernels.two_scales import TwoScales, apply_two_scales
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
-from thinning.tessellation.kernels import Shape, apply_two_scales
 from thinning.tessellation.scale import MOSTLY_FLAT, Sample, draw_sample, trusted
 
-PENALTIES = np.geomspace(LEAST_PENALTY, 3, 8)
-_BIAS_VARIANCE = 100.0  # a constant added to the kernel frees the mean
-_MOST_VALUES = 1 << 15  # of the sampled points; many variables need fewer points
+LEAST_PENALTY = 1e-4  # less would follow exact data more closely, and be lost in single precision
+PENALTIES = np.geomspace(LEAST_PENALTY, 3, 8)  # those that are tried; each costs time
+_BIAS_VARIANCE = 100.0  # added to the kernel to free the mean; more frees it further, and adds rounding error
+_MOST_VALUES = 1 << 15  # sampled, over all variables; more cost time and steady the choice little
 _FOUR_FIFTHS_OF_NORMAL = 1.28  # standard deviations
-_WILD = 6.0  # times the error that four in five stay below; a larger one counts as this much
+_WILD = 6.0  # times the error that four in five stay below. Larger ones count as this, or a few would decide.
 
 
 class Smoothing(NamedTuple):
@@ -28,7 +28,7 @@ class Smoothing(NamedTuple):
 
 
 def choose_smoothing(
-    points: Points, index: Index, run: slice, sample: Sample, scales: np.ndarray, shape: Shape
+    points: Points, index: Index, run: slice, sample: Sample, scales: np.ndarray, kernel: TwoScales
 ) -> Smoothing:
     """The penalty that best predicts a sample of a run of points. The noise is in scaled values, for a weight of 1."""
     sample = _telling_sample(points, index, run, sample)
@@ -38,7 +38,7 @@ def choose_smoothing(
     if not len(patches):
         return Smoothing(LEAST_PENALTY, np.zeros(len(scales)), np.zeros(len(scales)))
     weights = np.ones(patches.shape) if points.weights is None else points.weights[patches].astype(np.float64)
-    errors = _left_out_errors(shape, points.places, points.values, scales, patches, weights, PENALTIES)
+    errors = _left_out_errors(kernel, points.places, points.values, scales, patches, weights, PENALTIES)
     four_fifths = int(0.8 * len(patches))
     np.minimum(errors, _WILD * np.sort(errors[len(PENALTIES) // 2])[:, four_fifths, None], out=errors)
     best = errors.sum(axis=(1, 2)).argmin()  # by size, because squares would let one front decide
@@ -57,7 +57,7 @@ def _telling_sample(points: Points, index: Index, run: slice, sample: Sample) ->
 
 @compiled
 def _left_out_errors(
-    shape: Shape,
+    kernel: TwoScales,
     places: np.ndarray,
     values: np.ndarray,
     scales: np.ndarray,
@@ -89,7 +89,7 @@ def _left_out_errors(
                     apart = load(xyz[axis, i], 0) - load(xyz[axis, j], 0)
                     squares += apart * apart
                 store(system[i, j], 0, squares)
-        apply_two_scales(shape, system[:size].reshape(-1))
+        apply_two_scales(kernel, system[:size].reshape(-1))
         for turn, penalty in enumerate(penalties):
             for i in range(size + variables):
                 for j in range(min(i + 1, size)):

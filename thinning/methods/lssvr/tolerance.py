@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernelcore.jit.decorators import any_bool, any_int, compiled
-from kernelcore.kernels.basic import Kernel
+from kernelcore.kernels.basic import MATERN32, Kernel
 from kernelcore.solvers.sparse import grow, open_rules
 from kernelcore.solvers.sweep import bias, enter, start
 from thinning.methods.lssvr.budget import GAP
@@ -14,11 +14,11 @@ from thinning.result.selection import Selection, Terms, select_with_fits
 from thinning.settings import Settings
 from thinning.tessellation.batches import Batch, Call, Rounds, cut_batches
 from thinning.tessellation.cells import Cells, cut_cells
-from thinning.tessellation.kernels import Shape, as_sites, shape_gram
+from thinning.tessellation.offsets import as_sites, kernel_gram
 from thinning.tessellation.survey import Survey
 
-_LENGTH = 8.0  # of the kernel, in grid steps
-_CELL_SIZE = 128
+_LENGTH = 8.0  # of the kernel, in grid steps; longer needs fewer points on a smooth field, but rounding stops it sooner
+_CELL_SIZE = 128  # points; larger cells waste fewer kept points on their edges, and cost time steeply
 _SHORTEST_KM = 1e-12  # at this length distinct points do not see each other, and each is fitted exactly
 
 
@@ -64,7 +64,7 @@ def fit_within(batch: Batch, longest: float, limits: np.ndarray) -> Terms:
         offsets = batch.offsets[first : first + own]
         values, everyone, misfits = batch.values[first : first + own], np.arange(own), np.empty(own)
         while True:
-            gram = shape_gram(Shape(length, 0.0, 0.0), offsets, as_sites(offsets, everyone))
+            gram = kernel_gram((MATERN32, length, 3, 1.0), offsets, as_sites(offsets, everyone))
             tableau = start(gram, everyone, values, np.ones(own), 0.0, own + 1, any_bool(True))
             rules = open_rules(tableau, np.inf)
             while True:

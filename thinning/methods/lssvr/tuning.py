@@ -2,66 +2,63 @@
 
 import numpy as np
 
+from kernelcore.kernels.two_scales import TwoScales
 from thinning.methods.lssvr.budget import Budget
+from thinning.methods.lssvr.jobs import Tuning
 from thinning.methods.lssvr.smoothing import Smoothing
-from thinning.methods.lssvr.tasks import Tuning
 from thinning.points.points import Population
 from thinning.settings import Settings
-from thinning.tessellation.kernels import Shape
-from thinning.tessellation.survey import Survey
 
-_BIAS_FROM = 0.7  # the kernel's length, in mean spacings, from which each cell has a constant of its own
-_MOST_EXCESS = 2.0  # of the stated error variance over that of the noise
-_UNRELATED_FROM = 4.0  # from this excess on, the error is a bias or was inflated on purpose
-_SHARED_FROM = 1.3  # the excess from which neighbours are taken to share errors
-_APART_IN_SPACINGS, _APART_IN_STEPS = 0.55, 2.5  # how far apart their points are then kept, whichever is less
-_LOYAL_BELOW, _MOST_LOYALTY = 0.1, 10.0  # a share kept, and a weight
-_LOYAL_NOISE = 0.6  # the most for loyalty times the variance of the noise, in scaled values
-_EVERY_POINT_FROM = 0.15  # the share kept from which a round must try every point, not one of each pair
-_FEW_SHARE, _FEW_POINTS = 0.075, 10_000
+# With a kernel of this many mean spacings or longer, each cell has a constant term. A constant helps the fit, but an
+# analysis gets only the kept points, and with a short kernel those would no longer carry the field.
+_BIAS_FROM = 0.7
+_TRY_HALF_BELOW = 0.15  # the share kept; trying half the points saves a fifth of the time, but leaves less choice
 
+# The excess is the stated error variance over that of the noise. Neighbours share it, so it looks like signal.
+_MOST_EXCESS = 2.0  # more would smooth real detail away
+_INFLATED_FROM = 4.0  # a larger one is a bias, or was inflated on purpose, and says nothing about neighbours
+_SPREAD_FROM = 1.3  # from this excess on, close points repeat each other's error, and are kept farther apart:
+_APART_IN_SPACINGS, _APART_IN_STEPS = 0.55, 2.5  # by the lesser of these; more would leave fronts too few points
 
-def is_thorough(survey: Survey, budget: Budget) -> bool:
-    """Whether so few points are kept that their places are worth twice the time, for a gain of about 2%."""
-    return budget.share < _FEW_SHARE and budget.count < _FEW_POINTS
+# Below this share kept, the values of a full field are held to their own observations. That keeps more noise, but an
+# analysis would otherwise take the detail that so few points miss for an error of its forecast.
+_HOLD_BELOW = 0.1
+_MOST_KEPT_WEIGHT = 10.0
+_MOST_HELD_NOISE = 0.6  # the weight times the noise's share of the variance; beyond it, mostly noise would be held
 
 
 def tune(
-    survey: Survey,
     budget: Budget,
     settings: Settings,
     population: Population,
-    shape: Shape,
+    kernel: TwoScales,
     smoothing: Smoothing,
     stated_errors: np.ndarray,
+    step: float,
     share: float,
 ) -> Tuning:
-    """`stated_errors` are in scaled values, and `share` is that of the fitted points which will be kept."""
-    # What a stated error has beyond the noise between neighbours, they have in common. It looks like signal, so the
-    # fit must smooth more than the data alone suggest, and points that are very close tell an analysis nothing new.
-    excess = 1.0
-    if (stated := np.isfinite(stated_errors) & (smoothing.noise > 0)).any():
-        ratio = float(np.mean(stated_errors[stated] ** 2 / smoothing.noise[stated]))
-        excess = min(max(ratio, 1.0), _MOST_EXCESS) if ratio < _UNRELATED_FROM else 1.0
-    spacing = budget.spacing
-    if excess >= _SHARED_FROM and not population.has_background and settings.min_spacing is None:
-        spacing = max(spacing, min(_APART_IN_SPACINGS * budget.mean_spacing, _APART_IN_STEPS * survey.scale.step))
-    spacing *= 1.0001
-    # A few points cannot carry a whole field, and what their fit misses an analysis would take for its forecast's
-    # error. So the fewer are kept of a full field, the closer each value stays to its own observation, unless
-    # that is mostly noise.
-    keep = budget.share
-    loyalty = min((_LOYAL_BELOW / keep) ** 2, _MOST_LOYALTY, _LOYAL_NOISE / max(smoothing.noise.mean(), 1e-9))
-    loyalty = 1.0 if population.has_background else max(float(round(loyalty)), 1.0)
-    # An analysis gets no constant for each cell, only the kept points. With a short kernel, the fit must not either.
-    is_long = shape.length >= _BIAS_FROM * budget.mean_spacing
+    """`stated_errors` are in scaled values, `step` is the grid step, and `share` of the fitted points will be kept."""
+    excess, spacing = _error_excess(stated_errors, smoothing.noise), budget.spacing
+    is_full_field = not population.has_background
+    if is_full_field and excess >= _SPREAD_FROM and settings.min_spacing is None:
+        spacing = max(spacing, min(_APART_IN_SPACINGS * budget.mean_spacing, _APART_IN_STEPS * step))
+    is_long = kernel.length >= _BIAS_FROM * budget.mean_spacing
     return Tuning(
-        shape=shape,
+        kernel=kernel,
         penalty=smoothing.penalty * excess**3,
-        noise=float(smoothing.noise.mean()) * excess**3,
-        has_bias=not population.has_background or (is_long and not shape.rotation),
-        too_similar=float(shape.along(spacing)) if spacing else np.inf,
-        offer_stride=2 if share < _EVERY_POINT_FROM else 1,
-        exchange_stride=2 if share < _EVERY_POINT_FROM and not is_thorough(survey, budget) else 1,
-        loyalty=loyalty,
+        has_bias=is_full_field or (is_long and not kernel.rotation),
+        too_similar=float(kernel.correlation(1.0001 * spacing)) if spacing else np.inf,  # with room for rounding
+        tries_half=share < _TRY_HALF_BELOW,
+        kept_weight=_kept_weight(budget.share, float(smoothing.noise.mean())) if is_full_field else 1.0,
     )
+
+
+def _error_excess(stated_errors: np.ndarray, noise: np.ndarray) -> float:
+    are_known = np.isfinite(stated_errors) & (noise > 0)
+    ratio = float(np.mean(stated_errors[are_known] ** 2 / noise[are_known])) if are_known.any() else 1.0
+    return min(max(ratio, 1.0), _MOST_EXCESS) if ratio < _INFLATED_FROM else 1.0
+
+
+def _kept_weight(share: float, noise: float) -> float:
+    weight = min((_HOLD_BELOW / share) ** 2, _MOST_KEPT_WEIGHT, _MOST_HELD_NOISE / max(noise, 1e-9))
+    return max(float(round(weight)), 1.0)

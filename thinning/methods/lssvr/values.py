@@ -10,12 +10,12 @@ from thinning.points.points import Population, numbers
 from thinning.result.selection import Selection
 from thinning.tessellation.steps import Roughness
 
-_FAR = 5.0  # standard deviations
-_ABSURD = 4.0  # times as far, from which the fit has no say at all
+_FAR = 5.0  # standard deviations that a value may lie from its observation; fewer would put noise back
+_ABSURD = 4.0  # times as far, from which the fit has failed there, and the observation itself is written
 _MEDIAN_TO_DEVIATION = 1.48  # of the size of a normal error
 
 
-def overrule(chosen: Selection, noises: dict[Population, np.ndarray], roughness: Roughness) -> None:
+def hold_near_observations(chosen: Selection, noises: dict[Population, np.ndarray], roughness: Roughness) -> None:
     """Pull a value back towards its own observation wherever the fit is far from it, as it can be beside a jump.
 
     The value goes out under that observation's position, time and quality, so it must not contradict it.
