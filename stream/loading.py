@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from stream.all_rows import usable_rows
+from stream.all_rows import read_all_rows, usable_rows
 from stream.feeds.sources import Source, normalise
 from stream.forecast import add_forecast, sample_forecast
 from stream.formats.files import naming
@@ -18,7 +18,8 @@ from stream.settings.products import general_error_use, refuse_other_units
 from stream.together import join, kind_of
 from stream.writers.assimilation import require_time_and_errors
 from stream.writers.formats import check_writable, settle_format
-from thinning.observations import DIMENSION, value_names
+from thinning.companions import BACKGROUND
+from thinning.observations import DECIDING, DIMENSION, value_names, without_deciding
 
 
 class Loaded(NamedTuple):
@@ -95,17 +96,34 @@ def _read(
     with open_input(source, settings) as container:
         granules = granules_in(container, settings, source, strict=is_alone)
         own = for_product(granules[0].product)
-        if own.output.traits.copies != container.kind:
-            return [_Input(only_one(granules).dataset(every_row=own.output.all_rows), own)], {}
+        is_copied = own.output.traits.copies == container.kind
+        granules = granules if is_copied else [only_one(granules)]
         kinds = [granule.dataset(every_row=own.output.all_rows) for granule in granules]
         tables = [granule.columns.container for granule in granules]
-        original = container.original(tables)
+        original = container.original(tables) if is_copied else None
+    kinds = [_with_deciding_channels(rows, source, own) for rows in kinds]
+    if original is None:
+        return [_Input(rows, own) for rows in kinds], {}
     key = original.key()
     tied = (
         with_records(rows, key, table.records(rows["source_index"].values))
         for rows, table in zip(kinds, tables, strict=True)
     )
     return [_Input(rows, own) for rows in tied], {key: original}
+
+
+def _with_deciding_channels(rows: xr.Dataset, source: str | Path, settings: Settings) -> xr.Dataset:
+    """Add, as coordinates, the channels that `choose_on` names and `channels` leaves out."""
+    unwritten = sorted(set(settings.thinning.choose_on) - set(settings.input.channels))
+    if not (unwritten and settings.input.channels):
+        return rows
+    # These settings have an entry for each channel that is written.
+    reading = settings.input.replacing(channels=unwritten, error=(), bias=(), background_variables=(), forecast=())
+    others = read_all_rows(source, reading)
+    are_rejected, index = others["reason"].values != 0, rows["source_index"].values
+    names = [each for name in value_names(others) for each in (name, BACKGROUND.of(name)) if each in others]
+    columns = {name: np.where(are_rejected, np.nan, others.variables[name].values)[index] for name in names}
+    return rows.assign_coords({DECIDING + name: (DIMENSION, column) for name, column in columns.items()})
 
 
 def _with_own_names(inputs: list[_Input]) -> list[_Input]:
@@ -154,4 +172,4 @@ def _checked(rows: xr.Dataset, settings: Settings) -> Loaded:
     """Refuse now what the output format would refuse after the fits."""
     observations = usable_rows(rows) if settings.output.all_rows else rows
     check_writable(observations, settings.output)
-    return Loaded(observations, settings, rows if settings.output.all_rows else None)
+    return Loaded(observations, settings, without_deciding(rows) if settings.output.all_rows else None)

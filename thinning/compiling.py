@@ -54,6 +54,7 @@ def _warm_up(settings: Settings) -> None:
         settle(build_index(points.places, len(points)), points.max_lag, np.arange(1), None, spacing=1.0, gap=1000.0)
     if settings.is_forecast_aware:
         thin(observations, settings, background=False, resolution=100.0)
+        thin(observations.rename({WIND[0]: "radiance"}), settings, outliers="below")
         halves = (DIMENSION, np.arange(_SIDE**2) // (_SIDE**2 // 2))
         two = observations.assign_coords(platform=halves).assign_attrs(
             categories="platform", instrument_categories="platform"

@@ -32,6 +32,7 @@ PLACE_COLUMNS = ("lat", "lon", "time", "source_index", "pressure", "priority")
 WIND = ("eastward_wind", "northward_wind")
 PASCALS_IN = {"pa": 1, "hpa": 100, "mb": 100, "mbar": 100, "millibar": 100, "millibars": 100, "kpa": 1000}
 REJECTED = "rejected_"
+DECIDING = "deciding_"  # begins the name of a coordinate that holds a channel which is chosen on but not written
 SCENES = "scenes_chosen"  # an attribute of thinned radiances, which have no fitted field: how they were chosen
 SPIKES = "model_spike_source_index"  # in a thinned dataset that had any
 _DIRECTION_NAME = re.compile(
@@ -49,6 +50,12 @@ def value_names(dataset: xr.Dataset) -> list[str]:
     if "thinning_settings" in dataset.attrs:
         others.add("count")
     return [name for name in names if name not in others]
+
+
+def without_deciding(dataset: xr.Dataset) -> xr.Dataset:
+    """Without the channels that are there only to choose on."""
+    names = [name for name in dataset.coords if str(name).startswith(DECIDING)]
+    return dataset.drop_vars(names) if names else dataset
 
 
 def has_column(dataset: xr.Dataset, name: str) -> bool:

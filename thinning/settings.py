@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from kernelcore.errors import UsageError
 from kernelcore.kernels.names import KernelName
 from kernelcore.validation import explain
+from thinning.channel_numbers import ChannelNumbers
 from thinning.method_table import METHODS, Method
 
 Positive = Annotated[float, Field(gt=0)]
@@ -69,6 +70,7 @@ class Settings(Table):
     error_share: float = Field(default=1.0, ge=0, le=1)
     spikes: bool | None = None
     outliers: Literal["both", "below", "above"] | None = None
+    choose_on: ChannelNumbers = ()  # the channels that decide which scenes are kept; by default all
     grid_step: Kilometres | None = None
     max_minutes_apart: Positive = 30.0
     layer_hpa: Positive = 100.0

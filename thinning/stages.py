@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from kernelcore.errors import UsageError
 from thinning.intake import standardise
-from thinning.observations import DIMENSION
+from thinning.observations import DIMENSION, without_deciding
 from thinning.points.as_measured import has_radiances, refuse_blended_classes, with_advice
 from thinning.points.background_skill import why_background_is_useless
 from thinning.points.gathering import gather
@@ -59,14 +60,18 @@ def plan(observations: xr.Dataset, settings: Settings | None = None, *, executor
             settings = settings.model_copy(update={"background": False})
             points = gather(observations, settings)
         if not len(points):
-            return Plan(observations, settings, _NothingToThin(points))
-        prepare = pkgutil.resolve_name(_SCENES if chooses_scenes(observations, settings) else settings.traits.prepare)
-        return Plan(observations, settings, prepare(points, observations, settings))
+            return Plan(without_deciding(observations), settings, _NothingToThin(points))
+        prepare = pkgutil.resolve_name(_SCENES if _chooses_scenes(observations, settings) else settings.traits.prepare)
+        return Plan(without_deciding(observations), settings, prepare(points, observations, settings))
 
 
-def chooses_scenes(observations: xr.Dataset, settings: Settings) -> bool:
+def _chooses_scenes(observations: xr.Dataset, settings: Settings) -> bool:
     """Whether the default method keeps clear scenes and fits nothing, as for radiances that stay as measured."""
-    return settings.is_forecast_aware and settings.emits_raw(observations.attrs) and has_radiances(observations)
+    if settings.is_forecast_aware and settings.emits_raw(observations.attrs) and has_radiances(observations):
+        return True
+    if settings.choose_on and settings.traits.has_model:  # the other methods pick places without looking at values
+        raise UsageError("--choose-on is for radiances that the default method writes as measured")
+    return False
 
 
 def fit(

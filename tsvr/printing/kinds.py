@@ -20,4 +20,6 @@ def summarise_file(granule: Loaded, thinned: list[xr.Dataset]) -> Lines:
             names = [kept.variables[name].attrs.get("dart_type", name) for name in value_names(kept)]
             lines.append(("thinned", listing(names)))
         lines += summarise(kept)
+    if holds := granule.settings.output.traits.holds:
+        lines.append(("output", holds))
     return lines + [("passed", f"{passing:,} other records, unchanged")] * bool(passing)

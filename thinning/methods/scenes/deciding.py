@@ -1,38 +1,54 @@
 """The channels that decide which scenes are kept."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
-from thinning.companions import companion_names
-from thinning.points.points import Points
+from thinning.companions import BACKGROUND, companion_names
+from thinning.observations import DECIDING
+from thinning.points.measurements import Measurements, background_names
+from thinning.points.points import Points, numbers
 from thinning.settings import Settings
 
 _MOST_CHANNELS = 256  # neighbouring channels of a spectrum see the same cloud, so more would only cost time
 _CHANNEL = re.compile(r".+_ch(\d+)")
 
 
-def deciding_points(points: Points, observations: xr.Dataset, settings: Settings) -> tuple[Points, xr.Dataset]:
-    """The points and the observations with only the channels of `choose_on`, or by default all.
+def deciding_channels(observations: xr.Dataset, names: list[str], settings: Settings) -> Measurements:
+    """The channels of `choose_on`, or by default all of `names`, with their backgrounds.
 
-    Of very many, some are taken from all over the spectrum.
+    If some have a background that is in use, only those decide. Of very many, some from all over the spectrum do.
     """
-    places = np.arange(len(points.names))
-    if wanted := set(getattr(settings, "choose_on", ())):
-        numbers = [int(parts[1]) if (parts := _CHANNEL.fullmatch(name)) else None for name in points.names]
-        if absent := wanted - set(numbers):
+    if settings.choose_on:
+        names = names + [str(name) for name in observations.coords if str(name).startswith(DECIDING)]
+        number_of = {name: int(parts[1]) for name in names if (parts := _CHANNEL.fullmatch(name))}
+        wanted = set(settings.choose_on)
+        if absent := wanted - set(number_of.values()):
             raise DataError(f"has no channel {min(absent)} to choose on (--choose-on)")
-        places = np.flatnonzero([number in wanted for number in numbers])
-    if len(places) > _MOST_CHANNELS:
-        places = places[np.arange(_MOST_CHANNELS) * len(places) // _MOST_CHANNELS]
-    if len(places) == len(points.names):
+        names = sorted((name for name in number_of if number_of[name] in wanted), key=number_of.__getitem__)
+    in_use = set(background_names(observations, settings))
+    if in_use:
+        in_use |= {name for name in names if name.startswith(DECIDING) and BACKGROUND.of(name) in observations.coords}
+    names = _some_of([name for name in names if name in in_use] or names)
+    backgrounds = {name: numbers(observations, BACKGROUND.of(name)) for name in names if name in in_use}
+    return Measurements({name: numbers(observations, name) for name in names}, backgrounds, set(names))
+
+
+def with_fewer_channels(points: Points, observations: xr.Dataset) -> tuple[Points, xr.Dataset]:
+    """The points and the observations with no more channels than it takes to measure a granule."""
+    if len(points.names) <= _MOST_CHANNELS:
         return points, observations
+    places = _some_of(range(len(points.names)))
     names = [points.names[place] for place in places]
     observed = None if points.observed is None else points.observed.take(places, axis=1)
-    columns = [each for name in names for each in (name, *companion_names(name)) if each in observations.variables]
-    return replace(points, names=names, values=points.values.take(places, axis=1), observed=observed), observations[
-        columns
-    ]
+    fewer = replace(points, names=names, values=points.values.take(places, axis=1), observed=observed)
+    columns = (each for name in names for each in (name, *companion_names(name)))
+    return fewer, observations[[name for name in columns if name in observations.variables]]
+
+
+def _some_of(channels: Sequence) -> list:
+    count = min(len(channels), _MOST_CHANNELS)
+    return [channels[place * len(channels) // count] for place in range(count)]

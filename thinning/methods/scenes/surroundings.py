@@ -29,7 +29,8 @@ class Surroundings(NamedTuple):
         sample = spread_evenly(slice(0, len(points)), int(len(points) / stride))
         sample = np.union1d(sample, points.sheet_starts[:-1][np.diff(points.sheet_starts) > 0])
         area_of = nearest_kept(points.places, sample, points.max_lag, points.places)[0][: len(points)]
-        return cls(_nearest(points, _NEIGHBOURS), sample[_nearest(points.only(sample), _SAMPLED)], area_of)
+        areas = sample[_nearest(points.only(sample), _SAMPLED)]
+        return cls(_nearest(points, _NEIGHBOURS), areas, area_of)
 
     def mean_of_neighbours(self, values: np.ndarray) -> np.ndarray:
         return sum(values.take(column, axis=0) for column in self.neighbours.T) / _NEIGHBOURS
