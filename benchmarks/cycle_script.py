@@ -13,7 +13,8 @@ import pyresample
 import xarray as xr
 from pyresample.bucket import BucketResampler
 
-KM = {"ascat": 75, "amv-bufr": 100, "atms": 145, "ghrsst": 25}
+KM = {"ascat": 75, "amv-bufr": 100, "atms": 145, "iasi": 145, "ghrsst": 25}
+FIELDS_OF_VIEW = {"atms": (7, 90), "iasi": (8, 111)}
 EQUAL_AREA = (-17_367_530, -7_342_230, 17_367_530, 7_342_230)
 
 
@@ -29,7 +30,8 @@ def departures(path: Path, forecast: xr.Dataset) -> xr.Dataset:
     if "qiWithoutForecast" in rows:
         rows = rows.isel(obs=((rows["qiWithoutForecast"] >= 85) & (rows["satelliteZenithAngle"] <= 68)).values)
     if "fieldOfViewNumber" in rows:
-        rows = rows.isel(obs=((rows["fieldOfViewNumber"] >= 7) & (rows["fieldOfViewNumber"] <= 90)).values)
+        first, last = FIELDS_OF_VIEW[rows.attrs["product"]]
+        rows = rows.isel(obs=((rows["fieldOfViewNumber"] >= first) & (rows["fieldOfViewNumber"] <= last)).values)
     rows = rows[[name for name in rows.data_vars if not str(name).endswith("_background")]]
     return rows.assign({name: rows[name] - background(forecast, name, rows) for name in rows if name in forecast})
 

@@ -100,6 +100,7 @@ def test_several_platforms_in_ioda_and_with_all_rows(platforms):
         ("ascat-edge-cases/SS_*", "windEastward", 1.5, True),
         ("bufr/amv2_87.bufr", "windEastward", 3.8, True),
         ("bufr/atms_201.bufr", "brightnessTemperature", 4.5, False),
+        ("bufr/iasi_241.bufr", "brightnessTemperature", 1.0, False),
         ("ghrsst-l2p/SS_AMSR2*", "seaSurfaceTemperature", None, True),
     ],
 )

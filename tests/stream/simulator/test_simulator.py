@@ -83,3 +83,13 @@ def test_a_stand_in_is_near_the_simulated_forecast_and_joins_up(tmp_path, produc
     assert ((found[name] - found[f"{name}_background"]) ** 2).mean() < limit**2
     later = stream.simulate_product(product, start="2024-01-01T00:13", duration="1min", grid_step=50)
     np.testing.assert_allclose(whole[name][-later.sizes["obs"] :], later[name], atol=1e-3)
+
+
+def test_a_sounders_angles_agree_with_a_real_scanner_and_the_almanac():
+    scenes = stream.simulate_product("atms", start="2024-06-21T12:00", duration="100min", grid_step=200)
+    from_830_km = np.degrees(np.arcsin(6378 / (6378 + 830) * np.sin(np.radians(scenes["satellite_zenith_angle"]))))
+    np.testing.assert_allclose(abs(scenes["view_angle"]), from_830_km, atol=0.1)
+    # At the solstice the sun is overhead on the tropic, so near the north pole it stands about that high all day.
+    polar = scenes["lat"].values > 85
+    np.testing.assert_allclose(90 - scenes["solar_zenith_angle"][polar], 23.44, atol=5)
+    assert polar.any()

@@ -27,14 +27,22 @@ MOTION_VECTORS = WINDS | metadata("qiWithoutForecast satelliteZenithAngle", "f4"
 MOTION_VECTORS |= metadata("windComputationMethod satelliteIdentifier", "i4")
 ANGLES = "sensorZenithAngle sensorAzimuthAngle sensorViewAngle solarZenithAngle solarAzimuthAngle"
 RADIANCES = observed("brightnessTemperature") | metadata(ANGLES, "f4") | metadata("sensorScanPosition", "i4")
+RADIANCES |= metadata("sensorCentralWavenumber", "f4")
+CLEAR_SKY = {name: kind for name, kind in RADIANCES.items() if "Azimuth" not in name}
+CLEAR_SKY |= {"MetaData/cloudAmount": "f4", "ClearSkyStdDev/brightnessTemperature": "f4"}
 NEEDS = {
     "ascat-edge-cases/not_empty*": WINDS,
     "bufr/asel*": WINDS,
     "bufr/amv2*": MOTION_VECTORS,
     "other/satwinds*": MOTION_VECTORS,
     "bufr/atms*": RADIANCES,
+    "bufr/amsa*": RADIANCES,
+    "bufr/iasi*": RADIANCES,
+    "bufr/crit*": RADIANCES,
+    "bufr/csrh*": CLEAR_SKY,
     "ghrsst-l2p/*VIIRS*": observed("seaSurfaceTemperature"),
 }
+CHANNELS = {"bufr/amsa*": "1-6", "bufr/iasi*": "16,38", "bufr/crit*": "1,714", "bufr/csrh*": "1-3"}
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +51,8 @@ def written(real_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("jedi")
     products = {}
     for number, pattern in enumerate(NEEDS):
-        kept = thinning.thin(stream.read(real_file(pattern), error=1.5), method="box", keep=0.2)
+        observations = stream.read(real_file(pattern), error=1.5, channels=CHANNELS.get(pattern, ()))
+        kept = thinning.thin(observations, method="box", keep=0.2)
         stream.write(kept, folder / f"{number}.nc", format="ioda", sst_units="C")
         products[pattern] = (kept, netCDF4.Dataset(folder / f"{number}.nc"))
     yield products
@@ -61,6 +70,18 @@ def test_each_variable_is_there_in_its_type_and_filled(written, tmp_path, patter
     stream.write(kept.isel(obs=slice(0)), tmp_path / "empty.nc", format="ioda")
     with netCDF4.Dataset(tmp_path / "empty.nc") as empty:
         assert {name: empty[name].dtype.str[1:] for name in NEEDS[pattern]} == NEEDS[pattern]
+
+
+@pytest.mark.parametrize(("product", "needs"), [("amv-bufr", MOTION_VECTORS), ("atms", RADIANCES), ("iasi", RADIANCES)])
+def test_the_simulated_products_have_the_same_through_their_files(tmp_path, product, needs):
+    stream.write(stream.simulate_product(product, duration="20s"), tmp_path / "simulated.nc")
+    stream.write(stream.read(tmp_path / "simulated.nc", error=1), tmp_path / "a.nc", format="ioda")
+    with netCDF4.Dataset(tmp_path / "a.nc") as file:
+        assert {name: file[name].dtype.str[1:] for name in needs} == needs
+        assert {name for name in needs if np.ma.is_masked(file[name][...])} <= {
+            "MetaData/height",
+            "MetaData/stationElevation",
+        }
 
 
 def test_ascat_is_as_ncep_writes_it_and_reads_back_as_a_surface_wind(written):
