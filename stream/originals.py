@@ -32,6 +32,12 @@ class Original(NamedTuple):
         """A number that tells it from other originals, small enough to be exact in a column of floats."""
         return int.from_bytes(hashlib.sha256(self.content).digest()[:6])
 
+    def passing_rows(self) -> xr.Dataset:
+        """The passing records as rows that have a time and no known position."""
+        nowhere = np.full(len(self.passing), np.nan)
+        columns = {"time": self.passing_times, "lat": nowhere, "lon": nowhere}
+        return xr.Dataset(coords={name: (DIMENSION, column) for name, column in columns.items()})
+
     def during(self, begin: float, end: float) -> Self:
         """With only those passing records whose times are in `(begin, end]`, in seconds since 1970."""
         seconds = self.passing_times.astype(np.int64)

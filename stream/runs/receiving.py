@@ -102,11 +102,12 @@ def _extents(task: GranuleTask, granule: Loaded, path: Path) -> tuple[Extent, Ex
     granule that has no other rows.
     """
     layers = granule.settings.thinning
-    extent = extent_of([part.observations for part in granule.parts], layers)
+    passing = [original.passing_rows() for original in granule.originals.values()]
+    extent = extent_of([*(part.observations for part in granule.parts), *passing], layers)
     may_replace = bool(extent.stretches) and extent.first <= task.name_used_until
     if not (may_replace or extent.is_empty):
         return extent, None
-    rows = _with_rejected_rows(granule, path)
+    rows = [*_with_rejected_rows(granule, path), *passing]
     return extent_of(rows, layers) if extent.is_empty else extent, extent_of(rows, layers, TO_COMPARE)
 
 

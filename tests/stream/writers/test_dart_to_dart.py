@@ -158,3 +158,12 @@ def test_chunks_and_windows_hold_every_passing_record_once_even_after_the_input_
     assert list(map(counts, windows)) == expected
     assert set(read_sequence(windows[2]).query("type == @U")["observation"]) < set(u["observation"][50:])
     assert all(words[:5] in {each[:5] for each in known} for words in words_of_records(windows[2]))
+
+
+def test_the_next_cycle_under_the_same_name_does_not_withdraw_the_records_that_passed(tmp_path):
+    tables = {"input": {"variables": "none"}, "output": {"format": "dart"}, "cluster": {"workers": 1}}
+    settings = stream.Settings.checked(tables | {"thinning": {"method": "random"}})
+    for day in (153_005, 153_006):
+        source = write_sequence(tmp_path / "obs_seq.in", records(SONDE, 3, day=day))
+        stream.replay(str(source), tmp_path / "run", settings)
+    assert list(map(counts, (tmp_path / "run").glob("granules/**/*.out"))) == [{SONDE: 3}] * 2
