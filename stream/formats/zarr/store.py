@@ -83,7 +83,8 @@ class ZarrStore:
             raise DataError(f"cut short: the Zarr store lists {name}, but has no such folder")
         with _reporting(name):
             chunks = CheckedChunks(array)
-            checked = zarr.Array(zarr.AsyncArray(array.metadata, zarr.storage.StorePath(chunks, array.path)))
+            metadata: Any = array.metadata
+            checked = zarr.Array(zarr.AsyncArray(metadata, zarr.storage.StorePath(chunks, array.path)))
             values = np.asarray(checked[(*index, ...)])
         if chunks.absent and not trust_absent and _are_lost(chunks.absent, array, index, values):
             raise LostChunkError(
@@ -183,4 +184,4 @@ def _are_lost(absent: set[str], array: zarr.Array, index: Index, values: np.ndar
             unwritten += math.prod(lengths)
     if unwritten == values.size:
         return bool(_NEVER_CONSTANT.search(f"{attributes.get('units', '')} {attributes.get('standard_name', '')}"))
-    return np.count_nonzero(values == fill) - unwritten < _USUAL_SHARE * (values.size - unwritten)
+    return int(np.count_nonzero(values == fill)) - unwritten < _USUAL_SHARE * (values.size - unwritten)

@@ -43,7 +43,7 @@ def read_quantity(
         if quantity.background:
             speed, direction = (columns[source] for source in quantity.background)
             backgrounds = _components(_background(speed, column, rows, units), direction, rows, towards)
-        described = [{"standard_name": component} for component in WIND]
+        described: list[dict[str, Any]] = [{"standard_name": component} for component in WIND]
     else:
         wavenumber = read_wavenumber(quantity, columns)
         if quantity.radiance:
