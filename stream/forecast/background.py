@@ -48,6 +48,7 @@ class _Rows(NamedTuple):
     """The places of the rows that can have a background."""
 
     chosen: np.ndarray | slice
+    among: int  # all the rows
     positions: Positions
     times: np.ndarray | None  # in milliseconds since 1970
 
@@ -106,32 +107,36 @@ def _sample(
     for request in requests:
         _refuse_uneven_ensemble(request)
     backgrounds, grid = interpolate(requests, rows.positions)
-    means = np.array([members[0] if len(members) == 1 else members.mean(axis=0) for members in backgrounds])
+    is_missing = np.array([np.isnan(members).any(axis=0) for members in backgrounds])
     used = _fields_used(requests)
     is_late = any(_is_incomplete(request, rows) for request in requests)
-    miss = spans.in_space(grid, used, rows.positions) if np.isnan(means).all() else None
+    miss = spans.in_space(grid, used, rows.positions) if is_missing.all() else None
 
     sources = tuple(sorted({field.entry.source for field in used}))
     sampled = observations.drop_vars(forecast_names([wanted.name for wanted in variables]), errors="ignore")
-    size = max(map(len, backgrounds))
-    for (wanted, fields), mean, members in zip(found.items(), means, backgrounds, strict=True):
-        shift = 0.0
+    for (wanted, fields), members in zip(found.items(), backgrounds, strict=True):
         if wanted.is_sea_temperature and not (wanted.units and all(field.entry.units for field in fields)):
-            shift = _change_of_scale(like[wanted.name].values, mean)
-        units = {"units": wanted.units} if wanted.units else {}
-        column = np.full(observations.sizes[DIMENSION], np.nan)
-        column[rows.chosen] = mean + shift
-        sampled[BACKGROUND.of(wanted.name)] = (DIMENSION, column, units)
-        if len(members) > 1:
-            table = np.full((len(column), size), np.nan)
-            table[rows.chosen, : len(members)] = np.where(np.isnan(mean), np.nan, members).T + shift
-            sampled[MEMBERS.of(wanted.name)] = ((DIMENSION, MEMBER), table, units)
-    attributes = {"background_source": _name_of(sources), "background_missing": int(np.isnan(means).any(axis=0).sum())}
-    if step := _grid_step_km(grid, rows.positions, ~np.isnan(means).all(axis=0)):
+            members += _change_of_scale(like[wanted.name].values, members[0])
+        sampled.update(_companions(wanted, members, rows, max(map(len, backgrounds))))
+    attributes = {"background_source": _name_of(sources), "background_missing": int(is_missing.any(axis=0).sum())}
+    if step := _grid_step_km(grid, rows.positions, ~is_missing.all(axis=0)):
         attributes["forecast_grid_km"] = step
     if notes := [*observations.attrs.get("input_notes", "").splitlines(), *_notes(variables, requests, settings)]:
         attributes["input_notes"] = "\n".join(notes)
     return Sampled(sampled.assign_attrs(attributes), sources, is_late, miss)
+
+
+def _companions(wanted: Wanted, members: np.ndarray, rows: _Rows, width: int) -> dict[str, tuple]:
+    """A variable's background and, of an ensemble, its members. `width` is the size of the largest ensemble."""
+    units = {"units": wanted.units} if wanted.units else {}
+    column = np.full(rows.among, np.nan)
+    column[rows.chosen] = mean = sum(members) / len(members)
+    companions: dict[str, tuple] = {BACKGROUND.of(wanted.name): (DIMENSION, column, units)}
+    if len(members) > 1:
+        table = np.full((rows.among, width), np.nan)
+        table[rows.chosen, : len(members)] = np.where(np.isnan(mean), np.nan, members).T
+        companions[MEMBERS.of(wanted.name)] = ((DIMENSION, MEMBER), table, units)
+    return companions
 
 
 def _usable_rows(observations: xr.Dataset) -> _Rows:
@@ -146,7 +151,7 @@ def _usable_rows(observations: xr.Dataset) -> _Rows:
     times = milliseconds(column("time")[chosen]) if "time" in observations.variables else None
     kinds = (kind for kind in (PRESSURE, DEPTH) if kind in observations.variables)
     vertical = {kind: np.asarray(column(kind), float)[chosen] for kind in kinds}
-    return _Rows(chosen, Positions(lat[chosen], lon[chosen], vertical), times)
+    return _Rows(chosen, len(lat), Positions(lat[chosen], lon[chosen], vertical), times)
 
 
 def _read_entries(settings: InputSettings, files: Sequence[Source] | None, live: bool) -> list[Entry]:
@@ -240,7 +245,7 @@ def _grid_step_km(grid: Grid, rows: Positions, is_covered: np.ndarray) -> float 
     """The grid's median step at the rows that it covers, to three digits. A sample of them stands for all."""
     # The sample goes by a hash of the position, so that the order of the rows has no say.
     lots = (rows.lat + 1e-6 * rows.lon).view(np.uint64) * np.uint64(_SCRAMBLER)
-    share = min(_ROWS_MEASURED / max(np.count_nonzero(is_covered), 1), 1)
+    share = min(_ROWS_MEASURED / max(int(is_covered.sum()), 1), 1)
     highest = max(int(share * 2**64) - 1, int(lots.min(where=is_covered, initial=2**64 - 1)))
     some = np.flatnonzero(is_covered & (lots <= highest))
     stencil = grid.stencil(rows.lat[some], rows.lon[some])

@@ -1,5 +1,6 @@
 """Which variable and levels of a forecast are the background of an observed variable."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -42,12 +43,17 @@ def find_other_component(wanted: Wanted, found: list[Field], entries: Sequence[E
     if wanted.other_field:
         others = _named(wanted, wanted.other_field, entries)
     else:
-        other = other_component(found[0].entry.standard_name or wanted.standard_name)
+        other = other_component(component_of(found[0].entry, wanted))
         others = fields_of(other, entries) if other else []
     levels = {_level_of(field) for field in found}
     is_layer = is_layered(wanted, found, entries)
     kind = found[0].entry.level_kind
     return [field for field in others if (field.entry.level_kind == kind if is_layer else _level_of(field) in levels)]
+
+
+def component_of(entry: Entry, wanted: Wanted) -> str:
+    """The standard name of the vector's component that an entry is, by its own word or the observations'; or empty."""
+    return next(filter(other_component, (entry.standard_name, wanted.standard_name)), "")
 
 
 def fields_of(standard_name: str, entries: Sequence[Entry]) -> list[Field]:
@@ -124,7 +130,7 @@ def _at_the_surface(wanted: Wanted, fields: list[Field]) -> list[Field]:
         return near
     if at_surface := [field for field in fields if field.entry.level_kind in (SURFACE, "meanSea")]:
         return at_surface
-    in_the_sea = [field for field in fields if field.level <= _TOP.get(field.entry.level_kind, -1)]
+    in_the_sea = [field for field in fields if field.level <= _TOP.get(field.entry.level_kind, -math.inf)]
     if in_the_sea and (is_of_the_sea(wanted.standard_name) or in_the_sea[0].entry.is_of_the_sea):
         shallowest = min(map(_level_of, in_the_sea))
         return [field for field in in_the_sea if _level_of(field) == shallowest]

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream.forecast import meaning
+from stream.forecast.choice import component_of
 from stream.forecast.decoding import Decode, decoded, new_decoder
 from stream.forecast.fields import PRESSURE, Field
 from stream.forecast.grids.stencil import Grid, Stencil
@@ -208,12 +209,12 @@ class _Sampler:
 
     def _in_layer(self, wanted: Wanted, layer: Layer, rows: Rows) -> np.ndarray:
         entry = layer.field.entry
-        standard_name = entry.standard_name or wanted.standard_name
+        component = component_of(entry, wanted)
 
         def in_units(field: Field, values: np.ndarray) -> np.ndarray:
             return convert(values, field.entry.units, wanted.units) if field.entry.units and wanted.units else values
 
-        is_vector = bool(meaning.other_component(standard_name))
+        is_vector = bool(component)
         own = in_units(layer.field, self._mean(layer.field, rows, layer.masks, is_vector))
         grid = self._decode(layer.field).grid
         if not is_vector or grid.has_rows_of_latitude:
@@ -225,7 +226,7 @@ class _Sampler:
             )
         if layer.other is None:
             return own
-        sign = -1 if meaning.is_eastward(standard_name) else 1
+        sign = -1 if meaning.is_eastward(component) else 1
         if layer.axes == "grid":
             cosine, sine = self._block.turning(grid)
             other = in_units(layer.other, self._mean(layer.other, rows, layer.masks, is_vector))
@@ -262,7 +263,7 @@ class _Sampler:
         for mask in masks:
             if (land := self._decode(mask)).grid is grid:
                 share = land.values.take(stencil.points) / (100 if same_units(mask.entry.units, "%") else 1)
-                corners[share < 0.5 if mask.entry.standard_name in meaning.SEA_MASKS else share > 0.5] = np.nan
+                corners[~(share >= 0.5) if mask.entry.standard_name in meaning.SEA_MASKS else share > 0.5] = np.nan
         return corners
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream.forecast import meaning
-from stream.forecast.choice import fields_of, find_other_component, is_layered
+from stream.forecast.choice import component_of, fields_of, find_other_component, is_layered
 from stream.forecast.fields import Axes, Entry, Field
 from stream.forecast.members import Slot, Stock
 from stream.forecast.wanted import Wanted
@@ -68,6 +68,11 @@ def make_timeline(
             *itertools.islice(filter(members_at, (time for time in every if time > span[1])), 2),
         ]
     )
+    if not times and not any(map(members_at, every)):
+        raise LackingFieldError(
+            f"the forecast's {found[0].entry.name} needs its other component or its pressure, and has them at none of "
+            "its times"
+        )
     members = list(map(members_at, times))
     stated = np.array([np.nan if time == np.inf else time for time in times])
     return Timeline(stated, members, assembly.vertical)
@@ -83,7 +88,7 @@ class _Assembly:
     def __init__(self, wanted: Wanted, found: list[Field], entries: Sequence[Entry], axes: Axes | None) -> None:
         first = found[0].entry
         self._axes = axes
-        self._is_vector = bool(meaning.other_component(first.standard_name or wanted.standard_name))
+        self._is_vector = bool(component_of(first, wanted))
         self.vertical = wanted.vertical if is_layered(wanted, found, entries) else None
         self._is_on_model_levels = self.vertical not in (None, first.level_kind)
         self._is_hybrid = self._is_on_model_levels and first.hybrid is not None
@@ -107,11 +112,12 @@ class _Assembly:
         """From the latest run. One with only a part of what another has for this time is still arriving."""
         stocks = (self.own, self._others, self._pressures)
         own, others, pressures = held = [stock.at(time) for stock in stocks]
+        unchanging = next(iter(self._pressures.at(np.inf).values()), {})
         arrived = {run: {(part, slot) for part, runs in enumerate(held) for slot in runs.get(run, ())} for run in own}
         for run in sorted(own, reverse=True):
             if not any(arrived[run] < other for other in arrived.values()):
                 members: dict[Hashable, Stack] = defaultdict(list)
-                for member, layer in self._layers(own[run], others.get(run, {}), pressures.get(run, {})):
+                for member, layer in self._layers(own[run], others.get(run, {}), pressures.get(run, unchanging)):
                     members[member].append(layer)
                 if len(members) == 1:  # a single forecast, whatever label each of its files gives it
                     members = {None: members.popitem()[1]}

@@ -44,11 +44,12 @@ def simulate_wrf(
 
     def at(y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, ...]:
         """The latitude, the longitude, the northward wind and the winds along x and y, each as (hour, y, x)."""
-        lat, lon, turn = (each.ravel() for each in _lambert(*np.meshgrid(x, y), true_lat, centre[1]))
+        lat, lon, turn = _lambert(np.tile(x, len(y)), np.repeat(y, len(x)), true_lat, centre[1])
+        north_of, east_of = np.radians([lat, lon])
         blocks = [slice(begin, begin + BLOCK) for begin in range(0, len(lat), BLOCK)]
         east, north = np.stack(
             [
-                np.hstack([weather.wind(*np.radians([lat[each], lon[each]]), seconds, sharpness) for each in blocks])
+                np.hstack([weather.wind(north_of[each], east_of[each], seconds, sharpness) for each in blocks])
                 for seconds in (hours - EPOCH).total_seconds()
             ],
             axis=1,

@@ -109,6 +109,7 @@ def _describe(message: Message, source: Source, decode: Callable[[int, int], Dec
         start, end = (eccodes.codes_get_long(message.handle, key) for key in ("startStep", "endStep"))
         interval = 1000 * (end - start)
     is_along_grid = message["gridType"] in PROJECTED and message.get("resolutionAndComponentFlags") & _ALONG_GRID
+    is_ensemble_mean = message.get("derivedForecast", None) is not None or message.get("marsType", "") == "em"
     entry = Entry(
         source=source,
         name=name,
@@ -125,7 +126,7 @@ def _describe(message: Message, source: Source, decode: Callable[[int, int], Dec
         statistic=statistic,
         interval=interval,
         hybrid=_hybrid_terms(message, kind, level),
-        member=None if message.get("derivedForecast", None) is not None else message.get("perturbationNumber", None),
+        member=None if is_ensemble_mean else message.get("perturbationNumber", None),
         is_of_the_sea=message.get("discipline") == 10,
     )
     return meaning.identified(entry, short_name)

@@ -38,12 +38,12 @@ def find_levels(
         if array.is_numeric and (list(array.sizes) == [array.name] or array.name in listed)
         if array.sizes.keys() <= stacked.keys() and [each for each in array.sizes if each in long] == long
     ]
-    for axis in own:
-        if levels := _along(axis, header):
-            return levels
-    if len(long) == 1 and long[0] in model.surface_level:
+    stated = next(filter(None, (_along(axis, header) for axis in own)), None)
+    if len(long) == 1 and long[0] in model.surface_level and not (stated and stated.kind in (COLUMN, DEPTH)):
         shares = (np.arange(count) + 0.5) / count
         return Levels(COLUMN, shares if model.surface_level[long[0]] == "first" else shares[::-1])
+    if stated:
+        return stated
     for axis in own:
         if axis.name in long or is_vertical(axis.name, axis.attributes):
             return Levels(axis.name, np.ravel(axis.read({})).astype(float))
@@ -59,7 +59,8 @@ def _along(axis: Array, header: Header) -> Levels | None:
     """None for a coordinate that does not say what kind of level it is."""
     values = np.ravel(axis.read({})).astype(float)
     units = axis.text("units")
-    if _FOLLOWS_THE_FLOOR.fullmatch(axis.text("standard_name")):
+    is_a_share = units in ("", "1") and axis.text("positive") == "up" and ((values >= -1) & (values < 0)).all()
+    if is_a_share or _FOLLOWS_THE_FLOOR.fullmatch(axis.text("standard_name")):
         return Levels(COLUMN, np.abs(values))
     if axis.text("formula_terms") or _PARAMETRIC.search(f"{axis.text('standard_name')} {axis.text('long_name')}"):
         hybrid = _hybrid_terms(axis, values, header)

@@ -10,7 +10,9 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+import stream
 from kernelcore.errors import DataError
+from stream.settings.input import InputSettings
 from tests.support.forecasts import (
     after,
     backgrounds,
@@ -193,7 +195,9 @@ def test_winds_along_a_projected_grid_are_turned(tmp_path, mapping, step, descri
         {"lat": (("y", "x"), lat), "lon": (("y", "x"), lon)},
     )
     scale, units = (1, "degrees") if step < 1 else (1e-3, "km")
-    axes = {"x": ("x", x[0] * scale, {"units": units}), "y": ("y", y[:, 0] * scale, {"units": units})}
+    origin = 0 if step < 1 else 400  # in the units of the axes
+    mapping = mapping | ({"false_easting": origin} if origin else {})
+    axes = {"x": ("x", x[0] * scale + origin, {"units": units}), "y": ("y", y[:, 0] * scale, {"units": units})}
     path = saved(forecast.assign_coords(axes).assign(crs=((), 0, mapping)), tmp_path / "f.nc")
     lon, lat = to_globe(*np.random.default_rng(0).uniform([-30, -20], [30, 20], (300, 2)).T * step)
     found = backgrounds(observed([*lat, -30], [*lon, 0]), path)
@@ -234,3 +238,12 @@ def test_a_packed_zarr_forecast_that_has_lost_a_chunk_is_refused(tmp_path):
     (tmp_path / "f.zarr/field2/c/0/0/1").unlink()
     with pytest.raises(DataError, match="c/0/0/1 is not there"):
         backgrounds(sea(10, 200), tmp_path / "f.zarr")
+
+
+def test_a_folder_behind_a_cache(tmp_path):
+    saved(gridded(30), tmp_path / "runs" / "f.nc")
+    found = stream.add_forecast(sea(0, 0), InputSettings(forecast=f"simplecache::file://{tmp_path}/runs/"))
+    assert (found["sea_surface_temperature_background"].item(), found.attrs["background_source"]) == (
+        294,
+        "forecast f.nc",
+    )

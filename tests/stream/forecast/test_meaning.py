@@ -68,7 +68,7 @@ def test_any_vector_on_a_polar_grib_grid_follows_its_flag(tmp_path, names, first
     ("names", "about", "named"),
     [
         (("UGRD_10maboveground", "VGRD_10maboveground"), ({}, {}), {}),
-        (("a", "b"), ({}, {}), {"wind": "a,b"}),
+        (("a", "b"), ({"standard_name": "u_component"}, {}), {"wind": "a,b"}),
         # cfgrib calls every u eastward, and has no flag to copy from the polar template.
         (
             ("u10", "v10"),
@@ -272,6 +272,18 @@ def test_a_grib_mask_in_another_file_keeps_the_land_from_a_sea_temperature(tmp_p
     write_grib(tmp_path / "invariant", message([0, 0, 1], dataDate=20200101, **parameter(2, 0, 0, 1)))
     found = backgrounds(sea(20, [14, 16]), tmp_path, forecast_variables={"sea_surface_temperature": "t"})[0]
     np.testing.assert_allclose(found, [290, np.nan])
+
+
+@pytest.mark.parametrize(("levels", "top"), [([-0.9, -0.5, -0.1], 300), ([-900, -500, -1.0], None)])
+def test_levels_without_units_have_a_top_only_as_shares_of_the_depth(tmp_path, levels, top):
+    forecast = gridded(30)[["field2"]] * 0 + xr.DataArray([280.0, 290, 300], dims="s")
+    forecast["field2"].attrs = {"standard_name": "sea_water_temperature", "units": "K"}
+    path = saved(forecast.assign_coords(s=("s", levels, {"positive": "up"})), tmp_path / "f.nc")
+    if top:
+        assert backgrounds(sea(0, 0), path).item() == top
+    else:
+        with pytest.raises(DataError, match="no field for sea"):
+            backgrounds(sea(0, 0), path)
 
 
 def test_a_scalar_date_is_not_the_time_of_fields_that_have_their_own(tmp_path):
