@@ -9,7 +9,7 @@ import xarray as xr
 from kernelcore.errors import DataError
 from stream.feeds.sources import Source, normalise
 from stream.forecast import spans
-from stream.forecast.catalogue import NotAForecastError, entries_of, list_forecast, read_grid_files, refuse_changed
+from stream.forecast.catalogue import NotAForecastError, entry_reader, list_forecast, refuse_changed
 from stream.forecast.choice import describe_entries, find_fields
 from stream.forecast.fields import DEPTH, PRESSURE, Entry, Field, milliseconds
 from stream.forecast.files.opening import keeping_files_open
@@ -119,7 +119,7 @@ def _sample(
             members += _change_of_scale(like[wanted.name].values, members[0])
         sampled.update(_companions(wanted, members, rows, max(map(len, backgrounds))))
     attributes = {"background_source": _name_of(sources), "background_missing": int(is_missing.any(axis=0).sum())}
-    if step := _grid_step_km(grid, rows.positions, ~is_missing.all(axis=0)):
+    if step := _grid_step_km(grid, rows.positions, ~np.logical_and.reduce(is_missing)):
         attributes["forecast_grid_km"] = step
     if notes := [*observations.attrs.get("input_notes", "").splitlines(), *_notes(variables, requests, settings)]:
         attributes["input_notes"] = "\n".join(notes)
@@ -156,15 +156,11 @@ def _usable_rows(observations: xr.Dataset) -> _Rows:
 
 def _read_entries(settings: InputSettings, files: Sequence[Source] | None, live: bool) -> list[Entry]:
     """What the files hold. A folder may have other files too, and while a feed is live, ones that are not yet whole."""
-    grid_files = tuple(list_forecast(settings.forecast_grid))
-    how = settings.max_unpacked_mb, grid_files, settings.forecast_model
-    read_grid_files(
-        grid_files, settings.max_unpacked_mb, settings.forecast_model
-    )  # so that a bad one is not passed over
+    entries_in = entry_reader(settings)
     if files is not None:
         for source in files:
             refuse_changed(source)
-        return [entry for source in sorted(files) for entry in entries_of(source, *how)]
+        return [entry for source in sorted(files) for entry in entries_in(source)]
     named = set(map(normalise, settings.forecast))
     entries: list[Entry] = []
     try:
@@ -175,7 +171,7 @@ def _read_entries(settings: InputSettings, files: Sequence[Source] | None, live:
         raise _UncoveredError(str(error), is_late=True) from None
     for source in sources:
         try:
-            entries += entries_of(source, *how)
+            entries += entries_in(source)
         except (DataError, OSError) as error:
             if not live and (source.path in named or not isinstance(error, NotAForecastError)):
                 raise

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from kernelcore.errors import DataError
 from stream.feeds.sources import Lister, Source, look_at, normalise
@@ -19,6 +19,7 @@ from stream.formats.stores import is_store
 from stream.formats.urls import is_url, remote
 from stream.settings.feed import FeedSettings
 from stream.settings.forecast_model import ForecastModel
+from stream.settings.input import InputSettings
 
 _FILES_REMEMBERED = 4096
 _INVENTORIES = ("*.idx", "*.index", "*.inv", "*.ctl")
@@ -55,12 +56,19 @@ def refuse_changed(source: Source) -> None:
         raise ForecastChangedError(f"{source.path}: this forecast file has changed or gone since it was listed")
 
 
+def entry_reader(settings: InputSettings) -> Callable[[Source], tuple[Entry, ...]]:
+    """`entries_of` under some settings. A bad grid file is an error at once, and not one of each forecast file."""
+    grid_files = tuple(list_forecast(settings.forecast_grid))
+    _read_grid_files(grid_files, settings.max_unpacked_mb, settings.forecast_model)
+    return lambda source: entries_of(source, settings.max_unpacked_mb, grid_files, settings.forecast_model)
+
+
 @functools.lru_cache(_FILES_REMEMBERED)
 def entries_of(
     source: Source, max_mb: int, grid_files: tuple[Source, ...] = (), models: tuple[ForecastModel, ...] = ()
 ) -> tuple[Entry, ...]:
     """What one file holds. `grid_files` have the positions that it may lack, and `models` are the user's own."""
-    grid = read_grid_files(grid_files, max_mb, models)
+    grid = _read_grid_files(grid_files, max_mb, models)
     with reading(source):
         if (kind := _format_of(source, max_mb)) == "grib":
             from stream.forecast.files import grib
@@ -71,7 +79,7 @@ def entries_of(
 
 
 @functools.lru_cache(8)
-def read_grid_files(sources: tuple[Source, ...], max_mb: int, models: tuple[ForecastModel, ...]) -> Header | None:
+def _read_grid_files(sources: tuple[Source, ...], max_mb: int, models: tuple[ForecastModel, ...]) -> Header | None:
     """What the files of `--forecast-grid` hold together. DWD gives latitudes and longitudes in a file each."""
     together = Header({}, {})
     for source in sources:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream.forecast.fields import PRESSURE, Field, milliseconds
+from stream.forecast.fields import HEIGHT, PRESSURE, SURFACE, Field, milliseconds
 from stream.forecast.grids.stencil import Grid
 from stream.forecast.interpolation import Positions, Request
 from stream.forecast.wanted import Wanted
@@ -38,6 +38,9 @@ def in_space(grid: Grid, fields: list[Field], rows: Positions) -> str:
     pressure = rows.vertical.get(PRESSURE)
     if pressure is not None and fields[0].entry.level_kind == PRESSURE:
         ours += _depth(np.array([field.level for field in fields if field.entry.level_kind == PRESSURE]))
+        theirs += _depth(pressure)
+    elif pressure is not None and fields[0].entry.level_kind not in (HEIGHT, SURFACE):
+        ours += " between its first and last model level"
         theirs += _depth(pressure)
     return f"{_NONE}, or is masked where they are: it spans {ours}, and they span {theirs}"
 

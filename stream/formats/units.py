@@ -29,8 +29,9 @@ _SPELLINGS = {
     Unit("m", 0.01): "cm",
     Unit("m", 0.001): "mm",
     Unit("m", 1000.0): "km",
-    Unit("1"): "1 (0-1) 0-1 fraction proportion unitless dimensionless",
+    Unit("1"): "1 (0-1) 0-1 fraction proportion unitless dimensionless kg/kg kgkg-1",
     Unit("1", 0.01): "% percent",
+    Unit("1", 0.001): "g/kg gkg-1",
     Unit("ppb"): "ppb ppbv 1e-9 1e-09",
     Unit("ppb", 1000.0): "ppm ppmv 1e-6 1e-06",
     Unit("psu"): "psu pss pss78 pss-78 1e-3 1e-03 0001",  # the last is 0.001, without its point

@@ -43,7 +43,7 @@ def list_offers(settings: InputSettings) -> set[_Offer]:
     """What the files of a forecast hold. Those that cannot be read hold nothing."""
     import numpy as np
 
-    from stream.forecast.catalogue import entries_of, list_forecast
+    from stream.forecast.catalogue import entry_reader, list_forecast
 
     def seconds(times: np.ndarray) -> list[float]:
         return np.where(np.isnat(times), np.inf, times.astype("datetime64[s]").astype(np.int64)).tolist()
@@ -51,7 +51,7 @@ def list_offers(settings: InputSettings) -> set[_Offer]:
     offers = set()
     for file in list_forecast(settings.forecast, missing_ok=True):
         with contextlib.suppress(DataError, OSError):
-            for entry in entries_of(file, settings.max_unpacked_mb):
+            for entry in entry_reader(settings)(file):
                 for valid, run in zip(seconds(entry.valid_times), seconds(entry.run_times), strict=True):
                     offers.add(_Offer(valid, entry.standard_name or entry.name, run, _identity(file)))
     return offers

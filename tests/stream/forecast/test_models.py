@@ -54,6 +54,8 @@ def test_the_real_wrf_nest(real_file):
         cell = KATRINA | {"lat": file["XLAT"][1, 9, 9], "lon": file["XLONG"][1, 9, 9]}
     found = backgrounds(observed(**cell, names=["air_temperature"], units="K", pressure=pressure), path)
     assert found.item() == pytest.approx(theta * (pressure / 1e5) ** (287 / 1004.5), abs=1e-3)
+    humid = [observed(**cell, names=["specific_humidity"], units=units, pressure=pressure) for units in ("g/kg", "1")]
+    assert backgrounds(humid[0], path).item() == pytest.approx(1000 * backgrounds(humid[1], path).item())
 
 
 def test_the_real_roms_surface_and_its_land(real_file):
