@@ -6,15 +6,12 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from tsvr.options import ALL, Flag, Words
 from tsvr.printing.terminal import printable
-
-if TYPE_CHECKING:
-    from stream import Settings
 
 Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder for granules/ and windows/.")]
 Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs or fsspec URLs.")]
@@ -44,14 +41,6 @@ SHARED = (
     *ALL,
 )
 REPLAY = (*flags("Feed", ("--speed", "feed.speed", float, "X", "Publish at X times real time, not at once.")), *SHARED)
-
-
-def drop_unneeded_child(settings: "Settings") -> None:
-    """The program starts a child before it knows the settings. The driver of a cluster seldom needs one."""
-    from stream.parallel.children import end_spares
-
-    if settings.cluster.is_distributed:
-        end_spares()
 
 
 def stop_on_signals() -> threading.Event:

@@ -39,7 +39,7 @@ _CHILD_ENVIRONMENT = {
 }
 _LOOK_EVERY = 0.25  # seconds between looks at whether a child's time counts
 _MOST_SPARES = 3
-_spares: list["Child"] = []  # started ahead, or left by earlier runs, so that a run need not wait for the imports
+_spares: list["Child"] = []  # left by earlier runs of this process, so that the next need not wait for the imports
 _starting = threading.Lock()
 os.register_at_fork(after_in_child=_spares.clear)  # the threads that talk to them are not forked
 
@@ -51,8 +51,7 @@ class HungError(DataError):
 class Child:
     """One process. Functions are named as "module:function", so that the parent need not import their libraries."""
 
-    def __init__(self, *modules: str) -> None:
-        """It begins by importing `modules`, while the caller goes on."""
+    def __init__(self) -> None:
         self._is_sound = True
         self._lifeline, their_end = multiprocessing.Pipe()
         with _starting, their_end:
@@ -64,7 +63,7 @@ class Child:
                 1, initializer=in_child.end_with_parent, initargs=(their_end,), env=_CHILD_ENVIRONMENT
             )
             with _deaf_to_stop_signals():
-                self._executor.submit(in_child.load, modules)  # which starts the process
+                self._executor.submit(os.getpid)  # which starts the process
         self._scratch = tempfile.mkdtemp(prefix="tsvr-")
         resource_tracker.register(self._scratch, "folder")  # which removes it even after kill -9
         # Also called when this process exits, before multiprocessing waits for its children.
@@ -157,24 +156,6 @@ class Children:
         return child
 
 
-@contextlib.contextmanager
-def spare_child(*modules: str) -> Iterator[None]:
-    """Start a child ahead of need, which imports `modules` on one core while this process gets ready on another."""
-    with contextlib.suppress(OSError):  # the run will try again, and report the error
-        if _is_folder_usable():
-            _spares.append(Child(*modules))
-    try:
-        yield
-    finally:
-        end_spares()  # or loky would wait at exit for the imports of one that was never needed
-
-
-def end_spares() -> None:
-    """End the children that no run is using."""
-    while _spares:
-        _spares.pop().close()
-
-
 def _take_usable(children: list[Child]) -> Child | None:
     with contextlib.suppress(IndexError):
         while not (child := children.pop()).is_usable:
@@ -191,15 +172,10 @@ def _end(executor: loky.ProcessPoolExecutor, lifeline: Connection, scratch: str)
 
 def _leave_unusable_folder() -> None:
     """A child must enter the present folder. One that is deleted or closed to us, as after sudo, serves no path."""
-    if not _is_folder_usable():
-        os.chdir("/")
-
-
-def _is_folder_usable() -> bool:
-    try:
-        return os.access(Path.cwd(), os.X_OK)
-    except OSError:
-        return False
+    with contextlib.suppress(OSError):
+        if os.access(Path.cwd(), os.X_OK):
+            return
+    os.chdir("/")
 
 
 @functools.cache

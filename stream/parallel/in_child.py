@@ -5,8 +5,6 @@ import contextlib
 import copy
 import fcntl
 import functools
-import gc
-import importlib
 import os
 import pkgutil
 import signal
@@ -41,15 +39,7 @@ def end_with_parent(lifeline: Connection) -> None:
     fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
     if lifeline.poll():
         os._exit(1)
-    # Collecting while the libraries load, and taking them apart at the end, would be a tenth of a short run.
-    gc.set_threshold(1_000_000)
-    atexit.register(os._exit, 0)
-
-
-def load(modules: tuple[str, ...]) -> None:
-    """Import modules ahead of the calls that need them. Those calls report any error."""
-    for module in modules:
-        importlib.import_module(module)
+    atexit.register(os._exit, 0)  # the parent waits for the end, and a child has nothing to clear up
 
 
 def adopt(environment: dict[str, str], folder: Path, scratch: Path) -> None:

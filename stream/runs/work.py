@@ -5,7 +5,6 @@ plans to be fitted elsewhere and handed to `write_fitted`.
 """
 
 import contextlib
-import gc
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -43,8 +42,6 @@ _between_stages: list[_Planned] = []  # at most one
 def warm_up(settings: thinning.Settings, rare_paths: bool) -> None:
     """Load or compile the solvers, so that the first granule does not wait for that."""
     thinning.warm_up(settings, rare_paths=rare_paths)
-    gc.freeze()  # the collector need not look at the libraries again
-    gc.set_threshold(200_000)
 
 
 def stage_one(task: GranuleTask) -> Thinned | None:

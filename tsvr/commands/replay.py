@@ -24,7 +24,6 @@ def command(inputs: runs.Inputs, output: runs.Output, settings: "Settings", redo
     from tsvr.printing.progress import progress_bar
 
     started = time.perf_counter()
-    runs.drop_unneeded_child(settings)
     runs.log_as_text()
     with progress_bar("Replaying") as progress:
         done = replay(inputs, output, settings, redo=redo, progress=progress, stop=runs.stop_on_signals())

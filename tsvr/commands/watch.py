@@ -37,7 +37,6 @@ def command(
     stop = runs.stop_on_signals()
     from stream.runs.watch import watch
 
-    runs.drop_unneeded_child(settings)
     runs.log_as_json()
     # Unbuffered, because Python cannot exit while a thread is blocked on the lock of a buffered stdin.
     source = map(os.fsdecode, os.fdopen(0, "rb", buffering=0, closefd=False)) if feed == "-" else feed

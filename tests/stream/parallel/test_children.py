@@ -2,13 +2,12 @@ import contextlib
 import multiprocessing
 import os
 import signal
-from pathlib import Path
 
 import psutil
 import pytest
 
 from kernelcore.errors import DataError
-from stream.parallel.children import Children, _spares, spare_child
+from stream.parallel.children import Children, _spares
 from tests.support.rig import are_gone, wait_until
 
 
@@ -84,22 +83,6 @@ def test_the_next_run_takes_over_a_child_with_the_present_environment_and_folder
     assert call(later, "os:getpid") == before
     assert call(later, "os:getenv", "CHANGED") == "since"
     assert call(later, "os:getcwd") == os.path.realpath(tmp_path)
-
-
-def test_a_child_that_is_started_ahead_has_its_modules_and_serves_the_next_run(children):
-    with spare_child("tabnanny", "no_such_module"):
-        assert "tabnanny" in call(children, "builtins:eval", "list(__import__('sys').modules)")
-        child = psutil.Process(call(children, "os:getpid"))
-        children.close()
-    assert are_gone([child])
-
-
-def test_starting_ahead_does_not_move_a_process_out_of_a_deleted_folder(children, tmp_path, monkeypatch):
-    """Or a relative output would be written under the root."""
-    monkeypatch.chdir(tmp_path)
-    tmp_path.rmdir()
-    with spare_child(), pytest.raises(FileNotFoundError):
-        Path.cwd()
 
 
 def test_a_child_starts_although_the_present_folder_is_deleted(children, tmp_path, monkeypatch):
