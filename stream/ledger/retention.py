@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from stream.feeds.sources import Source
+from stream.ledger.books.departures import expire_departures
 from stream.ledger.books.expired import remember_contents, remember_input
 from stream.ledger.books.windows import WindowBook
 from stream.ledger.identity import without_gzip
@@ -76,6 +77,7 @@ def _expire_granules(ledger: Ledger, before: float, cutoff: float) -> int:
         ((product, *counts),) = ledger.rows(query, stem)
         for name, count in zip(GRANULE_COUNTS, counts, strict=True):
             _add_to_total(ledger, product, name, count)
+        expire_departures(ledger, stem)
         ledger.rows("DELETE FROM granules WHERE stem = ?", stem)
     return len(stems)
 

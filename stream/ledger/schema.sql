@@ -53,6 +53,13 @@ CREATE TABLE IF NOT EXISTS parts (
 CREATE INDEX IF NOT EXISTS parts_by_granule ON parts (stem);
 CREATE INDEX IF NOT EXISTS parts_by_piece ON parts (piece);
 
+-- Sums over each granule's departures: see departures.py. The stem '' stands for all the granules that have expired.
+CREATE TABLE IF NOT EXISTS departures (
+    stem TEXT NOT NULL COLLATE NOCASE, product TEXT NOT NULL, variable TEXT NOT NULL, units TEXT NOT NULL,
+    stage TEXT NOT NULL, size INTEGER NOT NULL, total REAL NOT NULL, squares REAL NOT NULL,
+    PRIMARY KEY (stem, product, variable, units, stage)
+) WITHOUT ROWID;
+
 -- When each product last had a granule published, and that granule's median time. '' stands for an unknown product.
 CREATE TABLE IF NOT EXISTS products (name TEXT PRIMARY KEY, published REAL NOT NULL, observed REAL);
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelcore.errors import DataError
+from stream.ledger.books.departures import departures_of
 from stream.ledger.ledger import Ledger
 from stream.ledger.lock import is_in_use
 from stream.ledger.record import Deciding, Record
@@ -20,9 +21,14 @@ GRANULE_COUNTS = {
     "reissued": "reissues > 0",
     "late": "late",
     "without_forecast": "without_forecast",
+    "background_ignored": "background_ignored",
     "read": "read",
     "kept": "kept",
 }
+_COUNTS_SHOWN = (
+    *("thinned", "reissued", "late", "without_forecast", "background_ignored"),
+    *("duplicate", "failed", "announced", "waiting"),
+)
 _LISTED = 100  # of each kind of trouble
 
 
@@ -74,9 +80,8 @@ def _facts(ledger: Ledger, record: Record) -> dict[str, Any]:
     failures = "SELECT path, reason, attempts, at FROM sources WHERE state = 'failed' ORDER BY at DESC LIMIT ?"
     losses = "SELECT file, path FROM losses CROSS JOIN granules USING (stem) ORDER BY file LIMIT ?"
     has_windows = "windows.length" in record.settings
-    granule_counts = ("thinned", "reissued", "late", "without_forecast", "duplicate", "failed", "announced", "waiting")
     return {
-        "granules": {name: counts[name] for name in granule_counts},
+        "granules": {name: counts[name] for name in _COUNTS_SHOWN},
         "last_published": time_text(max(published.values())) if published else None,
         "observations": {name: counts[name] for name in ("read", "kept")},
         "windows": {
@@ -85,7 +90,9 @@ def _facts(ledger: Ledger, record: Record) -> dict[str, Any]:
             "missing_late_data": windows_missing_late_data(ledger),
         },
         "last_window_end": latest_end and time_text(latest_end),
-        "products": {name: _product(by_product[name], published.get(name)) for name in products},
+        "products": {
+            name: _product(by_product[name], published.get(name), departures_of(ledger, name)) for name in products
+        },
         "failures": [
             {"source": path, "reason": reason, "attempts": attempts, "at": time_text(at)}
             for path, reason, attempts, at in ledger.rows(failures, _LISTED)
@@ -108,12 +115,13 @@ def _counts_by_product(ledger: Ledger) -> dict[str, collections.Counter[str]]:
     return counts
 
 
-def _product(counts: collections.Counter[str], published: float | None) -> dict[str, Any]:
+def _product(counts: collections.Counter[str], published: float | None, departures: dict[str, Any]) -> dict[str, Any]:
     return {
         "granules": counts["thinned"],
-        **{name: counts[name] for name in ("read", "kept", "without_forecast")},
+        **{name: counts[name] for name in ("read", "kept", "without_forecast", "background_ignored")},
         "last_published": published and time_text(published),
         "idle_seconds": published and round(time.time() - published, 1),
+        "departures": departures,
     }
 
 

@@ -68,6 +68,25 @@ class Part(NamedTuple):
     ends: tuple[int, ...] = ()  # of the windows that it reaches into
 
 
+class DepartureSums(NamedTuple):
+    """Sums over the departures of one variable. Unlike a mean and an RMS, those of several granules can be added."""
+
+    variable: str
+    units: str
+    stage: str  # "input" or "kept"
+    size: int
+    total: float
+    squares: float
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.size
+
+    @property
+    def rms(self) -> float:
+        return math.sqrt(self.squares / self.size)
+
+
 class Thinned(NamedTuple):
     """The result of a `GranuleTask`. If its content was known, it holds the digests alone."""
 
@@ -80,6 +99,8 @@ class Thinned(NamedTuple):
     reach: Extent | None = None  # in detail and with the rejected rows, if it may replace an earlier granule
     read: int = 0
     misfit: tuple[tuple[str, float], ...] = ()
+    departures: tuple[DepartureSums, ...] = ()
+    background_ignored: str | None = None  # why the thinning did not use the background that it had
     middle: float | None = None
     forecast: tuple[Source, ...] | None = None  # the files that were used; None if no forecast is set
     forecast_fault: str | None = None  # why it was thinned without its forecast, wholly or in part

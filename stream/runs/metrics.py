@@ -93,6 +93,7 @@ class _TallyCollector(Collector):
         yield GaugeMetricFamily("tsvr_lag_seconds", _LAG, _age(tally.last_observation))
         yield GaugeMetricFamily("tsvr_idle_seconds", _IDLE, _age(tally.last_granule or tally.started))
         yield from self._by_product()
+        yield from self._departures()
 
     def _by_product(self) -> Iterator[Metric]:
         granules = CounterMetricFamily("tsvr_product_granules", "Granules published.", labels=["product"])
@@ -103,6 +104,16 @@ class _TallyCollector(Collector):
             lag.add_metric([name], _age(product.last_observation))
             idle.add_metric([name], _age(product.last_granule or self._tally.started))
         yield from (granules, lag, idle)
+
+    def _departures(self) -> Iterator[Metric]:
+        labels = ["product", "variable", "stage"]
+        mean = GaugeMetricFamily("tsvr_departure_mean", "Mean departure in the latest granule.", labels=labels)
+        rms = GaugeMetricFamily("tsvr_departure_rms", "RMS departure in the latest granule.", labels=labels)
+        for name, product in self._tally.products.copy().items():
+            for sums in product.departures.values():
+                mean.add_metric([name, sums.variable, sums.stage], sums.mean)
+                rms.add_metric([name, sums.variable, sums.stage], sums.rms)
+        yield from (mean, rms)
 
 
 def _age(moment: float | None) -> float:

@@ -15,6 +15,7 @@ from stream import pipeline
 from stream.formats.publish import temporary_path
 from stream.ledger import folder
 from stream.ledger.tasks import Assembled, GranuleTask, LostPiecesError, OutputError, Part, Thinned, WindowTask
+from stream.runs import figures
 from stream.runs.receiving import Received
 from stream.settings import Settings
 from stream.settings.output import OutputSettings
@@ -26,7 +27,6 @@ from stream.windows.pieces import Piece
 from stream.windows.series import Series, product_of
 from stream.writers.formats import with_excerpts, write_in_place
 from thinning.observations import DIMENSION
-from thinning.result.misfits import overall_misfit
 
 _MAX_WINDOWS = 10_000  # of one granule or chunk
 
@@ -66,7 +66,7 @@ def write_granule(
             read = [chunk.observations for chunk in output.chunks]
             part = Part(label, file, sum(kept.sizes[DIMENSION] for kept in output.kept), _middle(read))
             if calendar:
-                piece = temporaries.write(_piece(output, granule.settings.output).save)
+                piece = temporaries.write(_piece(output, granule.settings.output, calendar).save)
                 times = [rows.variables["time"].values for rows in (*read, *output.kept)]
                 times += [original.passing_times for original in output.originals.values()]
                 part = part._replace(piece=piece, ends=_window_ends(calendar, times))
@@ -82,7 +82,9 @@ def write_granule(
             extent=received.extent,
             reach=received.reach,
             read=sum(rows.sizes[DIMENSION] for rows in kinds),
-            misfit=tuple(_misfits(chunks, thinned).items()),
+            misfit=tuple(figures.misfits(chunks, thinned).items()),
+            departures=tuple(figures.departures(chunks, thinned)),
+            background_ignored=next(filter(None, (kept.attrs.get("background_ignored") for kept in thinned)), None),
             middle=parts[0].middle if len(parts) == 1 else _middle(kinds),
             forecast=granule.forecast_files if granule.settings.input.forecast else None,
             forecast_fault=received.forecast_fault,
@@ -91,19 +93,13 @@ def write_granule(
         )
 
 
-def _piece(output: pipeline.Output, settings: OutputSettings) -> Piece:
+def _piece(output: pipeline.Output, settings: OutputSettings, calendar: Calendar) -> Piece:
     """What the windows need of one output file."""
     kept, originals = with_excerpts(output.kept, output.originals, settings)
-    first, *others = (Piece.of(chunk.observations, rows) for chunk, rows in zip(output.chunks, kept, strict=True))
+    first, *others = (
+        Piece.of(chunk.observations, rows, calendar) for chunk, rows in zip(output.chunks, kept, strict=True)
+    )
     return first._replace(others=tuple(others), originals=originals)
-
-
-def _misfits(chunks: list[pipeline.Chunk], thinned: list[xr.Dataset]) -> dict[str, float]:
-    """The RMS misfit of each variable."""
-    misfits: dict[str, float] = {}
-    for part in sorted({chunk.part for chunk in chunks}):
-        misfits |= overall_misfit(*(kept for chunk, kept in zip(chunks, thinned, strict=True) if chunk.part == part))
-    return misfits
 
 
 def write_window(task: WindowTask) -> Assembled:

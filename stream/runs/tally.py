@@ -9,7 +9,7 @@ from stream.feeds.sources import Source
 from stream.ledger.books.granules import GranuleEntry, Loss
 from stream.ledger.books.windows import Window
 from stream.ledger.retention import Expired
-from stream.ledger.tasks import Thinned
+from stream.ledger.tasks import DepartureSums, Thinned
 from stream.windows.calendar import time_text
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ EVENTS = (
     "withdrawn",
     "late",
     "without_forecast",
+    "background_ignored",
     "failed",
     "changed",
     "lost",
@@ -36,13 +37,14 @@ class ProductTally:
     granules: int = 0
     last_granule: float | None = None  # when it was published
     last_observation: float | None = None  # the median time of the observations in it
+    departures: dict[tuple[str, str], DepartureSums] = field(default_factory=dict)  # the latest, by variable and stage
 
 
 @dataclass
 class Tally:
     """What a run has done so far. `events` counts attempts by what came of them.
 
-    A granule that is late, or thinned without its forecast, is also counted as thinned or reissued.
+    A granule that is late, or thinned without its forecast or its background, is also counted as thinned or reissued.
     """
 
     events: dict[str, int] = field(default_factory=lambda: dict.fromkeys(EVENTS, 0))
@@ -87,6 +89,9 @@ class Tally:
         if is_news and thinned.forecast_fault:
             log.warning("without forecast", extra={"source": source.path, "reason": thinned.forecast_fault})
             self.events["without_forecast"] += 1
+        if is_news and thinned.background_ignored:
+            log.warning("background ignored", extra={"source": source.path, "reason": thinned.background_ignored})
+            self.events["background_ignored"] += 1
         if entry.late:
             reason = "written as a granule, and too late for a window"
             log.warning("late", extra={"source": source.path, "reason": reason})
@@ -161,5 +166,9 @@ class Tally:
         self.last_granule = product.last_granule = time.time()
         if thinned.middle is not None:
             self.last_observation = product.last_observation = thinned.middle
+        # A variable that has lost its background must not go on showing its last departures.
+        variables = dict(thinned.misfit)
+        others = {key: sums for key, sums in product.departures.items() if sums.variable not in variables}
+        product.departures = others | {(sums.variable, sums.stage): sums for sums in thinned.departures}
         if thinned.series:
             self.misfit |= {(thinned.series.name, name): misfit for name, misfit in thinned.misfit}

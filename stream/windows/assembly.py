@@ -11,6 +11,7 @@ from stream.formats.ioda_names import merged_header
 from stream.together import concatenate, join
 from stream.windows.calendar import time_text
 from stream.windows.coverage import Coverage
+from stream.windows.departures import set_departures, with_background
 from stream.windows.overlaps import earlier_repeats
 from stream.windows.pieces import Piece
 from thinning.observations import DIMENSION
@@ -38,7 +39,8 @@ def assemble(
     There must be at least one piece, to give an empty window its columns. With `together` the pieces may be of several
     products and platforms, and each row says which.
     """
-    shares = [share for share in _shares(pieces, begin, end) if share.sizes[DIMENSION]]
+    taken = list(_shares(pieces, begin, end))
+    shares = [share for share in taken if share.sizes[DIMENSION]]
     parts = shares or [pieces[0].rows.isel({DIMENSION: slice(0)})]
     window = join(parts) if together else concatenate(parts)
     window.attrs = {name: window.attrs[name] for name in _SHARED if name in window.attrs} | _gathered_attributes(parts)
@@ -47,6 +49,7 @@ def assemble(
     if spacing:
         window = enforce_spacing(window, spacing, settings)
     window = window.isel({DIMENSION: np.argsort(window["time"].values, kind="stable")})
+    set_departures(window, _input_departures(pieces, taken, begin, end))
     return window.assign_attrs(
         window_begin=time_text(begin), window_end=time_text(end), granule_count=len(shares), min_spacing_km=spacing
     )
@@ -63,12 +66,30 @@ def _shares(pieces: Sequence[Piece], begin: int, end: int) -> Iterator[xr.Datase
         found = earlier_repeats(coverages, same_platform="platform" in pieces[places[0]].rows.attrs)
         repeated |= {places[later]: [coverages[each] for each in earlier] for later, earlier in found.items()}
     for place, piece in enumerate(pieces):
-        time = piece.rows.variables["time"].values
-        wanted = (time > np.datetime64(begin, "s")) & (time <= np.datetime64(end, "s"))
+        wanted = _is_during(piece.rows, begin, end)
         for earlier in reversed(repeated.get(place, ())):  # of a rolling file, the next version covers the most
             if wanted.any():
                 wanted &= False if earlier.contains(piece.coverage) else ~earlier.holds(piece.rows)
         yield piece.rows if wanted.all() else piece.rows.isel({DIMENSION: wanted})
+
+
+def _is_during(rows: xr.Dataset, begin: int, end: int) -> np.ndarray:
+    time = rows.variables["time"].values
+    return (time > np.datetime64(begin, "s")) & (time <= np.datetime64(end, "s"))
+
+
+def _input_departures(
+    pieces: Sequence[Piece], shares: list[xr.Dataset], begin: int, end: int
+) -> list[tuple[dict[str, np.ndarray], float]] | None:
+    """Each piece's sums over the window, and the share of its observations that no other piece has taken over."""
+    inputs = []
+    for piece, share in zip(pieces, shares, strict=True):
+        if piece.departures is None and with_background(piece.rows):
+            return None
+        if piece.departures and (sums := piece.departures.during(begin, end)):
+            inside = piece.rows.variables["count"].values[_is_during(piece.rows, begin, end)].sum()
+            inputs.append((sums, share.variables["count"].values.sum() / inside if inside else 1.0))
+    return inputs
 
 
 def _gathered_attributes(parts: list[xr.Dataset]) -> dict[str, Any]:

@@ -14,7 +14,9 @@ import xarray as xr
 
 from kernelcore.errors import DataError
 from stream.originals import Original, Originals
+from stream.windows.calendar import Calendar
 from stream.windows.coverage import Coverage
+from stream.windows.departures import InputDepartures
 from thinning.observations import DIMENSION
 
 
@@ -25,15 +27,19 @@ class Piece(NamedTuple):
     coverage: Coverage
     others: tuple["Piece", ...] = ()  # of the granule's other kinds of observation, if it has several
     originals: Originals = {}  # noqa: RUF012 - never changed
+    departures: InputDepartures | None = None  # None in a piece of format 1 or 2
 
     @classmethod
-    def of(cls, observations: xr.Dataset, kept: xr.Dataset) -> Self:
-        """The piece of a thinning, from what went into `thinning.thin` and what came out."""
+    def of(cls, observations: xr.Dataset, kept: xr.Dataset, calendar: Calendar | None = None) -> Self:
+        """The piece of a thinning, from what went into `thinning.thin` and what came out.
+
+        It has the input's departures only if the `calendar` of its windows is given.
+        """
         settings = json.loads(kept.attrs["thinning_settings"])
         grid_step = float(kept.attrs.get("grid_step_km", np.nan))
         coverage = Coverage.of(observations, grid_step, settings["layer_hpa"], settings["layer_percent"])
         model = [name for name, column in kept.variables.items() if column.dims != (DIMENSION,)]
-        return cls(kept.drop_vars(model), coverage)
+        return cls(kept.drop_vars(model), coverage, departures=calendar and InputDepartures.of(observations, calendar))
 
     def save(self, path: Path) -> None:
         """Write the piece as NumPy arrays, with the attributes as JSON."""
@@ -60,6 +66,8 @@ class Piece(NamedTuple):
             for number, column in enumerate(columns.values())
         }
         named = arrays | {"header": json.dumps(header, default=_to_json).encode()} | self.coverage._asdict()
+        if self.departures:
+            named |= self.departures._asdict()
         return {prefix + name: array for name, array in named.items()}
 
     @classmethod
@@ -85,7 +93,8 @@ class Piece(NamedTuple):
         for key in header.get("originals", ()):
             content, passing, times = (file[f"original{key}.{name}"] for name in Original._fields)
             originals[key] = Original(content.tobytes(), passing, times)
-        return cls(rows, Coverage(**covered), others, originals)
+        sums = [file[prefix + name] for name in InputDepartures._fields if prefix + name in file]
+        return cls(rows, Coverage(**covered), others, originals, InputDepartures(*sums) if sums else None)
 
 
 def _to_json(value: np.ndarray | np.generic) -> dict[str, Any]:

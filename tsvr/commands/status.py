@@ -32,6 +32,8 @@ def command(
         print(f"{table:<14}{', '.join(told) or 'none'}" + (f"; latest {facts[last]}" if facts.get(last) else ""))
     for name, product in facts["products"].items():
         print(printable(f"product       {name}: {_describe(product)}"))
+        for variable, figures in product["departures"].items():
+            print(printable(f"  departures  {variable}: {_describe_departures(figures)}"))
     for loss in facts["lost"]:
         print(printable("lost          {file}; give {source} again to make it anew".format(**loss)))
     for source in facts["not_in_windows"]:
@@ -45,3 +47,9 @@ def _describe(product: dict[str, Any]) -> str:
         return "no granule yet"
     idle = timedelta(seconds=round(product["idle_seconds"]))
     return f"{product['granules']:,} thinned; latest {product['last_published']}, {idle} ago"
+
+
+def _describe_departures(figures: dict[str, Any]) -> str:
+    stages = (stage for stage in ("input", "kept") if stage in figures)
+    told = "; ".join("{} mean {mean:+.3g}, RMS {rms:.3g}".format(stage, **figures[stage]) for stage in stages)
+    return f"{told} ({figures['units']})" if figures["units"] else told

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kernelcore.errors import DataError, UsageError
 from stream.feeds.sources import Source
+from stream.ledger.books.departures import enter_departures, remove_departures
 from stream.ledger.books.expired import expired_at, has_expired
 from stream.ledger.books.inputs import InputBook
 from stream.ledger.books.windows import WindowBook
@@ -311,8 +312,10 @@ class GranuleBook:
             "extent": extent.to_json(),
             "forecast": version.forecast,
             "without_forecast": bool(thinned.forecast_fault),
+            "background_ignored": bool(thinned.background_ignored),
         }
         ledger.insert("granules", stem=stem, late=False, outdated=False, **row | columns)
+        enter_departures(ledger, stem, thinned.product, thinned.departures)
         ledger.insert("versions", digest=digest, stem=stem)
         ledger.insert("aliases", path=without_gzip(source.path), stem=stem, last=extent.last)
         ledger.rows("UPDATE aliases SET last = ? WHERE stem = ?", extent.last, stem)
@@ -356,6 +359,7 @@ class GranuleBook:
                 if file and file not in but:
                     self._ledger.plan_removal(file)
         self._ledger.rows("DELETE FROM parts WHERE stem = ?", stem)
+        remove_departures(self._ledger, stem)
         return late
 
     def _free_stem(self, version: _Version) -> str:

@@ -1,0 +1,86 @@
+"""The departures of a window: its observations less their background, before and after thinning.
+
+A granule's own figures cannot serve, since only a part of the granule may lie in the window.
+"""
+
+import collections
+import math
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+import xarray as xr
+
+from stream.windows.calendar import Calendar
+from thinning.companions import BACKGROUND
+from thinning.observations import value_names
+
+STAGES = ("input", "kept")
+_FIGURES = ("count", "mean", "rms")
+
+
+class InputDepartures(NamedTuple):
+    """Sums over the departures of a granule's input, for each *span*: a stretch of time that no window's edge cuts."""
+
+    span_ends: np.ndarray  # (span,), in seconds since 1970
+    variables: np.ndarray
+    sums: np.ndarray  # (variable, span, 3): the count, the sum and the sum of squares
+
+    @classmethod
+    def of(cls, observations: xr.Dataset, calendar: Calendar) -> Self:
+        """The sums of every variable that has a background."""
+        if not (names := with_background(observations)):
+            return cls(np.empty(0, np.int64), np.empty(0, str), np.empty((0, 0, 3)))
+        span = math.gcd(calendar.length, calendar.step)
+        since_offset = observations.variables["time"].values - np.datetime64(calendar.offset, "s")
+        numbers, spans = np.unique(-(-since_offset // np.timedelta64(span, "s")), return_inverse=True)
+        sums = [_sums_by_span(_departures(observations, name), spans, len(numbers)) for name in names]
+        return cls(numbers * span + calendar.offset, np.array(names), np.array(sums))
+
+    def during(self, begin: int, end: int) -> dict[str, np.ndarray]:
+        """The three sums of each variable over a window."""
+        is_inside = (self.span_ends > begin) & (self.span_ends <= end)
+        return dict(zip(self.variables.tolist(), self.sums[:, is_inside].sum(axis=1), strict=True))
+
+
+def with_background(rows: xr.Dataset) -> list[str]:
+    """The variables that have a background."""
+    return [name for name in value_names(rows) if BACKGROUND.of(name) in rows.variables]
+
+
+def departure_sums(rows: xr.Dataset, name: str) -> np.ndarray:
+    """The count, the sum and the sum of squares of a variable's departures."""
+    departures = _departures(rows, name)
+    departures = departures[np.isfinite(departures)]
+    return np.array([len(departures), departures.sum(), np.square(departures).sum()])
+
+
+def set_departures(window: xr.Dataset, inputs: Iterable[tuple[dict[str, np.ndarray], float]] | None) -> None:
+    """Give a window's variables the window's own figures as attributes, in place of those of its first granule.
+
+    `inputs` has each granule's sums over the window, with the share of them that the window takes. If it is None, the
+    figures of the input are left out.
+    """
+    pooled: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(3))
+    for sums, share in inputs or ():
+        for name, own in sums.items():
+            pooled[name] += share * own
+    stale = {f"{stage}_departure_{figure}" for stage in STAGES for figure in _FIGURES}
+    for name in value_names(window):
+        variable = window.variables[name]
+        variable.attrs = {key: value for key, value in variable.attrs.items() if key not in stale}
+    for name in with_background(window):
+        for stage, (count, total, squares) in zip(STAGES, (pooled[name], departure_sums(window, name)), strict=True):
+            if count:
+                figures = zip(_FIGURES, (round(count), total / count, math.sqrt(squares / count)), strict=True)
+                window.variables[name].attrs |= {f"{stage}_departure_{figure}": value for figure, value in figures}
+
+
+def _departures(rows: xr.Dataset, name: str) -> np.ndarray:
+    return np.subtract(rows.variables[name].values, rows.variables[BACKGROUND.of(name)].values, dtype=np.float64)
+
+
+def _sums_by_span(departures: np.ndarray, spans: np.ndarray, count: int) -> np.ndarray:
+    is_known = np.isfinite(departures)
+    known = departures[is_known]
+    return np.stack([np.bincount(spans[is_known], weights, count) for weights in (None, known, known**2)], axis=1)
