@@ -19,12 +19,13 @@ from thinning.methods.scenes.surroundings import Surroundings
 
 _TURNS = 3
 _CLEAR, _CLOUDY = 2.0, 3.0  # standard deviations of the clear scenes' index
-_CLEAR_SHARE = 0.2  # of an area's scenes; their index stands in for a background
+_CLEAR_SHARE = 0.07  # without a background, the clear level of an area is where this share of its scenes lies below
 _SURELY_CLEAR, _WIDENINGS = (
     0.1,
     12,
 )  # the share of all scenes from which the clear ones are found, and in how many steps
-_ROUGHER = 1.5  # cloud is taken to warm the channels only if the warm scenes are this much rougher than the cold
+_ROUGHER = 1.5  # so many times as rough as clear scenes is a sign of cloud
+_SKEWED = 3.0  # and so is a tail of this skewness
 _HALF_NORMAL_MEDIAN = 0.6745
 # The names that CF, BUFR and IODA have for the share of a scene that is cloudy, or clear, without case or underscores.
 _CLOUDY_SHARE = re.compile(r"(total)?cloud(area)?(frac(tion)?|amount(insegment)?|cover(total)?)")
@@ -84,7 +85,8 @@ def stated_cloud(observations: xr.Dataset, rows: np.ndarray) -> np.ndarray:
 def _towards_cloud(spectra: Spectra, around: Surroundings, are_departures: bool, side: str | None) -> float:
     """1 if cloud raises the first component, and -1 if it lowers it.
 
-    Cloud cools infrared channels, but warms the microwave channels that see a cold sea.
+    Cloud cools infrared channels, but warms the microwave channels that see a cold sea. Without a background, it is
+    taken to warm them only if the warm scenes are plainly the rougher, or form a long tail.
     """
     pattern = spectra.patterns[0]
     warmer = 1.0 if pattern[np.abs(pattern).argmax()] > 0 else -1.0
@@ -94,10 +96,11 @@ def _towards_cloud(spectra: Spectra, around: Surroundings, are_departures: bool,
     elif are_departures:
         warms = bool(np.mean(warmth**3) > 0)
     else:
-        roughness = _roughness(warmth[:, None], around)
-        by_warmth = roughness[np.argsort(warmth - around.level_of_area(warmth, 0.5), kind="stable")]
+        contrast = warmth - around.level_of_area(warmth, 0.5)
+        by_warmth = _roughness(warmth[:, None], around)[np.argsort(contrast, kind="stable")]
         extreme = len(by_warmth) // 10 + 1
-        warms = np.quantile(by_warmth[-extreme:], 0.25) > _ROUGHER * np.quantile(by_warmth[:extreme], 0.25)
+        are_rougher = np.quantile(by_warmth[-extreme:], 0.25) > _ROUGHER * np.quantile(by_warmth[:extreme], 0.25)
+        warms = are_rougher or np.mean(contrast**3) > _SKEWED * np.mean(contrast**2) ** 1.5
     return warmer if warms else -warmer
 
 
