@@ -12,12 +12,17 @@ from stream.feeds.sources import Source, normalise
 from stream.forecast import add_forecast, sample_forecast
 from stream.formats.files import naming
 from stream.originals import Originals, with_records
+from stream.readers.containers.container import Container
 from stream.readers.granule import granules_in, only_one, open_input
+from stream.readers.recipe.channels import channels_held
+from stream.readers.recipe.products import choose_product
 from stream.settings import Settings
+from stream.settings.input import InputSettings
 from stream.settings.products import general_error_use, refuse_other_units
 from stream.together import join, kind_of
 from stream.writers.assimilation import require_time_and_errors
 from stream.writers.formats import check_writable, settle_format
+from thinning.channel_numbers import some_of
 from thinning.companions import BACKGROUND
 from thinning.observations import DECIDING, DIMENSION, value_names, without_deciding
 
@@ -94,7 +99,8 @@ def _read(
 ) -> tuple[list[_Input], Originals]:
     """Each kind of observation in an input, and the input itself if the output is to copy its records."""
     with open_input(source, settings) as container:
-        granules = granules_in(container, settings, source, strict=is_alone)
+        reading = _without_idle_channels(container, settings, for_product) if container.kind == "bufr" else settings
+        granules = granules_in(container, reading, source, strict=is_alone)
         own = for_product(granules[0].product)
         is_copied = own.output.traits.copies == container.kind
         granules = granules if is_copied else [only_one(granules)]
@@ -110,6 +116,20 @@ def _read(
         for rows, table in zip(kinds, tables, strict=True)
     )
     return [_Input(rows, own) for rows in tied], {key: original}
+
+
+def _without_idle_channels(
+    container: Container, settings: Settings, for_product: Callable[[str], Settings]
+) -> Settings | InputSettings:
+    """BUFR output copies every channel from the input, so of a spectrum only those that decide have to be read."""
+    profile, reading = choose_product(container, settings)
+    own = for_product(profile.name)
+    goes_by_channel = max(map(len, (reading.error, reading.bias))) > 1 or reading.background_variables
+    is_as_given = reading.channels or reading.variables or goes_by_channel or own.thinning.tolerance
+    if own.output.traits.copies != container.kind or is_as_given or len(profile.variables) != 1:
+        return settings
+    held = channels_held(next(iter(profile.variables.values())), container)
+    return reading.replacing(channels=sorted({*some_of(held), *own.thinning.choose_on}))
 
 
 def _with_deciding_channels(rows: xr.Dataset, source: str | Path, settings: Settings) -> xr.Dataset:

@@ -1,11 +1,21 @@
-"""How a user lists channels."""
+"""How a user lists channels, and which of very many stand for them all."""
 
 import re
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator
 
 _HIGHEST = 100_000  # IASI-NG has 16,921
+MOST_DECIDING = 256  # neighbouring channels of a spectrum see the same cloud, so more would only cost time
+
+Channel = TypeVar("Channel")
+
+
+def some_of(channels: Sequence[Channel]) -> list[Channel]:
+    """All the channels, or of more than `MOST_DECIDING` so many from all over the spectrum."""
+    count = min(len(channels), MOST_DECIDING)
+    return [channels[place * len(channels) // count] for place in range(count)]
 
 
 def _spelt_out(given: Any) -> Any:

@@ -40,7 +40,7 @@ def general_error_use(settings: "Settings", observations: "xr.Dataset") -> Error
     is_a_number = any(isinstance(error, float) for error in settings.input.error)
     if not is_a_number or "error" in settings.products.get(product.lower(), ProductTables()).input:
         return None
-    units = (str(observations[name].attrs.get("units", "")) for name in value_names(observations))
+    units = (str(observations.variables[name].attrs.get("units", "")) for name in value_names(observations))
     stated = ", ".join(dict.fromkeys(filter(None, units)))
     return ErrorUse(product, stated) if stated else None
 

@@ -5,10 +5,12 @@ A message of the input becomes one of the output, or none, so its heading and it
 
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from dask.system import CPU_COUNT
 
 from kernelcore.errors import DataError, UsageError
 from stream import netcdf
@@ -23,6 +25,7 @@ eccodes = load_eccodes("BUFR")
 from stream.readers.containers.bufr.message import Message, read_messages  # noqa: E402
 
 _AS_THEY_WERE = "BUFR output is the input's own subsets, as they were"
+_MOST_THREADS = 4  # each holds an unpacked message, of up to 100 MB
 _LOCAL_COUNT = "localNumberOfObservations"  # ECMWF's headings repeat the number of subsets
 
 
@@ -52,15 +55,21 @@ def excerpt(content: bytes, records: np.ndarray) -> bytes:
     """A file of some subsets of another. `records` count them from 0 through the whole file, and are in order."""
     messages, first = [], 0
     # ecCodes finds the messages among bulletin headings only in a real file.
-    with netcdf.LOCK, tempfile.TemporaryFile() as file:
+    with netcdf.LOCK, tempfile.TemporaryFile() as file, ThreadPoolExecutor(_threads()) as threads:
         file.write(content)
         file.seek(0)
         for message in read_messages(file) if len(records) else ():
             begin, end = records.searchsorted([first, first + message.size])
             if end > begin:
-                messages.append(_with_only(message, records[begin:end] - first))
+                messages.append(threads.submit(_with_only, message, records[begin:end] - first))
             first += message.size
-    return b"".join(messages)
+    return b"".join(message.result() for message in messages)
+
+
+def _threads() -> int:
+    """ecCodes is slow over the messages of a spectrum, so threads share them, if it was built for that."""
+    is_safe = "ECCODES_THREADS" in eccodes.codes_get_features(eccodes.CODES_FEATURES_ENABLED).split()
+    return min(CPU_COUNT, _MOST_THREADS) if is_safe else 1
 
 
 def _with_only(message: Message, subsets: np.ndarray) -> bytes:

@@ -29,7 +29,11 @@ def summarise(kept: xr.Dataset) -> Lines:
         without = int(kept.attrs.get("background_missing", 0)) if used != "none" else 0
         lines.append(("background", f"{used}" + f"; {without:,} observations have none" * bool(without)))
     overall = overall_misfit(kept) if rows else {}
-    misfits = [f"{name} " + with_units(f"{rms:.3g}", kept[name]) for name, rms in overall.items() if math.isfinite(rms)]
+    misfits = [
+        f"{name} " + with_units(f"{rms:.3g}", kept.variables[name])
+        for name, rms in overall.items()
+        if math.isfinite(rms)
+    ]
     if misfits:
         more = ", ..." if len(misfits) > _MOST_VARIABLES else ""
         lines.append(("misfit", "RMS " + ", ".join(misfits[:_MOST_VARIABLES]) + more))
@@ -63,7 +67,7 @@ def as_text(lines: Lines) -> str:
     return "\n".join(map(printable, rows))
 
 
-def with_units(number: str, variable: xr.DataArray) -> str:
+def with_units(number: str, variable: xr.DataArray | xr.Variable) -> str:
     """Follow a number by the units of a variable, if it has any."""
     units = variable.attrs.get("units", "1")
     return number if units == "1" else f"{number} {units}"

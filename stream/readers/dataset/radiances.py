@@ -50,7 +50,7 @@ def in_kelvins(
 
     def converted(source: str) -> np.ndarray:
         numbers = columns[source].numbers(rows)
-        is_done = same_units(columns[source].units, "K")
+        is_done = source != quantity.source and same_units(columns[source].units, "K")
         return numbers if is_done else brightness_temperature(numbers, str(quantity.radiance), wavenumber)
 
     return converted(str(quantity.source)), tuple(map(converted, quantity.background))
@@ -65,8 +65,9 @@ def brightness_temperature(radiance: np.ndarray, units: str, wavenumber: float |
     if not wavenumber:
         return np.full(len(radiance), np.nan)
     brightest = 2 * _PLANCK * SPEED_OF_LIGHT**2 * wavenumber**3 / _RADIANCE_IN_SI[units]
-    ratio = np.divide(brightest, radiance, out=np.full(len(radiance), np.nan), where=radiance > 0)
-    return _PLANCK * SPEED_OF_LIGHT * wavenumber / _BOLTZMANN / np.log1p(ratio)
+    kelvins = brightest / np.where(radiance > 0, radiance, np.nan)
+    np.log1p(kelvins, out=kelvins)
+    return np.divide(_PLANCK * SPEED_OF_LIGHT * wavenumber / _BOLTZMANN, kelvins, out=kelvins)
 
 
 def with_sounder_labels(labels: Labels, columns: Columns, recipe: Profile, rows: np.ndarray) -> Labels:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -12,6 +12,7 @@ from stream.formats.ioda_names import split_channel, with_channel
 from stream.formats.tables import listing
 from stream.readers.columns.columns import split_level
 from stream.readers.columns.conventions import Conventions
+from stream.readers.containers.container import Container
 from stream.settings.profile import EvenSteps, Quantity, Rule
 
 if TYPE_CHECKING:  # importing it needs ecCodes
@@ -23,7 +24,7 @@ _BUFR_CHANNEL = re.compile(r"#\w+:(\d+)#.+")
 _CHANNEL_DIMENSION = re.compile(r"(?i)(n|num|number_of)?_?(chan(nel)?|band)s?(_?(id|index|number|dim)|\d)?")
 
 
-def expand_channels(name: str, quantity: Quantity) -> dict[str, Quantity]:
+def expand_channels(name: str, quantity: Quantity, only: Collection[int] = ()) -> dict[str, Quantity]:
     """One quantity for each of its `channels`, with `{channel}` and `{index}` filled in, and its own wavenumber."""
     templates = {key: value for key, value in quantity if "{" in str(value)}
 
@@ -37,8 +38,23 @@ def expand_channels(name: str, quantity: Quantity) -> dict[str, Quantity]:
             own["wavenumber"] = quantity.wavenumber[index]
         return quantity.model_copy(update=own | {"channels": (), "frequency": ()})
 
-    expanded = {with_channel(name, number): of_channel(index, number) for index, number in enumerate(quantity.channels)}
-    return expanded or {name: quantity}
+    if not quantity.channels:
+        return {name: quantity}
+    listed = ((index, channel) for index, channel in enumerate(quantity.channels) if not only or channel in only)
+    return {with_channel(name, channel): of_channel(index, channel) for index, channel in listed}
+
+
+def wanted_channels(name: str, quantity: Quantity, wanted: Sequence[int], file: Conventions) -> dict[str, Quantity]:
+    """As `expand_channels`. Those that are not wanted are spared, unless an error message will have to list them."""
+    some = expand_channels(name, quantity, set(wanted))
+    are_all_there = len(some) == len(wanted) and all(file.resolve(str(each.source)) for each in some.values())
+    return some if are_all_there or not wanted else expand_channels(name, quantity)
+
+
+def channels_held(quantity: Quantity, container: Container) -> list[int]:
+    """Those of a quantity's channels that a file has."""
+    sources = {channel: _filled(quantity.source, index, channel) for index, channel in enumerate(quantity.channels)}
+    return [channel for channel, source in sources.items() if source and container.has(split_level(source)[0])]
 
 
 def _filled(template: Any, index: int, channel: int) -> Any:

@@ -10,7 +10,7 @@ from stream.formats.units import same_units
 from stream.readers.columns.columns import split_level
 from stream.readers.columns.conventions import Conventions
 from stream.readers.columns.names import column_name
-from stream.readers.recipe.channels import expand_channels, keep_channels, with_stored_channels
+from stream.readers.recipe.channels import keep_channels, wanted_channels, with_stored_channels
 from stream.settings.input import InputSettings
 from stream.settings.profile import Profile, Quantity
 from thinning.companions import BACKGROUND, ERROR, Companion
@@ -21,7 +21,7 @@ def choose_quantities(file: Conventions, profile: Profile, settings: InputSettin
     """The quantities by their names in the dataset, as the settings change them."""
     offered = {
         name: _corrected_or_not(each, file, settings)
-        for name, each in _by_channel(profile).items()
+        for name, each in _by_channel(profile, () if settings.variables else settings.channels, file).items()
         if any(map(file.resolve, filter(None, (each.speed, each.source, each.uncorrected))))
     }
     chosen: dict[str, Quantity] = {}
@@ -47,11 +47,12 @@ def choose_quantities(file: Conventions, profile: Profile, settings: InputSettin
     return {name: each.model_copy(update=changes[name]) if changes[name] else each for name, each in chosen.items()}
 
 
-def _by_channel(profile: Profile) -> dict[str, Quantity]:
+def _by_channel(profile: Profile, wanted: Sequence[int], file: Conventions) -> dict[str, Quantity]:
     quantities: dict[str, Quantity] = {}
     for name, quantity in profile.variables.items():
         has_source = quantity.speed or quantity.source
-        quantities |= expand_channels(name, quantity if has_source else quantity.model_copy(update={"source": name}))
+        with_source = quantity if has_source else quantity.model_copy(update={"source": name})
+        quantities |= wanted_channels(name, with_source, wanted, file)
     return quantities
 
 

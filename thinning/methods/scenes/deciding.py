@@ -1,19 +1,18 @@
 """The channels that decide which scenes are kept."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 import xarray as xr
 
 from kernelcore.errors import DataError
+from thinning.channel_numbers import MOST_DECIDING, some_of
 from thinning.companions import BACKGROUND, companion_names
 from thinning.observations import DECIDING
 from thinning.points.measurements import Measurements, background_names
 from thinning.points.points import Points, numbers
 from thinning.settings import Settings
 
-_MOST_CHANNELS = 256  # neighbouring channels of a spectrum see the same cloud, so more would only cost time
 _CHANNEL = re.compile(r".+_ch(\d+)")
 
 
@@ -32,23 +31,18 @@ def deciding_channels(observations: xr.Dataset, names: list[str], settings: Sett
     in_use = set(background_names(observations, settings))
     if in_use:
         in_use |= {name for name in names if name.startswith(DECIDING) and BACKGROUND.of(name) in observations.coords}
-    names = _some_of([name for name in names if name in in_use] or names)
+    names = some_of([name for name in names if name in in_use] or names)
     backgrounds = {name: numbers(observations, BACKGROUND.of(name)) for name in names if name in in_use}
     return Measurements({name: numbers(observations, name) for name in names}, backgrounds, set(names))
 
 
 def with_fewer_channels(points: Points, observations: xr.Dataset) -> tuple[Points, xr.Dataset]:
     """The points and the observations with no more channels than it takes to measure a granule."""
-    if len(points.names) <= _MOST_CHANNELS:
+    if len(points.names) <= MOST_DECIDING:
         return points, observations
-    places = _some_of(range(len(points.names)))
+    places = some_of(range(len(points.names)))
     names = [points.names[place] for place in places]
     observed = None if points.observed is None else points.observed.take(places, axis=1)
     fewer = replace(points, names=names, values=points.values.take(places, axis=1), observed=observed)
     columns = (each for name in names for each in (name, *companion_names(name)))
     return fewer, observations[[name for name in columns if name in observations.variables]]
-
-
-def _some_of(channels: Sequence) -> list:
-    count = min(len(channels), _MOST_CHANNELS)
-    return [channels[place * len(channels) // count] for place in range(count)]

@@ -1,7 +1,7 @@
 """The messages of a file, and their values as ecCodes decodes them."""
 
+import bisect
 import functools
-import itertools
 import os
 import weakref
 from collections.abc import Iterator
@@ -93,6 +93,11 @@ class Message(Subsets):
         values = self._values(element)
         return np.where(places >= 0, values[places], np.nan if values.dtype == np.float64 else "")
 
+    def occurrences(self, element: str) -> list[np.ndarray]:
+        if self._ranks_restart and len(values := self._values(element)) == self.count(element):
+            return list(values[:, None])  # none differs between subsets, so one call has read them all
+        return super().occurrences(element)
+
     def _values(self, key: str) -> np.ndarray:
         if key not in self._read:
             self._read[key] = self._get(key)
@@ -115,7 +120,9 @@ class Message(Subsets):
         if element in self._counts:
             return self._counts[element]
         if self._ranks_restart:
-            counts = [next(rank for rank in itertools.count() if not self._is_defined(f"#{rank + 1}#{element}"))]
+            # Each occurrence has at least one value, so the number of values bounds the search.
+            ranks = range(1, self._size(element) + 1)
+            counts = [bisect.bisect(ranks, False, key=lambda rank: not self._is_defined(f"#{rank}#{element}"))]
         elif self._subsets_are_alike:
             counts = [self._size(element) // self.size] * self.size
         else:
