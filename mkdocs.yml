@@ -63,6 +63,7 @@ nav:
           - how-to/plot.md
       - Run it every day:
           - how-to/cycle.md
+          - how-to/radiances.md
           - how-to/ensemble.md
           - how-to/replay.md
           - how-to/daemon.md

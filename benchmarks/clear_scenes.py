@@ -62,10 +62,10 @@ def scores(sky: Sky, seed: int) -> list[float]:
 
 
 def main() -> None:
-    print(f"Means over {len(SEEDS)} seeds, at {RESOLUTION} km. `Clearest` keeps the smallest departure of each box.\n")
+    print(f"Means over {len(SEEDS)} seeds, at {RESOLUTION} km. `Box` keeps the smallest departure of each box.\n")
     print(
-        "| Sky | Cloudy, % | Kept | Without a background | Clearest | Bias, K | Without a background "
-        "| Analysis error | Clearest | By forecast error |"
+        "| Sky | Cloudy, % | Of those kept | With no background | Box | Bias, K | With no background "
+        "| Analysis error | Box | By forecast error |"
     )
     print("| --- " * 10 + "|")
     for name, sky in SKIES.items():

@@ -19,7 +19,7 @@ def command(
     grid_step: Annotated[float, typer.Option(metavar="KM", help="Distance between observations.")] = 25.0,
     noise: Annotated[float, typer.Option(metavar="M/S", help="Error of each wind component.")] = 0.5,
     seed: Annotated[int, typer.Option(metavar="N", help="Chooses the weather and the noise.")] = 0,
-    mixed: Annotated[bool, typer.Option("--mixed", help="Stand-ins for ASCAT, motion vectors, ATMS and SST.")] = False,
+    mixed: Annotated[bool, typer.Option("--mixed", help="Stand-ins for winds, sounders and SST.")] = False,
     forecast: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a forecast of the same weather, in netCDF.")
     ] = None,

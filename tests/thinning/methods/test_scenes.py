@@ -32,9 +32,17 @@ def test_the_kept_scenes_are_clear_and_unbiased(name, background, most):
     )
 
 
-def test_a_background_finds_the_holes_in_an_overcast_sky():
-    swath = swath_under(SKIES["70% opaque cloud"], seed=5)
-    assert swath.is_cloudy[kept_rows(swath.observations)].mean() <= 0.05
+@pytest.mark.parametrize("cooling", [(4, 2, 0), (-4, -2, 0)])
+@pytest.mark.parametrize("bias", [-3, 3])
+def test_a_constant_bias_does_not_change_the_choice(cooling, bias):
+    plain, biased = (swath_under(SMALL._replace(cooling=cooling, bias=each)).observations for each in (0, bias))
+    assert set(kept_rows(biased)) == set(kept_rows(plain))
+
+
+@pytest.mark.parametrize(("background", "most"), [(True, 0.05), (False, 0.1)])
+def test_the_holes_in_an_overcast_sky_are_found(background, most):
+    swath = swath_under(SKIES["70% opaque cloud"], seed=5, background=background)
+    assert swath.is_cloudy[kept_rows(swath.observations)].mean() <= most
 
 
 def test_a_spectrum_is_judged_by_its_principal_components():
@@ -58,7 +66,7 @@ def test_outliers_on_both_sides_give_a_fair_sample():
     ("name", "about", "as_stated"),
     [
         ("cloud_amount_in_segment", {"units": "%"}, lambda cloudy: 30.0 * cloudy),
-        ("cloudFree", {}, lambda cloudy: 100 - 30 * cloudy),
+        ("ObsValue_cloudFree", {"ioda_name": "ObsValue/cloudFree"}, lambda cloudy: 100 - 30 * cloudy),
         ("cf", {"standard_name": "cloud_area_fraction", "units": "1"}, lambda cloudy: 0.3 * cloudy),
     ],
 )

@@ -71,7 +71,8 @@ def stated_cloud(observations: xr.Dataset, rows: np.ndarray) -> np.ndarray:
     """The product's own cloud fraction at some rows, from 0 to 1. Where it lacks one, the median of the others."""
     cover = np.full(len(rows), np.nan)
     for name, column in sorted(observations.coords.variables.items(), key=lambda item: str(item[0])):
-        words = re.sub(r"[\W_]", "", str(column.attrs.get("standard_name", name))).lower()
+        stated = column.attrs.get("standard_name") or column.attrs.get("ioda_name") or name
+        words = re.sub(r"[\W_]", "", str(stated).rpartition("/")[2]).lower()
         is_clear = bool(_CLEAR_SHARE_STATED.fullmatch(words))
         if (is_clear or _CLOUDY_SHARE.fullmatch(words)) and column.ndim == 1 and column.dtype.kind in "fiu":
             share = np.where((column.values >= 0) & (column.values <= 100), column.values, np.nan)[rows]
@@ -85,23 +86,23 @@ def stated_cloud(observations: xr.Dataset, rows: np.ndarray) -> np.ndarray:
 def _towards_cloud(spectra: Spectra, around: Surroundings, are_departures: bool, side: str | None) -> float:
     """1 if cloud raises the first component, and -1 if it lowers it.
 
-    Cloud cools infrared channels, but warms the microwave channels that see a cold sea. Without a background, it is
-    taken to warm them only if the warm scenes are plainly the rougher, or form a long tail.
+    Cloud cools infrared channels, but warms the microwave channels that see a cold sea. It is taken to
+    warm them only if the warm scenes are plainly the rougher, or form a long tail.
     """
     pattern = spectra.patterns[0]
     warmer = 1.0 if pattern[np.abs(pattern).argmax()] > 0 else -1.0
     warmth = warmer * spectra.components[:, 0]
     if side:
-        warms = side == "above"
-    elif are_departures:
-        warms = bool(np.mean(warmth**3) > 0)
-    else:
-        contrast = warmth - around.level_of_area(warmth, 0.5)
-        by_warmth = _roughness(warmth[:, None], around)[np.argsort(contrast, kind="stable")]
-        extreme = len(by_warmth) // 10 + 1
-        are_rougher = np.quantile(by_warmth[-extreme:], 0.25) > _ROUGHER * np.quantile(by_warmth[:extreme], 0.25)
-        warms = are_rougher or np.mean(contrast**3) > _SKEWED * np.mean(contrast**2) ** 1.5
-    return warmer if warms else -warmer
+        return warmer if side == "above" else -warmer
+    contrast = warmth - around.level_of_area(warmth, 0.5)
+    by_warmth = np.argsort(contrast, kind="stable")
+    coldest, warmest = by_warmth[: len(warmth) // 10 + 1], by_warmth[-(len(warmth) // 10 + 1) :]
+    roughness = _roughness(warmth[:, None], around)
+    are_rougher = np.quantile(roughness[warmest], 0.25) > _ROUGHER * np.quantile(roughness[coldest], 0.25)
+    is_skewed = np.mean(contrast**3) > _SKEWED * np.mean(contrast**2) ** 1.5
+    # Warm scenes that agree with the background better than most are holes in cold cloud.
+    are_holes = are_departures and abs(warmth[warmest].max()) < abs(np.median(warmth)) / 2
+    return warmer if (are_rougher or is_skewed) and not are_holes else -warmer
 
 
 def _excess(index: np.ndarray, around: Surroundings, are_departures: bool) -> np.ndarray:
