@@ -159,9 +159,8 @@ def test_a_motion_vector_in_bufr_is_written_as_it_was_measured(real_file, tmp_pa
 def test_bare_arrays_thin_through_python(real_file):
     lon, lat, kelvin = np.load(real_file("other/ssmis_swath.npz"))["data"].T
     valid = kelvin > 0
-    kept = thinning.thin(
-        xr.Dataset({"tb": ("obs", kelvin[valid])}, {"lat": ("obs", lat[valid]), "lon": ("obs", lon[valid])})
-    )
+    swath = xr.Dataset({"tb": ("obs", kelvin[valid])}, {"lat": ("obs", lat[valid]), "lon": ("obs", lon[valid])})
+    kept = thinning.thin(swath, outliers="both")  # a fair sample of the radiances, with no preference for clear scenes
     assert kept.attrs["observations_read"] == 299610
     assert np.average(kept["tb"], weights=kept["count"]) == pytest.approx(223.2363, abs=0.5)
 
