@@ -1,11 +1,13 @@
 from .data.scores import goodness_of_fit as goodness_of_fit
 from .data.scores import rmse as rmse
+from .narx.cautions import FeedbackWarning as FeedbackWarning
+from .narx.cautions import PoorFitWarning as PoorFitWarning
+from .narx.cautions import UnstableModelWarning as UnstableModelWarning
 from .narx.estimator import NARX as NARX
 from .narx.functions.limits import DivergenceError as DivergenceError
 from .narx.functions.limits import DivergenceWarning as DivergenceWarning
 from .narx.running.stepper import Stepper as Stepper
 from .narx.settings import Settings as Settings
-from .narx.training import PoorFitWarning as PoorFitWarning
 from .selection.local import LocalSelector as LocalSelector
 from .selection.local import RecursiveSelector as RecursiveSelector
 from .selection.order import Orders as Orders

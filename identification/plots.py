@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from identification.narx.validation import LEVEL
 
 if TYPE_CHECKING:
     from identification.narx.residuals import Correlogram
+    from identification.narx.responses import Responses
     from identification.narx.validation import Validation
     from identification.selection.local import LocalSelector
     from identification.selection.ranking import Ranking
@@ -24,6 +25,8 @@ _BLUE = "#0072b2"
 _ORANGE = "#e69f00"
 _RED = "#d55e00"
 _GREY = "#999999"
+_COLOURS = (_BLUE, _ORANGE, "#009e73", _RED, "#cc79a7", _GREY)
+_MOST_INPUTS = len(_COLOURS)
 _MOST_SAMPLES = 1500
 _MOST_CROSSINGS = 150
 _MOST_OUTPUTS = 6
@@ -33,11 +36,16 @@ _MOST_MAPS = 4
 
 
 @_styled
-def draw_validation(validations: list[Validation], title: str) -> Figure:
-    """For each output: measured against simulated, the error, and the tests of the one-step residuals."""
+def draw_validation(validations: list[Validation], responses: Responses | None, title: str) -> Figure:
+    """For each output: measured against simulated, the error, the tests of the residuals, and the responses."""
     shown = validations[:_MOST_OUTPUTS]
-    figure = Figure((11, 7 * len(shown)), layout="constrained")
-    for part, validation in zip(figure.subfigures(len(shown), squeeze=False)[:, 0], shown, strict=True):
+    heights = [7.0, 2.6] if responses else [7.0]
+    figure = Figure((11, sum(heights) * len(shown)), layout="constrained")
+    parts = figure.subfigures(len(heights) * len(shown), squeeze=False, height_ratios=heights * len(shown))[:, 0]
+    if responses:
+        for output, part in enumerate(parts[1::2]):
+            _draw_responses(part, responses, output, shown[output].name)
+    for part, validation in zip(parts[:: len(heights)], shown, strict=True):
         # The tests that fail come first, where there is no room for all.
         tests = sorted(validation.tests, key=lambda test: test.passes and len(validation.tests) > _MOST_TESTS)
         below = [f"test {number}" for number in range(min(len(tests), _MOST_TESTS))] or ["."]
@@ -54,7 +62,7 @@ def draw_validation(validations: list[Validation], title: str) -> Figure:
 def _draw_runs(above: Axes, below: Axes, validation: Validation, title: str) -> None:
     """A model whose run diverged is shown one step ahead."""
     rows = validation.rows
-    above.plot(rows, validation.measured, color="black", linewidth=1.6, label="measured")
+    _draw_samples(above, rows, validation.measured, color="black", linewidth=1.6, label="measured")
     if validation.interval:
         label = f"{LEVEL:.0%} interval"
         above.fill_between(rows, *validation.interval, color=_BLUE, alpha=0.2, linewidth=0, label=label)
@@ -62,7 +70,7 @@ def _draw_runs(above: Axes, below: Axes, validation: Validation, title: str) -> 
         if (outputs := one_step if run is None else run) is not None:
             label = f"{name}, " + ("one step ahead; its run diverged" if run is None else validation.run_name)
             above.plot(rows, outputs, color=colour, linewidth=1, label=label)
-            below.plot(rows, outputs - validation.measured, color=colour, linewidth=1)
+            _draw_samples(below, rows, outputs - validation.measured, color=colour, linewidth=1)
     below.sharex(above)
     if len(rows) > _MOST_SAMPLES and not _is_slow(validation.measured):
         above.set_xlim(rows[0], rows[_MOST_SAMPLES])
@@ -71,6 +79,33 @@ def _draw_runs(above: Axes, below: Axes, validation: Validation, title: str) -> 
     above.legend(ncols=4, loc="upper right")
     above.margins(y=0.14)
     below.set(xlabel="sample", ylabel="simulated - measured")
+
+
+def _draw_samples(axes: Axes, rows: np.ndarray, values: np.ndarray, **style: Any) -> None:
+    """A line, with a dot for each value that has no neighbour to be joined to."""
+    known = np.pad(np.isfinite(values), 1)
+    alone = known[1:-1] & ~known[:-2] & ~known[2:]
+    axes.plot(rows, values, marker="." if alone.any() else "", markersize=4, markevery=alone, **style)
+
+
+def _draw_responses(part: SubFigure, responses: Responses, output: int, name: str) -> None:
+    step, gain, phase = part.subplots(1, 3)
+    for place, (source, level) in enumerate(list(responses.inputs.items())[:_MOST_INPUTS]):
+        gains = responses.gains[:, output, place]
+        style: dict[str, Any] = {"color": _COLOURS[place], "linewidth": 1.2}
+        label = f"to {source[:30]}, around {level:.3g}"
+        step.plot(responses.times, responses.steps[:, output, place], drawstyle="steps-post", label=label, **style)
+        if gains.any():
+            gain.loglog(responses.frequencies, np.abs(gains), **style)
+            phase.semilogx(responses.frequencies, np.degrees(np.unwrap(np.angle(gains))), **style)
+    unit = "unit of time" if responses.is_timed else "sample"
+    step.set(title=f"Step response of {name[:30]}", xlabel="time" if responses.is_timed else "sample")
+    step.set(ylabel="change, per unit of input")
+    step.legend()
+    gain.set(title="Gain", xlabel=f"radians per {unit}")
+    phase.set(title="Phase", xlabel=f"radians per {unit}", ylabel="degrees")
+    for axes in (step, gain, phase):
+        axes.grid(color=_GREY, alpha=0.3)
 
 
 def _is_slow(signal: np.ndarray) -> bool:

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 TimeOption = Annotated[
     str | None,
     typer.Option(
-        "--time", metavar="NAME", help="A column of times; a jump in it is a gap. By default one named time or such."
+        "--time",
+        metavar="NAME",
+        help="A column of times; rows that it skips are missing. By default one named time or such.",
     ),
 ]
 TimeFormatOption = Annotated[str | None, typer.Option(metavar="FORMAT", help="Of the times, as '%d/%m/%Y %H:%M'.")]
@@ -46,7 +48,12 @@ def find_clock(table: Table, signals: list[str], time: str | None, time_format: 
             continue
         if clock := Clock.of(name, times):
             if clock.uneven:
-                note(f"the times in {name!r} are uneven, but the rows are taken to be evenly spaced")
+                raise DataError(
+                    f"the times in {name!r} are uneven, and lags count samples; resample the rows to one interval, "
+                    "or delete that column if they were sampled evenly"
+                )
+            if len(clock.lost):
+                note(f"the times in {name!r} skip {len(clock.lost):,} row(s), which count as missing samples")
             return clock
         if time:
             raise DataError(f"the times in {name!r} do not rise from row to row")

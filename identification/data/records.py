@@ -1,6 +1,7 @@
 """From measured records to regression pairs.
 
-A missing input is a gap, and no pair or run reaches across one. A run goes on through a missing output.
+An input that is missing, and was not filled in, is a gap, and no pair or run reaches across one. A run goes on through
+a missing output.
 """
 
 from dataclasses import dataclass, replace
@@ -57,6 +58,16 @@ def join(u: Any, y: Any) -> np.ndarray:
         raise DataError("every record must have the same inputs and outputs")
     gap = np.full((1, records[0].shape[1]), np.nan)
     return np.vstack([part for record in records for part in (record, gap)][:-1])
+
+
+def rows_between(y: Any) -> np.ndarray:
+    """The rows that `join` puts between records."""
+    return np.cumsum([len(record) + 1 for record in y])[:-1] - 1 if is_several(y) else np.empty(0, int)
+
+
+def run_ages(outputs: np.ndarray) -> np.ndarray:
+    """For each entry of a run that restarts after each NaN, how many steps it has made, from 1."""
+    return np.maximum(unbroken_lengths(outputs[:, None]), 1)
 
 
 def _are_misaligned(u: Any, y: Any) -> bool:
@@ -162,18 +173,29 @@ class Pairs:
         """The same pairs, for runs of so many steps. None is the free run."""
         return replace(self, horizon=horizon)
 
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        """Marks the pairs in which no output is missing."""
+        return self.measured if self.measured.all() else self.measured & ~self.in_runs_of(1).fed.any(axis=1)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether so many outputs are missing that too few pairs have all theirs, as with a slow analyser."""
+        return not self.measured.all() and bool(self._whole.sum() < _PAIRS_PER_REGRESSOR * self.x.shape[1])
+
     def one_step(self) -> Self:
-        """The pairs for a fit one step ahead: those with no missing output, or else all with a measured target."""
-        if self.measured.all():
-            return self
-        whole = self.measured & ~self.in_runs_of(1).fed.any(axis=1)
-        if whole.sum() >= _PAIRS_PER_REGRESSOR * self.x.shape[1]:
-            return self[whole]
-        # Outputs interpolated towards the target would give it away, so the last measured one is held instead.
+        """The pairs for a fit one step ahead: those with no missing output.
+
+        Of sparse pairs, these are the ones with a measured target, and each past output is the last one that was
+        measured before the target. A fit to them has the right gain, and is a stable start for a fit of runs.
+        """
+        if not self.is_sparse:
+            return self if self.measured.all() else self[self._whole]
         since = np.append(0, _ages(self.measured | (self.ages == 0))[:-1] + 1) * (self.ages > 0)
-        rows, columns = np.nonzero(self.y_lags < since[:, None])
+        last = np.arange(len(self)) - since
         x = self.x.copy()
-        x[rows, columns] = self.y[rows - since[rows]]
+        if len(self.y_lags):
+            x[:, : len(self.y_lags)] = np.where(since > 0, self.y[last], x[:, 0])[:, None]
         return replace(self, x=x)[self.measured]
 
     def residuals(self, outputs: np.ndarray) -> np.ndarray:

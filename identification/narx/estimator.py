@@ -1,6 +1,7 @@
 """The NARX model that users hold: it fits, predicts, simulates and saves."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -9,8 +10,9 @@ import numpy as np
 from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
-from identification.data.records import as_table, complete, is_several, join
+from identification.data.records import as_table, complete, is_several, join, rows_between, run_ages
 from identification.narx import storage
+from identification.narx.functions.margins import NO_MARGINS, check_level
 from identification.narx.model import Model
 from identification.narx.running.linearisation import linearise, settled
 from identification.narx.running.records import look_ahead, run
@@ -61,7 +63,8 @@ class NARX:
         """Fit one record, or a list of records for both `u` and `y`.
 
         `u` has a row for each sample and a column for each input, or is None for a plain time series. `y` has one
-        column or several. A missing input (NaN) splits a record, and a missing output is simulated through. The
+        column or several. A missing output (NaN) is simulated through. A short gap in an input is filled in, and
+        a longer one splits the record. Spikes are left out, and feedback is allowed for. The
         names of pandas columns are remembered, and so is the `time_step` between samples. `progress` is called
         from time to time with the fraction done.
         """
@@ -72,7 +75,7 @@ class NARX:
         blank = Model([], np.empty(0), np.empty(0), np.empty(0), input_names, output_names, time_step)
         outputs = as_table(first_y, "y").shape[1]
         with threadpool_limits(1, "blas"):  # the matrices are small, and threads only get in each other's way
-            self._fitted = train(table, blank, outputs, self.settings, progress or (lambda _: None))
+            self._fitted = train(table, rows_between(y), blank, outputs, self.settings, progress or (lambda _: None))
         return self
 
     @property
@@ -150,23 +153,31 @@ class NARX:
     def interval(self, predicted: Any, level: float = 0.95, *, steps: int | None = None) -> tuple[Any, Any]:
         """The lower and upper ends of prediction intervals around a free run, or around predictions `steps` ahead.
 
-        An interval holds a share `level` of the errors that the model made on the folds.
+        An interval holds a share `level` of the errors that the model made on the folds. That of a model which
+        integrates widens along the run, so give the whole run, from its start. A NaN in it starts a new run.
         """
-        if not 0 < level < 1:
-            raise UsageError(f"the level of an interval lies between 0 and 1, such as 0.95, not {level!r}")
+        check_level(level)
         _check_steps(1 if steps is None else steps)
-        bounds = [team.bound(level, steps) for team in self.model_.teams]
-        if None in bounds:
-            raise UsageError("the model has no such errors from folds; fit it again with intervals=True")
-        widths = self._shaped(np.array([bounds]) * self.model_.scales[: len(bounds)])[0]
         if is_several(predicted):
-            return [record - widths for record in predicted], [record + widths for record in predicted]
-        return predicted - widths, predicted + widths
+            lower, upper = zip(*(self.interval(record, level, steps=steps) for record in predicted), strict=True)
+            return list(lower), list(upper)
+        model = self.model_
+        values = np.asarray(predicted, dtype=np.float64)
+        if values.size % model.outputs:
+            raise DataError(f"the model has {model.outputs} outputs, but the predictions have the shape {values.shape}")
+        widths = []
+        for team, scale, own in zip(model.teams, model.scales, values.reshape(-1, model.outputs).T, strict=False):
+            if (margin := team.margin(level, steps, run_ages(own))) is None:
+                raise UsageError(NO_MARGINS)
+            widths.append(scale * margin)
+        width = np.transpose(widths).reshape(values.shape)
+        return predicted - width, predicted + width
 
-    def stepper(self, u: Any, y: Any = None) -> Stepper:
+    def stepper(self, u: Any, y: Any = None, *, adaptation: float | None = None) -> Stepper:
         """A stateful one-step call for a control loop, which goes on from past samples of `u` and `y`.
 
         They need at least `max_lag_` rows. Without `y`, `u` is one value of each input, under which it starts at rest.
+        `adaptation` is how fast it estimates a disturbance from measured outputs; see `Stepper`.
 
         Examples
         --------
@@ -176,6 +187,10 @@ class NARX:
         [2.0, 6.0]
         """
         model = self.model_
+        if adaptation is not None:
+            if not 0 <= adaptation <= 1:
+                raise UsageError(f"adaptation is a share from 0 to 1, not {adaptation!r}")
+            model = replace(model, teams=[replace(team, adaptation=adaptation) for team in model.teams])
         if y is None:
             return settled(model, self._operating_point(u, None)[model.outputs :])
         inputs = None if u is None else self._rows(u, model.input_names, model.inputs, "u")
@@ -185,10 +200,11 @@ class NARX:
             raise DataError(f"u and y must end in {model.depth} samples with no value missing, not {len(history)}")
         return Stepper(model, history)
 
-    def linearise(self, u: Any, y: Any = None) -> "StateSpace":
+    def linearise(self, u: Any, y: Any = None, *, tolerance: float = 0.02) -> "StateSpace":
         """The model of small changes around constant inputs `u`, as a discrete `scipy.signal` system.
 
         The outputs are `y`, or else those at which the model comes to rest. The units are those of the record.
+        The system has the fewest states that keep its frequency response within about a share `tolerance`.
 
         Examples
         --------
@@ -200,9 +216,12 @@ class NARX:
         model = self.model_
         if not model.inputs:
             raise UsageError("a model with no input has no response to linearise")
+        if not 0 <= tolerance < 1:
+            raise UsageError(f"the tolerance is a share from 0 to 1, such as 0.01, not {tolerance!r}")
         point = self._operating_point(u, y)
         inputs = point[model.outputs :]
-        return linearise(model, settled(model, inputs) if y is None else Stepper.held(model, point), inputs)
+        stepper = settled(model, inputs) if y is None else Stepper.held(model, point)
+        return linearise(model, stepper, inputs, tolerance)
 
     def summary(self) -> str:
         """The regressors and the members, a line each."""

@@ -61,7 +61,7 @@ class Model:
 
     @property
     def cross_validation_rmse(self) -> float | list[float] | None:
-        """The free-run error on the folds, or one for each of several outputs. None if no folds were run."""
+        """The error of the runs on the folds, or one for each of several outputs. None if no folds were run."""
         return self._in_units([team.error for team in self.teams])
 
     @property
@@ -114,7 +114,12 @@ class Model:
             seen = f", on {regressors.describe(names)}" if is_mixed or regressors.memory else ""
             lines.append(f"{share:4.0%} {description}{seen} ({function.size} support vectors)")
         levels = self.centres[output] + self.scales[output] * np.array(team.members[0].function.limits.saturation)
-        return lines + [f"the output saturates at {level:g}" for level in levels[np.isfinite(levels)]]
+        lines += [f"the output saturates at {level:g}" for level in levels[np.isfinite(levels)]]
+        if team.feedback:
+            lines.append("the record was logged under feedback, so the model was fitted and judged one step ahead")
+        if team.is_unstable:
+            lines.append(f"the model is unstable, with a pole of size {team.pole:.5g}")
+        return lines
 
 
 def _numbered(letter: str, count: int) -> list[str]:

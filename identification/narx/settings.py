@@ -12,6 +12,7 @@ from kernelcore.kernels.composite import FAMILIES, KERNEL_TYPES, AnyKernel, Colu
 
 LONGEST_LAG = 10_000
 LEARNT_METRIC = "metric"
+DELAYS_PER_LAG = 5  # dead times up to so many times `max_lag` are the usual ones
 _AUTONOMOUS_HORIZON = 10
 _LARGEST_WHOLE = 1_000_000
 _BY_NAME = {kind.name: kind for kind in reversed(KERNEL_TYPES)}
@@ -100,6 +101,8 @@ class Settings(BaseModel):
     linear: bool = True
     scale: bool = True
     saturation: bool = True
+    screen: bool = True
+    feedback: bool | None = None
 
     solver: Literal["lssvr", "lp", "svr"] | None = None
     C: float | None = Field(default=None, gt=0, lt=1e15)

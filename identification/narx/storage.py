@@ -12,7 +12,8 @@ from identification.data.records import Lags
 from identification.narx.functions.expansion import Expansion
 from identification.narx.functions.learnt import Learnt
 from identification.narx.functions.limits import Limits
-from identification.narx.functions.team import LEVELS, Function, Member, Team
+from identification.narx.functions.margins import LEVELS, Margins
+from identification.narx.functions.team import Function, Member, Team
 from identification.narx.model import Model
 from identification.narx.settings import LONGEST_LAG, Settings, kernel_from
 from kernelcore.errors import DataError
@@ -20,7 +21,7 @@ from kernelcore.kernels.composite import tables_of
 from kernelcore.kernels.metric import PROFILES, MetricExpansion
 
 FORMAT = "tsvr-narx"
-VERSION = 2
+VERSION = 3
 _MOST_FILTERS = 100
 
 Entry = dict[str, Any]
@@ -51,7 +52,11 @@ def _team_entry(team: Team) -> Entry:
         "error": team.error,
         "linear_error": team.linear_error,
         "leeway": team.leeway if np.isfinite(team.leeway) else None,
-        "quantiles": team.quantiles,
+        "quantiles": team.margins.quantiles,
+        "run_length": team.margins.run_length,
+        "pole": team.pole,
+        "feedback": team.feedback,
+        "adaptation": team.adaptation,
         "bounds": [limits.centre, limits.reach],
         "saturation": [level if np.isfinite(level) else None for level in limits.saturation],
         "memories": list(map(asdict, memories)),
@@ -89,10 +94,12 @@ def load(path: Path) -> tuple[Settings, Model]:
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise DataError(f"{path} is not a saved NARX model")
-    if (version := document.get("version")) not in (1, VERSION):
+    if (version := document.get("version")) not in range(1, VERSION + 1):
         raise DataError(f"{path} has format version {version}, but this reads up to {VERSION}; upgrade tsvr")
     try:
-        return Settings(**document["settings"]), _model(_from_version_1(document) if version == 1 else document)
+        for migrate in (_from_version_1, _from_version_2)[int(document["version"]) - 1 :]:
+            document = migrate(document)
+        return Settings(**document["settings"]), _model(document)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
         raise DataError(f"{path} is damaged ({type(error).__name__}: {str(error).splitlines()[0]})") from None
 
@@ -110,6 +117,12 @@ def _from_version_1(document: Entry) -> Entry:
         "members": [member | shared for member in document["members"]],
     }
     return document | {"output_names": document["output_name"] and [document["output_name"]], "outputs": [team]}
+
+
+def _from_version_2(document: Entry) -> Entry:
+    """The intervals of version 2 keep one width along a run, and its steppers estimate no disturbance."""
+    added = {"run_length": 0, "pole": None, "feedback": False, "adaptation": 0.0}
+    return document | {"outputs": [team | added for team in document["outputs"]]}
 
 
 def _numbers(values: Any, *shape: int) -> np.ndarray:
@@ -156,8 +169,20 @@ def _team(entry: Entry, width: int, outputs: int) -> Team:
         raise ValueError("its members or limits are impossible")
     leeway = _size(entry["leeway"])
     quantiles = {int(steps): np.abs(_numbers(own, len(LEVELS))) for steps, own in entry["quantiles"].items()}
-    errors = _size(entry["error"]), _size(entry["linear_error"])
-    return Team(members, int(entry["pairs"]), *errors, np.inf if leeway is None else leeway, quantiles)
+    run_length, adaptation = _numbers([entry["run_length"], entry["adaptation"]], 2).tolist()
+    if run_length < 0 or not 0 <= adaptation <= 1:
+        raise ValueError("its run length or adaptation is impossible")
+    return Team(
+        members,
+        int(entry["pairs"]),
+        error=_size(entry["error"]),
+        linear_error=_size(entry["linear_error"]),
+        leeway=np.inf if leeway is None else leeway,
+        margins=Margins(quantiles, int(run_length)),
+        pole=_size(entry["pole"]),
+        feedback=bool(entry["feedback"]),
+        adaptation=adaptation,
+    )
 
 
 def _lags(entry: Entry, width: int, outputs: int) -> Lags:

@@ -42,6 +42,7 @@ class Validation:
     linear: Outputs
     interval: tuple[np.ndarray, np.ndarray] | None  # around the run
     scored: int
+    feedback: bool  # whether the model was fitted one step ahead, because the loop was closed
     fell_back: bool  # whether the search returned the linear model, for want of a better one
 
     @property
@@ -60,8 +61,16 @@ class Validation:
         return np.inf if outputs is None else rmse(self.measured, outputs)
 
     def advice(self) -> str | None:
-        """What is wrong and what to try, if the model diverges or beats neither the mean nor the linear model."""
+        """What is wrong and what to try, if the model diverges or beats neither the mean nor the linear model.
+
+        Under feedback a free run tells none of this, and the advice says so.
+        """
         subject = f"the model of {self.name}"
+        if self.feedback:
+            return (
+                f"{self.name} was logged under feedback, so judge its model by the one-step error and the responses. "
+                "A free run lacks the disturbances that the controller worked against, and so fits poorly"
+            )
         if self.outputs.run is None:
             return (
                 f"{subject} diverged on the validation rows. Train it on data that cover the same range, or give "
@@ -145,8 +154,8 @@ def validate(model: NARX, training: np.ndarray, signals: np.ndarray, scored: np.
         interval = None
         with contextlib.suppress(UsageError):  # the model has no errors from folds
             if own.run is not None:
-                width = np.ravel(model.interval(np.zeros(fitted.outputs), LEVEL, steps=horizon)[1])[output]
-                interval = own.run - width, own.run + width
+                lower, upper = model.interval(np.tile(own.run[:, None], fitted.outputs), LEVEL, steps=horizon)
+                interval = lower[:, output], upper[:, output]
         validations.append(
             Validation(
                 name=fitted.signal_names[output],
@@ -158,6 +167,7 @@ def validate(model: NARX, training: np.ndarray, signals: np.ndarray, scored: np.
                 linear=linear[output],
                 interval=interval,
                 scored=count,
+                feedback=team.feedback,
                 fell_back=not team.size and model.settings.n_support != 0,
             )
         )
@@ -172,4 +182,5 @@ def _arx(model: NARX, training: np.ndarray) -> NARX:
     """Plain least squares on every lag that the model uses."""
     y, u = np.hsplit(training, [model.model_.outputs])
     with warnings.catch_warnings(action="ignore"):  # the model's own fit gave them
-        return NARX(model.y_lags_, model.u_lags_, n_support=0, refine=False, saturation=False).fit(u, y)
+        plain = {"n_support": 0, "refine": False, "saturation": False, "screen": False, "feedback": False}
+        return NARX(model.y_lags_, model.u_lags_, **plain).fit(u, y)

@@ -9,6 +9,7 @@ from scipy.io import savemat
 from scipy.signal import lfilter
 
 from identification import NARX, rmse
+from tests.support.loops import open_loop
 from tests.support.systems import plant_record, selection_example
 from tsvr.app import main
 
@@ -85,14 +86,35 @@ def test_several_files_and_inputs_and_a_test_file(run):
 
 @pytest.mark.parametrize("clock", [np.arange(300) / 10, pd.date_range("2024-01-01", periods=300, freq="s")])
 def test_a_jump_in_time_is_a_gap(run, clock):
-    PLANT.assign(Time=clock).drop(index=range(50, 60)).to_csv("jump.csv", index=False)
-    PLANT.assign(u=PLANT.u.mask(PLANT.index.isin(range(50, 60)))).to_csv("blank.csv", index=False)
+    PLANT.assign(Time=clock).drop(index=range(50, 70)).to_csv("jump.csv", index=False)
+    PLANT.assign(u=PLANT.u.mask(PLANT.index.isin(range(50, 70)))).to_csv("blank.csv", index=False)
     jump, blank = (
         run(f"identify {name}.csv --output y --config fixed.toml --holdout 0").out for name in ("jump", "blank")
     )
     assert jump.replace("jump", "blank") == blank
-    assert "on 286 training samples" in jump
+    assert "on 276 training samples" in jump
     assert "2 unbroken stretches" in jump
+
+
+def test_lost_rows_go_back_on_their_grid(run):
+    u, y, _, _ = open_loop(0, samples=400)
+    table = pd.DataFrame({"time": 2 * np.arange(400), "u": u, "y": y})
+    kept = np.random.default_rng(0).random(400) < 0.85
+    kept[[0, 1, -1]] = True
+    table[kept].to_csv("lossy.csv", index=False)
+    printed = run("identify lossy.csv --output y --config fixed.toml --holdout 0 -o m.json")
+    assert f"skip {np.sum(~kept)} row(s)" in printed.err
+    model = NARX.load("m.json")
+    blank = NARX(**model.settings.model_dump()).fit(*table.where(pd.Series(kept), axis=0)[["u", "y"]].T.values)
+    assert model.model_.time_step == 2
+    assert rmse(blank.simulate(u), model.simulate(u)) < 1e-6
+    run("predict m.json lossy.csv -o out.csv")
+    assert rmse(model.simulate(u, y[:2])[kept], pd.read_csv("out.csv").y_predicted) < 0.03
+
+
+def test_uneven_times_are_refused(run):
+    PLANT.assign(time=np.random.default_rng(0).exponential(size=300).cumsum()).to_csv("events.csv", index=False)
+    assert "resample the rows" in run("identify events.csv --output y", 1).err
 
 
 def test_records_and_models_must_share_a_sampling_interval(run):

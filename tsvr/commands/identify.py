@@ -118,6 +118,8 @@ def command(
     import numpy as np
     import pandas as pd
 
+    from identification.data.cleaning import clean
+    from identification.narx.responses import responses
     from identification.narx.validation import validate
     from identification.plots import draw_validation
     from stream.formats.publish import check_target, publishing
@@ -146,17 +148,24 @@ def command(
     step = _time_step(experiments)
 
     share = 0.0 if experiments[-1].is_test else _HOLDOUT if holdout is None else holdout
-    signals, held_out = _joined(experiments, share, test_rows)
+    signals, held_out, breaks = _joined(experiments, share, test_rows)
     training = np.where(held_out[:, None], np.nan, signals)
-    frame = pd.DataFrame(training, columns=first.names)
+    frames = [
+        pd.DataFrame(part, columns=first.names)
+        for part in np.split(training, np.sort(np.append(breaks, breaks + 1)))[::2]
+    ]
     with records.computing():
         with records.fitting_progress() as progress:
-            model.fit(frame[inputs], frame[outputs], time_step=step, progress=progress)
+            u, y = ([frame[names] for frame in frames] for names in (inputs, outputs))
+            model.fit(u, y, time_step=step, progress=progress)
+        training, signals = (
+            clean(own, len(outputs), breaks, screen=model.settings.screen).table for own in (training, signals)
+        )
         validations = validate(model, training, signals, held_out if held_out.any() else ~held_out)
         kind = "held-out" if held_out.any() else "training"
         with publishing(model_file) as temporary:
             model.save(temporary)
-        save_picture(draw_validation(validations, f"{validations[0].scored:,} {kind} samples"), plot)
+        save_picture(draw_validation(validations, responses(model), f"{validations[0].scored:,} {kind} samples"), plot)
 
     lines = [advice for validation in validations if (advice := validation.advice())]
     lines += [""] * bool(lines)
@@ -196,8 +205,10 @@ def _time_step(experiments: list[_Experiment]) -> float | None:
     return timed[0].clock.step if timed else None
 
 
-def _joined(experiments: list[_Experiment], share: float, test_rows: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """All the signals, with a gap between files and at each jump in time, and which rows are held out."""
+def _joined(
+    experiments: list[_Experiment], share: float, test_rows: str | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All the signals, which rows are held out, and the empty rows that were put between files and at jumps in time."""
     import numpy as np
 
     parts = []
@@ -205,10 +216,12 @@ def _joined(experiments: list[_Experiment], share: float, test_rows: str | None)
         first, last = _held_out_rows(len(table), 1.0 if is_test else share, test_rows)
         values = records.numbers(table, names)
         records.note_spikes(table, names, values)
-        marked = np.column_stack([values, np.arange(len(table)) >= first])[:last]
-        parts.append(np.insert(marked, [*clock.breaks[clock.breaks < last], last], np.nan, axis=0))
+        places = clock.places(len(table) + 1)
+        values = clock.on_grid(values)
+        marked = np.column_stack([values, np.arange(len(values)) >= places[first]])[: places[last]]
+        parts.append(np.insert(marked, [*places[clock.breaks[clock.breaks < last]], len(marked)], np.nan, axis=0))
     joined = np.vstack(parts)[:-1]
-    return joined[:, :-1], joined[:, -1] == 1
+    return joined[:, :-1], joined[:, -1] == 1, np.flatnonzero(np.isnan(joined[:, -1]))
 
 
 def _input_lags(text: str) -> list[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from identification import NARX
+    from identification.data.clock import Clock
     from identification.narx.tables import Runs
     from tsvr.records import Table
 
@@ -98,19 +100,26 @@ def command(
     y = np.full((len(table), count), np.nan)
     y[:, np.isin(outputs, measured)] = records.numbers(table, measured)
 
+    places = clock.places(len(table))
+
+    def line_of(place: int) -> int:
+        return table.line(int(np.searchsorted(places, place)))
+
     with records.computing():
-        runs = run_along(model, u, y, clock.breaks, steps=steps, initial=initial, line_of=table.line)
+        runs = run_along(
+            model, *_on_grid(clock, u, y), places[clock.breaks], steps=steps, initial=initial, line_of=line_of
+        )
     if np.isnan(runs.outputs).all():
         raise DataError(f"{source}: no row has the inputs{' and the past outputs' * bool(steps)} that the model needs")
-    _note_doubts(model, table, u, runs)
+    _note_doubts(model, line_of, u, runs)
     results = {"predicted": runs.outputs} | _interval(model, runs.outputs, level, steps)
     columns = {clock.name: _as_read(table, clock.name)} if clock.name else {}
     columns |= {name: table.numbers(name) for name in measured + inputs}
     lines = []
     for place, name in enumerate(outputs):
-        own = {kind: values[:, place] for kind, values in results.items()}
+        own = {kind: values[places, place] for kind, values in results.items()}
         columns |= {f"{name}_{kind}": values for kind, values in own.items()}
-        if scores := _scores(np.where(runs.made, y[:, place], np.nan), own, level or _LEVEL):
+        if scores := _scores(np.where(runs.made[places], y[:, place], np.nan), own, level or _LEVEL):
             lines.append(f"{name}: " * (count > 1) + scores)
     if target:
         with publishing(target) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
@@ -128,6 +137,18 @@ def _named(table: Table, given: list[str] | None, own: list[str], what: str) -> 
     if len(names) != len(own):
         raise UsageError(f"the model has {len(own)} {what}(s): {', '.join(own)}")
     return names
+
+
+def _on_grid(clock: Clock, u: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The signals with the rows that the logger lost. Their inputs are filled in where that can be done."""
+    import numpy as np
+
+    from identification.data.cleaning import fill_inputs
+
+    places = clock.places(len(u))
+    signals = fill_inputs(clock.on_grid(np.hstack([y, u])), y.shape[1], places[clock.breaks] - 0.5)
+    signals[places] = np.hstack([y, u])
+    return signals[:, y.shape[1] :], signals[:, : y.shape[1]]
 
 
 def _interval(model: NARX, predicted: np.ndarray, level: float | None, steps: int | None) -> dict[str, np.ndarray]:
@@ -159,7 +180,7 @@ def _scores(y: np.ndarray, results: dict[str, np.ndarray], level: float) -> str 
     return line
 
 
-def _note_doubts(model: NARX, table: Table, u: np.ndarray, runs: Runs) -> None:
+def _note_doubts(model: NARX, line_of: Callable[[int], int], u: np.ndarray, runs: Runs) -> None:
     """Point out runs that start from rest, and signals beyond the training range."""
     import numpy as np
 
@@ -167,7 +188,7 @@ def _note_doubts(model: NARX, table: Table, u: np.ndarray, runs: Runs) -> None:
 
     if runs.from_rest:
         later = len(runs.from_rest) - 1
-        where = f"row {table.line(runs.from_rest[0])}" + f" (and {later:,} after it)" * bool(later)
+        where = f"row {line_of(runs.from_rest[0])}" + f" (and {later:,} after it)" * bool(later)
         notes.note(f"the run from {where} starts at rest, for want of {model.max_lag_} measured outputs")
     output_ranges, input_ranges = np.hsplit(model.model_.ranges, [model.model_.outputs])
     for what, values, ranges in (("an input", u, input_ranges), ("the prediction", runs.outputs, output_ranges)):

@@ -104,7 +104,7 @@ def command(
             "; ".join([f"there are {len(grid.terms)} variables, but it takes 1 to {_MOST_VARIABLES}", *remarks])
         )
     records.note_spikes(table, columns, values := records.numbers(table, columns))
-    values = np.insert(values, clock.breaks, np.nan, axis=0)
+    values = np.insert(values, np.append(clock.breaks, clock.lost), np.nan, axis=0)
     pairs = grid.pairs(Signals(values, complete(values)))
     least = _LEAST_ROWS if method == "stepwise" else max(_LEAST_ROWS, 2 * (len(grid.terms) + 1))
     split = split_rows(pairs, grid.depth, holdout)

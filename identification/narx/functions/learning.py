@@ -20,7 +20,8 @@ from kernelcore.solvers.metric import Coordinates, Errors, Shape, penalised_cost
 
 _STEPS_AHEAD = 15
 _STEPS_IN_RUNS = 8
-_MORE_STEPS = 3  # times as many, on a long record and in a final fit
+_MOST_STEPS = 24  # in runs, on a long record and in a final fit
+_PATIENCE = 2  # times as many steps on many pairs, which are slower to overfit
 _LEAST_GAIN = 0.02
 _FINAL_GAIN = 0.01
 _INPUT_SLOPES = 10.0  # their expected square, over the variance that the past outputs leave unexplained
@@ -66,12 +67,13 @@ def learn(
     coordinates = lesson.coordinates(shape, seen)
     penalties = coordinates.penalties(ridge)
     least_gain = _LEAST_GAIN * min(1, _FEW_PAIRS / len(pairs))  # the more pairs, the less of a gain is noise
+    patience = _PATIENCE if len(pairs) >= _FEW_PAIRS else 1
     if start:
         parameters = coordinates.parameters(start.expansion)
     else:
         cost = _Cost(coordinates, [one_step], [1.0], penalties / 2, limits)
 
-        parameters = minimise(cost, coordinates.start(), steps=_STEPS_AHEAD, least_gain=least_gain / 2)
+        parameters = minimise(cost, coordinates.start(), steps=patience * _STEPS_AHEAD, least_gain=least_gain / 2)
 
     cost = _Cost(coordinates, [one_step, pairs], [ahead_weight, 1.0], penalties, limits)
     if not np.isfinite(cost(parameters)[0]):
@@ -80,12 +82,12 @@ def learn(
         parameters = minimise(short, parameters, steps=_STEPS_IN_RUNS, least_gain=least_gain)
         if not np.isfinite(cost(parameters)[0]):
             parameters = coordinates.nearly_linear(parameters)
-    steps = _STEPS_IN_RUNS
+    steps = patience * _STEPS_IN_RUNS
     if is_final or len(pairs) > _FEW_PAIRS:
         ahead_errors, run_errors = cost(parameters)[1].errors
         # The errors of a run that drifts are a few slow waves, however long it is, and are soon overfitted.
         drifts = run_errors.squares > _DRIFT**2 * ahead_errors.squares
-        steps *= 1 if drifts else _MORE_STEPS
+        steps = steps if drifts else _MOST_STEPS
         least_gain = _LEAST_GAIN if drifts else min(least_gain, _FINAL_GAIN)
     parameters = minimise(cost, parameters, steps=steps, least_gain=least_gain)
     return Learnt(coordinates.expansion(parameters), limits)

@@ -12,29 +12,36 @@ import numpy as np
 from identification.data.records import Pairs
 from identification.narx.functions.expansion import Expansion
 from identification.narx.functions.feedback import through_run
+from identification.narx.functions.stability import poles
 from kernelcore.solvers.marquardt import Quadratic, minimise
 
 _MOST_STEPS = 12
 _LEAST_GAIN = 0.02
+_SPARSE_WEIGHT = 1e-4  # of one-step errors that were made from stale outputs
 
 
-def refine(model: Expansion, pairs: Pairs, *, penalty: float, linear: bool, ahead_weight: float) -> Expansion:
+def refine(
+    model: Expansion, pairs: Pairs, *, penalty: float, linear: bool, ahead_weight: float, stable: bool
+) -> Expansion:
     """The model with better weights, and with better slopes and bias if it has a `linear` part.
 
     `penalty` is that on w'Kw in the one-step fit, and `ahead_weight` that of the one-step error, beside 1 for the
-    free run's.
+    free run's. A linear model that is to stay `stable` takes no step that would make it unstable.
     """
     if not len(pairs.y_lags) or not (linear or model.size):
         return model
-    cost = _Cost(model, pairs, penalty, linear, ahead_weight)
+    cost = _Cost(model, pairs, penalty, linear, ahead_weight, stable)
     return cost.model(minimise(cost, cost.start, steps=_MOST_STEPS, least_gain=_LEAST_GAIN))
 
 
 class _Cost:
     """The parameters are the weights, followed by the slopes and the bias if the model has a linear part."""
 
-    def __init__(self, model: Expansion, pairs: Pairs, penalty: float, linear: bool, ahead_weight: float) -> None:
-        self._ahead_weight = ahead_weight
+    def __init__(
+        self, model: Expansion, pairs: Pairs, penalty: float, linear: bool, ahead_weight: float, stable: bool
+    ) -> None:
+        self._stable = stable
+        self._ahead_weight = _SPARSE_WEIGHT if pairs.is_sparse else ahead_weight
         self._model = model
         self._pairs = pairs
         self._linear = linear
@@ -63,7 +70,11 @@ class _Cost:
 
     def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """The cost, which is NaN if the run diverges, and the run."""
-        outputs = self.model(parameters).run(self._pairs)
+        model = self.model(parameters)
+        outputs = model.run(self._pairs)
+        lags = self._pairs.y_lags
+        if self._stable and np.abs(poles(model.slopes[: len(lags)], lags)).max() > 1 + 1 / len(self._pairs):
+            return np.nan, outputs
         one_step = self._target - parameters @ self._design
         errors = np.log(self._squares(self._pairs.residuals(outputs))) + self._ahead_weight * np.log(
             self._squares(one_step)

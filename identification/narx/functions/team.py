@@ -10,10 +10,12 @@ from identification.data.memory import Regressors
 from identification.data.records import Lags
 from identification.narx.functions.expansion import Expansion
 from identification.narx.functions.learnt import Learnt
+from identification.narx.functions.margins import Margins
+from identification.narx.functions.stability import is_unstable
 
 Function = Expansion | Learnt
 
-LEVELS = np.linspace(0, 1, 51) ** 0.5  # the shares of the errors for which a team keeps a bound
+ADAPTATION = 0.1  # see `Stepper`
 
 
 class Member(NamedTuple):
@@ -34,7 +36,10 @@ class Team:
     error: float | None = None  # RMS
     linear_error: float | None = None  # the same for the best linear model
     leeway: float = np.inf  # see `combine`
-    quantiles: dict[int, np.ndarray] = field(default_factory=dict)  # of errors so many steps ahead; 0 is the free run
+    margins: Margins = field(default_factory=Margins)
+    pole: float | None = None  # the size of the largest; see `stability`
+    feedback: bool = False  # whether it was fitted and judged one step ahead, because the loop was closed
+    adaptation: float = ADAPTATION
 
     @cached_property
     def lags(self) -> Lags:
@@ -53,10 +58,15 @@ class Team:
             return np.full(outputs.shape[1], np.nan)
         return combine(outputs[sound], np.array([member.share for member in self.members])[sound], self.leeway)
 
-    def bound(self, level: float, steps: int | None) -> float | None:
-        """The size that a share `level` of the errors kept below, so many steps ahead or in free run, if known."""
-        horizon = min((own for own in self.quantiles if own >= (steps or np.inf)), default=0)
-        return float(np.interp(level, LEVELS, self.quantiles[horizon])) if horizon in self.quantiles else None
+    @property
+    def is_unstable(self) -> bool:
+        """Whether a run as long as the training record would magnify an error tenfold."""
+        return is_unstable(self.pole or 0.0, self.pairs)
+
+    def margin(self, level: float, steps: int | None, ages: np.ndarray) -> np.ndarray | None:
+        """The half-widths of intervals `steps` ahead, or in a free run that has made `ages` steps. None if unknown."""
+        size = self.margins.size(level, steps)
+        return None if size is None else size * self.margins.growth(self.pole, np.minimum(ages, steps or np.inf))
 
 
 def combine(outputs: np.ndarray, shares: np.ndarray, leeway: float) -> np.ndarray:
@@ -71,12 +81,3 @@ def combine(outputs: np.ndarray, shares: np.ndarray, leeway: float) -> np.ndarra
         median = outputs[order[middle, columns], columns]
         outputs = np.minimum(np.maximum(outputs, median - leeway), median + leeway)
     return shares @ outputs / shares.sum()
-
-
-def error_quantiles(errors: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
-    """The sizes of the errors at the `LEVELS`, for each horizon that has errors and at which no run diverged."""
-    return {
-        horizon: np.quantile(np.abs(own), LEVELS)
-        for horizon, own in errors.items()
-        if len(own) and np.isfinite(own).all()
-    }

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from identification.narx.model import Model
+from identification.narx.running.reduction import System, reduced
 from identification.narx.running.stepper import Stepper
 from kernelcore.errors import DataError
 
@@ -27,8 +28,8 @@ def settled(model: Model, inputs: np.ndarray) -> Stepper:
     raise DataError("the model does not come to rest under this input; give the output y to start from")
 
 
-def linearise(model: Model, stepper: Stepper, inputs: np.ndarray) -> "StateSpace":
-    """Differentiate a stepper's next state and outputs by its state and its scaled inputs."""
+def linearise(model: Model, stepper: Stepper, inputs: np.ndarray, tolerance: float) -> "StateSpace":
+    """Differentiate a stepper's next state and outputs by its state and its scaled inputs, and reduce the result."""
     from scipy.signal import StateSpace
 
     order = len(stepper.state)
@@ -42,12 +43,12 @@ def linearise(model: Model, stepper: Stepper, inputs: np.ndarray) -> "StateSpace
     nudges = _NUDGE * np.eye(len(point))
     # The states of a member that has diverged are NaN, and have no effect.
     slopes = np.nan_to_num([advanced(point + nudge) - advanced(point - nudge) for nudge in nudges]).T / (2 * _NUDGE)
-    slopes[order:] *= model.scales[: model.outputs, None]
-    slopes[:, order:] /= model.scales[model.outputs :]
     kept = _influential(slopes[:order, :order], slopes[order:, :order])
     A, B = np.hsplit(slopes[kept], [order])
     C, D = np.hsplit(slopes[order:], [order])
-    return StateSpace(A[:, kept], B, C[:, kept], D, dt=model.time_step or 1.0)
+    A, B, C, D = reduced(System(A[:, kept], B, C[:, kept], D), tolerance)
+    of_outputs, of_inputs = model.scales[: model.outputs, None], model.scales[model.outputs :]
+    return StateSpace(A, B / of_inputs, of_outputs * C, of_outputs * D / of_inputs, dt=model.time_step or 1.0)
 
 
 def _influential(transition: np.ndarray, readout: np.ndarray) -> np.ndarray:

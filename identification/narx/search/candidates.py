@@ -36,13 +36,13 @@ class Solved:
     epsilon: float = 0.0
     refined: bool = False
     ahead_weight: float = 1.0  # of the one-step error in refinement
+    stable: bool = False  # whether the poles of a linear model are kept from growing
 
     def __str__(self) -> str:
         names = ("size", "penalty") if self.solver == "lssvr" else ("C", "epsilon")
         values = [self.solver, *(f"{name} {getattr(self, name):.3g}" for name in names)]
-        return ", ".join(
-            [self.description, *(values if self.kernel else []), *["refined" + _emphasis(self)] * self.refined]
-        )
+        stages = ["kept stable"] * self.stable + ["refined" + _emphasis(self)] * self.refined
+        return ", ".join([self.description, *(values if self.kernel else []), *stages])
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def is_linear(method: Method) -> bool:
     return isinstance(method, Solved) and method.kernel is None
 
 
-def linear_methods(settings: Settings, pairs: Pairs) -> list[Method]:
+def linear_methods(settings: Settings, pairs: Pairs) -> list[Solved]:
     """ARX, as fitted one step ahead and as refined in free run."""
     methods = [replace(ARX, refined=refined) for refined in _stages(settings, pairs)]
     is_open = settings.refine is None and methods[-1].refined
@@ -145,7 +145,7 @@ def variations(method: Method, pairs: Pairs) -> list[Method]:
     if isinstance(method, Metric):
         larger = method.shape._replace(rank=2 * method.shape.rank)
         affordable = larger.rank * pairs.x.shape[1] <= min(len(pairs) / _PAIRS_PER_PARAMETER, _MOST_PARAMETERS)
-        freer = [replace(method, ridge=method.ridge / 4), replace(method, ahead_weight=_LIGHT)]
+        freer = [replace(method, ridge=method.ridge / 4), *[replace(method, ahead_weight=_LIGHT)] * pairs.feeds_back]
         return [*freer, *[replace(method, shape=larger)] * affordable]
     size = min(2 * method.size, support_budget(len(pairs)))
     others = [replace(method, size=size), *(replace(method, penalty=method.penalty * by) for by in (0.01, 100))]
@@ -171,7 +171,7 @@ def kernel_grid(settings: Settings, pairs: Pairs) -> list[Method]:
 
 def _stages(settings: Settings, pairs: Pairs) -> list[bool]:
     """Whether to try a method plain, refined, or both."""
-    if not len(pairs.y_lags):
+    if not len(pairs.y_lags) or (settings.refine is None and not pairs.feeds_back):
         return [False]
     if settings.refine is not None:
         return [settings.refine]

@@ -20,15 +20,23 @@ _BEYOND = 0.1  # the weight of errors beyond the training range
 _MOST_GROWTH = 10.0
 _WHITE = 0.3  # the autocorrelation of errors from sample to sample
 _NO_GAIN = 0.97  # times the linear model's score
+_NO_GAIN_ONE_STEP = 0.99
+_NO_GAIN_INTEGRATING = 0.8
+_PRICES_ONE_STEP = 0.05  # times those above
+_CLOSE_ONE_STEP = 1.02  # times the least cost
+_CHANCE = 4.5  # over the number of samples: the share by which chance alone hardly ever raises an RMS error
 
 
 class Chooser:
     """Chooses among the results of `folds`: at most `most` members, with `budget` support vectors together.
 
-    Scores below `negligible` count as alike, so that nothing is spent on lowering them.
+    Scores below `negligible` count as alike, so that nothing is spent on lowering them. Scores that are
+    `is_one_step` errors are mostly noise that no model can predict, so smaller differences count.
     """
 
-    def __init__(self, folds: Folds, most: int, budget: float, negligible: float) -> None:
+    def __init__(self, folds: Folds, most: int, budget: float, negligible: float, *, is_one_step: bool) -> None:
+        self._is_one_step = is_one_step
+        self._price_level = _PRICES_ONE_STEP if is_one_step else 1.0
         self._folds = folds
         self._risks: dict[Candidate, float] = {}
         self._most = most
@@ -40,12 +48,12 @@ class Chooser:
         if not (result := self._folds.results.get(candidate)):
             return np.inf
         is_dense = isinstance(candidate.method, Solved) and candidate.method.solver == "svr"
-        prices = (1 + _PER_SUPPORT * result.size * (not is_dense)) * (1 + _PER_REGRESSOR * candidate.regressors.count)
-        return (result.score + self._negligible) * prices * self._risks.get(candidate, 1.0)
+        price = 1 + self._price_level * _PER_SUPPORT * result.size * (not is_dense)
+        return self.priced(candidate, result.score) * price * self._risks.get(candidate, 1.0)
 
     def priced(self, candidate: Candidate, score: float) -> float:
-        """A score on some of the folds, with the price of the candidate's regressors."""
-        return (score + self._negligible) * (1 + _PER_REGRESSOR * candidate.regressors.count)
+        """A score with the price of the candidate's regressors."""
+        return (score + self._negligible) * (1 + self._price_level * _PER_REGRESSOR * candidate.regressors.count)
 
     def weigh_extrapolation(self) -> None:
         """From now on, also charge the candidates for their errors just beyond the range that they were fitted on."""
@@ -75,18 +83,24 @@ class Chooser:
         results = [self._folds.results[candidate].residuals for candidate in shares]
         return np.array(list(shares.values())) @ results / sum(shares.values())
 
-    def linear(self) -> Candidate | None:
-        """The linear candidate with the least RMS error, at the price of its regressors."""
+    def linear(self, is_stable: Callable[[Candidate], bool] = lambda _: True) -> Candidate | None:
+        """The linear candidate with the least RMS error, at the price of its regressors.
+
+        A stable one is preferred where the folds cannot tell it from that one.
+        """
 
         def cost(candidate: Candidate) -> float:
-            error = self._folds.rms(self._folds.results[candidate].residuals)
-            return (error + self._negligible) * (1 + _PER_REGRESSOR * candidate.regressors.count)
+            return self.priced(candidate, self._folds.rms(self._folds.results[candidate].residuals))
 
-        return min((own for own in self._folds.results if is_linear(own.method)), key=cost, default=None)
+        ranked = sorted((own for own in self._folds.results if is_linear(own.method)), key=cost)
+        # Errors one step ahead are independent, so a small difference in their sum is telling.
+        doubt = 1 + _CHANCE / self._folds.measured.sum() if self._is_one_step else GIVE_UP
+        close = (own for own in ranked if cost(own) <= doubt * cost(ranked[0]))
+        return next(filter(is_stable, close), ranked[0] if ranked else None)
 
     def shares(self, field: list[Candidate], is_steady: Callable[[Candidate], bool]) -> Shares:
         """The team. Unsteady candidates serve only if no steady one comes close: the plant may be near its limit."""
-        field = self.within(GIVE_UP, field)
+        field = self.within(_CLOSE_ONE_STEP if self._is_one_step else GIVE_UP, field)
         first_choice = team = self._team(field)
         while unsteady := [candidate for candidate in team if not is_steady(candidate)]:
             field = [candidate for candidate in field if candidate not in unsteady]
@@ -94,10 +108,17 @@ class Chooser:
         total = sum((team or first_choice).values())
         return {candidate: share / total for candidate, share in (team or first_choice).items()}
 
-    def hedged(self, shares: Shares, linear: Candidate, residuals: Callable[[Shares], np.ndarray]) -> Shares:
-        """The linear model alone if the team gains little on it, and else as much of it as leaves the team no worse."""
+    def hedged(
+        self, shares: Shares, linear: Candidate, residuals: Callable[[Shares], np.ndarray], *, integrates: bool
+    ) -> Shares:
+        """The linear model alone if the team gains little on it, and else as much of it as leaves the team no worse.
+
+        If the plant `integrates`, the gain must be clear. Each fold's error is then one drift, which may be small by
+        luck, and new runs leave the range of the training outputs.
+        """
         plain = self._folds.results[linear]
-        if self._folds.score(residuals(shares)) + self._negligible >= _NO_GAIN * (plain.score + self._negligible):
+        no_gain = _NO_GAIN_ONE_STEP if self._is_one_step else _NO_GAIN_INTEGRATING if integrates else _NO_GAIN
+        if self._folds.score(residuals(shares)) + self._negligible >= no_gain * (plain.score + self._negligible):
             return {linear: 1.0}
         for hedge in (0, 0.25, 0.5) if self._most > 1 else (0,):
             mixed = {candidate: share * (1 - hedge) for candidate, share in shares.items()}

@@ -11,6 +11,7 @@ from identification.narx.functions.learning import Lesson, learn
 from identification.narx.functions.learnt import Learnt
 from identification.narx.functions.limits import Limits
 from identification.narx.functions.refinement import refine
+from identification.narx.functions.stability import stabilised
 from identification.narx.search.candidates import ARX, Method, Metric, Solved
 from identification.narx.settings import Settings
 from kernelcore.errors import UsageError
@@ -79,7 +80,8 @@ class Fitter:
         x = self._ahead.x
         fit = self._fit(method, method.kernel) if method.kernel else fit_trend(x, self._ahead.y)
         kernel = method.kernel or Kernel("linear")
-        return Expansion(kernel, x[fit.support], fit.weights, fit.slopes, fit.bias, self._limits)
+        model = Expansion(kernel, x[fit.support], fit.weights, fit.slopes, fit.bias, self._limits)
+        return stabilised(model, self._ahead) if method.stable else model
 
     def _fit(self, method: Solved, kernel: AnyKernel) -> Fit:
         if kernel not in self._problems:
@@ -100,5 +102,10 @@ class Fitter:
             if not self.error(model) <= self.error(linear):
                 model = replace(model, weights=0 * model.weights, slopes=linear.slopes, bias=linear.bias)
         return refine(
-            model, self.pairs, penalty=method.penalty, linear=self._settings.linear, ahead_weight=method.ahead_weight
+            model,
+            self.pairs,
+            penalty=method.penalty,
+            linear=self._settings.linear,
+            ahead_weight=method.ahead_weight,
+            stable=method.stable,
         )

@@ -10,21 +10,26 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import orth
 
 from identification.data.memory import Memory, Regressors
 from identification.data.records import Lags, Signals, unbroken_lengths
 from identification.data.scores import correlations
-from identification.narx.settings import Settings
+from identification.narx.settings import DELAYS_PER_LAG, Settings
 from identification.selection.linear import information_criterion
 from identification.selection.stepwise import StepwiseSelector
 from kernelcore.errors import DataError
+from kernelcore.solvers.fitting import fit_trend
 
 _SAMPLE = 1200
 _SELECTION_SAMPLE = 320  # its time grows with the square
 _LEAST_SAMPLES = 40
 _SAMPLES_PER_REGRESSOR = 6
-_DELAYS_PER_LAG = 5
+_FARTHEST_DELAY = 1000
+_MOST_LOST = 0.6  # the share of the samples that a dead time may cost, since each stretch must start with so many
+_FAR_EVIDENCE = 4.0  # times the usual price of lags, for a dead time beyond the usual reach
 _MOST_SELECTED = 5
+_UNEXPLAINED = 0.7  # of the output's variance
 _SPAN_PER_LAG = 6.4  # the filters span this many times `max_lag`
 _LONGER_SPAN = 6  # times that, for an output that is slow
 _SLOW = 0.5  # its autocorrelation after half the span
@@ -40,8 +45,12 @@ class _Bank(NamedTuple):
     lags: Lags
 
 
-def propose_regressors(signals: Signals, settings: Settings, others: int) -> list[Regressors]:
-    """Fill in whichever lags the settings leave open. The last `others` inputs are the plant's other outputs."""
+def propose_regressors(signals: Signals, settings: Settings, others: int, controlled: list[int]) -> list[Regressors]:
+    """Fill in whichever lags the settings leave open.
+
+    The last `others` inputs are the plant's other outputs. The inputs that are `controlled`, counted from 0, are set
+    from the output of the same sample, so they get no lag 0.
+    """
     lengths = unbroken_lengths(signals.values)
     samples = int(np.count_nonzero((lengths > 2) & signals.measured))
     if samples < _LEAST_SAMPLES:
@@ -51,7 +60,8 @@ def propose_regressors(signals: Signals, settings: Settings, others: int) -> lis
     width = signals.values.shape[1]
     longest = max(2, min(settings.max_lag, affordable, samples // (_SAMPLES_PER_REGRESSOR * width)))
     inputs = width - 1 - others
-    delays = _delays(signals, longest, min(_DELAYS_PER_LAG * longest, affordable))
+    farthest = min(int(np.quantile(lengths[lengths > 0], _MOST_LOST)), _FARTHEST_DELAY)
+    delays = _delays(signals, longest, max(2, min(DELAYS_PER_LAG * longest, farthest)), farthest, controlled)
     selected = _selected(signals, longest, delays)
     # A linear fit overstates the delay of a plant that answers small changes slowly, so short delays are doubted.
     dead_times = [delay - 1 if delay > longest // 2 else 0 for delay in delays]
@@ -62,7 +72,8 @@ def propose_regressors(signals: Signals, settings: Settings, others: int) -> lis
     proposals += [_runs(order, at_once, order + 1, longest) for order in (orders[0], longest)]
 
     def completed(lags: Lags, memory: Memory | None = None) -> Regressors:
-        return Regressors(settings.lags(inputs, others, otherwise=lags), memory)
+        u = [tuple(lag for lag in own if lag or index not in controlled) for index, own in enumerate(lags.u)]
+        return Regressors(settings.lags(inputs, others, otherwise=Lags(lags.y, tuple(u))), memory)
 
     field = list(map(completed, proposals))
     if 0 < inputs <= _FINE_FILTERS // 2 and settings.u_lags is None and settings.scale:
@@ -74,6 +85,9 @@ def propose_regressors(signals: Signals, settings: Settings, others: int) -> lis
         if correlations(signals.values[:, 0], signals.values[:, 0], np.array([min(int(span / 2), samples)]))[0] > _SLOW:
             filters = max(_COARSE_FILTERS, _FINE_FILTERS // (2 * inputs))
             banks.append(_Bank(_LONGER_SPAN * span, filters, _runs(1, at_once, 2, longest)))
+        elif _is_rectified(signals, longest, delays):
+            # Past outputs that have lost their sign would only lead a fit astray.
+            banks.append(banks[1]._replace(lags=_runs(0, at_once, 3, longest)))
         for span, filters, lags in banks:
             # The stretches must be long enough for the filters to forget how they started.
             if filters < span <= np.median(lengths[lengths > 0]):
@@ -101,19 +115,49 @@ def _information(pool: Lags, signals: Signals) -> Callable[[Lags], float]:
     return lambda lags: criterion([places[term] for term in lags.terms])
 
 
-def _delays(signals: Signals, longest: int, farthest: int) -> list[int]:
-    """For each input, the first of the two neighbouring lags that tell a linear model most, or 1 if none tells much."""
-    own = _span(1, min(longest, 4))
-    best: list[tuple[int, ...]] = [(1, 2)] * (signals.values.shape[1] - 1)
+def _delays(signals: Signals, longest: int, near: int, farthest: int, controlled: list[int]) -> list[int]:
+    """For each input, the first of the two neighbouring lags that tell a linear model most, or 1 if none tells much.
+
+    Lags beyond `near` need stronger evidence. They are many, and an input that repeats itself fits at each repeat.
+    """
+    pairs = Lags(_span(1, min(longest, 4)), ()).pairs(signals, most=_SAMPLE).one_step()
+    # An unknown past counts as the input's mean, so that every delay is judged on the same rows, whatever the gaps.
+    centred = np.nan_to_num(signals.values - np.nanmean(signals.values, axis=0))
+    padded = np.pad(centred[:, 1:], [(0, max(near, farthest) + 1), (0, 0)])
+    best = [1] * padded.shape[1]
+    price = 2 * np.log(len(pairs))
     for index in range(len(best)):
+        rest = [padded[pairs.rows[:, None] - [own, own + 1], other] for other, own in enumerate(best) if other != index]
+        lagged = padded[pairs.rows[:, None] - np.arange(max(near, farthest) + 1), index]
+        gains = _pair_gains(np.column_stack([pairs.x, *rest, np.ones(len(pairs))]), lagged, pairs.y)
+        first, far = int(gains[:near].argmax()), int(gains.argmax())
+        if index in controlled:  # a controller moves its input slowly, so that many lags fit almost alike
+            first = 1 + int(np.argmax(gains[1:] >= gains[1 : near + 1].max() - price / 2))
+        if gains[far] > 2 * gains[first] + _FAR_EVIDENCE * price and far >= near:
+            best[index] = far
+        elif gains[first] > price:
+            best[index] = first
+    return best
 
-        def with_lags(lags: tuple[int, ...], index: int = index) -> Lags:
-            return Lags(own, (*best[:index], lags, *best[index + 1 :]))
 
-        information = _information(with_lags(_span(0, farthest)), signals)
-        found = min((with_lags(_span(first, first + 1)) for first in range(farthest)), key=information)
-        best[index] = found.u[index] if information(found) < information(with_lags(())) else (1, 2)
-    return [first for first, _ in best]
+def _pair_gains(given: np.ndarray, columns: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Twice the log-likelihood that a linear fit on `given` gains from each two neighbouring columns."""
+    basis = orth(given, 1e-10)
+    floor = 1e-12 * np.einsum("ij,ij->j", columns, columns) + 1e-300
+    columns = columns - basis @ (basis.T @ columns)
+    target = target - basis @ (basis.T @ target)
+    squares = np.einsum("ij,ij->j", columns, columns) + floor
+    overlaps = np.einsum("ij,ij->j", columns[:, :-1], columns[:, 1:]) / squares[:-1]
+    products = target @ columns
+    second = (products[1:] - overlaps * products[:-1]) ** 2 / (squares[1:] - overlaps**2 * squares[:-1])
+    explained = (products[:-1] ** 2 / squares[:-1] + second) / (target @ target + 1e-300)
+    return -len(target) * np.log(np.maximum(1 - explained, 1e-10))
+
+
+def _is_rectified(signals: Signals, longest: int, delays: list[int]) -> bool:
+    """Whether the inputs explain little of the output in a linear way, as when only a response's size is measured."""
+    pairs = _runs(0, delays, longest, longest).pairs(signals, most=_SAMPLE).one_step()
+    return bool(np.var(pairs.y - pairs.x @ fit_trend(pairs.x, pairs.y).slopes) > _UNEXPLAINED * pairs.y.var())
 
 
 def _selected(signals: Signals, longest: int, delays: list[int]) -> Lags:

@@ -3,13 +3,16 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from identification.data.memory import Regressors
 from identification.data.records import Pairs, Signals
 from identification.narx.functions.limits import DivergenceError, Limits
-from identification.narx.functions.team import Function, Member, Team, combine, error_quantiles
+from identification.narx.functions.margins import FREE_RUN, Margins
+from identification.narx.functions.stability import integrates, is_unstable, largest_pole
+from identification.narx.functions.team import Function, Member, Team, combine
 from identification.narx.search import candidates
 from identification.narx.search.choice import Chooser, Shares
 from identification.narx.search.fitter import Fitter
@@ -59,8 +62,10 @@ class _Race:
         self._depth = max(regressors.depth for regressors in field)
         self._judged = functools.cache(functools.partial(self._pairs, most=_MOST_JUDGED))
         self._final_fitter = functools.lru_cache(1)(lambda own: self._fitter(self._pairs(own, most=MOST_SAMPLES)))
-        self._stress = Stress(signals, self._pairs)
+        stress_horizon = None if settings.feedback else settings.horizon  # that model is for free runs too
+        self._stress = Stress(signals, lambda own, stress: self._pairs(own, stress).in_runs_of(stress_horizon))
         self._finals: dict[Candidate, Function] = {}
+        self._poles: dict[Candidate, float] = {}
         self._count = self._check(min(field, key=lambda regressors: regressors.count))
         self._is_long = len(self._judged(field[0])) * (1 - 1 / settings.folds) > 1.2 * _MOST_SAMPLED
         self._use_folds(_MOST_SAMPLED if self._is_long else _MOST_JUDGED)
@@ -94,7 +99,7 @@ class _Race:
         is_greedy = settings.solver in (None, "lssvr") and not settings.n_support
         budget = candidates.support_budget(self._count) if is_greedy else np.inf
         negligible = (1e-4 if learns or settings.n_support == 0 else 0.01) * (float(pairs.y.std()) or 1.0)
-        self._chooser = Chooser(self._folds, settings.average, budget, negligible)
+        self._chooser = Chooser(self._folds, settings.average, budget, negligible, is_one_step=settings.horizon == 1)
 
     def _race(
         self,
@@ -111,7 +116,7 @@ class _Race:
         folds = self._settings.folds
         for fold in range(folds):
             costs = self._costs(field, fold + 1, self._done + (until - self._done) / (folds - fold), earlier)
-            if fold < len(going_on):
+            if fold < len(going_on) and not self._is_long:  # its first fits are too rough to be ranked so soon
                 best = sorted(field, key=costs.__getitem__)[: going_on[fold]]
                 field = [candidate for candidate in field if candidate in best]  # neighbours share their work
 
@@ -131,28 +136,32 @@ class _Race:
         ranked = self._ranked_regressors() if len(self._field) > 1 else self._field
         field = self._contenders(ranked)
         if len(field) == 1 and len(ranked) == 1 and not self._settings.intervals:
-            function = self._final_fitter(field[0].regressors)(field[0].method)
-            return Team([Member(1.0, str(field[0].method), field[0].regressors, function)], self._count)
+            return self._unjudged(field[0])
         if not self._settings.learns_metric:
             self._race(field, 0.9)
         else:
             self._race(filter(_is_linear, field), self._done, _LINEAR_GOING_ON)
+            if not self._is_long and self._integrates(self._chooser.linear()):  # then one fold says little
+                every = [own for regressors in ranked for own in self._linear(regressors)]
+                self._race(every, self._done)
             self._race(itertools.filterfalse(_is_linear, field), 0.85, _CONTENDERS_GOING_ON)
             variations = self._variations()
             self._race(variations, 1.0, _VARIATIONS_GOING_ON, {own: fits for own, fits in variations.items() if fits})
             if self._is_long:
                 self._judge_finalists()
             field = [own for own in self._folds.results if self._settings.may_be_linear or not _is_linear(own)]
+        if self._settings.may_be_linear and len(field) > 1:
+            field += self._stable_alternatives(ranked[0])
         if not (finished := [candidate for candidate in field if candidate in self._folds.results]):
             if len(field) == 1:
-                return Team([self._member(field[0], 1.0)], self._count)
+                return self._unjudged(field[0])
             raise DivergenceError(
                 "every candidate diverged in free run; try other lags, or a short horizon if the plant is unstable"
             )
         shares = self._chooser.shares(finished, self._steadiness_test(finished))
-        linear = self._chooser.linear() if self._settings.may_be_linear else None
+        linear = self._chooser.linear(self._is_stable) if self._settings.may_be_linear else None
         if linear:
-            shares = self._chooser.hedged(shares, linear, self._residuals)
+            shares = self._chooser.hedged(shares, linear, self._residuals, integrates=self._integrates(linear))
         return self._team(shares, linear)
 
     def _scouts(self, regressors: Regressors) -> list[Candidate]:
@@ -163,9 +172,10 @@ class _Race:
         return linear[:2] + [Candidate(regressors, method) for method in candidates.SCOUTS]
 
     def _linear(self, regressors: Regressors) -> list[Candidate]:
-        return [
-            Candidate(regressors, own) for own in candidates.linear_methods(self._settings, self._judged(regressors))
-        ]
+        return [Candidate(regressors, method) for method in self._linear_methods(regressors)]
+
+    def _linear_methods(self, regressors: Regressors) -> list[candidates.Solved]:
+        return candidates.linear_methods(self._settings, self._judged(regressors))
 
     def _ranked_regressors(self) -> list[Regressors]:
         """The sets of regressors by the merit of their scouts, less any input that does not earn its place."""
@@ -196,8 +206,8 @@ class _Race:
         if not settings.learns_metric:
             self._use_folds(_MOST_SAMPLED if self._is_long else _MOST_JUDGED)  # or the scouts would set the bar
             pairs = self._judged(plain[0])
-            methods = candidates.linear_methods(settings, pairs) if settings.may_be_linear else []
-            return [Candidate(plain[0], method) for method in methods + candidates.kernel_grid(settings, pairs)]
+            linear = self._linear(plain[0]) if settings.may_be_linear else []
+            return linear + [Candidate(plain[0], method) for method in candidates.kernel_grid(settings, pairs)]
         compact = min(plain[:_LEADING_SETS], key=lambda regressors: regressors.count)
         field = [own for regressors in ranked for own in self._scouts(regressors) if _is_linear(own)]
         # Scouts that saw only pieces of a long record rank roughly, so the safe bet of few regressors stays in.
@@ -221,6 +231,16 @@ class _Race:
                 variations[variation] = self._folds.results[leader] if variation.kind == leader.kind else None
         return variations
 
+    def _stable_alternatives(self, regressors: Regressors) -> list[Candidate]:
+        """Judge linear models that are kept stable, if the best linear model is unstable or there is none."""
+        best = self._chooser.linear()
+        if best and self._is_stable(best):
+            return []
+        sets = dict.fromkeys([regressors, best.regressors if best else regressors])
+        field = [Candidate(own, replace(method, stable=True)) for own in sets for method in self._linear_methods(own)]
+        self._race(field, self._done)
+        return field
+
     def _judge_finalists(self) -> None:
         """The first fits to a long record saw short pieces of it. The best go on to fit whole folds."""
         earlier = self._folds.results
@@ -239,14 +259,34 @@ class _Race:
         if candidate not in self._finals:
             fit = self._final_fitter(candidate.regressors)
             start = None
-            if isinstance(candidate.method, candidates.Metric):
+            if isinstance(candidate.method, candidates.Metric) and candidate in self._folds.results:
                 start = min(self._folds.results[candidate].functions, key=fit.error)
             self._finals[candidate] = fit(candidate.method, start, is_final=True)
             self._progress(0.9 + 0.1 * len(self._finals) / (len(self._finals) + 2))
         return self._finals[candidate]
 
+    def _pole(self, candidate: Candidate) -> float:
+        """The size of the largest pole of a candidate's final fit.
+
+        An oscillator is unstable only near its rest. So a kernel model whose free run stays in range counts as stable.
+        """
+        if candidate not in self._poles:
+            function, pairs = self._final(candidate), self._judged(candidate.regressors)
+            pole = largest_pole(function, pairs)
+            if pole > 1 and function.size and np.ptp(function.run(pairs.in_runs_of(None))) <= 2 * np.ptp(pairs.y):
+                pole = 1.0
+            self._poles[candidate] = pole
+        return self._poles[candidate]
+
+    def _integrates(self, candidate: Candidate | None) -> bool:
+        return candidate is not None and integrates(self._pole(candidate), self._count / self._settings.folds)
+
+    def _is_stable(self, candidate: Candidate) -> bool:
+        """Whether the final fit can run as long as the record is. The folds are too short to show slow growth."""
+        return not is_unstable(self._pole(candidate), self._count)
+
     def _steadiness_test(self, field: list[Candidate]) -> Callable[[Candidate], bool]:
-        """A test of whether a candidate stays near the measured range under stress.
+        """A test of whether a candidate is stable, and stays near the measured range under stress.
 
         Where most good candidates stray, as those of an integrating plant must, it may stray twice as far as they do.
         """
@@ -254,7 +294,9 @@ class _Race:
         strays = [self._stress.stray(own.regressors, self._folds.results[own].functions[-1]) for own in good]
         usual = np.quantile(strays, 0.25, method="lower")
         allowed = 2 * usual if _STRAY < usual < np.inf else _STRAY
-        return functools.cache(lambda own: self._stress.stray(own.regressors, self._final(own)) <= allowed)
+        return functools.cache(
+            lambda own: self._is_stable(own) and self._stress.stray(own.regressors, self._final(own)) <= allowed
+        )
 
     def _leeway(self, shares: Shares) -> float:
         """How far a member may differ from the median: the fold error of the best of them."""
@@ -265,31 +307,37 @@ class _Race:
         residuals = np.array([self._folds.results[candidate].residuals for candidate in shares])
         return combine(residuals, np.array(list(shares.values())), self._leeway(shares))
 
-    def _errors_after(self, horizon: int | None, shares: Shares) -> np.ndarray:
-        """The team's errors on the folds in the later half of runs of so many steps, or all along free runs."""
+    def _errors_after(self, horizon: int | None, shares: Shares) -> list[np.ndarray]:
+        """The team's errors on each fold in the later half of runs of so many steps, or all along free runs."""
         errors = []
+        sets = {candidate.regressors for candidate in shares}
         for place, fold in enumerate(self._folds.slices):
-            runs = []
-            for candidate in shares:
-                pairs = self._judged(candidate.regressors)[fold].in_runs_of(horizon)
-                runs.append(self._folds.results[candidate].functions[place].run(pairs))
+            held_out = {own: self._judged(own)[fold].in_runs_of(horizon) for own in sets}
+            runs = [self._folds.results[own].functions[place].run(held_out[own.regressors]) for own in shares]
             outputs = combine(np.array(runs), np.array(list(shares.values())), self._leeway(shares))
+            pairs = held_out.popitem()[1]
             late = pairs.ages % horizon >= horizon // 2 if horizon else True
             errors.append(pairs.residuals(outputs)[pairs.measured & late])
-        return np.concatenate(errors)
+        return errors
 
     def _member(self, candidate: Candidate, share: float) -> Member:
         return Member(share, str(candidate.method), candidate.regressors, self._final(candidate))
 
+    def _unjudged(self, candidate: Candidate) -> Team:
+        return Team([self._member(candidate, 1.0)], self._count, pole=self._pole(candidate))
+
     def _team(self, shares: Shares, linear: Candidate | None) -> Team:
-        errors = {horizon or 0: self._errors_after(horizon, shares) for horizon in (*_HORIZONS, None)}
+        errors = {horizon or FREE_RUN: self._errors_after(horizon, shares) for horizon in (*_HORIZONS, None)}
+        run_length = max(self._judged(self._field[0])[fold].ages.max() + 1 for fold in self._folds.slices)
+        pole = np.quantile(list(map(self._pole, shares)), 0.5, weights=list(shares.values()), method="inverted_cdf")
         return Team(
             [self._member(candidate, share) for candidate, share in shares.items()],
             self._count,
             error=self._folds.rms(self._residuals(shares)),
             linear_error=linear and self._folds.rms(self._folds.results[linear].residuals),
             leeway=self._leeway(shares),
-            quantiles=error_quantiles(errors),
+            margins=Margins.of(errors, int(run_length)),
+            pole=float(pole),
         )
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from identification import NARX, DivergenceError, DivergenceWarning, rmse
+from identification import NARX, DivergenceError, DivergenceWarning, UnstableModelWarning, rmse
 from kernelcore import LPSVR, BSpline, Columns, DataError, Kernel, Morlet, Product, Sum, UsageError, Wavelet
 from tests.support import narx_peers, records
 from tests.support.records import fitted_run, simulated
@@ -155,6 +155,7 @@ def test_a_plain_time_series():
         y[n] = 3.8 * y[n - 1] * (1 - y[n - 1])
     fitted = NARX().fit(None, y[:250])
     np.testing.assert_allclose(fitted.simulate(8, y[250:254]), y[250:258], atol=0.01)
+    assert "unstable" not in fitted.summary()  # it is chaotic, but bounded
 
 
 def test_saturation_is_found_but_rest_is_not_taken_for_it():
@@ -186,14 +187,15 @@ def test_divergence_is_reported():
         assert np.isfinite(fitted.simulate(u, [0])).all()
 
 
-def test_an_unstable_plant_needs_a_horizon():
+def test_an_unstable_plant_is_fitted_one_step_ahead_and_named():
     u, y, dither = np.zeros(800), np.zeros(800), noise(800)
     for n in range(1, 800):
         y[n] = 1.3 * y[n - 1] + u[n - 1] + 0.01 * noise(1, n)[0]
         u[n] = dither[n] - y[n]
-    with pytest.raises(DivergenceError, match="horizon"):
-        NARX(1, 1, n_support=0).fit(u, y)
-    assert rmse(y, NARX(1, 1, n_support=0, horizon=5).fit(u, y).predict(u, y)) < 0.01
+    for settings in ({}, {"horizon": 5}):
+        with pytest.warns(UnstableModelWarning, match=r"pole of size 1\.(3|29)"):
+            fitted = NARX(1, 1, n_support=0, **settings).fit(u, y)
+        assert rmse(y, fitted.predict(u, y)) < 0.01
 
 
 def test_lags_are_found_behind_a_long_delay_and_an_idle_input_is_dropped():
@@ -243,7 +245,7 @@ def test_a_version_1_file_still_opens():
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        (lambda document: document.update(version=3), "upgrade"),
+        (lambda document: document.update(version=4), "upgrade"),
         (lambda document: document.pop("format"), "not a saved"),
         (lambda document: document.pop("scales"), "damaged"),
         (lambda document: document.update(members=[]), "damaged"),

@@ -23,6 +23,25 @@ def test_a_version_1_model_gives_what_it_gave_when_it_was_saved(tmp_path):
         assert model.model_.cross_validation_rmse == pytest.approx(saved)
 
 
+def test_a_version_2_model_gives_what_it_gave_when_it_was_saved(tmp_path):
+    """The table holds that release's own results."""
+    table = pd.read_csv(HERE / "model-version-2.csv")
+    u, y = table.u.to_numpy(), table.y.to_numpy()
+    NARX.load(HERE / "model-version-2.json").save(tmp_path / "again.json")
+    for model in map(NARX.load, (HERE / "model-version-2.json", tmp_path / "again.json")):
+        run, ahead, stepper = model.free_run(u, y), model.predict(u, y, 3), model.stepper(u[:12], y[:12])
+        results = {
+            "free_run": run,
+            "three_steps": ahead,
+            "from_rest": model.simulate(u),
+            "upper": model.interval(run)[1],
+            "upper_three_steps": model.interval(ahead, 0.8, steps=3)[1],
+            "stepped": [np.nan] * 12 + [stepper.step(u[n], measured=y[n - 1]) for n in range(12, len(u))],
+        }
+        for name, values in results.items():
+            np.testing.assert_allclose(values, table[name], atol=1e-11)
+
+
 @pytest.mark.parametrize("name", ["wiener", "coupled"])
 def test_filters_metrics_outputs_and_intervals_are_saved(request, name, tmp_path):
     model, u, y = request.getfixturevalue(name)
@@ -44,6 +63,8 @@ def test_filters_metrics_outputs_and_intervals_are_saved(request, name, tmp_path
         lambda team: team["members"][0]["matrix"].pop(),
         lambda team: team["members"][0]["y_lags"].pop(),
         lambda team: team.update(quantiles=[1]),
+        lambda team: team.update(adaptation=2),
+        lambda team: team.update(pole="far"),
     ],
 )
 def test_a_damaged_file_is_refused(wiener, change, tmp_path):
