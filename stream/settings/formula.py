@@ -5,8 +5,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -20,6 +18,8 @@ _LONGEST = 300  # characters, which also bounds how deeply it nests
 
 def evaluate(formula: str, value_of: Callable[[str], Any]) -> Any:
     """The result in single precision. Anything but numbers, names, brackets and + - * / ** is a `ValueError`."""
+    import numpy as np  # not at the top, since the driver of a run reads the settings and loads no numerical library
+
     fault = ValueError(f"{formula[:60]!r} is not a formula of numbers, names, brackets and + - * / **")
 
     def result(node: ast.expr) -> Any:
@@ -46,6 +46,8 @@ def evaluate(formula: str, value_of: Callable[[str], Any]) -> Any:
 
 def names_in(formula: str) -> list[str]:
     """The names that a formula uses, in order. It must use one at least."""
+    import numpy as np
+
     names: dict[str, np.float32] = {}
     evaluate(formula, lambda name: names.setdefault(name, np.float32(1)))
     if not names:
