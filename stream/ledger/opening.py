@@ -84,6 +84,10 @@ def _adopt(ledger: Ledger, stored: Record, wanted: Record) -> None:
             ledger.rows("UPDATE granules SET forecast = NULL WHERE product = ?", product)
         digests = "SELECT digest FROM granules WHERE product = ?"
         ledger.rows(f"UPDATE sources SET stamp = 'outdated' WHERE digest IN ({digests})", product)
+    has_gained_windows = "windows.length" in wanted.settings.keys() - stored.settings.keys()
+    if has_gained_windows and (expired := ledger.value("SELECT sum(count) FROM totals WHERE name = 'thinned'")):
+        reason = f"retention has deleted {expired:,} granules, so the windows of their times will lack their rows"
+        log.error("not in the windows", extra={"reason": reason})
     first_use = ledger.fact("general error")
     if first_use and first_use[0].lower() in set(wanted.tables) - set(stored.tables):
         ledger.keep_fact("general error", None)  # that product may now have an error of its own

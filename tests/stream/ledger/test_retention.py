@@ -80,6 +80,15 @@ def test_an_expired_input_that_is_still_in_the_feed_costs_one_row_and_is_not_thi
     assert not published(output) + published(output, "windows")
 
 
+def test_windows_that_are_added_after_granules_have_expired_are_said_to_lack_them(replay, feed, output, clock, caplog):
+    (feed / "a.csv").write_text(table(clock.ago(0)))
+    replay(windows_length=None)
+    clock.ahead += 2 * DAY
+    tidy(output, windows_length=None)
+    replay()
+    assert caplog.messages == ["not in the windows"]
+
+
 def test_the_latest_expired_contents_are_known_when_they_come_back(replay, feed, output, clock, monkeypatch):
     monkeypatch.setattr("stream.ledger.books.expired.MOST_REMEMBERED", 2)
     texts = []
