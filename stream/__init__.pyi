@@ -2,11 +2,11 @@ from . import netcdf as netcdf
 from .all_rows import mark_rows as mark_rows
 from .all_rows import read_all_rows as read_all_rows
 from .all_rows import usable_rows as usable_rows
-from .forecast import add_forecast as add_forecast
 from .formats.tables import read_table as read_table
 from .ledger.status import status as status
 from .parallel.executors import open_executor as open_executor
 from .pipeline import thin_stream as thin_stream
+from .readers.dataset.departures import add_forecast as add_forecast
 from .readers.granule import read as read
 from .runs.replay import replay as replay
 from .runs.watch import watch as watch

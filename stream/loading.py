@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from stream.all_rows import read_all_rows, usable_rows
+from stream.all_rows import usable_rows
 from stream.feeds.sources import Source, normalise
-from stream.forecast import add_forecast, sample_forecast
+from stream.forecast import sample_forecast
 from stream.formats.files import naming
 from stream.originals import Originals, with_records
 from stream.readers.containers.container import Container
-from stream.readers.granule import granules_in, only_one, open_input
+from stream.readers.dataset.departures import add_forecast, departure_rules, reject_departures, variables_tested
+from stream.readers.granule import granules_in, only_one, open_granule, open_input
 from stream.readers.recipe.channels import channels_held
 from stream.readers.recipe.products import choose_product
 from stream.settings import Settings
@@ -61,7 +62,13 @@ def load(
     inputs, originals = _read(source, settings.for_product, settings, is_alone=False)
     inputs = _with_own_names(inputs)
     sampled = [sample_forecast(rows, own.input, forecast_files, live) for rows, own in inputs]
-    first, *others = (_checked(each.observations, own) for each, (_, own) in zip(sampled, inputs, strict=True))
+    parts = []
+    for each, (_, own) in zip(sampled, inputs, strict=True):
+        # A daemon goes on without a forecast that is late or at fault, and its rows then merely lack a background.
+        goes_without = bool(own.input.forecast) and not each.files and (live or forecast_files is not None)
+        rows = reject_departures(each.observations, own.input.reject, needs_background=not goes_without)
+        parts.append(_checked(rows, own))
+    first, *others = parts
     return first._replace(
         forecast_files=tuple(dict.fromkeys(file for each in sampled for file in each.files)),
         forecast_is_late=any(each.is_late for each in sampled),
@@ -139,7 +146,10 @@ def _with_deciding_channels(rows: xr.Dataset, source: str | Path, settings: Sett
         return rows
     # These settings have an entry for each channel that is written.
     reading = settings.input.replacing(channels=unwritten, error=(), bias=(), background_variables=(), forecast=())
-    others = read_all_rows(source, reading)
+    with open_granule(source, reading) as granule:
+        others = granule.dataset(every_row=True)
+    rules = [rule for rule in departure_rules(others, reading.reject) if variables_tested(others, rule)]
+    others = reject_departures(others, rules, needs_background=False)
     are_rejected, index = others["reason"].values != 0, rows["source_index"].values
     names = [each for name in value_names(others) for each in (name, BACKGROUND.of(name)) if each in others]
     columns = {name: np.where(are_rejected, np.nan, others.variables[name].values)[index] for name in names}
@@ -156,7 +166,13 @@ def _with_own_names(inputs: list[_Input]) -> list[_Input]:
             keys = getattr(settings, table)
             own = {name: value for name, value in getattr(keys, key).items() if name not in foreign}
             settings = settings.model_copy(update={table: keys.model_copy(update={key: own})})
-        return _Input(rows, settings)
+        for_others = {
+            rule
+            for rule in departure_rules(rows, settings.input.reject)
+            if not variables_tested(rows, rule) and any(variables_tested(other, rule) for other, _ in inputs)
+        }
+        rules = tuple(rule for rule in settings.input.reject if rule not in for_others)
+        return _Input(rows, settings.model_copy(update={"input": settings.input.model_copy(update={"reject": rules})}))
 
     return [narrowed(*each) for each in inputs]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import xarray as xr
 
 from kernelcore.errors import DataError, UsageError
-from stream.forecast.background import add_forecast
+from stream.forecast.background import with_forecast
 from stream.readers.positions import read_positions
 from stream.settings.input import InputSettings
 from thinning.companions import BACKGROUND, forecast_names
@@ -38,14 +38,14 @@ def positions_for(kept: xr.Dataset, source: str | Path, settings: InputSettings)
     if not _is_same_forecast(kept, settings):
         raise DataError(f"the thinned file was fitted against {used}, and this forecast has other values")
     # Its files may have other names by now.
-    return add_forecast(positions, settings, like=kept).assign_attrs(background_source=used)
+    return with_forecast(positions, settings, like=kept).assign_attrs(background_source=used)
 
 
 def _is_same_forecast(kept: xr.Dataset, settings: InputSettings) -> bool:
     """Whether the forecast gives the backgrounds that the kept points hold. Means of rows cannot tell."""
     if settings_of(kept).traits.averages:
         return True
-    again = add_forecast(kept, settings)
+    again = with_forecast(kept, settings)
     names = [BACKGROUND.of(name) for name in value_names(kept) if BACKGROUND.of(name) in kept]
     return not any(
         (abs(again.variables[name] - kept.variables[name]) > _ROUNDING).any() for name in names if name in again

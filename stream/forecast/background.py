@@ -53,20 +53,8 @@ class _Rows(NamedTuple):
     times: np.ndarray | None  # in milliseconds since 1970
 
 
-def add_forecast(observations: xr.Dataset, settings: InputSettings, *, like: xr.Dataset | None = None) -> xr.Dataset:
-    """The observations with `settings.forecast` as each `<name>_background`, in place of the product's own.
-
-    An ensemble gives its mean, and `<name>_members` on (obs, member).
-    Rows outside the forecast's area, times or levels get NaN, and the attribute `background_missing` counts them. A
-    forecast that covers no row is a `DataError`. To get backgrounds at bare positions, give the variables by `like`.
-
-    >>> import pathlib, tempfile, stream
-    >>> path = pathlib.Path(tempfile.mkdtemp(), "forecast.nc")
-    >>> stream.simulate_forecast(duration="1min", grid_step=5).to_netcdf(path)
-    >>> winds = add_forecast(stream.simulate(duration="1min"), InputSettings(forecast=path))
-    >>> winds.attrs["background_source"], winds.attrs["background_missing"]
-    ('forecast forecast.nc', 0)
-    """
+def with_forecast(observations: xr.Dataset, settings: InputSettings, *, like: xr.Dataset | None = None) -> xr.Dataset:
+    """As `stream.add_forecast`, but no row is rejected."""
     sampled = _sample(observations, settings, None, False, observations if like is None else like)
     if sampled.miss:
         raise DataError(sampled.miss)
@@ -76,7 +64,7 @@ def add_forecast(observations: xr.Dataset, settings: InputSettings, *, like: xr.
 def sample_forecast(
     observations: xr.Dataset, settings: InputSettings, files: Sequence[Source] | None = None, live: bool = False
 ) -> Sampled:
-    """As `add_forecast`, for a granule of a run, which may well lie outside a regional forecast.
+    """As `with_forecast`, for a granule of a run, which may well lie outside a regional forecast.
 
     Given the `files` of an earlier answer, it gives the same bits whatever has arrived since. With `live`, a forecast
     that is absent, half written or valid at other times is no error: the observations come back as they are.

@@ -16,6 +16,7 @@ from stream.readers.containers.container import Container
 from stream.readers.containers.opening import Readable, open_container, source_label
 from stream.readers.containers.tables.dart import SequenceContainer, TypeTable
 from stream.readers.dataset.dart_extras import with_extras
+from stream.readers.dataset.departures import STORED_DEPARTURES, add_forecast
 from stream.readers.dataset.labels import read_labels
 from stream.readers.dataset.metadata import describe_granule, describe_reading
 from stream.readers.dataset.places import are_profiles, choose_vertical, find_short_pressure, read_places
@@ -74,13 +75,9 @@ def read(source: Readable, settings: InputSettings | Settings | None = None, **o
 
 
 def read_rows(source: Readable, settings: InputSettings | Settings, *, every_row: bool) -> xr.Dataset:
-    """Read a granule, close it, and then give it the forecast that the settings name as its background."""
+    """Read a granule, close it, give it the forecast that the settings name, and apply their rules on departures."""
     with open_granule(source, settings) as granule:
         dataset = granule.dataset(every_row=every_row)
-    if not granule.settings.forecast:
-        return dataset
-    from stream.forecast import add_forecast
-
     return add_forecast(dataset, granule.settings)
 
 
@@ -173,6 +170,7 @@ class Granule:
             "categories": " ".join([*categories, *levels]),
             "instrument_categories": " ".join(instruments),
             "channel_variables": " ".join(self.recipe.channel_variables),
+            STORED_DEPARTURES: " ".join(self.recipe.stored_departures),
             NOTES: "\n".join(quality.notes()),
         }
         attributes |= {key: text for key, text in lists.items() if text}

@@ -10,13 +10,20 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from thinning.channel_numbers import ChannelNumbers
 from thinning.settings import Kilometres, Positive, Table
 
+DEPARTURE = "_departure"  # after a variable's name, in a rule: its value less its background
+
 
 class Rule(NamedTuple):
-    """A test that rejects the rows for which it holds, such as `flag & 0x70000` or `quality < 5`."""
+    """A test that rejects the rows for which it holds, such as `flag & 0x70000`, `quality < 5` or `abs(lat) > 60`."""
 
     source: str
     operator: str
     operand: float | str
+    is_absolute: bool = False  # the size is tested, whatever the sign
+
+    @property
+    def is_on_departure(self) -> bool:
+        return self.source.lower().endswith(DEPARTURE)
 
     @classmethod
     @functools.lru_cache(1 << 14)
@@ -26,6 +33,10 @@ class Rule(NamedTuple):
         if not parts:
             raise ValueError(f"{text!r} is not a rule; write NAME & MASK, or compare NAME by <, <=, >, >=, == or !=")
         source, operator, operand = parts.groups()
+        if inner := re.fullmatch(r"(?i)abs\s*\(\s*(.+?)\s*\)", source):
+            if operator[0] not in "<>":
+                raise ValueError(f"{text!r} must compare abs(NAME) by <, <=, > or >=")
+            return cls.parse(f"{inner[1]} {operator} {operand}")._replace(is_absolute=True)
         if operator in ("==", "!=") and re.fullmatch(r"\d+[eE]\d+", operand):  # an id, unless the column is of numbers
             return cls(source, operator, operand)
         for number in (lambda: int(operand, 0), lambda: (int if operator == "&" else float)(operand)):
@@ -36,6 +47,13 @@ class Rule(NamedTuple):
         if operator not in ("==", "!="):
             raise ValueError(f"{text!r} needs a {'whole ' * (operator == '&')}number after {operator}")
         return cls(source, operator, operand.strip("'\""))
+
+
+def with_source(rule: str, source: str) -> str:
+    """The text of a rule, for another variable."""
+    parsed = Rule.parse(rule)
+    start = rule.index("(") + 1 if parsed.is_absolute else 0
+    return rule[:start] + rule[start:].replace(parsed.source, source, 1)
 
 
 def is_off(names: Sequence[str]) -> bool:

@@ -10,6 +10,7 @@ from stream.formats.files import naming
 from stream.formats.tables import listing
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.opening import open_container
+from stream.readers.dataset.departures import add_forecast, departure_rules
 from stream.readers.dataset.quality import Quality
 from stream.readers.granule import Granule, granules_in
 from stream.readers.recipe.products import choose_product, product_name
@@ -32,8 +33,11 @@ def inspect(source: str | Path, settings: Settings) -> Iterator[Line]:
             yield "product", ": ".join(filter(None, (product_name(container, profile), profile.description)))
             for granule in granules_in(container, settings, source):
                 observations = granule.dataset()
+                on_departures = departure_rules(observations, granule.settings.reject)
+                if on_departures:
+                    observations = add_forecast(observations, granule.settings)
                 yield from _recipe(granule.recipe)
-                yield from _screen(granule)
+                yield from _screen(granule, on_departures)
                 yield "rows", f"{granule.columns.rows:,}"
                 yield from rejected(observations)
                 yield from _contents(observations)
@@ -74,7 +78,7 @@ def _formula(quantity: Quantity) -> str:
     return "; ".join([*map(str, parts), *(f"{label} {detail}" for label, detail in details.items() if detail)])
 
 
-def _screen(granule: Granule) -> Iterator[Line]:
+def _screen(granule: Granule, on_departures: list[str]) -> Iterator[Line]:
     valid = Quality(granule.columns, granule.recipe).screen.passing()
     channels = list(granule.recipe.variables.items())[:_MOST_VARIABLES]
     rules = [("", text) for text in granule.recipe.reject]
@@ -85,7 +89,9 @@ def _screen(granule: Granule) -> Iterator[Line]:
         yield "screen", f"{text} rejects {whose}{column.fails(rule)[valid].sum():,} of {len(valid):,} valid rows"
         for mask, meaning in _bits(column, int(rule.operand)) if rule.operator == "&" else ():
             yield "", f"  {meaning}: {column.fails(rule._replace(operand=mask))[valid].sum():,}"
-    if not rules:
+    for text in on_departures:
+        yield "screen", f"{text}, once the rows have their background"
+    if not (rules or on_departures):
         yield "screen", "none"
 
 

@@ -26,7 +26,7 @@ Rows = np.ndarray | slice
 _MISSING_VALUE = re.compile(r"(?i)_?(fill|(code)?missing)[_ ]?value")  # as CF and the HDF5 products spell it
 _WIDEST_SINGLE = float(np.finfo(np.float32).max)
 _LONGEST_LABEL = 200
-_COMPARISONS = {
+COMPARISONS = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -171,6 +171,10 @@ class Column:
 
     def fails(self, rule: Rule) -> np.ndarray:
         """Where a rule holds. A row whose flag is missing has not passed."""
+        if rule.is_absolute:
+            mirrored = Rule(rule.source, rule.operator.translate(str.maketrans("<>", "><")), -float(rule.operand))
+            signs = self.fails(rule._replace(is_absolute=False)), self.fails(mirrored)
+            return np.logical_or(*signs) if ">" in rule.operator else np.logical_and(*signs)
         if self.words is not None:
             return self._words_fail(rule)[self.stored]
         if isinstance(rule.operand, str):
@@ -187,7 +191,7 @@ class Column:
         threshold = (rule.operand - self._offset) / self._scale
         threshold = round(threshold, 6) if self.stored.dtype.kind in "iu" else threshold
         sides = (self.stored, threshold) if self._scale > 0 else (threshold, self.stored)
-        return absent | _COMPARISONS[rule.operator](*sides)
+        return absent | COMPARISONS[rule.operator](*sides)
 
     def _words_fail(self, rule: Rule) -> np.ndarray:
         """Whether a rule holds for each word. Flags of one character are often digits, and are compared as numbers."""
@@ -197,7 +201,7 @@ class Column:
         operand = _meaning(str(rule.operand), truths)
         has_words = any(meaning and isinstance(meaning, str) for meaning in meanings)
         if rule.operator in ("==", "!="):
-            holds = np.array([_COMPARISONS[rule.operator](meaning, operand) for meaning in meanings], bool)
+            holds = np.array([COMPARISONS[rule.operator](meaning, operand) for meaning in meanings], bool)
             return holds if has_words or isinstance(operand, str) else holds | (self.words == "")
         if has_words:
             raise DataError(f"{self.name} holds text, which a rule can compare only by == or !=")

@@ -13,7 +13,7 @@ from stream.formats.tables import listing
 from stream.readers.columns.columns import split_level
 from stream.readers.columns.conventions import Conventions
 from stream.readers.containers.container import Container
-from stream.settings.profile import EvenSteps, Quantity, Rule
+from stream.settings.profile import EvenSteps, Quantity, Rule, with_source
 
 if TYPE_CHECKING:  # importing it needs ecCodes
     from stream.readers.containers.bufr.container import BufrContainer
@@ -179,8 +179,7 @@ def _source_of_channel(file: Conventions, measured: str, of_rows: set[tuple[str,
 
 def _following(quantity: Quantity, rules: Sequence[str], own: Callable[[str], str]) -> Quantity:
     def own_rule(rule: str) -> str:
-        source = Rule.parse(rule).source
-        return rule.replace(source, own(source), 1)
+        return with_source(rule, own(Rule.parse(rule).source))
 
     sources = {key: getattr(quantity, key) for key in ("error", "bias", "pre_qc")}
     found: dict[str, Any] = {key: own(source) for key, source in sources.items() if isinstance(source, str)}

@@ -17,7 +17,7 @@ from stream.readers.recipe.products import built_in_profiles, matches
 from stream.readers.recipe.quantities import choose_quantities, resolve_quantity
 from stream.readers.recipe.time_columns import find_time
 from stream.settings.input import InputSettings
-from stream.settings.profile import Layout, Profile, Quantity, Rule, is_off
+from stream.settings.profile import Layout, Profile, Quantity, Rule, is_off, with_source
 
 _ADDED_TO = ("reject", "carry", "fill")
 _SATELLITE_NAMES = ("satellite", "satellite_id", "satellite_identifier", "satelliteIdentifier", "sat_id")
@@ -37,6 +37,7 @@ class Recipe(Profile):
     has_exact_levels: bool = False  # the depth or height was asked for as a category
     needs_pressure: bool = False  # it was asked for, and not merely found by its name
     holds_profiles: bool = False  # a file that we wrote says that its pressures are those of soundings
+    stored_departures: tuple[str, ...] = ()  # columns that rules test, and that are named as departures are
     notes: tuple[str, ...] = ()  # for the user, on what was decided
     derived: dict[str, Any]  # the `Variable`s that are not stored as such: attributes and projected positions
 
@@ -159,21 +160,26 @@ def _quality(
     rules = list(resolved((*profile.reject, *(rule for each in others.values() for rule in each.reject))))
     if file.is_own and file.container.has("kept"):  # written with all its rows
         rules.append("kept == 0")
-    for rule in settings.reject:
-        file.require(Rule.parse(rule).source, "--reject")
-        rules.append(str(_resolve_rule(file, rule)))
+    stored_departures = []
+    for text in settings.reject:
+        rule = Rule.parse(text)
+        if rule.is_on_departure:
+            if not file.resolve(rule.source):
+                continue  # it is worked out once the rows have their background
+            stored_departures.append(rule.source)
+        rules.append(with_source(text, file.require(rule.source, "--reject")).strip())
     place = [source for source in (places["lat"], places["lon"], *places["time"]) if file.resolve(source)]
     channels, row_rules = follow_channels(file, channels, rules, place)
     without_rules = {name: each.model_copy(update={"reject": ()}) for name, each in others.items()}
     without_rules, row_rules = follow_lone_channel(file, without_rules, row_rules)
     variables = variables | without_rules | channels
     notes += tuple(notes_on_channels(file))
-    return {"variables": variables, "reject": row_rules, "channel_variables": names, "notes": notes}
+    found = {"variables": variables, "reject": row_rules, "channel_variables": names, "notes": notes}
+    return found | {"stored_departures": tuple(stored_departures)}
 
 
 def _resolve_rule(file: Conventions, rule: str) -> str | None:
-    name = Rule.parse(rule).source
-    return rule.replace(name, source, 1).strip() if (source := file.resolve(name)) else None
+    return with_source(rule, source).strip() if (source := file.resolve(Rule.parse(rule).source)) else None
 
 
 def _listed(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
