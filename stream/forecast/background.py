@@ -11,6 +11,7 @@ from stream.feeds.sources import Source, normalise
 from stream.forecast import spans
 from stream.forecast.catalogue import NotAForecastError, entry_reader, list_forecast, refuse_changed
 from stream.forecast.choice import describe_entries, find_fields
+from stream.forecast.domains import Domain, split_domains
 from stream.forecast.fields import DEPTH, PRESSURE, Entry, Field, milliseconds
 from stream.forecast.files.opening import keeping_files_open
 from stream.forecast.grids.stencil import Grid
@@ -53,6 +54,16 @@ class _Rows(NamedTuple):
     times: np.ndarray | None  # in milliseconds since 1970
 
 
+class _Part(NamedTuple):
+    """What one domain of the forecast gives."""
+
+    requests: list[Request]
+    backgrounds: dict[Wanted, np.ndarray]  # as (member, row)
+    is_covered: np.ndarray  # as (variable, row)
+    grid: Grid
+    step_km: float | None
+
+
 def with_forecast(observations: xr.Dataset, settings: InputSettings, *, like: xr.Dataset | None = None) -> xr.Dataset:
     """As `stream.add_forecast`, but no row is rejected."""
     sampled = _sample(observations, settings, None, False, observations if like is None else like)
@@ -89,40 +100,84 @@ def _sample(
         return Sampled(observations)
     entries = _read_entries(settings, files, live)
     found = _fields_by_variable(variables, entries, like)
-    requests = [_request(wanted, fields, entries, rows, settings) for wanted, fields in found.items()]
-    if any(np.isnan(request.moments).all() for request in requests):
-        raise _UncoveredError(spans.in_time(requests, found, rows.times), is_late=True)
-    for request in requests:
-        _refuse_uneven_ensemble(request)
-    backgrounds, grid = interpolate(requests, rows.positions)
-    is_missing = np.array([np.isnan(members).any(axis=0) for members in backgrounds])
-    used = _fields_used(requests)
-    is_late = any(_is_incomplete(request, rows) for request in requests)
-    miss = spans.in_space(grid, used, rows.positions) if is_missing.all() else None
+    parts: list[_Part] = []
+    is_late = False
+    for domains in split_domains(found, entries):
+        used, is_group_late = _interpolate_domains(domains, rows, settings)
+        parts += used
+        is_late |= is_group_late
+    requests = [request for part in parts for request in part.requests]
+    fields_used = _fields_used(requests)
+    sources = tuple(sorted({field.entry.source for field in fields_used}))
+    width = max(len(request.members) for request in requests)
 
-    sources = tuple(sorted({field.entry.source for field in used}))
     sampled = observations.drop_vars(forecast_names([wanted.name for wanted in variables]), errors="ignore")
-    for (wanted, fields), members in zip(found.items(), backgrounds, strict=True):
+    for wanted, fields in found.items():
+        backgrounds = [part.backgrounds[wanted] for part in parts if wanted in part.backgrounds]
         if wanted.is_sea_temperature and not (wanted.units and all(field.entry.units for field in fields)):
-            members += _change_of_scale(like[wanted.name].values, members[0])
-        sampled.update(_companions(wanted, members, rows, max(map(len, backgrounds))))
+            for members in backgrounds:
+                members += _change_of_scale(like[wanted.name].values, members[0])
+        sampled.update(_companions(wanted, backgrounds, rows, width))
+    is_missing = np.isnan([sampled.variables[BACKGROUND.of(wanted.name)].values[rows.chosen] for wanted in found])
+    miss = spans.in_space(parts[0].grid, fields_used, rows.positions) if is_missing.all() else None
     attributes = {"background_source": _name_of(sources), "background_missing": int(is_missing.any(axis=0).sum())}
-    if step := _grid_step_km(grid, rows.positions, ~np.logical_and.reduce(is_missing)):
-        attributes["forecast_grid_km"] = step
+    if steps := [part.step_km for part in parts if part.step_km]:
+        attributes["forecast_grid_km"] = min(steps)
     if notes := [*observations.attrs.get("input_notes", "").splitlines(), *_notes(variables, requests, settings)]:
         attributes["input_notes"] = "\n".join(notes)
     return Sampled(sampled.assign_attrs(attributes), sources, is_late, miss)
 
 
-def _companions(wanted: Wanted, members: np.ndarray, rows: _Rows, width: int) -> dict[str, tuple]:
-    """A variable's background and, of an ensemble, its members. `width` is the size of the largest ensemble."""
+def _interpolate_domains(domains: list[Domain], rows: _Rows, settings: InputSettings) -> tuple[list[_Part], bool]:
+    """The domains that give some row its background, from the best on, and whether the forecast is late.
+
+    The best has the most members; among those the finest grid; and among those the latest run.
+    """
+    asked = [[_request(*each, domain.entries, rows, settings) for each in domain.found.items()] for domain in domains]
+    in_time = [requests for requests in asked if not any(np.isnan(request.moments).all() for request in requests)]
+    if not in_time:
+        raise _UncoveredError(spans.in_time(asked[0], domains[0].found, rows.times), is_late=True)
+    parts = [_interpolate_domain(requests, rows) for requests in in_time]
+    parts.sort(key=lambda part: (-len(part.requests[0].members), part.step_km or np.inf, -_latest_run(part)))
+    used, is_served = [], np.zeros_like(parts[0].is_covered)
+    for part in parts:
+        if (part.is_covered & ~is_served).any():
+            used.append(part)
+            is_served |= part.is_covered
+    # A nest may end before its parent, so an incomplete domain is waited for only while some row lacks a background.
+    whole = sum(not any(_is_incomplete(request, rows) for request in requests) for requests in in_time)
+    return used or parts[:1], not whole or (whole < len(domains) and not is_served.all())
+
+
+def _interpolate_domain(requests: list[Request], rows: _Rows) -> _Part:
+    for request in requests:
+        _refuse_uneven_ensemble(request)
+    backgrounds, grid = interpolate(requests, rows.positions)
+    is_covered = np.array([~np.isnan(members).any(axis=0) for members in backgrounds])
+    by_variable = {request.wanted: members for request, members in zip(requests, backgrounds, strict=True)}
+    return _Part(requests, by_variable, is_covered, grid, _grid_step_km(grid, rows.positions, is_covered.any(axis=0)))
+
+
+def _latest_run(part: _Part) -> int:
+    return max(int(field.entry.run_times[field.time_index].view(np.int64)) for field in _fields_used(part.requests))
+
+
+def _companions(wanted: Wanted, backgrounds: list[np.ndarray], rows: _Rows, width: int) -> dict[str, tuple]:
+    """A variable's background and, of an ensemble, its members. `width` is the size of the largest ensemble.
+
+    A row takes the first of `backgrounds` that covers it.
+    """
     units = {"units": wanted.units} if wanted.units else {}
     column = np.full(rows.among, np.nan)
-    column[rows.chosen] = mean = sum(members) / len(members)
+    table = np.full((rows.among, width), np.nan) if max(map(len, backgrounds)) > 1 else None
+    for members in backgrounds:
+        mean = sum(members) / len(members)
+        is_taken = np.isnan(column[rows.chosen]) & ~np.isnan(mean)
+        column[rows.chosen] = np.where(is_taken, mean, column[rows.chosen])
+        if table is not None:
+            table[np.arange(rows.among)[rows.chosen][is_taken], : len(members)] = members.T[is_taken]
     companions: dict[str, tuple] = {BACKGROUND.of(wanted.name): (DIMENSION, column, units)}
-    if len(members) > 1:
-        table = np.full((rows.among, width), np.nan)
-        table[rows.chosen, : len(members)] = np.where(np.isnan(mean), np.nan, members).T
+    if table is not None:
         companions[MEMBERS.of(wanted.name)] = ((DIMENSION, MEMBER), table, units)
     return companions
 

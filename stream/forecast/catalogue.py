@@ -90,8 +90,11 @@ def _read_grid_files(sources: tuple[Source, ...], max_mb: int, models: tuple[For
                 read_header = zarr_header if kind == "zarr" else netcdf_header
             with read_header(source, max_mb) as stored:
                 header = in_cf_terms(stored, model_of(stored, models))
-            if not any(map(is_position, header.arrays.values())):
+            positions = [name for name, array in header.arrays.items() if is_position(array)]
+            if not positions:
                 raise DataError("has no latitudes or longitudes, which --forecast-grid is for")
+            if repeated := [name for name in positions if name in together.arrays]:
+                raise DataError(f"has {repeated[0]}, as another file of --forecast-grid has; that takes only one grid")
         together.attributes.update(header.attributes)
         together.arrays.update(header.arrays)
     return together if sources else None

@@ -47,7 +47,7 @@ def in_cf_terms(header: Header, model: ForecastModel) -> Header:
     for name, array in list(arrays.items()):
         if array.text("cf_role") == "mesh_topology":
             arrays |= _centres_of_faces(array, stored)
-        elif not is_position(array):
+        elif array.sizes.keys() & (model.same_dimensions | model.staggered) and not is_position(array):
             renamed = {model.same_dimensions.get(each, each): size for each, size in array.sizes.items()}
             if renamed != array.sizes and renamed.items() <= sizes.items():
                 arrays[name] = replace(array, sizes=renamed)

@@ -97,7 +97,7 @@ def _message_at(source: Source, max_mb: int, offset: int, number: int) -> Iterat
             yield message
 
 
-def _describe(message: Message, source: Source, decode: Callable[[int, int], Decoded]) -> Entry:
+def _describe(message: Message, source: Source, decode: Callable[..., Decoded]) -> Entry:
     parameter_id, short_name = str(message["paramId"]), message["shortName"]
     standard_name, units = _parameter(message)
     name = standard_name or short_name if short_name == "unknown" else short_name
@@ -121,7 +121,8 @@ def _describe(message: Message, source: Source, decode: Callable[[int, int], Dec
         valid_times=valid - np.timedelta64(interval // 2, "ms"),
         run_times=message.time("dataDate", "dataTime"),
         grid_name=grid_name(message),
-        decode=decode,
+        # ecCodes is slow to look up a name in a message that it has just read, so decoding is told them.
+        decode=functools.partial(decode, name, message["name"], units),
         axes="grid" if is_along_grid else "earth",
         statistic=statistic,
         interval=interval,
@@ -183,12 +184,21 @@ def _hybrid_terms(message: Message, kind: str, level: float) -> np.ndarray | Non
     return interfaces[:, int(level) - 1 : int(level) + 1].mean(axis=1)[None]
 
 
-def _decode(opener: Opener, grid_file: Header | None, max_mb: int, _time: int, _level: int) -> Decoded:
+def _decode(
+    opener: Opener,
+    grid_file: Header | None,
+    max_mb: int,
+    name: str,
+    long_name: str,
+    units: str,
+    _time: int,
+    _level: int,
+) -> Decoded:
     with opener() as message:
         refuse_too_large(message["numberOfDataPoints"], max_mb)
         grid = None if message["gridType"] == _MESH else grid_of(message)
-        about = message["shortName"], message["numberOfDataPoints"], message.get("uuidOfHGrid", "")
-        values = without_fills(_values(message, max_mb), message["name"], _parameter(message)[1])
+        about = name, message["numberOfDataPoints"], message.get("uuidOfHGrid", "")
+        values = without_fills(_values(message, max_mb), long_name, units)
     # Only now, since the positions may be in GRIB too, and ecCodes reads one file at a time.
     return Decoded(grid or _mesh(*about, grid_file), values)
 

@@ -31,9 +31,11 @@ class RegionalGrid(Grid):
         self._x_sign = x_sign
         middle = self._height // 2, self._width // 2
         self._middle = np.radians(float(lat[middle])), float(lon[middle])
-        blocks = [slice(start, start + _BLOCK) for start in range(0, lat.size, _BLOCK)]
-        self._points = np.concatenate([self._on_map(self._lat[block], self._lon[block]) for block in blocks])
-        self._radius = np.abs(self._points).max()
+        self._points = np.empty(lat.size, complex)
+        self._radius = 0.0
+        for block in (slice(start, start + _BLOCK) for start in range(0, lat.size, _BLOCK)):
+            self._points[block] = self._on_map(self._lat[block], self._lon[block])
+            self._radius = np.maximum(self._radius, np.abs(self._points[block]).max())
 
     def finds_its_own_points(self) -> bool:
         """Whether it lies within a hemisphere, and the method leads to points from all over it, edges included."""
@@ -72,8 +74,9 @@ class RegionalGrid(Grid):
         # Tangents of half angles give each sine and cosine for the price of one.
         north = np.tan(np.radians(lat, dtype=float) / 2)
         east = np.tan(np.radians(np.subtract(lon, self._middle[1], dtype=float)) / 2)
-        sin_lat, cos_lat = 2 * north / (1 + north**2), (1 - north**2) / (1 + north**2)
-        across, ahead = cos_lat * 2 * east / (1 + east**2), cos_lat * (1 - east**2) / (1 + east**2)
+        one_and_cos_lat, one_and_cos_lon = 2 / (1 + north**2), 2 / (1 + east**2)
+        sin_lat, cos_lat = north * one_and_cos_lat, one_and_cos_lat - 1
+        across, ahead = cos_lat * east * one_and_cos_lon, cos_lat * (one_and_cos_lon - 1)
         points = np.empty(len(lat), complex)
         with np.errstate(all="ignore"):  # at the antipode
             scale = 1 / (1 + sin_middle * sin_lat + cos_middle * ahead)
