@@ -12,7 +12,7 @@ from stream.readers.granule import read_rows
 from stream.settings import Settings
 from stream.settings.input import InputSettings
 from thinning.companions import MEMBER, RAW
-from thinning.observations import DIMENSION, SPIKES, value_names
+from thinning.observations import DIMENSION, SCREENS, value_names
 
 KEPT_ROWS = "model_kept_row"
 _KEPT = {
@@ -65,8 +65,9 @@ def mark_rows(kept: xr.Dataset, rows: xr.Dataset) -> xr.Dataset:
         raise UsageError("the kept points are not rows of this input")
     places = np.searchsorted(index, kept["source_index"].values)
     reason = np.where(rows["reason"].values == 0, REASONS.index("thinned"), rows["reason"].values).astype(np.int8)
-    if SPIKES in kept.variables:
-        reason[np.isin(index, kept[SPIKES].values)] = REASONS.index("spike")
+    for screen, listed in SCREENS.items():
+        if listed in kept.variables:
+            reason[np.isin(index, kept[listed].values)] = REASONS.index(screen)
     reason[places] = REASONS.index("kept")
 
     # CF allows no data in a row that lacks a coordinate.

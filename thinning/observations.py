@@ -13,7 +13,8 @@ Attributes
     `categories` names the coordinates, separated by spaces, whose different values never share a fit.
     `instrument_categories` names those among them that tell instruments apart, which still share one spacing.
     `channel_variables` names variables that may be missing at a row; the row stays while any of them has a value.
-    `grid_step_km`, `spike_screen` (0 turns it off) and `default_values` ("raw") are the product's advice, which
+    `grid_step_km`, `spike_screen` (0 turns it off), `outliers` ("below" or "above"), `forecast_grid_km` and
+    `default_values` ("raw") are the product's advice, which
     settings override. `as_measured_because` says why the observations are not one smooth field, if they are not.
     `background_source` says where the backgrounds come from. `rejected_<reason>` count the rows that were left out.
     All attributes are carried into the thinned dataset.
@@ -34,7 +35,9 @@ PASCALS_IN = {"pa": 1, "hpa": 100, "mb": 100, "mbar": 100, "millibar": 100, "mil
 REJECTED = "rejected_"
 DECIDING = "deciding_"  # begins the name of a coordinate that holds a channel which is chosen on but not written
 SCENES = "scenes_chosen"  # an attribute of thinned radiances, which have no fitted field: how they were chosen
-SPIKES = "model_spike_source_index"  # in a thinned dataset that had any
+MODEL_GRID = "resolved_for_grid_km"  # in a thinned dataset: the grid step that the values are for, or 0
+# The reasons for which a thinning rejects a row, each with the variable that lists such rows, if there were any.
+SCREENS = {reason: f"model_{reason}_source_index" for reason in ("spike", "outlier", "departure")}
 _DIRECTION_NAME = re.compile(
     r"(?i:(^|[^a-z])((w|wind)?dir(ection)?|m?wd|heading|bearing)($|[^a-z]))|[a-z]Dir(ection)?($|[^a-z])"
 )

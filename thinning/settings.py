@@ -67,6 +67,8 @@ class Settings(Table):
     max_gap: Kilometres | None = None
     values: Literal["fitted", "raw"] | None = None
     background: bool | None = None
+    model_grid: float | None = Field(default=None, ge=0, le=20_000)
+    background_check: float | None = Field(default=None, ge=0)
     error_share: float = Field(default=1.0, ge=0, le=1)
     spikes: bool | None = None
     outliers: Literal["both", "below", "above"] | None = None
@@ -99,6 +101,13 @@ class Settings(Table):
         """Whether the measured values are written, given the attributes in which a product may advise that."""
         return (self.values or attributes.get("default_values")) == "raw" and not self.traits.averages
 
+    def model_grid_km(self, attributes: Mapping[Any, Any]) -> float:
+        """The grid step of the user's model, or 0. By default, that of the forecast whose departures are fitted."""
+        if self.model_grid is not None:
+            return self.model_grid
+        is_fitted = self.is_forecast_aware and self.wants_background and not self.emits_raw(attributes)
+        return float(attributes.get("forecast_grid_km", 0)) if is_fitted else 0.0
+
     def outlier_side(self, attributes: Mapping[Any, Any]) -> str:
         """The side on which bad values lie, given the attributes in which a product may advise one."""
         return self.outliers or attributes.get("outliers", "both")
@@ -123,6 +132,10 @@ class Settings(Table):
             raise ValueError("a tolerance may need every observation, so it excludes min_spacing and the spike screen")
         if not self.traits.holds_limits and (self.min_spacing or self.max_gap):
             raise ValueError(f"method {self.method} cannot hold min_spacing or max_gap; use lssvr")
+        if (self.model_grid or self.background_check) and not self.is_forecast_aware:
+            raise ValueError("model_grid and background_check need the method lssvr, and no tolerance")
+        if self.background_check and self.background is False:
+            raise ValueError("background_check needs the background")
         if self.values == "raw" and self.traits.averages:
             raise ValueError(f"method {self.method} gives means, which have no raw value; use box or lssvr")
         if self.min_spacing and self.max_gap and self.min_spacing > self.max_gap:

@@ -57,7 +57,7 @@ def plan(observations: xr.Dataset, settings: Settings | None = None, *, executor
         points = gather(observations, settings)
         if settings.background is None and (reason := why_background_is_useless(points)):
             observations = observations.assign_attrs(background_ignored=reason)
-            settings = settings.model_copy(update={"background": False})
+            settings = settings.model_copy(update={"background": False, "background_check": None})
             points = gather(observations, settings)
         if not len(points):
             return Plan(without_deciding(observations), settings, _NothingToThin(points))

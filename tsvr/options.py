@@ -62,6 +62,11 @@ THINNING = _table(
     ("--values", "values", str, "fitted|raw", "Which values to write at the kept points."),
     ("--background/--no-background", "background", bool, None,
      "Keep what the background gets wrong; on by default wherever there is one."),
+    ("--model-grid", "model_grid", float, "KM",
+     "Keep only what a model with this grid step resolves; by default that of --forecast, and 0 for all."),
+    ("--background-check", "background_check", float, "SIGMAS",
+     "Reject larger departures unless the neighbours support them; 5 by default."),
+    ("--no-background-check", "no_background_check", bool, None, "Turn the background check off."),
     ("--error-share", "error_share", float, "S", "Share of the error variance that neighbours share; 1 by default."),
     ("--spikes/--no-spikes", "spikes", bool, None, "Screen out wild values and clumps, unless the field is flat."),
     ("--outliers", "outliers", str, "both|below|above", "The side on which bad values lie, as below under cloud."),
@@ -167,6 +172,8 @@ def with_settings(*flags: Flag) -> Callable[[Callable[..., None]], Callable[...,
 def _overrides(given: dict[str, Any]) -> dict[str, Any]:
     """The values of the flags that were given, by the dotted keys of their settings."""
     overrides = dict(map(_pair, given.pop("set", ())))
+    if given.pop("thinning.no_background_check", False) and given.setdefault("thinning.background_check", 0):
+        raise UsageError("give --background-check or --no-background-check, not both")
     for key, value in given.items():
         if key in _PAIRS:
             pairs = map(_pair if key == "output.constants" else _text_pair, value)

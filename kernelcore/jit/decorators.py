@@ -22,6 +22,8 @@ _WRITTEN_ORDER = {"contract"}
 _IN_WRITTEN_ORDER = (  # modules
     "thinning.",
     "kernelcore.kernels.two_scales",
+    "kernelcore.solvers.elimination",
+    "kernelcore.solvers.kriging",
     "kernelcore.solvers.ridge",
     "kernelcore.solvers.smo",
 )

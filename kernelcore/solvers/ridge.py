@@ -9,9 +9,9 @@ import numpy as np
 
 from kernelcore.jit.decorators import compiled, inlined
 from kernelcore.jit.lanes import WIDTH, aligned_empty, load, padded, spread, store, total
+from kernelcore.solvers.elimination import eliminate, substitute_back
 
 _BLOCK = 4  # rows of the design that share one pass over the others
-_NEGLIGIBLE = 1e-9  # of a column's squared norm; a column of which the earlier ones leave less gets no weight
 
 
 class Ridge(NamedTuple):
@@ -60,19 +60,11 @@ def solve_ridge(
         for probe in range(probes):
             system[1 + one, first_probe + probe] = support_gram[one, probe]
 
-    reciprocals, leverages = _eliminate(system, unknowns), np.zeros(probes)
+    reciprocals, leverages = eliminate(system, unknowns), np.zeros(probes)
     for row in range(unknowns):
         for probe in range(probes):
             leverages[probe] += system[row, first_probe + probe] ** 2 * reciprocals[row]
-    solved = np.empty((targets, unknowns))
-    for q in range(targets):
-        for row in range(unknowns):
-            solved[q, row] = system[row, unknowns + q]
-        for row in range(unknowns - 1, -1, -1):
-            solved[q, row] = known = solved[q, row] * reciprocals[row]
-            for earlier in range(row):
-                solved[q, earlier] -= system[earlier, row] * known
-    return Ridge(solved, leverages)
+    return Ridge(substitute_back(system, reciprocals, targets), leverages)
 
 
 @compiled
@@ -111,19 +103,3 @@ def _multiply(design: np.ndarray, rows: int, products: np.ndarray) -> None:
                 d, h = d + left * load(design[i + 3], first), h + right * load(design[i + 3], first)
             for k, (left, right) in enumerate(((a, e), (b, f), (c, g), (d, h))):
                 products[i + k, j], products[i + k, j + 1] = total(left), total(right)
-
-
-@compiled
-def _eliminate(system: np.ndarray, unknowns: int) -> np.ndarray:
-    """Gaussian elimination on an upper triangle. Returns the reciprocal of each pivot, or 0 if that is negligible."""
-    floors, reciprocals = np.empty(unknowns), np.empty(unknowns)
-    for row in range(unknowns):
-        floors[row] = _NEGLIGIBLE * system[row, row]
-    for row in range(unknowns):
-        line = system[row]
-        reciprocals[row] = reciprocal = 1 / line[row] if line[row] > floors[row] else 0.0
-        for first in range(row & -WIDTH, len(line), WIDTH):
-            scaled = load(line, first) * reciprocal
-            for later in range(row + 1, min(first + WIDTH, unknowns)):
-                store(system[later], first, load(system[later], first) - scaled * line[later])
-    return reciprocals

@@ -15,7 +15,8 @@ class Rules(NamedTuple):
     """Which candidates may be chosen."""
 
     appeal: np.ndarray  # multiplies a candidate's gain; 0 if it may neither enter nor leave
-    too_similar: float  # two candidates whose kernel value is above this are never both chosen
+    similarity: np.ndarray  # laid out as the kernel values are, and usually those
+    too_similar: float  # two candidates whose similarity is above this are never both chosen
     crowding: np.ndarray  # how many active candidates are too similar to each
 
 
@@ -25,7 +26,7 @@ def open_rules(tableau: Tableau, too_similar: float) -> Rules:
     both = aligned_empty(2, tableau.gram.shape[1], tableau.gram)
     both[:] = 0
     both[0, : len(tableau.own_row)] = 1
-    return Rules(both[0], too_similar, both[1])
+    return Rules(both[0], tableau.gram, too_similar, both[1])
 
 
 @inlined
@@ -37,7 +38,7 @@ def count_crowding(tableau: Tableau, rules: Rules) -> None:
 
 @inlined
 def _crowd(tableau: Tableau, rules: Rules, candidate: int, change: float) -> None:
-    similarity = tableau.gram[tableau.own_row[candidate]]
+    similarity = rules.similarity[tableau.own_row[candidate]]
     for first in range(0, len(similarity), WIDTH):
         step = if_greater(load(similarity, first), rules.too_similar, change, 0.0)
         store(rules.crowding, first, load(rules.crowding, first) + step)
@@ -58,7 +59,7 @@ def best_candidate(tableau: Tableau, rules: Rules, replacing: int) -> tuple[int,
             -real(1) / tableau.diagonal[gone],
             rules.too_similar,
         )
-    similarity = tableau.gram[tableau.own_row[gone]]
+    similarity = rules.similarity[tableau.own_row[gone]]
     best, starts = spread(real(-1)), spread(real(0))
     for first in range(0, len(line), WIDTH):
         loadings, gains = load(line, first), spread(real(0))

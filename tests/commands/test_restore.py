@@ -8,7 +8,11 @@ import pytest
 import xarray as xr
 from typer.testing import CliRunner
 
+import stream
+import thinning
 from kernelcore.errors import DataError, UsageError
+from tests.thinning.fields import dataset, grid
+from thinning.observations import WIND
 from tsvr.app import app
 
 LAT, LON = np.mgrid[0:12, 0:12].reshape(2, -1) / 4
@@ -72,6 +76,16 @@ def test_departures_in_format_version_1():
     pd.DataFrame({"lat": LAT, "lon": LON, "sst": SST, "sst_background": BACKGROUND}).to_csv("old.csv", index=False)
     assert largest_error(f"{old} --at old.csv", "sst") < 0.05
     assert largest_error(f"{old} --at bare.csv", "sst") < 1
+
+
+def test_winds_with_rotation_in_format_version_2():
+    """The expected winds are those that the release which wrote the file restored."""
+    old = stream.open_thinned(Path(__file__).with_name("rotation-version-2.nc"))
+    calm = {f"{name}_background": np.zeros(3) for name in WIND}
+    restored = thinning.restore(old, dataset(*(line[[100, 455, 777]] for line in grid(30, 30)), **calm))
+    np.testing.assert_allclose(restored[WIND[0]], [-2.094056524958955, -0.31543850677010965, -1.4817690993672856])
+    np.testing.assert_allclose(restored[WIND[1]], [0.1334502940889116, 0.587476645489806, 0.8542826121201665])
+    assert old["model_spike_source_index"].values.tolist() == [444]
 
 
 def test_a_name_for_another_format_is_refused_before_anything_is_read():

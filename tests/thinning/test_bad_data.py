@@ -6,7 +6,8 @@ import pytest
 import stream
 import thinning
 from kernelcore import DataError, UsageError
-from tests.thinning.fields import dataset, gap, grid, rmse, winds
+from tests.thinning.fields import dataset, gap, grid, random_field, rmse, winds
+from thinning.observations import SCREENS
 
 ROW, COLUMN = np.mgrid[:70, :70].reshape(2, -1)
 SPOILT = {
@@ -103,7 +104,7 @@ def test_a_storm_or_a_front_that_the_forecast_has_misplaced_survives(weather, co
     extra = {f"{name}_{kind}": offered[kind][q] for kind in companions for q, name in enumerate("uv")}
     observations = dataset(*grid(70, 70), u=measured[0], v=measured[1], **extra)
     kept = thinning.thin(observations)
-    assert kept.rejected_spike <= 2
+    assert sum(len(listed(kept, reason)) for reason in SCREENS) <= 2
     restored = thinning.restore(kept, observations)
     assert np.hypot(restored.u, restored.v).max() > 0.9 * np.hypot(*flow(0)).max()
 
@@ -129,3 +130,57 @@ def test_other_kinds_of_data_are_told_how_to_convert():
     for data in (observations.to_dataframe(), observations.u, observations.rename(obs="pixel")):
         with pytest.raises((DataError, UsageError), match=r"stream\.read"):
             thinning.thin(data)
+
+
+def departing_sea(wrong, seed=0):
+    """Departures of a standard deviation of 1 that change quickly, so that the spike screen is lenient."""
+    departures = random_field(70, 70, 40, seed)
+    return dataset(
+        *grid(70, 70), sst=290 + 8 * np.sin(ROW / 9) + departures + wrong, sst_background=290 + 8 * np.sin(ROW / 9)
+    )
+
+
+def listed(kept, reason):
+    return kept[SCREENS[reason]].values.tolist() if SCREENS[reason] in kept else []
+
+
+@pytest.mark.parametrize("shape", ["three pixels", "a clump", "a scan line"])
+def test_the_background_check_rejects_what_nothing_supports_under_its_own_reason(shape):
+    observations, bad = departing_sea(9 * SPOILT[shape]), np.flatnonzero(SPOILT[shape]).tolist()
+    kept = thinning.thin(observations, spikes=False, background_check=5)
+    assert (listed(kept, "departure"), kept.rejected_departure) == (bad, len(bad))
+    assert kept["count"].sum() + len(bad) == kept.observations_read == 4900
+    usual = thinning.thin(observations)
+    assert sorted(listed(usual, "spike") + listed(usual, "departure")) == bad
+    assert listed(thinning.thin(observations, background_check=0), "departure") == []
+    assert listed(thinning.thin(observations, spikes=False, background_check=15), "departure") == []
+
+
+def test_the_background_check_spares_what_rises_from_its_surroundings_or_is_wide():
+    for wrong in (12 * np.exp(-(np.hypot(ROW - 30, COLUMN - 30) ** 2) / 12), 9 * (np.hypot(ROW - 30, COLUMN - 30) < 8)):
+        kept = thinning.thin(departing_sea(wrong), spikes=False, background_check=5)
+        assert kept.rejected_departure == 0
+        assert (kept.sst - kept.sst_background).max() > 8
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("side", "sign"), [("below", -1), ("above", 1)])
+def test_cloud_that_only_cools_is_rejected_on_its_own_side(side, sign, seed):
+    cloud = random_field(70, 70, 25, seed + 10)
+    cloud = 7 * np.maximum(cloud - np.quantile(cloud, 0.9), 0)
+    truth = 290 + 2 * random_field(70, 70, 200, seed)
+    observations = dataset(*grid(70, 70), sst=np.random.default_rng(seed).normal(truth, 0.3) + sign * cloud)
+
+    def bias(kept):
+        return sign * np.mean(kept.sst.values - truth[kept.source_index])
+
+    advised = observations.assign_attrs(outliers=side)
+    kept = thinning.thin(advised)
+    assert bias(kept) < 0.5 * bias(thinning.thin(advised, outliers="both"))
+    assert (cloud[listed(kept, "outlier")] > 0).mean() > 0.9
+    assert kept.identical(thinning.thin(advised.isel(obs=np.random.default_rng(0).permutation(4900))))
+
+
+def test_the_cold_side_of_a_front_is_not_taken_for_cloud():
+    sst = np.random.default_rng(0).normal(290 + 2 * np.tanh((COLUMN - 35 - 8 * np.sin(ROW / 9)) / 1.5), 0.2)
+    assert thinning.thin(dataset(*grid(70, 70), sst=sst), outliers="below").rejected_outlier < 0.005 * 4900

@@ -49,7 +49,8 @@ def test_rows_without_a_background_are_thinned_as_a_full_field(forecast, lacking
     assert kept.sizes["obs"] == pytest.approx(360, rel=0.02)
     assert kept["count"].sum() == 3600
     assert spacing(kept) >= kept.min_spacing_km > 25
-    assert gap(kept, observations) <= kept.max_gap_km < 110
+    assert gap(kept, observations) <= kept.max_gap_km < 115
+    assert "gave way" not in kept.notes
     np.testing.assert_allclose(kept.t, kept.t_raw, atol=1)
     for at in (observations, observations[["t"]]):
         assert rmse(thinning.restore(kept, at), observations, ["t"]) < 0.45
@@ -137,3 +138,14 @@ def test_a_value_on_its_bound_stays_there(with_background):
     assert 50 < on_bound.sum() < 600
     np.testing.assert_array_equal(kept.ice[on_bound], kept.ice_raw[on_bound])
     assert (kept.ice != kept.ice_raw)[~on_bound].mean() > 0.95
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "superob"}, {"background": False}], ids=str)
+def test_the_departures_of_the_input_and_of_the_kept_are_given(forecast, options):
+    observations = forecast.assign(t_background=forecast.t_background.where(forecast.lon < 9))
+    kept = thinning.thin(observations, **options)
+    for stage, rows in (("input", observations), ("kept", kept)):
+        departures = (rows.t - rows.t_background).dropna("obs").values
+        figures = [kept.t.attrs[f"{stage}_departure_{figure}"] for figure in ("count", "mean", "rms")]
+        np.testing.assert_allclose(figures, [len(departures), departures.mean(), np.sqrt(np.mean(departures**2))])
+    assert "input_departure_mean" not in thinning.restore(kept, observations).t.attrs

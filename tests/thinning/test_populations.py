@@ -74,7 +74,7 @@ def sounder():
 
 
 @pytest.mark.parametrize(
-    "options", [*({"method": name} for name in METHODS), {"keep": 0.01}, {"tolerance": 0.2}], ids=str
+    "options", [*({"method": name} for name in METHODS), {"keep": 0.02}, {"tolerance": 0.2}], ids=str
 )
 def test_a_location_stays_while_any_channel_is_good(options):
     observations = sounder()

@@ -33,7 +33,8 @@ def test_the_defaults_hold_count_spacing_and_gap_and_reject_almost_nothing(orbit
     assert spacing(kept) >= 0.4 * mean_spacing
     assert gap(kept, orbit) <= 1.5 * mean_spacing
     assert kept.rejected_spike < 0.0005 * rows
-    assert kept["count"].sum() + kept.rejected_spike == rows
+    assert kept.rejected_departure < 0.001 * rows
+    assert kept["count"].sum() + kept.rejected_spike + kept.rejected_departure == rows
 
 
 def test_svr_reaches_the_papers_level(orbit):

@@ -109,7 +109,7 @@ def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Eps
     surveyed = survey(points, observations, settings)
     cells = cut_cells(surveyed.points, settings, _CELL_SIZE)
     batches = cut_batches(surveyed.points, surveyed.own_index, cells, surveyed.value_scales)
-    count = asked_count(settings, surveyed.joint_scale, surveyed.points, observations, surveyed.spike_count)
+    count = asked_count(settings, surveyed.joint_scale, surveyed.points, observations, len(surveyed.rejected.points))
     return EpsilonFit(surveyed, settings, count, cells, batches)
 
 

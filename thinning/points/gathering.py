@@ -12,7 +12,7 @@ from thinning.observations import DIMENSION, instrument_names, is_direction, val
 from thinning.points import clock as clocks
 from thinning.points.curve import curve_order
 from thinning.points.geometry import places
-from thinning.points.measurements import Measurements, background_names, error_weights, is_known
+from thinning.points.measurements import Measurements, background_names, ensemble_anomalies, error_weights, is_known
 from thinning.points.points import INDEX, Points, Population, Repeats, numbers, on_earth
 from thinning.settings import Settings
 
@@ -78,9 +78,11 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
         sheet_spans=spans,
         max_lag=max_lag,
         populations=_list_populations(sheet_populations, measurements, rows[starts[:-1]]),
+        departing=list(measurements.backgrounds),
         shared_clock=None if shared_clock is None else shared_clock[order],
         observed=observed if measurements.backgrounds else None,
         weights=None if weights is None else weights[rows],
+        anomalies=ensemble_anomalies(observations, measurements, rows) if settings.is_forecast_aware else None,
         priority=priority,
     )
 

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
-from thinning.companions import BACKGROUND, ERROR
-from thinning.observations import has_column, instrument_names, listed_in, value_names
+from thinning.companions import BACKGROUND, ERROR, MEMBER, MEMBERS
+from thinning.observations import DIMENSION, has_column, instrument_names, listed_in, value_names
 from thinning.points.categories import identities
 from thinning.points.clock import number_groups
 from thinning.points.points import is_within, numbers
@@ -19,6 +19,7 @@ from thinning.settings import Settings
 LARGEST_VALUE = 1e30  # anything beyond is a fill value that was never decoded
 _LARGEST_KNOWN = math.nextafter(LARGEST_VALUE, 0)
 _WEIGHTS = (1e-6, 1000.0)  # the upper limit keeps a few rows that claim a tiny error from ruling a fit
+_FEWEST_MEMBERS = 8  # with fewer, their covariance is mostly sampling noise
 _UNSTATED_ERROR = 2.0  # usual errors, for a row that lacks one: assimilation systems drop such rows
 
 
@@ -91,6 +92,23 @@ class Measurements:
 def _take_table(columns: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
     """Some rows of some columns, as (row, column). Stacking first costs one cache miss a row, not one a value."""
     return np.stack(columns, axis=1).take(rows, axis=0)
+
+
+def ensemble_anomalies(observations: xr.Dataset, measurements: Measurements, rows: np.ndarray) -> np.ndarray | None:
+    """Each member less the background at some rows, as (row, variable, member); 0 where either is missing.
+
+    None unless one variable or a pair is fitted, and each has a background and members.
+    """
+    names = list(measurements.values)
+    have_members = all(name in measurements.backgrounds and MEMBERS.of(name) in observations for name in names)
+    if len(names) > 2 or not have_members or observations.sizes.get(MEMBER, 0) < _FEWEST_MEMBERS:
+        return None
+    anomalies = np.empty((len(rows), len(names), observations.sizes[MEMBER]), np.float32)
+    for q, name in enumerate(names):
+        members = observations.variables[MEMBERS.of(name)].transpose(DIMENSION, MEMBER).values.take(rows, axis=0)
+        anomalies[:, q] = members - measurements.backgrounds[name].take(rows)[:, None]
+    anomalies[~(np.abs(anomalies) < LARGEST_VALUE / 2)] = 0
+    return anomalies
 
 
 def error_weights(observations: xr.Dataset, usable: np.ndarray) -> np.ndarray | None:

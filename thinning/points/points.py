@@ -45,10 +45,12 @@ class Points:
     sheet_spans: np.ndarray  # (sheet, 2), on the clock
     max_lag: float  # the most by which clocks that meet may differ
     populations: list[Population]
+    departing: list[str]  # the variables that have a background
     # Each of the rest is None where the observations give no cause for it.
     shared_clock: np.ndarray | None = None  # (point,): a clock on which different populations meet
     observed: np.ndarray | None = None  # (point, variable): the values before a background was taken off
     weights: np.ndarray | None = None  # (point,): the inverse of the error variance; 1 is a usual good observation
+    anomalies: np.ndarray | None = None  # (point, variable, member): each member of an ensemble less their mean
     priority: np.ndarray | None = None  # (point,): ranks from 0 to 1
     filled: np.ndarray | None = None  # (point, variable): where a bad channel has been given a neighbour's value
 
@@ -114,7 +116,7 @@ class Points:
         return replace(self.only(np.delete(np.arange(len(self)), dropped)), repeats=repeats)
 
     def _per_point(self) -> dict[str, Any]:
-        names = ("values", "rows", "shared_clock", "observed", "weights", "priority", "filled")
+        names = ("values", "rows", "shared_clock", "observed", "weights", "anomalies", "priority", "filled")
         return {name: array for name in names if (array := getattr(self, name)) is not None}
 
 

@@ -7,12 +7,13 @@ import xarray as xr
 
 from kernelcore.errors import DataError
 from thinning.companions import BACKGROUND, ERROR, MISFIT, RAW
-from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, SPIKES, category_names
+from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, SCREENS, category_names, has_column
 from thinning.points import clock as clocks
 from thinning.points.geometry import ROUNDING_KM, wrap_longitude
 from thinning.points.measurements import Measurements, background_names
-from thinning.points.points import pad
+from thinning.points.points import numbers, pad
 from thinning.points.spacing import nearest_kept
+from thinning.result.departures import Departures, without_departures
 from thinning.result.misfits import root_mean_squares
 from thinning.result.model import Model, model_variables
 from thinning.result.selection import FittedField, Selection
@@ -29,9 +30,15 @@ def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> 
     is_raw = settings.emits_raw(observations.attrs)
     for q, name in enumerate(points.names):
         measured = taken[name].values.astype(np.float64)
-        attributes = taken[name].attrs
+        written = (measured if is_raw else selection.values[:, q]).copy()
+        attributes = without_departures(taken[name].attrs)
+        if has_column(observations, background := BACKGROUND.of(name)):
+            attributes |= Departures.measure(numbers(observations, name), numbers(observations, background)).attributes(
+                "input"
+            )
+            attributes |= Departures.measure(written, taken[background].values).attributes("kept")
         units = {"units": attributes["units"]} if "units" in attributes else {}
-        taken[name] = _column((measured if is_raw else selection.values[:, q]).copy(), attributes)
+        taken[name] = _column(written, attributes)
         taken[RAW.of(name)] = _column(measured, {"long_name": f"{name} as measured"} | units)
         about = {"long_name": f"RMS misfit of {name} over the observations that this point stands for"}
         taken[MISFIT.of(name)] = _column(misfits[:, q].copy(), about | units)
@@ -46,10 +53,11 @@ def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> 
         if clash := parts.keys() & taken.keys():
             raise DataError(f"a variable named {min(clash)} would clash with the output's own; rename it")
         taken |= parts
-    if len(spikes := selection.spike_rows):
-        spikes = observations["source_index"].values[spikes] if "source_index" in observations else spikes
-        about = {"long_name": "source_index of each row that was rejected as a spike"}
-        taken[SPIKES] = xr.Variable("model_spike", np.sort(spikes), about)
+    for reason, rows in selection.rejected.items():
+        if len(rows):
+            rows = observations["source_index"].values[rows] if "source_index" in observations else rows
+            about = {"long_name": f"source_index of each row that was rejected for the reason {reason}"}
+            taken[SCREENS[reason]] = xr.Variable(f"model_{reason}", np.sort(rows), about)
     attributes = _attributes(observations, settings, selection, departing)
     if not selection.fitted and (lag := _longest_lag(observations, selection, taken)) > points.max_lag:
         attributes["max_gap_minutes"] = lag / 60_000
@@ -109,14 +117,16 @@ def _attributes(observations: xr.Dataset, settings: Settings, selection: Selecti
     attributes = dict(observations.attrs)
     notes = list(selection.notes)
     repeats = len(selection.points.repeats.rows)
-    read = len(selection.points) + repeats + len(selection.spike_rows)
+    read = len(selection.points) + repeats + sum(map(len, selection.rejected.values()))
     if missing := observations.sizes[DIMENSION] - read:
         attributes[f"{REJECTED}missing"] = attributes.get(f"{REJECTED}missing", 0) + missing
     if repeats > 0.01 * read:
         notes.append(f"{repeats} rows repeat a position and were merged; the budget counts distinct positions")
-    if len(selection.spike_rows) > max(0.02 * read, 10):
-        share = len(selection.spike_rows) / read
-        notes.append(f"{share:.0%} of the rows were taken for spikes; if they are real, give --no-spikes")
+    rejected = {"spike": 0} | {reason: len(rows) for reason, rows in selection.rejected.items()}
+    if rejected["spike"] > max(0.02 * read, 10):
+        notes.append(
+            f"{rejected['spike'] / read:.0%} of the rows were taken for spikes; if they are real, give --no-spikes"
+        )
     if reason := attributes.get("background_ignored"):
         notes.append(f"the background was not used: {reason}")
     background = "none"
@@ -127,7 +137,7 @@ def _attributes(observations: xr.Dataset, settings: Settings, selection: Selecti
         "thinning_settings": settings.model_copy(update={"background": bool(departing)}).model_dump_json(),
         "background_used": background,
         "observations_read": read,
-        f"{REJECTED}spike": len(selection.spike_rows),
+        **{f"{REJECTED}{reason}": rows for reason, rows in rejected.items()},
         "grid_step_km": selection.grid_step,
         "min_spacing_km": selection.spacing,
         "max_gap_km": selection.gap + ROUNDING_KM,

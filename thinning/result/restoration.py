@@ -20,6 +20,7 @@ from thinning.points.measurements import Measurements, is_known
 from thinning.points.neighbours import build_index
 from thinning.points.points import INDEX, numbers, on_earth
 from thinning.result.backgrounds import background_model
+from thinning.result.departures import without_departures
 from thinning.result.field import add_background
 from thinning.result.lookup import Found, Lookup, Sheets
 from thinning.result.model import Model, read_model
@@ -63,7 +64,7 @@ def restore(kept: xr.Dataset, at: xr.Dataset) -> xr.Dataset:
     coordinates = {name: column for name, column in at.variables.items() if name in at.coords or name in PLACE_COLUMNS}
     coordinates["lon"] = at.variables["lon"].copy(data=wrap_longitude(at["lon"]))
     values = {
-        name: (DIMENSION, line, kept.variables[name].attrs if name in kept.variables else {})
+        name: (DIMENSION, line, without_departures(kept.variables[name].attrs) if name in kept.variables else {})
         for name, line in zip(names, field.T, strict=True)
     }
     return xr.Dataset(values, coordinates)

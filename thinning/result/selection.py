@@ -29,7 +29,7 @@ class FittedField(NamedTuple):
 class Selection:
     """The points that a method keeps, and all that the thinned dataset says about them."""
 
-    points: Points  # those that were chosen from: all but the spikes
+    points: Points  # those that were chosen from: all but the rejected
     kept: np.ndarray  # points; each lends its row's coordinates and companions to the output
     values: np.ndarray  # (kept, variable): the full values to emit; NaN in a bad channel
     misfits: Misfits
@@ -37,7 +37,7 @@ class Selection:
     spacing: float  # km that no two kept points are within; 0 if none is held
     gap: float  # km within which every point has a kept one
     fitted: FittedField | None = None  # without it, `restore` gives the nearest kept value
-    spike_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    rejected: dict[str, np.ndarray] = field(default_factory=dict)  # the rows that the screens took out, by reason
     variance_shares: np.ndarray | None = None  # (kept, variable): the squared error of a value over that of its row
     moved: dict[str, np.ndarray] = field(default_factory=dict)  # coordinates that replace those of the kept rows
     notes: list[str] = field(default_factory=list)
@@ -98,7 +98,7 @@ def select_with_fits(
     estimates = a_few_at_a_time(estimate, whole_runs(cells.starts))
     misfits = measure_misfits(points, owners, len(kept), estimates, points.full_values)
     fitted = FittedField(kernel, fits, cells)
-    return Selection(points, kept, values, misfits, survey.scale.step, spacing, gap, fitted, survey.spike_rows)
+    return Selection(points, kept, values, misfits, survey.scale.step, spacing, gap, fitted, survey.rejected.rows)
 
 
 def _join_fits(

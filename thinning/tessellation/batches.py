@@ -18,8 +18,10 @@ from thinning.sharing import for_each, has_threads
 from thinning.tessellation.cells import Cells
 
 Result = TypeVar("Result")
-_RINGS = 32  # a halo is sorted into this many rings
-_HALO_DEPTH = 1.5  # how much farther than its own seed a halo point may lie from ours, in RMS radii of the cell
+_RINGS = 32  # a halo is sorted into this many rings; more would taper its weights more smoothly, and cost time
+# How much farther than from its own seed a halo point may lie from ours, in RMS radii of the cell. A deeper halo makes
+# neighbouring fits agree better, and costs time.
+_HALO_DEPTH = 1.5
 
 
 class Executor(Protocol):

@@ -49,6 +49,12 @@ def assign(seeds: np.ndarray, seed_sheets: np.ndarray, places: np.ndarray, sheet
     return Cells(seeds, seed_sheets, *_sort_by_cell(cell_of, squares, len(seeds)), cell_of, squares)
 
 
+def with_members(cells: Cells, xyz: np.ndarray, cell_of: np.ndarray) -> Cells:
+    """The same seeds with other points, whose cells are known."""
+    squares = sum((line - seeds.take(cell_of)) ** 2 for line, seeds in zip(xyz.T, cells.seeds.T, strict=True))
+    return Cells(cells.seeds, cells.sheets, *_sort_by_cell(cell_of, squares, len(cells.seeds)), cell_of, squares)
+
+
 def cut_cells(points: Points, settings: Settings, usual_size: int) -> Cells:
     """The cells that the settings ask for. None is over twice their size, since a fit's cost is steep in that."""
     size = settings.cell_size or usual_size

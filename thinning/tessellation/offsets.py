@@ -11,12 +11,12 @@ Direction = tuple[float, float, float]
 
 @compiled
 def as_sites(offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Some rows of offsets (row, axis) as sites: of shape (axis, site), and padded with copies of the last."""
-    sites = aligned_empty(3, padded(len(rows)), offsets)
+    """Some rows of a table (row, column) as sites: of shape (column, site), and padded with copies of the last."""
+    sites = aligned_empty(offsets.shape[1], padded(len(rows)), offsets)
     for site in range(sites.shape[1]):
         row = np.uint64(rows[min(site, len(rows) - 1)])
-        for axis in range(3):
-            sites[axis, site] = offsets[row, axis]
+        for column in range(len(sites)):
+            sites[column, site] = offsets[row, column]
     return sites
 
 

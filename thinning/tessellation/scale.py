@@ -10,10 +10,11 @@ from thinning.points.points import Points
 from thinning.settings import Settings
 from thinning.sharing import for_each, parts
 
-NEIGHBOURS = 12
-NEARBY = 2.0  # grid steps
+NEIGHBOURS = 12  # in a sampled neighbourhood; fewer mislead where scans overlap, and more cost time
+NEARBY = 2.0  # grid steps within which a point is a close neighbour; more would reach across gaps
 TRUSTED = 0.1  # observations of less weight have no say in a granule's statistics
-MOSTLY_FLAT = 0.25  # the share of flat neighbourhoods that marks such a field
+MOSTLY_FLAT = 0.25  # the share of flat neighbourhoods in a field like rain; less would take in rounded values
+MEDIAN_TO_DEVIATION = 1.48  # of the size of a normal error
 _SAMPLE_SIZES = (64, 512, 8192)  # the fewest, enough for an orbit, and enough for anything
 # The 12th neighbour is 3 times as far as the 4th on a line, and at most about twice as far on a surface.
 _TRACK_RATIO = 2.6
@@ -56,6 +57,13 @@ class Scale(NamedTuple):
 def quantile(values: np.ndarray, share: float = 0.5) -> float:
     """The value that `share` of the values lie below. On a small sample NumPy's own costs ten times as much."""
     return float(np.sort(values)[int(share * len(values))])
+
+
+def robust_deviations(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The median of each column, and its standard deviation as the median distance from that gives it."""
+    middle = len(values) // 2
+    medians = np.sort(values, axis=0)[middle]
+    return medians, MEDIAN_TO_DEVIATION * np.sort(np.abs(values - medians), axis=0)[middle]
 
 
 def neighbourhoods(points: Points, index: Index, wanted: np.ndarray, size: int = NEIGHBOURS) -> Sample:

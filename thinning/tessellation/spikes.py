@@ -16,23 +16,26 @@ from kernelcore.jit.lanes import WIDTH, at_least, first_lane, if_greater, larger
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
 from thinning.sharing import for_each, parts
-from thinning.tessellation.scale import MOSTLY_FLAT, NEARBY, NEIGHBOURS, Sample, neighbourhoods
+from thinning.tessellation.scale import NEARBY, NEIGHBOURS, Sample, neighbourhoods
 from thinning.tessellation.steps import VECTOR, Roughness, Ruler
 
-# A jump is so many stated errors. It is held within multiples of the usual step; with no errors, at the larger.
-_JUMP_IN_ERRORS = 2.5
-_JUMP_IN_STEPS = (2.5, 6.0)
+# A jump is so many stated errors. It is held within multiples of the usual step; with no errors, at the larger. Lower
+# limits, here and in the next three lines, catch milder faults and take more storms and fronts for spikes.
+_JUMP_IN_ERRORS, _JUMP_IN_STEPS = 2.5, (2.5, 6.0)
 _GROSS_IN_STEPS = (2.5, 24.0)
 _SUSPECT = 0.7  # of a jump, from the median
 _SCATTERS = 1.5  # so many times the scatter of a point's neighbours is added to what it is allowed
-_AROUND = 60  # neighbours, of which a clump must be less than half
-_INNER = 24  # the nearest of them
-_WITNESSES, _CLOSE = 2, 8  # so many of so many nearest neighbours
+
+_AROUND = 60  # neighbours, of which a clump must be less than half; more find larger clumps, and cost time
+_INNER = 24  # the nearest of them, whose scatter excuses the core of a storm
+_WITNESSES, _CLOSE = 2, 8  # so many of so many nearest neighbours; one would let a pair of spikes clear each other
 _CLEARING_ROUNDS = 2  # more would let one contact clear a whole bad scan line
-_MOST_STEPS_INSIDE = 12
+_MOST_STEPS_INSIDE = 12  # from a clump's edge; this only bounds the time
 _FEWEST_SAMPLED = 30  # below this a percentile says nothing
-_ALONG, _FAR_ALONG = 4, 8  # places to either side on the curve
-_BLOCK = 16 * WIDTH  # points
+
+# The quick test along the curve, without which a dense image takes four times as long.
+_ALONG, _FAR_ALONG = 4, 8  # places to either side; fewer send more points to the slow search
+_BLOCK = 16 * WIDTH  # points that stay in the processor's cache
 
 
 class _Limits(NamedTuple):
@@ -50,16 +53,10 @@ class _Suspects(NamedTuple):
     are_alike: np.ndarray  # (suspect, _CLOSE): whether the step to that neighbour is no jump
 
 
-def find_spikes(
-    points: Points, index: Index, sample: Sample, step: float, roughness: Roughness, *, insist: bool
-) -> np.ndarray:
-    """The spikes, in ascending order. Unless we insist, a mostly flat field such as rain has none."""
+def find_spikes(points: Points, index: Index, sample: Sample, step: float, roughness: Roughness) -> np.ndarray:
+    """The spikes, in ascending order."""
     ruler, usual, stated_error = roughness.ruler, roughness.fitted, roughness.stated_error
-    if (
-        len(sample.points) < _FEWEST_SAMPLED
-        or not usual
-        or (not insist and sample.flat(points.full_values).mean() > MOSTLY_FLAT)
-    ):
+    if len(sample.points) < _FEWEST_SAMPLED or not usual:
         return np.empty(0, np.int64)
     jump, gross = (
         min(max(_JUMP_IN_ERRORS * stated_error, least * usual), most * usual)

@@ -8,8 +8,8 @@ from thinning.observations import WIND
 from thinning.points.points import Points
 from thinning.tessellation.scale import TRUSTED, quantile
 
-_UNLIKE = 10  # the ratio of spreads
-_SAMPLE_SIZE = 4096
+_UNLIKE = 10  # the ratio of spreads; a lower one would scale apart the components of one vector
+_SAMPLE_SIZE = 4096  # values for the median and the reach; more cost time and change little
 _BLOCK = 32  # rows that stay in the processor's cache while each variable has its turn
 _WILD = 10.0  # a value is wild this many times farther from the median than 99% of them are
 

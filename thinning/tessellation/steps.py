@@ -8,7 +8,7 @@ from kernelcore.jit.decorators import compiled
 from thinning.tessellation.scale import Sample, quantile
 
 VECTOR = 2  # up to so many variables are the components of one quantity, such as a wind
-_LEAST_UNIT = 1e-3  # of a variable's spread
+_LEAST_UNIT = 1e-3  # of a variable's spread; a channel with smaller steps is flat, and would make any step a jump
 
 
 class Ruler(NamedTuple):

@@ -1,4 +1,4 @@
-"""The first step of the support-vector methods: measure the data and screen out spikes."""
+"""The first step of the support-vector methods: measure the data and screen out bad values."""
 
 from typing import NamedTuple
 
@@ -13,17 +13,25 @@ from thinning.points.points import Points, renumber
 from thinning.settings import Settings
 from thinning.tessellation.channels import fill_bad_channels
 from thinning.tessellation.scale import Sample, Scale, draw_sample, measure_scale, stated_step, trusted
-from thinning.tessellation.spikes import find_spikes
+from thinning.tessellation.screening import screen
 from thinning.tessellation.spreads import value_scales
 from thinning.tessellation.steps import Roughness, measure_roughness
 
-_OVERLAP_STEPS = 4  # the radius within which overlapping populations are counted
+_OVERLAP_STEPS = 4  # the radius within which overlapping populations are counted; less is noisy, and more is slow
+
+
+class Rejected(NamedTuple):
+    """What the screens took out."""
+
+    rows: dict[str, np.ndarray]  # of the observations, by reason
+    points: np.ndarray  # as they were numbered before
+    places: np.ndarray  # of those points, on the shared clock
 
 
 class Survey(NamedTuple):
     """A granule's points, screened and indexed, and what has been measured of them."""
 
-    points: Points  # without the spikes
+    points: Points  # without those that were rejected
     own_index: Index
     shared_index: Index  # of `points.shared_places`
     scale: Scale
@@ -31,13 +39,12 @@ class Survey(NamedTuple):
     value_scales: np.ndarray
     sample: Sample
     roughness: Roughness
-    spike_rows: np.ndarray
-    spike_count: int  # points
-    spike_places: np.ndarray  # on the shared clock
+    rejected: Rejected
+    large_departures: np.ndarray  # the points that passed the background check only with their neighbours' support
 
 
 def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Survey:
-    """Index the points, measure their grid step and roughness, and take out the spikes."""
+    """Index the points, measure their grid step and roughness, and take out bad data."""
     index = build_index(points.places, len(points))
     sample = draw_sample(points, index)
     scale = measure_scale(sample, observations, settings)
@@ -46,35 +53,21 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
     sound = trusted(points, sample)
     errors = usual_errors(observations, points.rows[sample.points])
     roughness = measure_roughness(points.values, points.observed, sound, scales, errors)
-    is_usual = settings.is_forecast_aware and observations.attrs.get("spike_screen", True)
-    spikes = np.empty(0, np.int64)
-    if settings.spikes or (settings.spikes is None and is_usual):
-        spikes = find_spikes(points, index, sound, scale.step, roughness, insist=bool(settings.spikes))
-    spike_rows = points.rows_of(spikes) if len(spikes) else spikes
-    spike_places = points.only(spikes).shared_places
-    if len(spikes):
-        points = points.without(spikes)
+    found, large = screen(points, index, sound, scale.step, roughness, observations, settings)
+    bad = np.sort(np.concatenate([np.empty(0, np.int64), *found.values()]))
+    rows = {reason: points.rows_of(some) for reason, some in found.items()}
+    rejected = Rejected(rows, bad, points.only(bad).shared_places)
+    if len(bad):
+        points, large = points.without(bad), renumber(np.setdiff1d(large, bad), bad)
         index = build_index(points.places, len(points))
         scales = value_scales(points, observations)
-        sample = Sample(renumber(sample.points, spikes), renumber(sample.neighbours, spikes), sample.distances)
+        sample = Sample(renumber(sample.points, bad), renumber(sample.neighbours, bad), sample.distances)
     shared_index, joint_scale = index, scale
     if points.shared_clock is not None:
         shared_index = build_index(points.shared_places, len(points))
         if instrument_names(observations) or not stated_step(observations, settings):
             joint_scale = _joint_scale(points, index, shared_index, observations, settings, scale.dimensions)
-    return Survey(
-        points,
-        index,
-        shared_index,
-        scale,
-        joint_scale,
-        scales,
-        sample,
-        roughness,
-        spike_rows,
-        len(spikes),
-        spike_places,
-    )
+    return Survey(points, index, shared_index, scale, joint_scale, scales, sample, roughness, rejected, large)
 
 
 def _joint_scale(

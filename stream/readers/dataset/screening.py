@@ -6,11 +6,12 @@ import numpy as np
 
 from stream.readers.columns.unpacking import Rows
 
-# A row counts under the first reason that applies. The reader gives those from "missing" on.
+# A row counts under the first reason that applies. The reader gives those of the second line.
 # Files store the place of a reason in this list, so a new one goes at the end.
 REASONS = (
     *("kept", "thinned", "spike"),
     *("missing", "position", "time", "pressure", "flagged", "bounds", "background", "vertical"),
+    *("outlier", "departure"),
 )
 
 

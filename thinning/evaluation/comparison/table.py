@@ -117,7 +117,8 @@ def default_splits(distinct: int) -> int:
 def with_method(settings: Settings, method: str, keep: float = DEFAULT_KEEP) -> Settings:
     """The settings for a method at a fraction kept, without those that only some methods can hold."""
     values = settings.values if method == settings.method else None
-    return settings.replacing(method=method, keep=keep, min_spacing=None, max_gap=None, values=values)
+    own = {} if method == settings.method else {"model_grid": None, "background_check": None}
+    return settings.replacing(method=method, keep=keep, min_spacing=None, max_gap=None, values=values, **own)
 
 
 def _repeats(settings: Settings, keep: float) -> bool:

@@ -17,8 +17,8 @@ from thinning.tessellation.count import asked_count, misses_count
 from thinning.tessellation.survey import Survey
 
 # In mean spacings of the kept points.
-SPACING = 0.4
-GAP = 1.5
+SPACING = 0.4  # less lets kept points repeat each other's errors, and more leaves a front too few
+GAP = 1.5  # less takes points from where they gain most, and more leaves holes that an analysis cannot fill
 _LOOSEST_GAP = 4.0  # where a wider gap is allowed, this one costs next to nothing and bounds the search
 
 
@@ -68,7 +68,7 @@ class Budget:
 def draw_budget(settings: Settings, survey: Survey, observations: xr.Dataset) -> Budget:
     """The budget that the settings come to for a granule."""
     scale, points = survey.joint_scale, len(survey.points)
-    count = min(points, asked_count(settings, scale, survey.points, observations, survey.spike_count))
+    count = min(points, asked_count(settings, scale, survey.points, observations, len(survey.rejected.points)))
     asked = settings.resolution or scale.spacing(settings.keep or DEFAULT_KEEP)
     # Randomly packed points lie about 1.2 least spacings apart, and a cover needs one every 1.3 gaps or so.
     mean = min(max(asked, 1.2 * (settings.min_spacing or 0)), 1.3 * (settings.max_gap or np.inf))

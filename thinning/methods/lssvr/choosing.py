@@ -8,6 +8,7 @@ from kernelcore.jit.decorators import any_int, compiled
 from kernelcore.kernels.two_scales import two_scale_gram
 from kernelcore.solvers.sparse import Rules, admit, best_candidate, count_crowding, exchange, open_rules
 from kernelcore.solvers.sweep import Tableau, enter, loss, start
+from thinning.methods.lssvr.ensemble import with_ensemble
 from thinning.methods.lssvr.jobs import Job, patch_weights
 from thinning.tessellation.offsets import as_sites
 
@@ -110,10 +111,15 @@ def _empty_fit(job: Job, cell: int, halo: int, candidates: np.ndarray, room: int
     batch, tuning = job.batch, job.tuning
     first, own = batch.starts[cell], batch.own[cell]
     offsets, values = batch.offsets[first : first + own + halo], batch.values[first : first + own + halo]
-    gram = two_scale_gram(tuning.kernel, offsets, as_sites(offsets, candidates))
+    sites = as_sites(offsets, candidates)
+    gram = by_distance = two_scale_gram(tuning.kernel, offsets, sites)
+    if job.anomalies.shape[2]:  # the variables share their points, so they share the mean of their covariances
+        anomalies = job.anomalies[first : first + own + halo].reshape(own + halo, -1)
+        site_anomalies = as_sites(anomalies, candidates)
+        gram = with_ensemble(gram, tuning.kernel, offsets, anomalies, sites, site_anomalies, 1 / values.shape[1])
     tableau = start(gram, candidates, values, patch_weights(job, cell, halo), tuning.penalty, room, tuning.has_bias)
     rules = open_rules(tableau, tuning.too_similar)
     for candidate, row in enumerate(candidates):
         # A point of the halo is another cell's to swap.
         rules.appeal[candidate] = 0 if row >= own else job.appeal[first + row] if len(job.appeal) else 1
-    return tableau, rules
+    return tableau, Rules(rules.appeal, by_distance, rules.too_similar, rules.crowding)

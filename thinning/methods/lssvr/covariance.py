@@ -20,17 +20,21 @@ from thinning.tessellation.survey import Survey
 # In mean spacings of the kept points. A shorter kernel would not reach from one to the next, and a longer one differs
 # too little over a cell for single precision.
 SHORTEST, LONGEST = 0.42, 2.0
-_WIDENING = 1.2  # a few kernels carry a field best when they are a little wider than its correlation
-_LENGTHS = np.geomspace(SHORTEST, LONGEST, 16) / _WIDENING
-_TAILS = np.array([0.3, 0.4, 0.5, 0.65, 0.8])
-_REACH = 6.0  # of the variogram, in mean spacings
+_WIDENING = 1.2  # a few kernels carry a field best when a little wider than its correlation; more blurs the detail
+_LENGTHS = np.geomspace(SHORTEST, LONGEST, 16) / _WIDENING  # those that are tried, a tenth apart
+_TAILS = np.array([0.3, 0.4, 0.5, 0.65, 0.8])  # likewise; with less, a kept point would tell nothing of large scales
+_LEAST_NOISE = 1e-3  # less would be lost in rounding
+
+# The variogram. More bins, pairs or points would steady it a little, and cost time.
+_REACH = 6.0  # in mean spacings; farther pairs would make the kernel suit scales that any few points carry
 _BINS = 12  # each is the square root of two narrower than the next
 _STRIDES = 16  # pairs for each sampled point
 _MOST_SAMPLED = 2048
-_FEWEST_PAIRS, _FEWEST_BINS = 30, 4
-_LARGEST_SQUARE = 30.0  # in variances of a variable, so that a few wild pairs cannot set a bin
+_FEWEST_PAIRS, _FEWEST_BINS = 30, 4  # with fewer, a bin or the whole variogram is chance
+_LARGEST_SQUARE = 30.0  # in variances of a variable; more would let a few wild pairs set a bin, and less hides fronts
+
 _LEAST_ROTATION = 0.35  # less is within the estimate's own error, and is not worth the slower fit
-_DILUTION = 1.5  # errors that neighbours share have no rotation, and so hide some of the field's
+_ROTATION_BOOST = 1.5  # errors that neighbours share have no rotation, and hide some of the field's; more overstates it
 
 
 class Variogram(NamedTuple):
@@ -45,8 +49,14 @@ class Variogram(NamedTuple):
 class Covariance(NamedTuple):
     """The kernel that was learnt for one population."""
 
-    kernel: TwoScales
+    field: TwoScales  # the correlation of the field itself
+    noise: float  # the variance of the noise, over that of the field
     contrast: float  # the RMS difference between values half a spacing apart, over the root of two
+
+    @property
+    def kernel(self) -> TwoScales:
+        """The kernel to put on the support vectors."""
+        return self.field._replace(length=_WIDENING * self.field.length)
 
 
 def learn_covariance(survey: Survey, population: Population, spacing: float) -> Covariance:
@@ -54,18 +64,23 @@ def learn_covariance(survey: Survey, population: Population, spacing: float) -> 
     points, scales, are_departures = survey.points, survey.value_scales, population.has_background
     variogram = measure_variogram(points, points.run_of(population), scales, survey.scale, _REACH * spacing)
     if len(variogram.km) < _FEWEST_BINS:
-        return Covariance(TwoScales(LONGEST * spacing), 1.0)
+        return Covariance(TwoScales(LONGEST / _WIDENING * spacing), _LEAST_NOISE, 1.0)
     contrast = float(np.interp(spacing / 2, variogram.km, variogram.overall)) ** 0.5
     tails = _TAILS if are_departures else np.zeros(1)
-    kernel, _ = _match(variogram, variogram.overall, spacing, tails)
+    kernel, field_variance, noise = _match(variogram, variogram.overall, spacing, tails)
     if are_departures and tuple(points.names) == WIND and scales[0] == scales[1] and variogram.along.all():
-        along, variance = _match(variogram, variogram.along, spacing, tails)
-        excess, expected = 2 * (variogram.overall - variogram.along), variance * along.sideways_loss(variogram.km)
-        weights = expected / variogram.overall**2
-        if variance > 0 and (rotation := weights @ excess / (weights @ expected)) >= _LEAST_ROTATION:
-            kernel = along._replace(rotation=min(_DILUTION * float(rotation), 1.0))
-    kernel = kernel._replace(length=_WIDENING * kernel.length)
-    return Covariance(kernel, contrast)
+        kernel = _with_rotation(variogram, spacing) or kernel
+    return Covariance(kernel, max(noise / max(field_variance, 1e-9), _LEAST_NOISE), contrast)
+
+
+def _with_rotation(variogram: Variogram, spacing: float) -> TwoScales | None:
+    """The kernel of winds that show rotation: they differ more across the line between two points than along it."""
+    kernel, variance, _ = _match(variogram, variogram.along, spacing, _TAILS)
+    found = 2 * (variogram.overall - variogram.along)  # the variogram across, less that along
+    if_all = variance * kernel.sideways_loss(variogram.km)  # the same, if all the flow had no divergence
+    weights = if_all / variogram.overall**2
+    rotation = float(weights @ found / (weights @ if_all)) if variance > 0 else 0.0
+    return kernel._replace(rotation=min(_ROTATION_BOOST * rotation, 1.0)) if rotation >= _LEAST_ROTATION else None
 
 
 def measure_variogram(points: Points, run: slice, scales: np.ndarray, scale: Scale, reach: float) -> Variogram:
@@ -80,8 +95,10 @@ def measure_variogram(points: Points, run: slice, scales: np.ndarray, scale: Sca
     return Variogram(km / pairs, pairs, squares / (2 * pairs * len(scales)), along / (2 * pairs))
 
 
-def _match(variogram: Variogram, measured: np.ndarray, spacing: float, tails: np.ndarray) -> tuple[TwoScales, float]:
-    """The kernel, and its variance, that with some noise comes nearest to a variogram in relative terms."""
+def _match(
+    variogram: Variogram, measured: np.ndarray, spacing: float, tails: np.ndarray
+) -> tuple[TwoScales, float, float]:
+    """The kernel, its variance and that of the noise, which together come nearest to a variogram in relative terms."""
     lengths = spacing * _LENGTHS
     near = 1 - TwoScales(1.0).correlation(variogram.km / lengths[:, None])
     far = 1 - TwoScales(TAIL_LENGTH).correlation(variogram.km / lengths[:, None])
@@ -95,7 +112,11 @@ def _match(variogram: Variogram, measured: np.ndarray, spacing: float, tails: np
     variances = (measured - noises[..., None]) * rises @ weights / (rises**2 @ weights)
     costs = (noises[..., None] + variances[..., None] * rises - measured) ** 2 @ weights
     tail, length = np.unravel_index(costs.argmin(), costs.shape)
-    return TwoScales(float(lengths[length]), float(tails[tail])), float(variances[tail, length])
+    return (
+        TwoScales(float(lengths[length]), float(tails[tail])),
+        float(variances[tail, length]),
+        float(noises[tail, length]),
+    )
 
 
 @compiled

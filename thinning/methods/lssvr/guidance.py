@@ -14,6 +14,9 @@ from thinning.tessellation.survey import Survey
 _HEAVIEST_FOR_APPEAL = 16.0  # more weight adds no appeal, or a few rows that claim tiny errors would take every place
 _WIDEST_EQUAL_ERRORS = 5.0  # errors that are mostly bias weigh alike up to this ratio; more would let poor rows in
 _PRIORITY_BONUS = 0.15  # the best priority wins against a gain that is this much larger; more costs accuracy
+# An assimilation has a background check of its own, and may reject a large departure after all. Less appeal moves a
+# point from the top of such an error to its flank, where it is safe; the core of a cyclone gains enough to win anyway.
+_LARGE_DEPARTURE_APPEAL = 0.5
 _IGNORED = 1e-6  # the weight of a value that must not count; at zero, a cell could have no weight at all
 # Raw values are chosen blind to their noise only where that matters, since it halves the data that guide the choice:
 _NOISY_SHARE = 0.25  # with no stated error, if the noise is this share of the variance within half a spacing;
@@ -26,12 +29,13 @@ class Guidance(NamedTuple):
     weights: np.ndarray | None
     appeal: np.ndarray | None
 
-    def job(self, batch: Batch, tuning: Tuning) -> Job:
+    def job(self, batch: Batch, tuning: Tuning, anomalies: np.ndarray) -> Job:
+        """The job for a batch, whose entries have these anomalies."""
         weights, appeal = (
             np.empty(0, np.float32) if numbers is None else numbers.take(batch.points).astype(np.float32, copy=False)
             for numbers in self
         )
-        return Job(batch, tuning, weights, appeal)
+        return Job(batch, tuning, weights, appeal, anomalies)
 
 
 def guide(survey: Survey, spacing: float) -> Guidance:
@@ -41,6 +45,9 @@ def guide(survey: Survey, spacing: float) -> Guidance:
         factors.append((1 + _PRIORITY_BONUS * points.priority) / (1 + _PRIORITY_BONUS))
     if weights is not None:
         factors.append(np.minimum(weights, _HEAVIEST_FOR_APPEAL) ** 0.25)  # an analysis takes little from a poor point
+    if len(survey.large_departures):
+        factors.append(np.ones(len(points), np.float32))
+        factors[-1][survey.large_departures] = _LARGE_DEPARTURE_APPEAL
     if points.filled is not None:
         factors.append(1 - points.filled.mean(axis=1))
     if len(points.populations) > 1:

@@ -31,6 +31,7 @@ class Job(NamedTuple):
     tuning: Tuning
     weights: np.ndarray  # how much the entry's value counts in the fit
     appeal: np.ndarray  # multiplies the gain of keeping it; 0 if it may not be kept
+    anomalies: np.ndarray  # (entry, variable, member), as `ensemble` describes them; no members if there is no ensemble
 
 
 @compiled

@@ -1,38 +1,38 @@
-"""Before the fits: the budget, which points may be kept, the cells, and each population's kernel and batches."""
+"""Before the fits: the budget, each population's kernel, the pools, the cells, and the jobs for the workers."""
 
 from dataclasses import replace
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from thinning.methods.lssvr import tolerance
-from thinning.methods.lssvr.budget import draw_budget
-from thinning.methods.lssvr.covariance import learn_covariance
+from thinning.methods.lssvr.budget import Budget, draw_budget
+from thinning.methods.lssvr.covariance import Covariance, learn_covariance
+from thinning.methods.lssvr.ensemble import scaled_anomalies
 from thinning.methods.lssvr.guidance import Guidance, blind_to_own_noise, guide, would_favour_noise
 from thinning.methods.lssvr.jobs import Job, Tuning
-from thinning.methods.lssvr.pooling import Pools, pool
+from thinning.methods.lssvr.pooling import Pools, pools_for_model, pools_to_save_time
+from thinning.methods.lssvr.resolving import resolved_part
 from thinning.methods.lssvr.rounds import SparseFit
 from thinning.methods.lssvr.smoothing import choose_smoothing
-from thinning.methods.lssvr.tuning import tune
+from thinning.methods.lssvr.tuning import tune, tune_for_resolved
 from thinning.points.measurements import usual_errors
 from thinning.points.neighbours import Index, build_index
 from thinning.points.points import Points, Population
 from thinning.result.selection import Prepared
 from thinning.settings import Settings
-from thinning.sharing import for_each
-from thinning.tessellation.batches import Batch, cut_batches
+from thinning.tessellation.batches import cut_batches
 from thinning.tessellation.cells import Cells, cut_cells
 from thinning.tessellation.scale import draw_sample, spread_evenly
 from thinning.tessellation.survey import Survey
 from thinning.tessellation.survey import survey as survey_points
 
-_KEPT_PER_CELL = 11.2
-_SMALLEST_CELL, _LARGEST_CELL = 24, 256
-# Shares kept. Below the first, points are pooled until the second is reached, or the third if the kernel is short.
-_POOL_BELOW, _POOL_TO, _POOL_AT_LEAST_TO = 0.04, 0.08, 0.02
-_POOL_WIDTH = 0.35  # the most, in lengths of the kernel
+_KEPT_PER_CELL = 11.2  # more lose less at the cells' edges, and the time for each point grows in step
+_SMALLEST_CELL, _LARGEST_CELL = 24, 256  # points; a smaller cell is all edge, and a larger one is slow
+# A model resolves all that the observations hold, unless its grid step is this many of theirs or more.
+_COARSER_FROM = 1.5
+_SAMPLE_SIZE = 255  # points for a median or a usual error; more would change those by a few percent
 
 
 class _Fitted(NamedTuple):
@@ -40,17 +40,10 @@ class _Fitted(NamedTuple):
 
     points: Points
     tree: Index
+    appeal: np.ndarray | None
     share: float  # of these that will be kept
+    cells: Cells
     cell_size: int
-
-
-class _Learnt(NamedTuple):
-    """What is known of one population before its fits."""
-
-    scales: np.ndarray  # gains in these units give each population about the same density of kept points
-    noise: np.ndarray  # the standard deviation of each variable
-    tuning: Tuning
-    would_favour_noise: bool
 
 
 def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Prepared:
@@ -64,75 +57,86 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
     weights, appeal = guide(survey, budget.spacing)
     survey = survey._replace(points=replace(survey.points, weights=weights))
     populations = [each for each in survey.points.populations if (run := survey.points.run_of(each)).stop > run.start]
-    covariance_of = cache(lambda population: learn_covariance(survey, population, budget.mean_spacing))
+    covariances = {population: learn_covariance(survey, population, budget.mean_spacing) for population in populations}
 
-    share, pools = budget.share, None
-    if share < _POOL_BELOW:
-        pools = _pools(survey, share, min(covariance_of(each).kernel.length for each in populations), appeal)
-    fitted = _fitted(survey, pools, share, settings)
+    model_grid = settings.model_grid_km(observations.attrs)
+    if model_grid >= _COARSER_FROM * survey.scale.step:
+        pools: Pools | None = _resolved_pools(survey, budget, appeal, covariances, model_grid)
+    else:
+        shortest = min(covariance.kernel.length for covariance in covariances.values())
+        model_grid, pools = 0.0, pools_to_save_time(survey, budget.share, shortest, appeal)
+    fitted = _fitted(survey, pools, appeal, budget, settings)
 
-    def learn(population: Population) -> _Learnt:
-        covariance, run = covariance_of(population), fitted.points.run_of(population)
+    usual = Guidance(fitted.points.weights, fitted.appeal)
+    choosing_jobs, fitting_jobs, noises = [], [], {}
+    for population, covariance in covariances.items():
+        # Gains in these units give each population about the same density of kept points.
         scales = survey.value_scales * covariance.contrast
-        is_whole = not pools and len(populations) == 1
-        sample = survey.sample if is_whole else draw_sample(fitted.points, fitted.tree, run=run)
-        smoothing = choose_smoothing(fitted.points, fitted.tree, run, sample, scales, covariance.kernel)
-        errors = usual_errors(observations, fitted.points.rows[spread_evenly(run, 64)])
-        errors = errors / (np.sqrt(pools.mean_size) if pools else 1) / scales
-        tuning = tune(
-            budget, settings, population, covariance.kernel, smoothing, errors, survey.scale.step, fitted.share
-        )
-        return _Learnt(scales, scales * smoothing.usual_error, tuning, would_favour_noise(smoothing.noise, errors))
-
-    cells = cut_cells(fitted.points, settings, fitted.cell_size)
-    learnt = {population: learn(population) for population in populations}
-    fitted_appeal = appeal[pools.sites] if pools and appeal is not None else appeal
-    choosing_jobs, fitting_jobs = _jobs(fitted, cells, learnt, fitted_appeal, settings.emits_raw(observations.attrs))
-    noises = {population: each.noise for population, each in learnt.items()}
-    with_errors = observations if settings.error_share < 1 else None
-    return SparseFit(
-        survey, budget, appeal, pools, cells, noises, choosing_jobs, fitting_jobs, fitted.share, with_errors
-    )
-
-
-def _jobs(
-    fitted: _Fitted, cells: Cells, learnt: dict[Population, _Learnt], appeal: np.ndarray | None, emits_raw: bool
-) -> tuple[list[Job], list[Job]]:
-    """The jobs that choose the points, and those that fit on them. They differ only where raw values go out."""
-    usual = Guidance(fitted.points.weights, appeal)
-    blind = blind_to_own_noise(fitted.points, appeal) if emits_raw else None
-    choosing_jobs, fitting_jobs = [], []
-    for population, its in learnt.items():
-        batches = _batches(fitted, cells, population, its)
-        jobs = for_each(partial(usual.job, tuning=its.tuning), batches)
+        if pools and model_grid:
+            tuning = tune_for_resolved(budget, population, covariance.kernel, pools.mean_size)
+            is_noisy = False
+        else:
+            run = fitted.points.run_of(population)
+            is_whole = not pools and len(populations) == 1
+            sample = survey.sample if is_whole else draw_sample(fitted.points, fitted.tree, run=run)
+            smoothing = choose_smoothing(fitted.points, fitted.tree, run, sample, scales, covariance.kernel)
+            errors = usual_errors(observations, fitted.points.rows[spread_evenly(run, _SAMPLE_SIZE)])
+            errors = errors / (np.sqrt(pools.mean_size) if pools else 1) / scales
+            step = survey.scale.step
+            tuning = tune(budget, settings, population, covariance.kernel, smoothing, errors, step, fitted.share)
+            noises[population], is_noisy = scales * smoothing.usual_error, would_favour_noise(smoothing.noise, errors)
+        jobs = _jobs(fitted, usual, population, scales, tuning)
         fitting_jobs += jobs
-        if blind and its.would_favour_noise:
-            jobs = for_each(partial(blind.job, tuning=its.tuning), batches)
+        if is_noisy and settings.emits_raw(observations.attrs):
+            blind = blind_to_own_noise(fitted.points, fitted.appeal)
+            jobs = [blind.job(job.batch, tuning, job.anomalies) for job in jobs]
         choosing_jobs += jobs
-    return choosing_jobs, fitting_jobs
-
-
-def _batches(fitted: _Fitted, cells: Cells, population: Population, learnt: _Learnt) -> list[Batch]:
-    """A fit with no bias needs its values measured from the population's median."""
-    points, reference = fitted.points, None
-    if not learnt.tuning.has_bias:
-        reference = np.median(points.values[spread_evenly(points.run_of(population), 255)], axis=0)
-    return cut_batches(
-        points, fitted.tree, cells, learnt.scales, halo=fitted.cell_size, population=population, reference=reference
+    return SparseFit(
+        survey=survey,
+        budget=budget,
+        appeal=appeal,
+        pools=pools,
+        cells=fitted.cells,
+        noises=noises,
+        choosing_jobs=choosing_jobs,
+        fitting_jobs=fitting_jobs,
+        share=fitted.share,
+        model_grid=model_grid,
+        with_errors=observations if settings.error_share < 1 else None,
     )
 
 
-def _pools(survey: Survey, share: float, length: float, appeal: np.ndarray | None) -> Pools | None:
-    """Pools save time when few points are kept. They must stay small beside the kernel, whose place they blur."""
-    resolved = (_POOL_WIDTH * length / survey.scale.step) ** survey.scale.dimensions
-    size = min(max(resolved, _POOL_AT_LEAST_TO / share), _POOL_TO / share, len(survey.points) / 64)
-    return pool(survey.points, size, survey.scale, appeal) if size >= 2 else None
+def _resolved_pools(
+    survey: Survey,
+    budget: Budget,
+    appeal: np.ndarray | None,
+    covariances: dict[Population, Covariance],
+    model_grid: float,
+) -> Pools:
+    pools = pools_for_model(survey, budget.share, model_grid, appeal)
+    return pools._replace(points=resolved_part(survey, pools, covariances, model_grid))
 
 
-def _fitted(survey: Survey, pools: Pools | None, share: float, settings: Settings) -> _Fitted:
-    points, index = survey.points, survey.own_index
+def _fitted(
+    survey: Survey, pools: Pools | None, appeal: np.ndarray | None, budget: Budget, settings: Settings
+) -> _Fitted:
+    points, index, share = survey.points, survey.own_index, budget.share
     if pools:
         points, share = pools.points, min(1.0, share * pools.mean_size)
-        index = build_index(points.places, len(points))
+        index, appeal = build_index(points.places, len(points)), None if appeal is None else appeal[pools.sites]
     size = settings.cell_size or min(max(round(_KEPT_PER_CELL / share), _SMALLEST_CELL), _LARGEST_CELL)
-    return _Fitted(points, index, share, size)
+    return _Fitted(points, index, appeal, share, cut_cells(points, settings, size), size)
+
+
+def _jobs(fitted: _Fitted, guidance: Guidance, population: Population, scales: np.ndarray, tuning: Tuning) -> list[Job]:
+    """A job for each batch of a population's cells."""
+    points, run = fitted.points, fitted.points.run_of(population)
+    # A fit with no bias falls back to zero, so its values are measured from the population's median.
+    reference = None if tuning.has_bias else np.median(points.values[spread_evenly(run, _SAMPLE_SIZE)], axis=0)
+    batches = cut_batches(
+        points, fitted.tree, fitted.cells, scales, halo=fitted.cell_size, population=population, reference=reference
+    )
+    anomalies = np.empty((len(points), len(scales), 0), np.float32)
+    if population.has_background and points.anomalies is not None:
+        anomalies = scaled_anomalies(points.anomalies, scales, run)
+    return [guidance.job(batch, tuning, anomalies.take(batch.points, axis=0)) for batch in batches]

@@ -1,4 +1,4 @@
-"""Pool close points when very few are to be kept, so that the fits see about as many points for each kept one."""
+"""Pools: means of a few close points, which the fits see in their place where the detail is not needed."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,9 +8,21 @@ import numpy as np
 from kernelcore.jit.decorators import compiled
 from thinning.points.points import Points, pad
 from thinning.tessellation.scale import Scale
+from thinning.tessellation.survey import Survey
 
-_ROOM = 1.5  # the most points in a pool, as a multiple of the size aimed at; the curve's jumps end most sooner
-_REACH = 0.85  # the farthest that a point may lie from the middle of its pool, in widths of a pool
+# With few points kept, pools save up to half the time. Larger pools save more, and blur where a kept point should lie.
+_POOL_BELOW = 0.04  # the share kept from which nothing is pooled
+_MOST_KEPT, _LEAST_KEPT = 0.08, 0.02  # the share of the pools that is kept
+_WIDEST_IN_LENGTHS = 0.35  # of the kernel, unless that would keep less than the least share
+_FEWEST_POOLS = 64
+
+# For a model's grid, pools make the kriging affordable. Wider ones would alias unresolved waves onto resolved ones.
+_WIDTH_IN_GRID_STEPS = 0.8
+_SMALLEST_FOR_MODEL = 4.0  # points
+_MOST_KEPT_FOR_MODEL = 0.3  # the share of the pools; more would leave the fits little choice
+
+_ROOM = 1.5  # the most points in a pool, as a multiple of the size aimed at; the curve's jumps end most pools sooner
+_REACH = 0.85  # how far a point may lie from the middle of its pool, in widths; less gives rounder, smaller pools
 
 
 class Pools(NamedTuple):
@@ -29,7 +41,26 @@ class Pools(NamedTuple):
         return np.searchsorted(self.starts, points, "right") - 1
 
 
-def pool(points: Points, size: float, scale: Scale, appeal: np.ndarray | None) -> Pools:
+def pools_to_save_time(survey: Survey, share: float, kernel_length: float, appeal: np.ndarray | None) -> Pools | None:
+    """Pools that are small beside the kernel, if the `share` of the points that is kept is low enough for any."""
+    if share >= _POOL_BELOW:
+        return None
+    size = _points_within(survey.scale, _WIDEST_IN_LENGTHS * kernel_length)
+    size = min(max(size, _LEAST_KEPT / share), _MOST_KEPT / share, len(survey.points) / _FEWEST_POOLS)
+    return _pool(survey.points, size, survey.scale, appeal) if size >= 2 else None
+
+
+def pools_for_model(survey: Survey, share: float, model_grid: float, appeal: np.ndarray | None) -> Pools:
+    """Pools that lose nothing of what a model with this grid step resolves."""
+    size = max(_points_within(survey.scale, _WIDTH_IN_GRID_STEPS * model_grid), _SMALLEST_FOR_MODEL)
+    return _pool(survey.points, max(min(size, _MOST_KEPT_FOR_MODEL / share), 1.0), survey.scale, appeal)
+
+
+def _points_within(scale: Scale, width: float) -> float:
+    return (width / scale.step) ** scale.dimensions
+
+
+def _pool(points: Points, size: float, scale: Scale, appeal: np.ndarray | None) -> Pools:
     """Merge close points into weighted means of about `size` points each."""
     reach = _REACH * scale.step * size ** (1 / scale.dimensions)
     starts = _cut_runs(points.places, points.sheet_starts, round(_ROOM * size), reach)
@@ -42,11 +73,14 @@ def pool(points: Points, size: float, scale: Scale, appeal: np.ndarray | None) -
 
     centres = means(points.xyz.T)
     sites = _sites(points.places, starts, centres, np.empty(0, np.float32) if appeal is None else appeal, reach)
+    if (anomalies := points.anomalies) is not None:
+        anomalies = np.add.reduceat(anomalies, starts[:-1]) / np.diff(starts).astype(np.float32)[:, None, None]
     pooled = replace(
         points.only(sites),
         places=pad(np.vstack([centres, points.places[3, sites]])),
         values=means(points.values.T).T.copy(),
         observed=None if points.observed is None else means(points.observed.T).T.copy(),
+        anomalies=anomalies,
         weights=(totals * len(sites) / len(points)).astype(np.float32),
     )
     return Pools(pooled, starts, sites)

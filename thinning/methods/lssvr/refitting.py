@@ -5,10 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelcore.jit.decorators import any_bool, compiled
+from kernelcore.jit.lanes import padded
 from kernelcore.kernels.two_scales import two_scale_gram, wind_gram
 from kernelcore.solvers.ridge import solve_ridge
+from thinning.methods.lssvr.ensemble import with_ensemble
 from thinning.methods.lssvr.jobs import Job, patch_weights
 from thinning.tessellation.offsets import as_sites, on_plane
+
+
+class Supports(NamedTuple):
+    """The kept points in a batch's patches, patch after patch. Each is a term of that patch's fit."""
+
+    counts: np.ndarray  # (cell,)
+    entries: np.ndarray  # (term,)
+    offsets: np.ndarray  # (term, 3): km from the cell's seed
 
 
 class Refit(NamedTuple):
@@ -17,6 +27,15 @@ class Refit(NamedTuple):
     weights: np.ndarray  # (term, variable)
     biases: np.ndarray  # (cell, variable)
     leverages: np.ndarray  # (term,): the variance of the cell's fit at that support; 0 unless asked for
+
+
+def refit_batch(job: Job, supports: Supports, with_leverages: bool) -> tuple[Refit, np.ndarray | None]:
+    """The fits that are stored and, if there is an ensemble, the better values that it gives at the supports.
+
+    The stored fits do without the ensemble, so that `restore` needs no members.
+    """
+    fit = (refit_winds if job.tuning.kernel.rotation else refit)(job, supports.counts, supports.offsets, with_leverages)
+    return fit, fit_with_ensemble(job, supports.counts, supports.entries) if job.anomalies.size else None
 
 
 @compiled
@@ -63,11 +82,7 @@ def refit_winds(job: Job, counts: np.ndarray, supports: np.ndarray, with_leverag
         first, rows = batch.starts[cell], batch.starts[cell + 1] - batch.starts[cell]
         ours = on_plane(batch.seeds[cell], supports[done : done + count])
         columns = wind_gram(kernel, ours, on_plane(batch.seeds[cell], batch.offsets[first : first + rows]))
-        half = columns.shape[1] // 2
-        values, weights = np.zeros((2 * half, 1), np.float32), np.zeros(2 * half)
-        for row, weight in enumerate(patch_weights(job, cell, rows - batch.own[cell])):
-            for q in range(2):
-                values[q * half + row, 0], weights[q * half + row] = batch.values[first + row, q], weight
+        values, weights = _as_one_target(job, cell, columns.shape[1] // 2)
         support_gram = _interleave(wind_gram(kernel, ours, ours))
         fit = solve_ridge(columns, support_gram, values, weights, job.tuning.penalty, any_bool(False), with_leverages)
         for column in range(2 * count):
@@ -86,3 +101,73 @@ def _interleave(gram: np.ndarray) -> np.ndarray:
         for place in range(len(gram) // 2):
             square[row, 2 * place], square[row, 2 * place + 1] = gram[row, place], gram[row, half + place]
     return square
+
+
+@compiled
+def fit_with_ensemble(job: Job, counts: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    """The values (term, variable) that the kernel with the ensemble gives at the kept points of each patch.
+
+    `entries` are those points, patch after patch. As in `refit_winds`, a pair of variables is fitted as one target.
+    """
+    batch, variables, done = job.batch, job.batch.values.shape[1], 0
+    fitted = np.empty((len(entries), variables))
+    for cell, count in enumerate(counts):
+        if not count:
+            continue
+        first, end = batch.starts[cell], batch.starts[cell + 1]
+        supports = entries[done : done + count]
+        columns = _ensemble_gram(job, cell, supports, np.arange(first, end))
+        values, weights = _as_one_target(job, cell, columns.shape[1] // variables)
+        between = np.empty((len(columns), len(columns)), np.float32)
+        for term, entry in enumerate(supports):
+            for q in range(variables):
+                for row in range(len(columns)):
+                    between[row, variables * term + q] = columns[row, q * len(values) // variables + entry - first]
+        fit = solve_ridge(columns, between, values, weights, job.tuning.penalty, any_bool(False), any_bool(False))
+        for row in range(len(columns)):
+            total = 0.0
+            for other in range(len(columns)):
+                total += between[row, other] * fit.coefficients[0, 1 + other]
+            fitted[done + row // variables, row % variables] = total
+        done += count
+    return fitted
+
+
+@compiled
+def _ensemble_gram(job: Job, cell: int, supports: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    """The kernel with the ensemble between some entries of a patch, laid out as `wind_gram` does it for a pair."""
+    batch, kernel = job.batch, job.tuning.kernel
+    _, variables, members = job.anomalies.shape
+    width = padded(len(entries))
+    offsets, sites = np.empty((variables * len(supports), 3), np.float32), np.zeros((3, variables * width), np.float32)
+    anomalies = np.empty((len(offsets), members), np.float32)
+    site_anomalies = np.zeros((members, variables * width), np.float32)
+    for q in range(variables):
+        for term, entry in enumerate(supports):
+            for axis in range(3):
+                offsets[variables * term + q, axis] = batch.offsets[entry, axis]
+            for member in range(members):
+                anomalies[variables * term + q, member] = job.anomalies[entry, q, member]
+        for site, entry in enumerate(entries):
+            for axis in range(3):
+                sites[axis, q * width + site] = batch.offsets[entry, axis]
+            for member in range(members):
+                site_anomalies[member, q * width + site] = job.anomalies[entry, q, member]
+    if variables == 1:
+        gram = two_scale_gram(kernel, offsets, sites)
+    else:
+        plane = on_plane(batch.seeds[cell], batch.offsets[entries[0] : entries[-1] + 1])
+        gram = wind_gram(kernel, on_plane(batch.seeds[cell], offsets[::2].copy()), plane)
+    return with_ensemble(gram, kernel, offsets, anomalies, sites, site_anomalies, 1.0)
+
+
+@compiled
+def _as_one_target(job: Job, cell: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The values of a patch as one column, and their weights. Each variable has `width` places, padded with zeros."""
+    batch, variables = job.batch, job.batch.values.shape[1]
+    first, rows = batch.starts[cell], batch.starts[cell + 1] - batch.starts[cell]
+    values, weights = np.zeros((variables * width, 1), np.float32), np.zeros(variables * width)
+    for row, weight in enumerate(patch_weights(job, cell, rows - batch.own[cell])):
+        for q in range(variables):
+            values[q * width + row, 0], weights[q * width + row] = batch.values[first + row, q], weight
+    return values, weights

@@ -1,7 +1,6 @@
-"""The coordinator's side: send the batches round three times, and settle the budget before the last."""
+"""The coordinator's side: send the batches round three times, and settle which points are kept before the last."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,30 +9,23 @@ from kernelcore.kernels.basic import Kernel
 from thinning.methods.lssvr.budget import Budget
 from thinning.methods.lssvr.choosing import Offers, improve, offer
 from thinning.methods.lssvr.jobs import Job
+from thinning.methods.lssvr.last_round import LastRound
 from thinning.methods.lssvr.pooling import Pools
-from thinning.methods.lssvr.refitting import Refit, refit, refit_winds
-from thinning.methods.lssvr.values import Influence, hold_near_observations, keep_on_bounds, variance_shares
+from thinning.methods.lssvr.values import hold_near_observations, keep_on_bounds, variance_shares
+from thinning.observations import MODEL_GRID
 from thinning.points.geometry import ROUNDING_KM
 from thinning.points.neighbours import ANYWHERE, nearest
 from thinning.points.points import Population
 from thinning.points.spacing import nearest_kept, settle, share_out
-from thinning.result.selection import Selection, Terms, select_with_fits
-from thinning.tessellation.batches import Batch, Call, Rounds
-from thinning.tessellation.cells import Cells, assign
+from thinning.result.selection import Selection, select_with_fits
+from thinning.tessellation.batches import Call, Rounds
+from thinning.tessellation.cells import Cells, assign, with_members
 from thinning.tessellation.survey import Survey
 
 # How many times its even share of the count a cell offers. More lets a storm take more points, and costs time.
 _OFFER_DEPTH = 2.0
 _LEAST_SWAP = 0.1  # the gain, in prices, for which round two swaps a point; smaller gains are not worth the time
-_SPIKE_TURNS = 3  # tries to hold the gap at the spikes' places without exceeding the count
-
-
-class _Supports(NamedTuple):
-    """The kept points in the patches of a batch."""
-
-    entries: np.ndarray
-    counts: np.ndarray  # (cell,)
-    which: np.ndarray  # of the kept points each is
+_GAP_TURNS = 3  # tries to hold the gap at the places of rejected points without exceeding the count
 
 
 @dataclass(frozen=True)
@@ -49,37 +41,35 @@ class SparseFit:
     choosing_jobs: list[Job]  # for rounds one and two
     fitting_jobs: list[Job]  # for round three
     share: float  # of the fitted points that will be kept
+    model_grid: float  # km; 0 if the whole field is fitted
     with_errors: xr.Dataset | None  # the observations, if the errors of the kept values are to be worked out
 
     def select(self, rounds: Rounds) -> Selection:
-        survey, points = self.survey, self.survey.points
-        kept, budget, spike_gap = self._allot(self._rank(rounds))
-        terms, influence = self._refit(rounds, kept)
-        shares = share_out(points, kept)
-        cells = assign(self.cells.seeds, self.cells.sheets, points.places, points.sheets) if self.pools else self.cells
-        batches = [job.batch for job in self.fitting_jobs]
-        kernels = [job.tuning.kernel for job in self.fitting_jobs]
+        """Choose the points, fit on them, and work out what is written for each."""
+        survey, points, jobs = self.survey, self.survey.points, self.fitting_jobs
+        kept, budget, rejected_gap = self._allot(self._rank(rounds))
+        last = LastRound.run(rounds, jobs, points, self.pools, kept, with_influence=self.with_errors is not None)
         chosen = select_with_fits(
-            survey, kept, shares, cells, batches, terms, Kernel("matern32"), budget.spacing, kernels
+            survey,
+            kept,
+            share_out(points, kept),
+            self._cells_of_points(),
+            [job.batch for job in jobs],
+            last.terms(),
+            Kernel("matern32"),
+            budget.spacing,
+            [job.tuning.kernel for job in jobs],
         )
-        gap = max(chosen.gap, spike_gap)
-        largest = max(self.fitting_jobs, key=lambda job: len(job.batch.points)).tuning
-        chosen = replace(
-            chosen,
-            gap=gap,
-            notes=self.budget.concessions(len(kept), budget.spacing, gap),
-            attributes={
-                "penalty": largest.penalty,
-                "kernel_length_km": largest.kernel.length,
-                "kernel_tail": largest.kernel.tail,
-                "kernel_rotation": largest.kernel.rotation,
-            },
-        )
-        hold_near_observations(chosen, self.noises, survey.roughness)
+        gap = max(chosen.gap, rejected_gap)
+        notes = self.budget.concessions(len(kept), budget.spacing, gap)
+        chosen = replace(chosen, gap=gap, notes=notes, attributes=self._attributes())
+        last.use_ensemble(chosen.values)
+        if not self.model_grid:  # what a model resolves may rightly lie far from an observation
+            hold_near_observations(chosen, self.noises, survey.roughness)
         keep_on_bounds(chosen)
-        if influence is None or self.with_errors is None:
+        if self.with_errors is None:
             return chosen
-        return replace(chosen, variance_shares=variance_shares(chosen, self.with_errors, influence))
+        return replace(chosen, variance_shares=variance_shares(chosen, self.with_errors, last.influence()))
 
     def _rank(self, rounds: Rounds) -> np.ndarray:
         """Rounds one and two: the points that the cells would keep, and some spares, the most valuable first."""
@@ -96,12 +86,12 @@ class SparseFit:
         return self.pools.sites[ranked] if self.pools else ranked
 
     def _allot(self, ranked: np.ndarray) -> tuple[np.ndarray, Budget, float]:
-        """The kept points, the budget as it had to be eased, and how far the farthest spike lies from a kept point.
+        """The kept points, the budget as it had to be eased, and how far a rejected point lies from a kept one.
 
-        The gap holds at a spike's position too. Where it would not, the nearest good point goes first in the ranks.
+        The gap holds at a rejected point too. Where it would not, the nearest good point goes first in the ranks.
         """
-        index, where, max_lag = self.survey.shared_index, self.survey.spike_places, self.survey.points.max_lag
-        for _ in range(_SPIKE_TURNS):
+        index, where, max_lag = self.survey.shared_index, self.survey.rejected.places, self.survey.points.max_lag
+        for _ in range(_GAP_TURNS):
             kept, budget = self.budget.allot(index, max_lag, ranked, self.appeal)
             if not where.size:
                 return kept, budget, 0.0
@@ -114,55 +104,26 @@ class SparseFit:
             kept = settle(index, max_lag, np.r_[kept, guards], None, budget.spacing, np.inf)
         return kept, budget, float(np.sqrt(nearest_kept(index.places, kept, max_lag, where)[1].max()))
 
-    def _refit(self, rounds: Rounds, kept: np.ndarray) -> tuple[list[Terms], Influence | None]:
-        """Round three: the fits of each batch and, if asked for, how noise reaches them."""
-        kept_at = np.full(len(self.cells.members), -1, np.int32)  # which of `kept` each fitted point stands for
-        kept_at[self._fitted_points(kept)] = np.arange(len(kept))
-        supports = [_find_supports(job.batch, kept_at) for job in self.fitting_jobs]
-        pairs = list(zip(self.fitting_jobs, supports, strict=True))
-        fits = rounds.run([self._refit_call(job, found, kept) for job, found in pairs], 1.0)
-        terms = []
-        for (job, found), fit in zip(pairs, fits, strict=True):
-            lengths = np.full(len(found.counts), job.tuning.kernel.length)
-            terms.append(Terms(found.counts, kept[found.which], fit.weights, fit.biases, lengths))
-        return terms, None if self.with_errors is None else self._influence(kept, supports, fits)
+    def _cells_of_points(self) -> Cells:
+        """The cells with the points themselves as members, where pools were fitted."""
+        cells, points = self.cells, self.survey.points
+        if not self.pools:
+            return cells
+        if self.model_grid:  # the resolved part is smooth across a cell's edge, so each point can follow its pool
+            return with_members(cells, points.xyz, np.repeat(cells.cell_of, np.diff(self.pools.starts)))
+        return assign(cells.seeds, cells.sheets, points.places, points.sheets)
 
-    def _fitted_points(self, kept: np.ndarray) -> np.ndarray:
-        return self.pools.of(kept) if self.pools else kept
-
-    def _refit_call(self, job: Job, supports: _Supports, kept: np.ndarray) -> Call:
-        if self.pools:  # a kept point does not lie just where its pool does
-            seeds = np.repeat(job.batch.seeds, supports.counts, axis=0)
-            offsets = (self.survey.points.xyz[kept[supports.which]] - seeds).astype(np.float32, order="C")
-        else:
-            offsets = job.batch.offsets.take(supports.entries, axis=0)
-        if job.tuning.kept_weight != 1:
-            weights = job.weights.copy() if len(job.weights) else np.ones(len(job.batch.points), np.float32)
-            weights[supports.entries] *= job.tuning.kept_weight
-            job = job._replace(weights=weights)
-        function = refit_winds if job.tuning.kernel.rotation else refit
-        return Call(function, (job, supports.counts, offsets, self.with_errors is not None))
-
-    def _influence(self, kept: np.ndarray, supports: list[_Supports], fits: list[Refit]) -> Influence:
-        """From the leverage of each kept point in the fit of its own cell."""
-        weights, pool_size = self.survey.points.weights, self.pools.mean_size if self.pools else 1
-        homes = self.cells.cell_of[self._fitted_points(kept)]
-        leverages, kept_weights = np.ones(len(kept)), np.ones(len(kept))
-        for job, found, fit in zip(self.fitting_jobs, supports, fits, strict=True):
-            at_home = homes[found.which] == job.batch.first_cell + np.repeat(np.arange(len(found.counts)), found.counts)
-            leverages[found.which[at_home]] = fit.leverages[at_home] / pool_size
-            kept_weights[found.which[at_home]] = job.tuning.kept_weight
-        leverages *= 1 if weights is None else weights[kept]
-        # A leverage is a variance only if weights are inverse variances. A larger one lets in more noise.
-        extra = leverages**2 * kept_weights * (kept_weights - 1) * pool_size
-        return Influence(np.minimum(leverages + extra, 1), leverages * kept_weights)
-
-
-def _find_supports(batch: Batch, kept_at: np.ndarray) -> _Supports:
-    which = kept_at.take(batch.points)
-    entries = (which >= 0).nonzero()[0]
-    starts = entries.searchsorted(batch.starts)
-    return _Supports(entries, starts[1:] - starts[:-1], which[entries])
+    def _attributes(self) -> dict[str, float | str]:
+        """What was learnt, of the largest population."""
+        tuning = max(self.fitting_jobs, key=lambda job: len(job.batch.points)).tuning
+        return {
+            "penalty": tuning.penalty,
+            "kernel_length_km": tuning.kernel.length,
+            "kernel_tail": tuning.kernel.tail,
+            "kernel_rotation": tuning.kernel.rotation,
+            "ensemble_members": max(job.anomalies.shape[2] for job in self.fitting_jobs),
+            MODEL_GRID: self.model_grid,
+        }
 
 
 def _best_first(parts: list[Offers]) -> Offers:

@@ -14,6 +14,9 @@ from thinning.settings import Settings
 _BIAS_FROM = 0.7
 _TRY_HALF_BELOW = 0.15  # the share kept; trying half the points saves a fifth of the time, but leaves less choice
 
+# For the resolved part. Its penalty only stops overshooting; more would shrink what the analysis shrinks again.
+_RESOLVED_PENALTY = 0.4  # for a pool of one point
+
 # The excess is the stated error variance over that of the noise. Neighbours share it, so it looks like signal.
 _MOST_EXCESS = 2.0  # more would smooth real detail away
 _INFLATED_FROM = 4.0  # a larger one is a bias, or was inflated on purpose, and says nothing about neighbours
@@ -47,10 +50,26 @@ def tune(
         kernel=kernel,
         penalty=smoothing.penalty * excess**3,
         has_bias=is_full_field or (is_long and not kernel.rotation),
-        too_similar=float(kernel.correlation(1.0001 * spacing)) if spacing else np.inf,  # with room for rounding
+        too_similar=_similarity(kernel, spacing),
         tries_half=share < _TRY_HALF_BELOW,
         kept_weight=_kept_weight(budget.share, float(smoothing.noise.mean())) if is_full_field else 1.0,
     )
+
+
+def tune_for_resolved(budget: Budget, population: Population, kernel: TwoScales, pool_size: float) -> Tuning:
+    """For pools whose values are the resolved part already, and so have no noise left to smooth."""
+    return Tuning(
+        kernel=kernel,
+        penalty=_RESOLVED_PENALTY / pool_size,
+        has_bias=not population.has_background,
+        too_similar=_similarity(kernel, budget.spacing),
+        tries_half=False,
+        kept_weight=1.0,
+    )
+
+
+def _similarity(kernel: TwoScales, spacing: float) -> float:
+    return float(kernel.correlation(1.0001 * spacing)) if spacing else np.inf  # with room for rounding
 
 
 def _error_excess(stated_errors: np.ndarray, noise: np.ndarray) -> float:

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from thinning.companions import ERROR
 from thinning.observations import has_column
 from thinning.points.points import Population, numbers
 from thinning.result.selection import Selection
+from thinning.tessellation.scale import MEDIAN_TO_DEVIATION
 from thinning.tessellation.steps import Roughness
 
 _FAR = 5.0  # standard deviations that a value may lie from its observation; fewer would put noise back
 _ABSURD = 4.0  # times as far, from which the fit has failed there, and the observation itself is written
-_MEDIAN_TO_DEVIATION = 1.48  # of the size of a normal error
 
 
 def hold_near_observations(chosen: Selection, noises: dict[Population, np.ndarray], roughness: Roughness) -> None:
@@ -34,7 +35,7 @@ def hold_near_observations(chosen: Selection, noises: dict[Population, np.ndarra
         run = points.run_of(population)
         own = slice(*np.searchsorted(chosen.kept, [run.start, run.stop]))
         if own.stop > own.start:
-            usual = _MEDIAN_TO_DEVIATION * _medians(sizes[:, own] / errors[own], chosen.misfits.counts[own])
+            usual = MEDIAN_TO_DEVIATION * _medians(sizes[:, own] / errors[own], chosen.misfits.counts[own])
             far = _FAR * np.maximum(noise, usual) * (own_share if population.has_background else 1)
             limits[:, own] = far[:, None] * errors[own]
     variables, far_off = np.nonzero(sizes > limits)
@@ -84,8 +85,8 @@ def variance_shares(chosen: Selection, observations: xr.Dataset, influence: Infl
     misfits = chosen.values - points.full_values.take(chosen.kept, axis=0)
     shares = np.repeat(influence.variance[:, None], len(points.names), axis=1)
     for q, name in enumerate(points.names):
-        if has_column(observations, f"{name}_error"):
-            errors = numbers(observations, f"{name}_error")[points.rows[chosen.kept]]
+        if has_column(observations, ERROR.of(name)):
+            errors = numbers(observations, ERROR.of(name))[points.rows[chosen.kept]]
             known = np.flatnonzero((errors > 0) & np.isfinite(misfits[:, q]) & (chosen.misfits.compared[:, q] > 0))
             if len(known):
                 variance = influence.variance[known].mean()

@@ -52,8 +52,9 @@ def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Cho
     # A wild scene is in doubt like a cloudy one, so none is rejected unless that was asked for.
     screens = settings.replacing(spikes=bool(settings.spikes), outliers="both")
     surveyed = survey(*with_fewer_channels(points, observations), screens)
-    if surveyed.spike_count:
-        points = points.without(np.unique(points.of_rows(observations.sizes[DIMENSION])[surveyed.spike_rows]))
+    if len(surveyed.rejected.points):
+        rows = np.concatenate(list(surveyed.rejected.rows.values()))
+        points = points.without(np.unique(points.of_rows(observations.sizes[DIMENSION])[rows]))
     budget = draw_budget(settings, surveyed, observations)
 
     side = settings.outliers or observations.attrs.get("outliers")
@@ -82,7 +83,7 @@ def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Cho
         surveyed.scale.step,
         eased.spacing,
         gap,
-        spike_rows=surveyed.spike_rows,
+        rejected=surveyed.rejected.rows,
         notes=budget.concessions(len(kept), eased.spacing, gap),
         attributes={SCENES: "a fair sample, cloudy or clear" if side == "both" else how},
     )
