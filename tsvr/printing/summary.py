@@ -4,8 +4,9 @@ import math
 
 import xarray as xr
 
-from thinning.observations import DIMENSION, SCENES, rejections
+from thinning.observations import DIMENSION, MODEL_GRID, SCENES, rejections, value_names
 from thinning.points.as_measured import REASON
+from thinning.result.departures import STAGES, Departures
 from thinning.settings import Settings
 from tsvr.printing.terminal import printable
 
@@ -28,6 +29,10 @@ def summarise(kept: xr.Dataset) -> Lines:
     if used := kept.attrs.get("background_used"):
         without = int(kept.attrs.get("background_missing", 0)) if used != "none" else 0
         lines.append(("background", f"{used}" + f"; {without:,} observations have none" * bool(without)))
+    if grid := kept.attrs.get(MODEL_GRID):
+        whose = "your forecast's" if grid == kept.attrs.get("forecast_grid_km") else "a"
+        lines.append(("model", f"only what {whose} grid of {grid:.3g} km resolves; --model-grid 0 keeps all"))
+    lines += _departures(kept)
     overall = overall_misfit(kept) if rows else {}
     misfits = [
         f"{name} " + with_units(f"{rms:.3g}", kept.variables[name])
@@ -38,6 +43,19 @@ def summarise(kept: xr.Dataset) -> Lines:
         more = ", ..." if len(misfits) > _MOST_VARIABLES else ""
         lines.append(("misfit", "RMS " + ", ".join(misfits[:_MOST_VARIABLES]) + more))
     return lines + notes(kept)
+
+
+def _departures(kept: xr.Dataset) -> Lines:
+    """The mean and RMS departure of the input and of what was kept, for the first few variables."""
+    lines = []
+    for name in value_names(kept)[:_MOST_VARIABLES]:
+        read, written = (Departures.read(kept.variables[name], stage) for stage in STAGES)
+        if read and written:
+            figures = (
+                f"mean {read.mean:.3g}, RMS {read.rms:.3g} read; mean {written.mean:.3g}, RMS {written.rms:.3g} kept"
+            )
+            lines.append(("departure", f"{name}: {figures}"))
+    return lines
 
 
 def _values(kept: xr.Dataset) -> Lines:

@@ -17,8 +17,8 @@ _WIDEST_IN_LENGTHS = 0.35  # of the kernel, unless that would keep less than the
 _FEWEST_POOLS = 64
 
 # For a model's grid, pools make the kriging affordable. Wider ones would alias unresolved waves onto resolved ones.
-_WIDTH_IN_GRID_STEPS = 0.8
-_SMALLEST_FOR_MODEL = 4.0  # points
+_WIDTH_IN_GRID_STEPS = 0.7
+_SMALLEST_FOR_MODEL = 3.3  # points; with fewer, the kriging would cost more time than the pools save
 _MOST_KEPT_FOR_MODEL = 0.3  # the share of the pools; more would leave the fits little choice
 
 _ROOM = 1.5  # the most points in a pool, as a multiple of the size aimed at; the curve's jumps end most pools sooner

@@ -28,7 +28,7 @@ from thinning.tessellation.survey import Survey
 # holds; a longer limit withholds what it could use.
 _SHORTEST_WAVE = 3.0
 _SHARPNESS = 16  # the power with which the cut falls off; a softer cut lets more through, and a sharper one rings
-_CELL_SIZE = 40  # pools in a cell, and as many in its halo. Time grows with its square; fewer blur the cut.
+_CELL_SIZE = 48  # pools in a cell, and as many in its halo. Time grows with its square; fewer blur the cut.
 
 # The resolved part's correlation has no formula, so it is tabulated, in steps of the model's grid.
 _ENTRIES_PER_STEP, _TABLE_STEPS = 16, 24

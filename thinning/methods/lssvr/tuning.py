@@ -15,7 +15,7 @@ _BIAS_FROM = 0.7
 _TRY_HALF_BELOW = 0.15  # the share kept; trying half the points saves a fifth of the time, but leaves less choice
 
 # For the resolved part. Its penalty only stops overshooting; more would shrink what the analysis shrinks again.
-_RESOLVED_PENALTY = 0.4  # for a pool of one point
+_RESOLVED_PENALTY = 0.3  # for a pool of one point
 
 # The excess is the stated error variance over that of the noise. Neighbours share it, so it looks like signal.
 _MOST_EXCESS = 2.0  # more would smooth real detail away
