@@ -89,5 +89,5 @@ def test_winds_with_rotation_in_format_version_2():
 
 
 def test_a_name_for_another_format_is_refused_before_anything_is_read():
-    with pytest.raises(UsageError, match=r"does not write \.grib2"):
+    with pytest.raises(UsageError, match="no format that tsvr writes"):
         run("restore absent.nc --at bare.csv -o field.grib2")

@@ -66,9 +66,9 @@ def test_a_change_of_units_changes_nothing():
     np.testing.assert_array_equal(thinning.thin(observations).source_index, thinning.thin(rescaled).source_index)
 
 
-def test_many_channels_share_one_support_set():
+def test_many_variables_share_one_support_set():
     lat, lon = grid()
-    observations = dataset(lat, lon, **{f"channel_{k}": np.sin(lat * k / 20 + lon / 3) for k in range(22)})
+    observations = dataset(lat, lon, **{f"tracer_{k}": np.sin(lat * k / 20 + lon / 3) for k in range(22)})
     kept = thinning.thin(observations)
     assert kept.sizes["obs"] == 250
     assert rmse(thinning.restore(kept, observations), observations, list(observations)) < 0.02
