@@ -1,10 +1,11 @@
 """Backgrounds from a WRF file and from a mesh, beside what a user would write with xwrf or SciPy.
 
-`python -m benchmarks.models [wrf] [mesh]`. The WRF file has two times of 400 by 400 cells on 40 levels, and the mesh
-650,000 cells. tsvr forgets all that it knows before each first granule.
+`python -m benchmarks.models [wrf] [mesh]`. The WRF file has two times of 400 by 400 cells on 40 levels, plain or
+compressed, and the mesh 650,000 cells. tsvr forgets all that it knows before each first granule.
 """
 
 import functools
+import itertools
 import sys
 import tempfile
 import time
@@ -83,19 +84,26 @@ def by_scipy(path: Path, rows: xr.Dataset) -> np.ndarray:
 
 
 def wrf(folder: Path) -> None:
-    path = folder / "wrfout"
+    plain, compressed = folder / "plain", folder / "compressed"
     wrfout = simulate_wrf(CENTRE, size=SIZE, step_km=STEP_KM, levels=40)
     unused = wrfout["SST"].assign_attrs(FieldType=104, MemoryOrder="XY ", description="unused", stagger="")
-    wrfout.assign({f"UNUSED{number}": unused for number in range(OTHER_VARIABLES)}).to_netcdf(path)
+    # WRF's netCDF-4 has chunks of one time, and of half of each other dimension.
+    packing = {
+        name: {"zlib": True, "complevel": 2, "chunksizes": (1, *((size + 1) // 2 for size in field.shape[1:]))}
+        for name, field in wrfout.drop_vars("Times").items()
+    }
+    wrfout = wrfout.assign({f"UNUSED{number}": unused for number in range(OTHER_VARIABLES)})
+    wrfout.to_netcdf(plain)
+    wrfout.to_netcdf(compressed, encoding=packing)
     lat, lon, hours, pressure = np.random.default_rng(0).uniform([32, -116, 0, 2e4], [57, -84, 1, 9e4], (50_000, 4)).T
     cases = {"10 m": observed(lat, lon, hours), "model levels": observed(lat, lon, hours, pressure=pressure)}
-    print(f"50,000 winds, in ms{'xwrf':>9}{'SciPy':>8}{'first':>8}{'later':>8}")
-    for case, rows in cases.items():
+    print(f"50,000 winds, in ms{'xwrf':>17}{'SciPy':>8}{'first':>8}{'later':>8}")
+    for path, (case, rows) in itertools.product((plain, compressed), cases.items()):
         ways = {"xwrf": by_xwrf, "SciPy": by_scipy, "first": first_granule, "later": by_tsvr}
         for peer in (by_xwrf, by_scipy):
             assert np.abs(peer(path, rows) - by_tsvr(path, rows)).max() < 0.02
         seconds = race({name: functools.partial(way, path, rows) for name, way in ways.items()}, rounds=4)
-        print(f"  {case:18}" + "".join(f"{1000 * each:8.0f}" for each in seconds.values()))
+        print(f"  {f'{path.name}, {case}':26}" + "".join(f"{1000 * each:8.0f}" for each in seconds.values()))
 
 
 def by_inverse_distance(path: Path, rows: xr.Dataset) -> np.ndarray:

@@ -10,6 +10,7 @@ from stream.forecast import meaning
 from stream.forecast.choice import component_of
 from stream.forecast.decoding import Decode, decoded, new_decoder
 from stream.forecast.fields import PRESSURE, Field
+from stream.forecast.files.arrays import forget_slabs
 from stream.forecast.grids.stencil import Grid, Stencil
 from stream.forecast.timeline import Layer, Stack, Timeline
 from stream.forecast.wanted import NEAR_SURFACE, Wanted
@@ -87,8 +88,16 @@ def interpolate(requests: list[Request], rows: Positions) -> Interpolated:
                     background[rank, block.rows] = sampler.background(request, request.members[rank])
             if size == 1:
                 block.forget()
+        if size > 1 and _has_own_files(requests[0], rank):
+            forget_slabs()
     first = requests[0].timeline.members[requests[0].used[0]][requests[0].members[-1]][0]
     return Interpolated(backgrounds, decode(first.field).grid)
+
+
+def _has_own_files(request: Request, rank: int) -> bool:
+    """Whether the next member is in another file. Members along a dimension may share their slabs."""
+    stacks = list(request.timeline.members[request.used[0]].values())[rank : rank + 2]
+    return len({stack[0].field.entry.source for stack in stacks}) == len(stacks)
 
 
 def _order_of_work(request: Request, rows: Positions) -> np.ndarray | None:

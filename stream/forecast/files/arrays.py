@@ -21,10 +21,10 @@ from stream.formats.cf.roles import players, usually_named
 Places = Mapping[str, int]  # along some dimensions, by their names
 Load = Callable[[tuple], np.ndarray]
 _RANGE_AND_PACKING = {"valid_range", "valid_min", "valid_max", "scale_factor", "add_offset"}
-# A slab is a block of fields that are read together. Few are kept, so that an ensemble does not pile them up.
+# A slab is a block of fields that are read together. WRF's winds aloft need 16: four variables at two times, in halves.
 _SLAB_VALUES = 40_000_000
 _SLABS_BYTES = 512 << 20
-_MOST_SLABS = 8
+_MOST_SLABS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,3 +158,8 @@ def _reader(load: Load, sizes: dict[str, int], chunks: Mapping[str, int]) -> Cal
 )
 def _read_slab(load: Load, bounds: tuple) -> np.ndarray:
     return load(tuple(slice(*each) for each in bounds))
+
+
+def forget_slabs() -> None:
+    """For the end of an ensemble's member, so that the members do not pile up in memory."""
+    _read_slab.cache_clear()

@@ -60,7 +60,7 @@ class _File:
         for variable in self._header.arrays.values():
             if not (variable.is_numeric and variable.sizes and all(variable.sizes.values())):
                 continue
-            statistic = statistic_of(variable)
+            statistic = statistic_of(variable, self._header)
             key = (*variable.sizes, variable.text("coordinates"), variable.text("grid_mapping"), statistic == MEAN)
             if key not in layouts:
                 layouts[key] = self._layout(variable, statistic == MEAN)

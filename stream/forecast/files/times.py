@@ -16,7 +16,10 @@ from stream.formats.times import microseconds, microseconds_in
 _DIGITS_OF_A_DATE = "day as %Y%m%d.%f"  # the units that ICON and CDO write
 _OWN_CALENDARS = ("noleap", "365_day", "all_leap", "366_day", "360_day", "julian")
 _CELL_METHOD = re.compile(r"((?:\w+:\s*)+)(\w+)")
-_IN_A_LONG_NAME = re.compile(r"(?i)ensemble spread|standard deviation|^(?:daily |hourly )?(?:maximum|minimum)")
+_IN_A_LONG_NAME = re.compile(
+    r"(?i)ensemble spread|standard deviation|increment|^(?:daily |hourly )?(?:maximum|minimum)"
+)
+_DART_STATISTICS = re.compile("ensemble sd|inflation")
 _GRIB_STATISTICS = {"instant": "", "avg": UNPLACED_MEAN, "max": "maximum", "min": "minimum", "accum": "sum"}
 
 
@@ -68,8 +71,11 @@ def find_times(beside: list[Array], header: Header, run_attribute: str | None, i
     return Times(sizes, _as_datetimes(times), _as_datetimes(runs), interval)
 
 
-def statistic_of(variable: Array) -> str:
-    """As `Entry.statistic`: from CF's `cell_methods`, cfgrib's copies of GRIB's keys, or the long name."""
+def statistic_of(variable: Array, header: Header) -> str:
+    """As `Entry.statistic`: from DART's label, CF's `cell_methods`, cfgrib's copies of GRIB's keys or the long name."""
+    # DART writes an ensemble's spread and its inflation under the names of the model's own variables.
+    if label := _DART_STATISTICS.search(str(header.attributes.get("DART_file_information", ""))):
+        return label[0]
     statistic = ""
     for names, method in _CELL_METHOD.findall(re.sub(r"\(.*?\)", "", variable.text("cell_methods"))):
         is_over_time = "time" in names.lower() or "period" in names

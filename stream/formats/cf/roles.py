@@ -31,7 +31,10 @@ SIGNS = {
     "member": Signs(
         "realization",
         _NO_UNITS,
-        ("realization", "member", "members", "number", "ensemble_member", "ensemble", "ens", "mem", "member_id"),
+        (
+            *("realization", "member", "members", "number", "ensemble_member", "ensemble", "ens", "mem"),
+            *("member_id", "ens_member", "nens"),
+        ),
     ),
     "pressure": Signs(
         "air_pressure", _NO_UNITS, ("pressure", "air_pressure", "pressure_hpa", "pressure_pa", "pressure_mb")

@@ -110,7 +110,7 @@ def test_the_files_that_were_used_give_the_same_again(folder):
     saved(gridded(10, [-9, -6, -3]), folder / "earlier and unused.nc")
     rows = sea(10, 20, np.linspace(0.1, 2.9, 50))
     first = sample_forecast(rows, settings)
-    saved(gridded(10, [3]) + 50, folder / "newer.nc")
+    saved(gridded(10, [3], lat=np.arange(0, 61.0, 10)) + 50, folder / "newer.nc")
     assert not sample_forecast(rows, settings).observations.equals(first.observations)
     assert sample_forecast(rows, settings, first.files).observations.identical(first.observations)
     saved(gridded(10, [0]) + 1, folder / "f000.nc")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import stream
 from kernelcore.errors import DataError, UsageError
+from stream.forecast.files import arrays
 from stream.forecast.grids.curvilinear import CurvilinearGrid
 from stream.forecast.grids.points import grid_of_points
 from stream.forecast.grids.regional import regional_grid
@@ -153,3 +154,27 @@ def test_a_grid_that_bends_back_on_itself_is_searched():
     lat, lon = (2 + across + angle / 6) * np.array([np.sin(angle), np.cos(angle)])
     stencil = grid_of_points(lat, lon).stencil(lat.ravel(), lon.ravel())
     np.testing.assert_allclose(stencil.mean(angle.ravel()[stencil.points]), angle.ravel(), atol=1e-3)
+
+
+def test_what_dart_writes_beside_its_mean_and_an_increment_are_no_background(tmp_path):
+    mean = simulate_wrf((45, 0), size=12)
+    expected = backgrounds(sea(45, 0), saved(mean, tmp_path / "preassim_mean.nc"))
+    others = [
+        mean.assign_attrs(DART_file_information="preassim ensemble sd"),
+        mean.assign_attrs(DART_file_information="preassim prior inflation mean"),
+        mean.assign(SST=mean["SST"].assign_attrs(long_name="Analysis increment of SST")),
+    ]
+    for number, other in enumerate(others):
+        path = saved(other.assign(SST=other["SST"].copy(data=mean["SST"].values / 300)), tmp_path / f"a{number}.nc")
+        with pytest.raises(DataError, match="has no field for sea_surface_temperature"):
+            backgrounds(sea(45, 0), path)
+    assert backgrounds(sea(45, 0), tmp_path) == expected
+
+
+def test_all_the_slabs_that_winds_aloft_need_of_a_compressed_wrf_file_are_kept(tmp_path):
+    wrfout = simulate_wrf((45, 0), size=8, levels=16)
+    packing = {name: {"zlib": True, "chunksizes": (1, 8, 4, 4)} for name in ("U", "V", "P", "PB")}
+    path = saved(wrfout, tmp_path / "wrfout", encoding=packing)
+    arrays.forget_slabs()
+    backgrounds(observed(45, 0, 0.5, pressure=np.linspace(1e4, 9e4, 50)), path)
+    assert len(arrays._read_slab.cache) == 16
