@@ -1,6 +1,7 @@
 """What the types of a DART sequence mean, as far as their names and their records say."""
 
 import re
+from typing import Any
 
 from stream.formats import obs_seq
 from stream.readers.containers.tables.dart import TypeTable
@@ -38,7 +39,7 @@ def unknown_types(table: TypeTable) -> list[str]:
     return [name for name in types if table.has(obs_seq.INSTRUMENT) or not _SMOOTH_FIELD.fullmatch(name)]
 
 
-def _meaning(name: str, vertical: int) -> dict[str, str]:
+def _meaning(name: str, vertical: int) -> dict[str, Any]:
     """The standard name by which a forecast's field is found, and the units where DART has only one choice."""
     if name in WIND:
         return {"standard_name": name, "units": "m s-1"}

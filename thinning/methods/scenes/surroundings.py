@@ -33,7 +33,10 @@ class Surroundings(NamedTuple):
         return cls(_nearest(points, _NEIGHBOURS), areas, area_of)
 
     def mean_of_neighbours(self, values: np.ndarray) -> np.ndarray:
-        return sum(values.take(column, axis=0) for column in self.neighbours.T) / _NEIGHBOURS
+        total = np.zeros(values.shape)
+        for column in self.neighbours.T:
+            total += values.take(column, axis=0)
+        return total / _NEIGHBOURS
 
     def level_of_area(self, values: np.ndarray, share: float) -> np.ndarray:
         """For each scene, the value that `share` of those in its area lie below."""

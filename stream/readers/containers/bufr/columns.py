@@ -43,7 +43,7 @@ class Spelling(NamedTuple):
 def spelling_of(name: str) -> Spelling | None:
     if not (parts := _VARIABLE.fullmatch(name)):
         return None
-    rank, number, default = (text and int(text) for text in parts.group("rank", "number", "default"))
+    rank, number, default = (int(text) if text else None for text in parts.group("rank", "number", "default"))
     return Spelling(rank, parts["label"], number, parts["element"], parts["attribute"], default)
 
 

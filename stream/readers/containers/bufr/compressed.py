@@ -16,7 +16,7 @@ from collections.abc import Iterable
 import eccodes
 import numpy as np
 
-from kernelcore.jit.decorators import compiled
+from kernelcore.jit.decorators import any_int, compiled
 from stream.readers.containers.bufr.message import REPLICATIONS, Message, without_marks
 from stream.readers.containers.bufr.subsets import Subsets
 
@@ -162,7 +162,7 @@ def _bits(data: np.ndarray, start: int, width: int) -> int:
     first = start >> 3
     word = 0
     for byte in range(first, first + 5):
-        word = word << 8 | np.int64(data[byte])
+        word = word << 8 | any_int(data[byte])
     return word >> (40 - (start & 7) - width) & (1 << width) - 1
 
 
@@ -182,7 +182,7 @@ def _walk(
     for place, width in enumerate(widths):
         if width < 0 or bit + width + _INCREMENT_WIDTH > end:
             return -1
-        step = _bits(data, bit + width, np.int64(_INCREMENT_WIDTH))
+        step = _bits(data, bit + width, any_int(_INCREMENT_WIDTH))
         if not is_text[place] and max(width, step) > _WIDEST:
             return -1
         starts[place] = bit
@@ -208,7 +208,7 @@ def _decode(
         for message, size in enumerate(sizes):
             bit = origins[message] + starts[place, message]
             lowest = _bits(data, bit, width)
-            increment_width = _bits(data, bit + width, np.int64(_INCREMENT_WIDTH))
+            increment_width = _bits(data, bit + width, any_int(_INCREMENT_WIDTH))
             bit += width + _INCREMENT_WIDTH
             for subset in range(size):
                 increment = _bits(data, bit + subset * increment_width, increment_width)
