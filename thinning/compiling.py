@@ -7,6 +7,7 @@ import xarray as xr
 
 from kernelcore.jit.cache import is_cached
 from thinning.companions import BACKGROUND
+from thinning.methods.scenes.spreading import fill_holes
 from thinning.observations import DIMENSION, WIND
 from thinning.points.gathering import gather
 from thinning.points.neighbours import build_index
@@ -25,7 +26,7 @@ def is_compiled() -> bool:
     >>> is_compiled()
     True
     """
-    return is_cached(evaluate_cells)
+    return is_cached(evaluate_cells) or is_cached(fill_holes)  # radiances need only the second
 
 
 def warm_up(settings: Settings | None = None, *, rare_paths: bool = True) -> None:

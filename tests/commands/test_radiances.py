@@ -60,6 +60,11 @@ def test_chosen_scenes_are_restored_from_their_file(swath):
     assert (pd.read_csv("field.csv")[name] - swath.observations[name].values).std() < 0.5
 
 
+def test_a_comparison_says_what_it_cannot_judge(real_file, tmp_path):
+    said = run(f"compare {real_file('bufr/amsa_55.bufr')} -o {tmp_path / 'scores.json'} --channel 1,5 --splits 1")
+    assert "do not judge a choice of clear scenes" in said
+
+
 def test_a_real_spectrum_goes_to_ioda_whole(real_file, tmp_path):
     said = run(f"thin {real_file('bufr/iasi_241.bufr')} -o {tmp_path / 'out.ioda'} --error 1 --choose-on 16,38")
     assert "clear ones first" in said

@@ -15,10 +15,11 @@ from thinning.evaluation.comparison.sample import sample_statistics
 from thinning.evaluation.comparison.scores import has_companion
 from thinning.evaluation.comparison.sites import point_of_row
 from thinning.evaluation.comparison.table import METHODS, check_methods, compare, default_splits, with_method
-from thinning.observations import DIMENSION
+from thinning.observations import DIMENSION, SCENES
 from thinning.settings import Settings
 
 _USUAL_RIVAL = "superob"
+_OF_SCENES = "These scores do not judge a choice of clear scenes: they count the cloud that it leaves out as error."
 _FRACTIONS = (0.02, 0.05, 0.1, 0.25, 0.5)  # kept, along the curves of error
 
 
@@ -40,7 +41,7 @@ class Findings:
 
     @property
     def verdict(self) -> list[str]:
-        return verdict.verdict(self.table, self.rival)
+        return verdict.verdict(self.table, self.rival) + [_OF_SCENES] * (SCENES in self.kept.attrs)
 
     @property
     def summary(self) -> pd.DataFrame:

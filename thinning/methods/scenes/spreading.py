@@ -27,7 +27,7 @@ def spread_first(index: Index, max_lag: float, cost: np.ndarray, is_wanted: np.n
     def count_at(km: float) -> int:
         spread = wanted[settle(wanted_index, max_lag, in_turn, None, km, np.inf)]
         spacing, gap = budget.spacing + 2 * ROUNDING_KM, budget.gap - 2 * ROUNDING_KM
-        fillers = _fill_holes(index, max_lag, spread, cost, min(spacing, gap), gap)
+        fillers = fill_holes(index, max_lag, spread, cost, min(spacing, gap), gap)
         leaders[km] = np.r_[fillers, spread[np.argsort(cost[spread], kind="stable")]]
         return len(leaders[km])
 
@@ -40,7 +40,7 @@ def spread_first(index: Index, max_lag: float, cost: np.ndarray, is_wanted: np.n
 
 
 @compiled
-def _fill_holes(
+def fill_holes(
     index: Index, max_lag: float, taken: np.ndarray, cost: np.ndarray, spacing: float, gap: float
 ) -> np.ndarray:
     """For each scene with none taken within `gap`, the one of least cost around it that keeps the `spacing`."""
