@@ -21,8 +21,8 @@ from pathlib import Path
 import psutil
 
 import stream
-from stream.feeds.sources import Lister, Source
-from stream.ledger.books.expired import MOST_REMEMBERED, forget_oldest, remember_input
+from stream.feeds.sources import Lister
+from stream.ledger.books.expired import MOST_REMEMBERED, forget_oldest
 from stream.ledger.books.inputs import InputBook
 from stream.ledger.opening import open_folder
 from stream.settings.cluster import ClusterSettings
@@ -42,6 +42,10 @@ from tests.support.stubs import stub_workers
 GRANULES = 5_000
 EARLY = 500  # the granule at which memory is first measured
 KILLS = 200
+_MAKE_UP_EXPIRED = (
+    "WITH RECURSIVE counter (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < ?)"
+    " INSERT INTO expired (content, path, stamp) SELECT random(), random(), random() FROM counter"
+)
 
 
 def kill_often(folder: Path) -> dict[str, bool]:
@@ -190,8 +194,7 @@ def keep_every_input(folder: Path, inputs: int = 60_000, step: int = 10_000) -> 
     with open_folder(output, settings) as opened:
         for more in (MOST_REMEMBERED + inputs, step, step):
             with opened.ledger.transaction():
-                for _ in range(more):
-                    remember_input(opened.ledger, Source(made_up := os.urandom(8).hex(), made_up), made_up)
+                opened.ledger.rows(_MAKE_UP_EXPIRED, more)
                 forget_oldest(opened.ledger, listing=list)
             full.append(ledger.stat().st_size)
     print(f"with {MOST_REMEMBERED:,} expired inputs that have left the feed: ledger {full[-1] / 1e6:.1f} MB")
