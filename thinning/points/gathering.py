@@ -162,12 +162,14 @@ def _average_coincident(
         return
     merged, firsts = np.unique(repeats.points, return_index=True)
 
-    def weighed(some_rows: np.ndarray) -> np.ndarray:
-        """The weighted values, and beside them the weights."""
+    def weighed(some_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted values, and the weights."""
         fitted = values_at(some_rows)
         counts = ~np.isnan(fitted) * (1.0 if weights is None else weights[some_rows, None])
-        return np.stack([np.nan_to_num(fitted) * counts, counts])
+        fitted[np.isnan(fitted)] = 0
+        return np.multiply(fitted, counts, out=fitted), counts
 
-    sums, totals = weighed(rows[merged]) + np.add.reduceat(weighed(repeats.rows), firsts, axis=1)
+    both = zip(weighed(rows[merged]), weighed(repeats.rows), strict=True)
+    sums, totals = (own + np.add.reduceat(others, firsts) for own, others in both)
     with np.errstate(invalid="ignore"):
         values[merged] = sums / totals
