@@ -79,7 +79,8 @@ class EpsilonFit:
         chosen = select_with_fits(
             self.survey, attempt.kept, shares, self.cells, self.batches, attempt.terms, self.kernel
         )
-        attributes = {"epsilon": float(attempt.epsilon * scales[0]), "unconverged_fits": attempt.unconverged}
+        attributes: dict[str, float | str] = {"epsilon": float(attempt.epsilon * scales[0])}
+        attributes["unconverged_fits"] = attempt.unconverged
         return replace(chosen, notes=notes, attributes=attributes)
 
     def _try(self, rounds: Rounds, epsilon: float, share: float) -> TubeFits:
