@@ -60,6 +60,7 @@ def best_candidate(tableau: Tableau, rules: Rules, replacing: int) -> tuple[int,
             rules.too_similar,
         )
     similarity = rules.similarity[tableau.own_row[gone]]
+    # `line` and `scale` undo the leaving candidate's part in the fit, so each gain is as if it had left.
     best, starts = spread(real(-1)), spread(real(0))
     for first in range(0, len(line), WIDTH):
         loadings, gains = load(line, first), spread(real(0))
@@ -69,6 +70,7 @@ def best_candidate(tableau: Tableau, rules: Rules, replacing: int) -> tuple[int,
         diagonal, appeal = load(tableau.diagonal, first), load(rules.appeal, first)
         norms = diagonal + loadings * loadings * scale
         gains = if_greater(diagonal, load(tableau.negligible, first), gains * appeal / norms, -1.0)
+        # Crowding is a count. None is allowed, or one if that one is the candidate that would leave.
         allowance = if_greater(load(similarity, first), threshold, 1.5, 0.5)
         gains = if_greater(load(rules.crowding, first), allowance, -1.0, if_greater(appeal, 0.0, gains, -1.0))
         best, starts = keep_larger(best, starts, gains, first)

@@ -6,7 +6,7 @@ import pytest
 import stream
 import thinning
 from kernelcore import DataError, UsageError
-from tests.thinning.fields import dataset, gap, grid, random_field, rmse, winds
+from tests.thinning.fields import dataset, gap, grid, joined, random_field, rmse, winds
 from thinning.observations import SCREENS
 
 ROW, COLUMN = np.mgrid[:70, :70].reshape(2, -1)
@@ -184,3 +184,16 @@ def test_cloud_that_only_cools_is_rejected_on_its_own_side(side, sign, seed):
 def test_the_cold_side_of_a_front_is_not_taken_for_cloud():
     sst = np.random.default_rng(0).normal(290 + 2 * np.tanh((COLUMN - 35 - 8 * np.sin(ROW / 9)) / 1.5), 0.2)
     assert thinning.thin(dataset(*grid(70, 70), sst=sst), outliers="below").rejected_outlier < 0.005 * 4900
+
+
+def test_the_background_check_spares_the_weather_of_a_sparser_instrument():
+    feature = departing_sea(12 * np.exp(-(np.hypot(ROW - 30, COLUMN - 30) ** 2) / 12))
+    assert thinning.thin(feature, grid_step=2).rejected_departure == 0
+
+
+def test_a_rejection_in_a_layer_of_two_points_leaves_the_gap_as_it_was():
+    sea = departing_sea(0).assign_coords(pressure=("obs", np.full(4900, 85_000.0)))
+    pair = sea.isel(obs=[0, 1]).assign_coords(pressure=("obs", [20_000.0] * 2))
+    kept = thinning.thin(joined(sea, pair.assign(sst=pair.sst + np.array([40, 0]))))
+    assert kept.rejected_departure == 1
+    assert kept.max_gap_km < 110

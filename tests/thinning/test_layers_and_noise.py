@@ -115,5 +115,5 @@ def test_smoothing_heavy_noise_does_not_flatten_a_broad_gradient():
 def test_the_noise_of_a_mostly_dry_field_is_measured_where_it_rains():
     lat, lon = grid(150, 150)
     showers = np.random.default_rng(0).gamma(2, size=lat.size) * (np.hypot(lat - 9, lon - 9) < 1.5)
-    (noise,) = thinning.plan(dataset(lat, lon, rain=showers)).prepared.noises.values()
+    (noise,) = thinning.plan(dataset(lat, lon, rain=showers)).prepared.noise_deviations.values()
     assert 1 < noise[0] ** 2 < 4  # 2 where it rains, and 0.02 over the whole field

@@ -104,3 +104,20 @@ def test_members_bring_the_values_nearer_the_truth_and_restore_needs_none():
     assert (kept.lon > 8).sum() >= (alone.lon > 8).sum()
     assert "t_members" not in kept
     assert rmse(thinning.restore(kept, plain), departing(truth), ["t"]) < 0.35
+
+
+def test_a_long_wave_along_a_track_is_resolved_whole():
+    lat = 0.063 * np.arange(1400) - 44
+    truth = np.sin(lat * 111.2 / 400)
+    kept = thinning.thin(dataset(lat, 0 * lat, t=truth, t_background=0 * lat), model_grid=12)
+    np.testing.assert_allclose(kept.t, truth[kept.source_index], atol=0.05)
+
+
+def test_members_count_by_their_spread_alone_and_the_misfits_are_those_of_restore():
+    truth, *anomalies = (random_field(80, 80, 300, seed) for seed in range(13))
+    plain = departing(truth + np.random.default_rng(0).normal(0, 0.5, 6400))
+    kept, shifted = (thinning.thin(with_members(plain, np.transpose(anomalies) + shift)) for shift in (0, 2))
+    np.testing.assert_allclose(shifted.t, kept.t, atol=1e-3)
+    assert np.std((kept.t - kept.t_background).values - truth[kept.source_index]) < 0.25
+    overall = np.sqrt((kept.t_misfit**2 * kept["count"]).sum() / kept["count"].sum())
+    assert overall == pytest.approx(rmse(thinning.restore(kept, plain), plain, ["t"]))

@@ -95,7 +95,7 @@ def _take_table(columns: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
 
 
 def ensemble_anomalies(observations: xr.Dataset, measurements: Measurements, rows: np.ndarray) -> np.ndarray | None:
-    """Each member less the background at some rows, as (row, variable, member); 0 where either is missing.
+    """Each member less the mean of all at some rows, as (row, variable, member); 0 where it is missing.
 
     None unless one variable or a pair is fitted, and each has a background and members.
     """
@@ -106,8 +106,10 @@ def ensemble_anomalies(observations: xr.Dataset, measurements: Measurements, row
     anomalies = np.empty((len(rows), len(names), observations.sizes[MEMBER]), np.float32)
     for q, name in enumerate(names):
         members = observations.variables[MEMBERS.of(name)].transpose(DIMENSION, MEMBER).values.take(rows, axis=0)
-        anomalies[:, q] = members - measurements.backgrounds[name].take(rows)[:, None]
-    anomalies[~(np.abs(anomalies) < LARGEST_VALUE / 2)] = 0
+        are_known = np.abs(members) < LARGEST_VALUE
+        members = np.where(are_known, members, 0)
+        means = members.sum(axis=1, keepdims=True) / np.maximum(are_known.sum(axis=1, keepdims=True), 1)
+        anomalies[:, q] = (members - means) * are_known
     return anomalies
 
 

@@ -24,7 +24,7 @@ class Repeats(NamedTuple):
 class Population(NamedTuple):
     """The points of one instrument that all have a background, or all lack one. They fill a run of sheets.
 
-    Populations never share a fit or its statistics, but they share the budget, the spacing and the gap.
+    Each has its own fits, kernel and penalty. The grid step, the roughness, the budget and the distances are shared.
     """
 
     first_sheet: int

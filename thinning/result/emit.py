@@ -61,8 +61,10 @@ def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> 
     attributes = _attributes(observations, settings, selection, departing)
     if not selection.fitted and (lag := _longest_lag(observations, selection, taken)) > points.max_lag:
         attributes["max_gap_minutes"] = lag / 60_000
-    riders = {*observations.coords, *PLACE_COLUMNS, *category_names(observations)}
-    coordinates = xr.Coordinates({name: taken.pop(name) for name in list(taken) if name in riders}, indexes={})
+    coordinate_names = {*observations.coords, *PLACE_COLUMNS, *category_names(observations)}
+    coordinates = xr.Coordinates(
+        {name: taken.pop(name) for name in list(taken) if name in coordinate_names}, indexes={}
+    )
     return xr.Dataset(taken, coordinates, attributes)
 
 
@@ -99,15 +101,15 @@ def _longest_lag(observations: xr.Dataset, selection: Selection, taken: dict[str
 def _model(observations: xr.Dataset, selection: Selection, fitted: FittedField) -> Model:
     points, cells = selection.points, fitted.cells
     # Any point of a sheet ties that sheet's clock to real time, and its owner is in the same layer and categories.
-    witnesses = points.sheet_starts[cells.sheets]
-    shifts = clocks.milliseconds(observations, points.rows[witnesses]) - points.places[3, witnesses]
+    sheet_firsts = points.sheet_starts[cells.sheets]
+    shifts = clocks.milliseconds(observations, points.rows[sheet_firsts]) - points.places[3, sheet_firsts]
     spans = points.sheet_spans[cells.sheets] + shifts[:, None]
     radii = np.sqrt(cells.farthest) + NEARBY * selection.grid_step
     if points.shared_clock is None:
-        return Model(fitted.kernel, fitted.fits, radii, spans, selection.misfits.owners[witnesses].astype(np.int64))
+        return Model(fitted.kernel, fitted.fits, radii, spans, selection.misfits.owners[sheet_firsts].astype(np.int64))
     # Here the owner may be another population's. A sheet whose own gave way altogether has no fit to store.
-    where = points.places.take(pad(witnesses), axis=1)
-    layer_rows = nearest_kept(points.places, selection.kept, points.max_lag, where)[0][: len(witnesses)]
+    where = points.places.take(pad(sheet_firsts), axis=1)
+    layer_rows = nearest_kept(points.places, selection.kept, points.max_lag, where)[0][: len(sheet_firsts)]
     stays = layer_rows >= 0
     fits = fitted.fits.part(stays, stays.repeat(fitted.fits.terms))
     return Model(fitted.kernel, fits, radii[stays], spans[stays], layer_rows[stays].astype(np.int64))

@@ -63,7 +63,8 @@ def _lack_support(
 ) -> np.ndarray:
     """Which suspects belong to a group that its rim contradicts."""
     _, neighbours, distances = neighbourhoods(points, index, suspects, _NEIGHBOURS)
-    are_near = distances <= NEARBY * step
+    # An instrument may be sparser than the grid step says, so the nearest neighbour has a say in what is near.
+    are_near = (neighbours >= 0) & (distances <= NEARBY * np.maximum(step, distances[:, :1]))
     allowed = _AGREEING * sizes[:, None]
     agree = (ruler.steps(points.values, suspects, neighbours) <= allowed) | (
         ruler.steps(points.full_values, suspects, neighbours) <= allowed
@@ -75,5 +76,5 @@ def _lack_support(
 
     rim = are_near & ~inside
     total, on_rim, supporting = (np.bincount(groups, marked.sum(axis=1)) for marked in (are_near, rim, rim & agree))
-    fails = (supporting <= _RIM_SUPPORT * on_rim) & (on_rim >= _THIN_RIM * total)
+    fails = (supporting <= _RIM_SUPPORT * on_rim) & (on_rim > _THIN_RIM * total)
     return fails[groups]

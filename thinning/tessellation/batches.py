@@ -41,7 +41,7 @@ class Batch(NamedTuple):
     values: np.ndarray  # (entry, variable): differences from the cell's reference, divided by `scales`
     scales: np.ndarray  # (variable,)
     references: np.ndarray  # (cell, variable)
-    ranges: np.ndarray  # (cell, lowest and highest, variable), over the patch
+    ranges: np.ndarray  # (cell, lowest and highest, variable): of what is fitted, over the patch
     limits: np.ndarray  # the same for the values as they were observed
 
 

@@ -7,9 +7,9 @@ import xarray as xr
 
 from thinning.observations import instrument_names
 from thinning.points.measurements import usual_errors
-from thinning.points.neighbours import Index, build_index
+from thinning.points.neighbours import ANYWHERE, Index, build_index, nearest
 from thinning.points.overlaps import count_near
-from thinning.points.points import Points, renumber
+from thinning.points.points import Points, pad, renumber
 from thinning.settings import Settings
 from thinning.tessellation.channels import fill_bad_channels
 from thinning.tessellation.scale import Sample, Scale, draw_sample, measure_scale, stated_step, trusted
@@ -25,7 +25,7 @@ class Rejected(NamedTuple):
 
     rows: dict[str, np.ndarray]  # of the observations, by reason
     points: np.ndarray  # as they were numbered before
-    places: np.ndarray  # of those points, on the shared clock
+    places: np.ndarray  # on the shared clock, of those that a kept point could stand for
 
 
 class Survey(NamedTuple):
@@ -56,7 +56,7 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
     found, large = screen(points, index, sound, scale.step, roughness, observations, settings)
     bad = np.sort(np.concatenate([np.empty(0, np.int64), *found.values()]))
     rows = {reason: points.rows_of(some) for reason, some in found.items()}
-    rejected = Rejected(rows, bad, points.only(bad).shared_places)
+    bad_places = points.only(bad).shared_places
     if len(bad):
         points, large = points.without(bad), renumber(np.setdiff1d(large, bad), bad)
         index = build_index(points.places, len(points))
@@ -67,7 +67,15 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
         shared_index = build_index(points.shared_places, len(points))
         if instrument_names(observations) or not stated_step(observations, settings):
             joint_scale = _joint_scale(points, index, shared_index, observations, settings, scale.dimensions)
+    rejected = Rejected(rows, bad, _in_reach(bad_places, shared_index, points.max_lag))
     return Survey(points, index, shared_index, scale, joint_scale, scales, sample, roughness, rejected, large)
+
+
+def _in_reach(places: np.ndarray, index: Index, max_lag: float) -> np.ndarray:
+    """Those of some padded places that have an indexed point in their own pass, layer and category."""
+    if not places.size:
+        return places
+    return places.take(pad(np.flatnonzero(nearest(index, places, places[3], max_lag, ANYWHERE)[0] >= 0)), axis=1)
 
 
 def _joint_scale(

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from thinning.points.geometry import EARTH_KM
 from thinning.points.neighbours import ANYWHERE, Index
 from thinning.points.spacing import settle
 from thinning.settings import DEFAULT_KEEP, Settings
@@ -19,6 +18,7 @@ from thinning.tessellation.survey import Survey
 # In mean spacings of the kept points.
 SPACING = 0.4  # less lets kept points repeat each other's errors, and more leaves a front too few
 GAP = 1.5  # less takes points from where they gain most, and more leaves holes that an analysis cannot fill
+_COUNT_SLACK = 1.005  # a count this much too high is within the promise, and not worth a wider gap
 _LOOSEST_GAP = 4.0  # where a wider gap is allowed, this one costs next to nothing and bounds the search
 
 
@@ -27,11 +27,11 @@ class Budget:
     """The count and the distances that a thinning aims at."""
 
     count: int
-    share: float  # of the points that will be kept; less than the count if a given spacing leaves no room for that
+    share: float  # of the points that will be kept: count / points, unless a given spacing or gap forces another
     mean_spacing: float  # km, as it will come out
     spacing: float
     gap: float
-    least_spacing: float  # how far each may give way
+    least_spacing: float  # how far each may give way; the gap to ANYWHERE if it is automatic
     widest_gap: float
 
     def allot(
@@ -44,7 +44,7 @@ class Budget:
             if len(kept) < budget.count and budget.spacing > budget.least_spacing:
                 spacing = budget.spacing / easing**2
                 budget = replace(budget, spacing=max(spacing if spacing > 1e-3 else 0.0, budget.least_spacing))
-            elif len(kept) > max(1.005 * budget.count, budget.count) and budget.gap < budget.widest_gap:
+            elif len(kept) > _COUNT_SLACK * budget.count and budget.gap < budget.widest_gap:
                 budget = replace(budget, gap=min(budget.gap * easing, budget.widest_gap))
             else:
                 return kept, budget
@@ -55,11 +55,11 @@ class Budget:
         notes = []
         if spacing < self.spacing:
             notes.append(f"the spacing gave way to the count: {_km(spacing)} km instead of {_km(self.spacing)}")
-        if gap > self.gap and self.widest_gap > 2 * EARTH_KM:
+        if gap > self.gap and self.widest_gap == ANYWHERE:
             notes.append(f"the gap gave way to the count: {_km(gap)} km instead of {_km(self.gap)}")
         if misses_count(kept, self.count):
             reason = "spacing" if kept < self.count else "gap"
-            if reason == "gap" and self.widest_gap > 2 * EARTH_KM:
+            if reason == "gap" and self.widest_gap == ANYWHERE:
                 reason = "need of one point in each pass, layer and category"
             notes.append(f"the count gave way to the {reason}: {kept} points instead of {self.count}")
         return notes
@@ -76,9 +76,10 @@ def draw_budget(settings: Settings, survey: Survey, observations: xr.Dataset) ->
     spacing = SPACING * mean if settings.min_spacing is None else settings.min_spacing
     # A resolution is a distance that the user gave, so the distances that follow from it hold too.
     firm = settings.resolution is not None
+    for_specks = count / points / scale.keep(asked) if firm else 1  # what the count has beyond the data's own area
     return Budget(
         count=count,
-        share=min(1.0, scale.keep(mean) * (count / points / scale.keep(asked) if firm else 1)),
+        share=min(1.0, scale.keep(mean) * for_specks),
         mean_spacing=max(mean, scale.step),
         spacing=spacing,
         gap=gap,

@@ -22,12 +22,12 @@ from thinning.tessellation.survey import Survey
 SHORTEST, LONGEST = 0.42, 2.0
 _WIDENING = 1.2  # a few kernels carry a field best when a little wider than its correlation; more blurs the detail
 _LENGTHS = np.geomspace(SHORTEST, LONGEST, 16) / _WIDENING  # those that are tried, a tenth apart
-_TAILS = np.array([0.3, 0.4, 0.5, 0.65, 0.8])  # likewise; with less, a kept point would tell nothing of large scales
+_TAILS = np.array([0.3, 0.4, 0.5, 0.65, 0.8])  # tried for departures; with less, a point tells nothing of large scales
 _LEAST_NOISE = 1e-3  # less would be lost in rounding
 
 # The variogram. More bins, pairs or points would steady it a little, and cost time.
 _REACH = 6.0  # in mean spacings; farther pairs would make the kernel suit scales that any few points carry
-_BINS = 12  # each is the square root of two narrower than the next
+_BINS = 12  # their edges grow by the square root of two
 _STRIDES = 16  # pairs for each sampled point
 _MOST_SAMPLED = 2048
 _FEWEST_PAIRS, _FEWEST_BINS = 30, 4  # with fewer, a bin or the whole variogram is chance
@@ -42,7 +42,7 @@ class Variogram(NamedTuple):
 
     km: np.ndarray
     pairs: np.ndarray
-    overall: np.ndarray  # in scaled values
+    overall: np.ndarray  # in units of the survey's `value_scales`
     along: np.ndarray  # for a wind, of its component along the line between the two points
 
 
@@ -50,7 +50,7 @@ class Covariance(NamedTuple):
     """The kernel that was learnt for one population."""
 
     field: TwoScales  # the correlation of the field itself
-    noise: float  # the variance of the noise, over that of the field
+    noise_ratio: float  # the variance of the noise, over that of the field
     contrast: float  # the RMS difference between values half a spacing apart, over the root of two
 
     @property

@@ -70,10 +70,10 @@ def _weights(survey: Survey) -> np.ndarray | None:
     if len(points.populations) > 1:
         parts = [weights[points.run_of(population)] for population in points.populations]
         weights = np.concatenate([part / np.float32(quantile(part, 0.75)) for part in parts if len(part)])
-    step, error = survey.roughness.fitted, survey.roughness.stated_error
-    if not step < error < np.inf:
+    scatter, error = survey.roughness.fitted, survey.roughness.stated_error
+    if not scatter < error < np.inf:
         return weights
-    slack = np.float32((error / max(step, error / _WIDEST_EQUAL_ERRORS)) ** 2)
+    slack = np.float32((error / max(scatter, error / _WIDEST_EQUAL_ERRORS)) ** 2)
     return np.where(weights < 1, np.minimum(weights * slack, 1), np.maximum(weights / slack, 1))
 
 

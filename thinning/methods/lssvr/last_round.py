@@ -13,7 +13,7 @@ from thinning.result.selection import Terms
 from thinning.tessellation.batches import Call, Rounds
 
 
-class _Fitted(NamedTuple):
+class _BatchResult(NamedTuple):
     """One batch after the round. A term is a kept point in one patch; a point near an edge is in several."""
 
     job: Job
@@ -40,7 +40,7 @@ class LastRound(NamedTuple):
     points: Points
     pools: Pools | None
     kept: np.ndarray
-    batches: list[_Fitted]
+    batches: list[_BatchResult]
 
     @classmethod
     def run(
@@ -58,7 +58,9 @@ class LastRound(NamedTuple):
         found = [_find_supports(job, points, kept, kept_at) for job in jobs]
         calls = [Call(refit_batch, (job, supports, with_influence)) for job, supports, _ in found]
         results = rounds.run(calls, 1.0)
-        return cls(points, pools, kept, [_Fitted(*each, *result) for each, result in zip(found, results, strict=True)])
+        return cls(
+            points, pools, kept, [_BatchResult(*each, *result) for each, result in zip(found, results, strict=True)]
+        )
 
     def terms(self) -> list[Terms]:
         """The fits of each batch."""
@@ -66,7 +68,7 @@ class LastRound(NamedTuple):
             Terms(
                 supports.counts,
                 self.kept[which],
-                fit.weights,
+                fit.coefficients,
                 fit.biases,
                 np.full(len(fit.biases), job.tuning.kernel.length),
             )
@@ -94,7 +96,8 @@ class LastRound(NamedTuple):
             leverages[each.which[home]] = each.fit.leverages[home] / pool_size
             kept_weights[each.which[home]] = each.job.tuning.kept_weight
         leverages *= 1 if self.points.weights is None else self.points.weights[self.kept]
-        # A leverage is a variance only if weights are inverse variances. A larger weight lets in more noise.
+        # With weights that are inverse variances, a leverage h is the fit's variance. If the point itself is weighted k
+        # times as much, its noise enters with (k h)^2 where h counted k h^2 of it, which adds k (k - 1) h^2.
         extra = leverages**2 * kept_weights * (kept_weights - 1) * pool_size
         return Influence(np.minimum(leverages + extra, 1), leverages * kept_weights)
 

@@ -15,7 +15,7 @@ from thinning.methods.lssvr.jobs import Job, Tuning
 from thinning.methods.lssvr.pooling import Pools, pools_for_model, pools_to_save_time
 from thinning.methods.lssvr.resolving import resolved_part
 from thinning.methods.lssvr.rounds import SparseFit
-from thinning.methods.lssvr.smoothing import choose_smoothing
+from thinning.methods.lssvr.smoothing import Smoothing, choose_smoothing
 from thinning.methods.lssvr.tuning import tune, tune_for_resolved
 from thinning.points.measurements import usual_errors
 from thinning.points.neighbours import Index, build_index
@@ -28,19 +28,20 @@ from thinning.tessellation.scale import draw_sample, spread_evenly
 from thinning.tessellation.survey import Survey
 from thinning.tessellation.survey import survey as survey_points
 
-_KEPT_PER_CELL = 11.2  # more lose less at the cells' edges, and the time for each point grows in step
+_KEPT_PER_CELL = 11.2  # larger cells have less edge, where the choice is poor, but cost more time for each point
 _SMALLEST_CELL, _LARGEST_CELL = 24, 256  # points; a smaller cell is all edge, and a larger one is slow
 # A model resolves all that the observations hold, unless its grid step is this many of theirs or more.
 _COARSER_FROM = 1.5
 _SAMPLE_SIZE = 255  # points for a median or a usual error; more would change those by a few percent
 
 
-class _Fitted(NamedTuple):
+class _FitInputs(NamedTuple):
     """What the fits see: the points, or pools of them."""
 
     points: Points
     tree: Index
     appeal: np.ndarray | None
+    pool_size: float  # the mean number of points in each of these
     share: float  # of these that will be kept
     cells: Cells
     cell_size: int
@@ -53,6 +54,7 @@ def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Pre
 
 
 def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> SparseFit:
+    """Work out the budget and the kernels, decide what the fits see, and make each population's jobs."""
     budget = draw_budget(settings, survey, observations)
     weights, appeal = guide(survey, budget.spacing)
     survey = survey._replace(points=replace(survey.points, weights=weights))
@@ -60,83 +62,90 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
     covariances = {population: learn_covariance(survey, population, budget.mean_spacing) for population in populations}
 
     model_grid = settings.model_grid_km(observations.attrs)
-    if model_grid >= _COARSER_FROM * survey.scale.step:
-        pools: Pools | None = _resolved_pools(survey, budget, appeal, covariances, model_grid)
+    fits_resolved_part = model_grid >= _COARSER_FROM * survey.scale.step
+    pools: Pools | None
+    if fits_resolved_part:
+        pools = pools_for_model(survey, budget.share, model_grid, appeal)
+        pools = pools._replace(points=resolved_part(survey, pools, covariances, model_grid))
     else:
         shortest = min(covariance.kernel.length for covariance in covariances.values())
-        model_grid, pools = 0.0, pools_to_save_time(survey, budget.share, shortest, appeal)
-    fitted = _fitted(survey, pools, appeal, budget, settings)
+        pools = pools_to_save_time(survey, budget.share, shortest, appeal)
+    inputs = _fit_inputs(survey, pools, appeal, budget, settings)
 
-    usual = Guidance(fitted.points.weights, fitted.appeal)
-    choosing_jobs, fitting_jobs, noises = [], [], {}
+    choosing_jobs, fitting_jobs, noise_deviations = [], [], {}
     for population, covariance in covariances.items():
-        # Gains in these units give each population about the same density of kept points.
+        # The fits see values divided by these, so that each population wins about the same density of points.
         scales = survey.value_scales * covariance.contrast
-        if pools and model_grid:
-            tuning = tune_for_resolved(budget, population, covariance.kernel, pools.mean_size)
+        if fits_resolved_part:
+            has_ensemble = inputs.points.anomalies is not None
+            tuning = tune_for_resolved(budget, population, covariance.kernel, inputs.pool_size, has_ensemble)
             is_noisy = False
         else:
-            run = fitted.points.run_of(population)
-            is_whole = not pools and len(populations) == 1
-            sample = survey.sample if is_whole else draw_sample(fitted.points, fitted.tree, run=run)
-            smoothing = choose_smoothing(fitted.points, fitted.tree, run, sample, scales, covariance.kernel)
-            errors = usual_errors(observations, fitted.points.rows[spread_evenly(run, _SAMPLE_SIZE)])
-            errors = errors / (np.sqrt(pools.mean_size) if pools else 1) / scales
+            smoothing, errors = _measure_noise(survey, inputs, observations, population, covariance, scales)
             step = survey.scale.step
-            tuning = tune(budget, settings, population, covariance.kernel, smoothing, errors, step, fitted.share)
-            noises[population], is_noisy = scales * smoothing.usual_error, would_favour_noise(smoothing.noise, errors)
-        jobs = _jobs(fitted, usual, population, scales, tuning)
+            tuning = tune(budget, settings, population, covariance.kernel, smoothing, errors, step, inputs.share)
+            noise_deviations[population] = scales * smoothing.usual_error
+            is_noisy = would_favour_noise(smoothing.noise_variances, errors)
+        jobs = _jobs(inputs, population, scales, tuning)
         fitting_jobs += jobs
         if is_noisy and settings.emits_raw(observations.attrs):
-            blind = blind_to_own_noise(fitted.points, fitted.appeal)
-            jobs = [blind.job(job.batch, tuning, job.anomalies) for job in jobs]
+            blind = blind_to_own_noise(inputs.points, inputs.appeal)
+            jobs = [blind.job(job.batch, job.tuning, job.anomalies) for job in jobs]
         choosing_jobs += jobs
     return SparseFit(
         survey=survey,
         budget=budget,
         appeal=appeal,
         pools=pools,
-        cells=fitted.cells,
-        noises=noises,
+        cells=inputs.cells,
+        noise_deviations=noise_deviations,
         choosing_jobs=choosing_jobs,
         fitting_jobs=fitting_jobs,
-        share=fitted.share,
-        model_grid=model_grid,
+        share=inputs.share,
+        model_grid=model_grid if fits_resolved_part else 0.0,
         with_errors=observations if settings.error_share < 1 else None,
     )
 
 
-def _resolved_pools(
-    survey: Survey,
-    budget: Budget,
-    appeal: np.ndarray | None,
-    covariances: dict[Population, Covariance],
-    model_grid: float,
-) -> Pools:
-    pools = pools_for_model(survey, budget.share, model_grid, appeal)
-    return pools._replace(points=resolved_part(survey, pools, covariances, model_grid))
-
-
-def _fitted(
+def _fit_inputs(
     survey: Survey, pools: Pools | None, appeal: np.ndarray | None, budget: Budget, settings: Settings
-) -> _Fitted:
-    points, index, share = survey.points, survey.own_index, budget.share
+) -> _FitInputs:
+    points, index, pool_size = survey.points, survey.own_index, 1.0
     if pools:
-        points, share = pools.points, min(1.0, share * pools.mean_size)
+        points, pool_size = pools.points, pools.mean_size
         index, appeal = build_index(points.places, len(points)), None if appeal is None else appeal[pools.sites]
+    share = min(1.0, budget.share * pool_size)
     size = settings.cell_size or min(max(round(_KEPT_PER_CELL / share), _SMALLEST_CELL), _LARGEST_CELL)
-    return _Fitted(points, index, appeal, share, cut_cells(points, settings, size), size)
+    return _FitInputs(points, index, appeal, pool_size, share, cut_cells(points, settings, size), size)
 
 
-def _jobs(fitted: _Fitted, guidance: Guidance, population: Population, scales: np.ndarray, tuning: Tuning) -> list[Job]:
+def _measure_noise(
+    survey: Survey,
+    inputs: _FitInputs,
+    observations: xr.Dataset,
+    population: Population,
+    covariance: Covariance,
+    scales: np.ndarray,
+) -> tuple[Smoothing, np.ndarray]:
+    """The smoothing that suits a population's noise, and its usual stated errors, both divided by `scales`."""
+    points, run = inputs.points, inputs.points.run_of(population)
+    is_surveyed = points is survey.points and len(points.populations) == 1
+    sample = survey.sample if is_surveyed else draw_sample(points, inputs.tree, run=run)
+    errors = usual_errors(observations, points.rows[spread_evenly(run, _SAMPLE_SIZE)]) / np.sqrt(inputs.pool_size)
+    return choose_smoothing(points, inputs.tree, run, sample, scales, covariance.kernel), errors / scales
+
+
+def _jobs(inputs: _FitInputs, population: Population, scales: np.ndarray, tuning: Tuning) -> list[Job]:
     """A job for each batch of a population's cells."""
-    points, run = fitted.points, fitted.points.run_of(population)
+    points, run = inputs.points, inputs.points.run_of(population)
+    anomalies = np.empty((len(points), len(scales), 0), np.float32)
+    if population.has_background and points.anomalies is not None:
+        # The members hold the large scales that a constant in each cell would otherwise stand for.
+        anomalies, tuning = scaled_anomalies(points.anomalies, scales, run), tuning._replace(has_bias=False)
     # A fit with no bias falls back to zero, so its values are measured from the population's median.
     reference = None if tuning.has_bias else np.median(points.values[spread_evenly(run, _SAMPLE_SIZE)], axis=0)
     batches = cut_batches(
-        points, fitted.tree, fitted.cells, scales, halo=fitted.cell_size, population=population, reference=reference
+        points, inputs.tree, inputs.cells, scales, halo=inputs.cell_size, population=population, reference=reference
     )
-    anomalies = np.empty((len(points), len(scales), 0), np.float32)
-    if population.has_background and points.anomalies is not None:
-        anomalies = scaled_anomalies(points.anomalies, scales, run)
+    guidance = Guidance(points.weights, inputs.appeal)
     return [guidance.job(batch, tuning, anomalies.take(batch.points, axis=0)) for batch in batches]

@@ -11,14 +11,14 @@ from thinning.tessellation.scale import Scale
 from thinning.tessellation.survey import Survey
 
 # With few points kept, pools save up to half the time. Larger pools save more, and blur where a kept point should lie.
-_POOL_BELOW = 0.04  # the share kept from which nothing is pooled
+_POOL_BELOW = 0.04  # pool only if less than this share is kept
 _MOST_KEPT, _LEAST_KEPT = 0.08, 0.02  # the share of the pools that is kept
 _WIDEST_IN_LENGTHS = 0.35  # of the kernel, unless that would keep less than the least share
 _FEWEST_POOLS = 64
 
 # For a model's grid, pools make the kriging affordable. Wider ones would alias unresolved waves onto resolved ones.
 _WIDTH_IN_GRID_STEPS = 0.7
-_SMALLEST_FOR_MODEL = 3.3  # points; with fewer, the kriging would cost more time than the pools save
+_SMALLEST_FOR_MODEL = 4.0  # points; with fewer, the kriging would cost more time than the pools save
 _MOST_KEPT_FOR_MODEL = 0.3  # the share of the pools; more would leave the fits little choice
 
 _ROOM = 1.5  # the most points in a pool, as a multiple of the size aimed at; the curve's jumps end most pools sooner
@@ -51,7 +51,7 @@ def pools_to_save_time(survey: Survey, share: float, kernel_length: float, appea
 
 
 def pools_for_model(survey: Survey, share: float, model_grid: float, appeal: np.ndarray | None) -> Pools:
-    """Pools that lose nothing of what a model with this grid step resolves."""
+    """Pools that lose nothing of what a model with this grid step resolves; smaller ones if many points are kept."""
     size = max(_points_within(survey.scale, _WIDTH_IN_GRID_STEPS * model_grid), _SMALLEST_FOR_MODEL)
     return _pool(survey.points, max(min(size, _MOST_KEPT_FOR_MODEL / share), 1.0), survey.scale, appeal)
 

@@ -24,7 +24,7 @@ class Supports(NamedTuple):
 class Refit(NamedTuple):
     """The final fits of a batch's cells."""
 
-    weights: np.ndarray  # (term, variable)
+    coefficients: np.ndarray  # (term, variable)
     biases: np.ndarray  # (cell, variable)
     leverages: np.ndarray  # (term,): the variance of the cell's fit at that support; 0 unless asked for
 
@@ -61,7 +61,7 @@ def refit(job: Job, counts: np.ndarray, supports: np.ndarray, with_leverages: bo
         for q in range(variables):
             fits.biases[cell, q] = fit.coefficients[q, 0]
             for term in range(count):
-                fits.weights[done + term, q] = fit.coefficients[q, 1 + term]
+                fits.coefficients[done + term, q] = fit.coefficients[q, 1 + term]
         for term, leverage in enumerate(fit.leverages):
             fits.leverages[done + term] = leverage
         done += count
@@ -86,7 +86,7 @@ def refit_winds(job: Job, counts: np.ndarray, supports: np.ndarray, with_leverag
         support_gram = _interleave(wind_gram(kernel, ours, ours))
         fit = solve_ridge(columns, support_gram, values, weights, job.tuning.penalty, any_bool(False), with_leverages)
         for column in range(2 * count):
-            fits.weights[done + column // 2, column % 2] = fit.coefficients[0, 1 + column]
+            fits.coefficients[done + column // 2, column % 2] = fit.coefficients[0, 1 + column]
         for column, leverage in enumerate(fit.leverages):
             fits.leverages[done + column // 2] += leverage / 2
         done += count

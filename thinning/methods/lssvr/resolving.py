@@ -48,7 +48,7 @@ def resolved_part(survey: Survey, pools: Pools, covariances: dict[Population, Co
     pool_width = survey.scale.step * (pools.mean_size ** (2 / survey.scale.dimensions) - 1) ** 0.5
 
     def resolve(batch: Batch, covariance: Covariance, table: np.ndarray) -> None:
-        noise = covariance.noise / weights.take(batch.points)
+        noise = covariance.noise_ratio / weights.take(batch.points)
         _krige(batch, covariance.field, noise, table, _ENTRIES_PER_STEP / model_grid, values)
 
     for population, covariance in covariances.items():
@@ -88,9 +88,12 @@ def _krige(
                 square = 0.0
                 for axis in range(3):
                     square += (offsets[other, axis] - offsets[own, axis]) ** 2
-                place = min(entries_per_km * np.sqrt(square), len(table) - 2.0)
+                place = entries_per_km * np.sqrt(square)
                 below = int(place)
-                correlations[other] = table[below] + (place - below) * (table[below + 1] - table[below])
+                if below < len(table) - 1:
+                    correlations[other] = table[below] + (place - below) * (table[below + 1] - table[below])
+                else:  # so far apart, only resolved waves are still correlated
+                    correlations[other] = gram[own, other]
             for q in range(len(coefficients)):
                 total = coefficients[q, 0]
                 for other in range(end - first):

@@ -1,5 +1,6 @@
 """The coordinator's side: send the batches round three times, and settle which points are kept before the last."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +9,10 @@ import xarray as xr
 from kernelcore.kernels.basic import Kernel
 from thinning.methods.lssvr.budget import Budget
 from thinning.methods.lssvr.choosing import Offers, improve, offer
-from thinning.methods.lssvr.jobs import Job
+from thinning.methods.lssvr.jobs import Job, Tuning
 from thinning.methods.lssvr.last_round import LastRound
 from thinning.methods.lssvr.pooling import Pools
-from thinning.methods.lssvr.values import hold_near_observations, keep_on_bounds, variance_shares
+from thinning.methods.lssvr.values import hold_near_observations, keep_on_bounds, recount_misfits, variance_shares
 from thinning.observations import MODEL_GRID
 from thinning.points.geometry import ROUNDING_KM
 from thinning.points.neighbours import ANYWHERE, nearest
@@ -24,20 +25,20 @@ from thinning.tessellation.survey import Survey
 
 # How many times its even share of the count a cell offers. More lets a storm take more points, and costs time.
 _OFFER_DEPTH = 2.0
-_LEAST_SWAP = 0.1  # the gain, in prices, for which round two swaps a point; smaller gains are not worth the time
+_LEAST_SWAP = 0.1  # of the last accepted offer's gain; a swap that gains less is not worth the time
 _GAP_TURNS = 3  # tries to hold the gap at the places of rejected points without exceeding the count
 
 
 @dataclass(frozen=True)
 class SparseFit:
-    """The default method, ready to run. The price of a point is the gain of the last that the budget affords."""
+    """The default method, ready to run."""
 
     survey: Survey
     budget: Budget
     appeal: np.ndarray | None
     pools: Pools | None
     cells: Cells  # of the pools, if there are any
-    noises: dict[Population, np.ndarray]  # the standard deviation of each variable
+    noise_deviations: dict[Population, np.ndarray]  # of each variable
     choosing_jobs: list[Job]  # for rounds one and two
     fitting_jobs: list[Job]  # for round three
     share: float  # of the fitted points that will be kept
@@ -56,17 +57,19 @@ class SparseFit:
             self._cells_of_points(),
             [job.batch for job in jobs],
             last.terms(),
-            Kernel("matern32"),
+            Kernel("matern32"),  # only the family; each job has its own length, tail and rotation
             budget.spacing,
             [job.tuning.kernel for job in jobs],
         )
         gap = max(chosen.gap, rejected_gap)
         notes = self.budget.concessions(len(kept), budget.spacing, gap)
         chosen = replace(chosen, gap=gap, notes=notes, attributes=self._attributes())
+        fitted = chosen.values.copy()
         last.use_ensemble(chosen.values)
         if not self.model_grid:  # what a model resolves may rightly lie far from an observation
-            hold_near_observations(chosen, self.noises, survey.roughness)
+            hold_near_observations(chosen, self.noise_deviations, survey.roughness)
         keep_on_bounds(chosen)
+        recount_misfits(chosen, fitted)
         if self.with_errors is None:
             return chosen
         return replace(chosen, variance_shares=variance_shares(chosen, self.with_errors, last.influence()))
@@ -76,11 +79,11 @@ class SparseFit:
         depth = min(1.0, _OFFER_DEPTH * self.share)
         offers = _best_first(rounds.run([Call(offer, (job, depth)) for job in self.choosing_jobs], 0.3))
         count = self.budget.count
-        price = float(offers.gains[count - 1]) if len(offers.gains) >= count else 0.0
+        last_gain = float(offers.gains[count - 1]) if len(offers.gains) >= count else 0.0
         is_kept = np.zeros(len(self.cells.members), bool)
         is_kept[offers.points[:count]] = True
         calls = [
-            Call(improve, (job, is_kept.take(job.batch.points), _LEAST_SWAP * price)) for job in self.choosing_jobs
+            Call(improve, (job, is_kept.take(job.batch.points), _LEAST_SWAP * last_gain)) for job in self.choosing_jobs
         ]
         ranked = _best_first(rounds.run(calls, 0.7)).points
         return self.pools.sites[ranked] if self.pools else ranked
@@ -115,7 +118,10 @@ class SparseFit:
 
     def _attributes(self) -> dict[str, float | str]:
         """What was learnt, of the largest population."""
-        tuning = max(self.fitting_jobs, key=lambda job: len(job.batch.points)).tuning
+        sizes: Counter[Tuning] = Counter()
+        for job in self.fitting_jobs:
+            sizes[job.tuning] += len(job.batch.points)
+        ((tuning, _),) = sizes.most_common(1)
         return {
             "penalty": tuning.penalty,
             "kernel_length_km": tuning.kernel.length,

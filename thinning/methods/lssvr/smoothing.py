@@ -16,14 +16,14 @@ PENALTIES = np.geomspace(LEAST_PENALTY, 3, 8)  # those that are tried; each cost
 _BIAS_VARIANCE = 100.0  # added to the kernel to free the mean; more frees it further, and adds rounding error
 _MOST_VALUES = 1 << 15  # sampled, over all variables; more cost time and steady the choice little
 _FOUR_FIFTHS_OF_NORMAL = 1.28  # standard deviations
-_WILD = 6.0  # times the error that four in five stay below. Larger ones count as this, or a few would decide.
+_WILD = 6.0  # errors are capped at this many times their 80th percentile, or a few would decide
 
 
 class Smoothing(NamedTuple):
     """How much a population's fits smooth, and the noise that they leave."""
 
     penalty: float  # the ratio of noise to signal
-    noise: np.ndarray  # (variable,): the variance of the errors that this leaves, which bounds that of the noise
+    noise_variances: np.ndarray  # (variable,): of the errors that this leaves, which bound those of the noise
     usual_error: np.ndarray  # (variable,): their standard deviation if the largest fifth were normal too
 
 
@@ -41,7 +41,7 @@ def choose_smoothing(
     errors = _left_out_errors(kernel, points.places, points.values, scales, patches, weights, PENALTIES)
     four_fifths = int(0.8 * len(patches))
     np.minimum(errors, _WILD * np.sort(errors[len(PENALTIES) // 2])[:, four_fifths, None], out=errors)
-    best = errors.sum(axis=(1, 2)).argmin()  # by size, because squares would let one front decide
+    best = errors.sum(axis=(1, 2)).argmin()  # by absolute error, because squares would let one front decide
     usual_error = np.sort(errors[best])[:, four_fifths] / _FOUR_FIFTHS_OF_NORMAL
     return Smoothing(float(PENALTIES[best]), np.mean(errors[best] ** 2, axis=1), usual_error)
 

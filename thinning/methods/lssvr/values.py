@@ -16,7 +16,9 @@ _FAR = 5.0  # standard deviations that a value may lie from its observation; few
 _ABSURD = 4.0  # times as far, from which the fit has failed there, and the observation itself is written
 
 
-def hold_near_observations(chosen: Selection, noises: dict[Population, np.ndarray], roughness: Roughness) -> None:
+def hold_near_observations(
+    chosen: Selection, noise_deviations: dict[Population, np.ndarray], roughness: Roughness
+) -> None:
     """Pull a value back towards its own observation wherever the fit is far from it, as it can be beside a jump.
 
     The value goes out under that observation's position, time and quality, so it must not contradict it.
@@ -31,7 +33,7 @@ def hold_near_observations(chosen: Selection, noises: dict[Population, np.ndarra
     # What a rough background adds to the departures is no noise of the observations.
     own_share = roughness.observed / roughness.fitted if 0 < roughness.observed < roughness.fitted else 1.0
     limits = np.empty(sizes.shape)
-    for population, noise in noises.items():
+    for population, noise in noise_deviations.items():
         run = points.run_of(population)
         own = slice(*np.searchsorted(chosen.kept, [run.start, run.stop]))
         if own.stop > own.start:
@@ -39,12 +41,9 @@ def hold_near_observations(chosen: Selection, noises: dict[Population, np.ndarra
             far = _FAR * np.maximum(noise, usual) * (own_share if population.has_background else 1)
             limits[:, own] = far[:, None] * errors[own]
     variables, far_off = np.nonzero(sizes > limits)
-    misfit, limit, kept = misfits[far_off, variables], limits[variables, far_off], chosen.kept[far_off]
+    misfit, limit = misfits[far_off, variables], limits[variables, far_off]
     allowed = np.where(np.abs(misfit) > _ABSURD * limit, 0, np.copysign(limit, misfit))
     chosen.values[far_off, variables] = observed[far_off, variables] + allowed
-    rows = 1 + np.searchsorted(points.repeats.points, kept, "right") - np.searchsorted(points.repeats.points, kept)
-    squares = chosen.misfits.squares
-    squares[far_off, variables] = np.maximum(squares[far_off, variables] - (misfit**2 - allowed**2) * rows, 0)
 
 
 def keep_on_bounds(chosen: Selection) -> None:
@@ -58,6 +57,15 @@ def keep_on_bounds(chosen: Selection) -> None:
             are_on_it = (measured == extreme) & ~np.isnan(values)
             if are_on_it.any() and (extreme == 0 or np.count_nonzero(line == extreme) > 1):
                 values[are_on_it] = extreme
+
+
+def recount_misfits(chosen: Selection, fitted: np.ndarray) -> None:
+    """Bring the misfits up to date where the value to be written is no longer the one that was `fitted`."""
+    points, kept = chosen.points, chosen.kept
+    observed = points.full_values.take(kept, axis=0)
+    rows = 1 + np.searchsorted(points.repeats.points, kept, "right") - np.searchsorted(points.repeats.points, kept)
+    change = np.nan_to_num((chosen.values - observed) ** 2 - (fitted - observed) ** 2) * rows[:, None]
+    np.maximum(chosen.misfits.squares + change, 0, out=chosen.misfits.squares)
 
 
 def _medians(sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -77,9 +85,10 @@ class Influence(NamedTuple):
 def variance_shares(chosen: Selection, observations: xr.Dataset, influence: Influence) -> np.ndarray:
     """The squared error of each kept value over that of its observation, were all errors independent.
 
-    To the variance comes what the few kernels miss of the field. Stein's estimate gives that for the whole granule.
-    Made from the kept points, it is too high where noise drew the choice to them; made from all points, where the fit
-    stays close to the kept ones. So the lesser counts. The result is (kept, variable).
+    It is the noise that reaches the value, plus what the few kernels miss of the field. The latter is one number for
+    the granule: the mean squared misfit in units of the error variance, corrected for the noise that the fit absorbed,
+    less 1 (Stein's estimate). It is made twice, from the kept points and from all. Both tend to be too high, so the
+    smaller counts. The result is (kept, variable).
     """
     points = chosen.points
     misfits = chosen.values - points.full_values.take(chosen.kept, axis=0)
