@@ -155,7 +155,8 @@ def _interpolate_domain(requests: list[Request], rows: _Rows) -> _Part:
     backgrounds, grid = interpolate(requests, rows.positions)
     is_covered = np.array([~np.isnan(members).any(axis=0) for members in backgrounds])
     by_variable = {request.wanted: members for request, members in zip(requests, backgrounds, strict=True)}
-    return _Part(requests, by_variable, is_covered, grid, _grid_step_km(grid, rows.positions, is_covered.any(axis=0)))
+    step_km = _grid_step_km(grid, rows.positions, np.logical_or.reduce(is_covered))
+    return _Part(requests, by_variable, is_covered, grid, step_km)
 
 
 def _latest_run(part: _Part) -> int:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from stream.forecast.choice import find_fields
@@ -14,10 +14,10 @@ class Domain(NamedTuple):
     """A part of a forecast that is interpolated by itself."""
 
     found: dict[Wanted, list[Field]]
-    entries: Sequence[Entry]
+    entries: list[Entry]
 
 
-def split_domains(found: dict[Wanted, list[Field]], entries: Sequence[Entry]) -> Iterator[list[Domain]]:
+def split_domains(found: dict[Wanted, list[Field]], entries: list[Entry]) -> Iterator[list[Domain]]:
     """For each group of variables that lie on the same grids, its domains. Most forecasts have one group, with one."""
     groups: defaultdict[frozenset, list[Wanted]] = defaultdict(list)
     for wanted, fields in found.items():
@@ -38,7 +38,7 @@ def _simultaneous_grids(fields: list[Field]) -> frozenset[Hashable]:
     entries = {field.entry for field in fields}
     if len({entry.grid_name for entry in entries}) == 1:
         return frozenset()
-    times = defaultdict(list)
+    times: defaultdict[tuple[Hashable, Hashable], list[float]] = defaultdict(list)
     for entry in entries:
         times[entry.grid_name, entry.member] += entry.times.tolist()
     spans = [(*key, min(each), max(each)) for key, each in times.items()]
