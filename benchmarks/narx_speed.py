@@ -90,7 +90,7 @@ def search(name: str, record: records.Record) -> None:
     def scored(contender: str) -> None:
         errors[contender] = record.score(contenders[contender]())
 
-    seconds = race({contender: functools.partial(scored, contender) for contender in contenders}, rounds=1)
+    seconds = race({contender: functools.partial(scored, contender) for contender in contenders}, rounds=3)
     for contender in contenders:
         print(f"{name}, {contender}: {seconds[contender]:.2f} s, RMSE {errors[contender]:.3g}")
 

@@ -1,5 +1,6 @@
 """The NARX model that users hold: it fits, predicts, simulates and saves."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import ValidationError
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from identification.data.records import as_table, complete, is_several, join, rows_between, run_ages
 from identification.narx import storage
@@ -74,7 +75,7 @@ class NARX:
         table = join(_ordered(u, input_names), _ordered(y, output_names, "y lacks the output"))
         blank = Model([], np.empty(0), np.empty(0), np.empty(0), input_names, output_names, time_step)
         outputs = as_table(first_y, "y").shape[1]
-        with threadpool_limits(1, "blas"):  # the matrices are small, and threads only get in each other's way
+        with _thread_pools().limit(limits=1, user_api="blas"):  # on small matrices, threads only hinder
             self._fitted = train(table, rows_between(y), blank, outputs, self.settings, progress or (lambda _: None))
         return self
 
@@ -291,6 +292,12 @@ class NARX:
             return outputs
         ends = np.cumsum([len(record) + 1 for record in y]) - 1
         return [outputs[end - len(record) : end] for record, end in zip(y, ends, strict=True)]
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the libraries takes as long as a small fit, so it is done once."""
+    return ThreadpoolController()
 
 
 def _check_steps(steps: Any) -> None:

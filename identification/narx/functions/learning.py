@@ -18,10 +18,10 @@ from kernelcore.solvers.fitting import Fit, fit_trend
 from kernelcore.solvers.marquardt import Quadratic, minimise
 from kernelcore.solvers.metric import Coordinates, Errors, Shape, penalised_cost, penalised_quadratic, whitening
 
-_STEPS_AHEAD = 15
-_STEPS_IN_RUNS = 8
-_MOST_STEPS = 24  # in runs, on a long record and in a final fit
-_PATIENCE = 2  # times as many steps on many pairs, which are slower to overfit
+# The most steps one step ahead, and then in runs. Many pairs are slower to overfit, and so get more.
+_STEPS = (12, 7)
+_STEPS_ON_MANY_PAIRS = (30, 16)
+_MOST_STEPS = 24  # in runs, on a whole long record and in a final fit
 _LEAST_GAIN = 0.02
 _FINAL_GAIN = 0.01
 _INPUT_SLOPES = 10.0  # their expected square, over the variance that the past outputs leave unexplained
@@ -67,22 +67,21 @@ def learn(
     coordinates = lesson.coordinates(shape, seen)
     penalties = coordinates.penalties(ridge)
     least_gain = _LEAST_GAIN * min(1, _FEW_PAIRS / len(pairs))  # the more pairs, the less of a gain is noise
-    patience = _PATIENCE if len(pairs) >= _FEW_PAIRS else 1
+    steps_ahead, steps = _STEPS_ON_MANY_PAIRS if len(pairs) >= _FEW_PAIRS else _STEPS
     if start:
         parameters = coordinates.parameters(start.expansion)
     else:
         cost = _Cost(coordinates, [one_step], [1.0], penalties / 2, limits)
 
-        parameters = minimise(cost, coordinates.start(), steps=patience * _STEPS_AHEAD, least_gain=least_gain / 2)
+        parameters = minimise(cost, coordinates.start(), steps=steps_ahead, least_gain=least_gain / 2)
 
     cost = _Cost(coordinates, [one_step, pairs], [ahead_weight, 1.0], penalties, limits)
     if not np.isfinite(cost(parameters)[0]):
         # A run that diverges has no derivatives, and short runs may lead to a function that does not.
         short = _Cost(coordinates, [one_step, pairs.in_runs_of(_SHORT_RUN)], [1.0, 1.0], penalties, limits)
-        parameters = minimise(short, parameters, steps=_STEPS_IN_RUNS, least_gain=least_gain)
+        parameters = minimise(short, parameters, steps=steps, least_gain=least_gain)
         if not np.isfinite(cost(parameters)[0]):
             parameters = coordinates.nearly_linear(parameters)
-    steps = patience * _STEPS_IN_RUNS
     if is_final or len(pairs) > _FEW_PAIRS:
         ahead_errors, run_errors = cost(parameters)[1].errors
         # The errors of a run that drifts are a few slow waves, however long it is, and are soon overfitted.
@@ -132,7 +131,7 @@ class _Cost:
     ) -> None:
         self._coordinates = coordinates
         self._runs = runs
-        self._features = coordinates.features(runs[0].x)
+        self._features = coordinates.own_features if runs[0].measured.all() else coordinates.features(runs[0].x)
         self._weights = weights
         self._penalties = penalties
         self._limits = limits

@@ -11,6 +11,7 @@ from kernelcore.errors import UsageError
 LEVELS = np.linspace(0, 1, 51) ** 0.5  # the shares of the errors for which a size is kept
 FREE_RUN = 0  # in place of a horizon
 _MOST_WIDENING = 1.3
+_TYPICAL_AGE = 0.65  # all along runs that drift, 95% of the errors keep within the bound at this share of their length
 NO_MARGINS = "the model has no such errors from folds: its runs diverged there, or it needs a fit with intervals=True"
 
 
@@ -56,5 +57,5 @@ class Margins:
         Only those of a model that integrates go on growing, and they do so in proportion, as a drift does.
         """
         if self.run_length and integrates(pole or 0.0, self.run_length):
-            return np.maximum(steps / self.run_length, 1.0)
+            return np.maximum(steps / (_TYPICAL_AGE * self.run_length), 1.0)
         return np.ones(np.shape(steps))

@@ -47,7 +47,7 @@ def is_unstable(pole: float, samples: int) -> bool:
 
 def integrates(pole: float, samples: float) -> bool:
     """Whether a tenth of an error is left after a run of so many samples, which then cannot show that it dies away."""
-    return pole > _MOST_GROWTH ** (-1 / samples)
+    return pole > _MOST_GROWTH ** (-1 / min(samples, _MOST_SAMPLES))
 
 
 def stabilised(model: Expansion, pairs: Pairs) -> Expansion:

@@ -25,14 +25,14 @@ from kernelcore.solvers.fitting import MOST_SAMPLES, check_svr_size
 _MOST_REGRESSORS = 200
 _MOST_JUDGED = 32_000  # pairs
 _MOST_SAMPLED = 3000  # pairs that each fold's first fit sees
-_LEADING_SETS = 3
-_SETS_GOING_ON = 6  # after the first fold
+_LEADING_SETS = 2
+_SETS_GOING_ON = 5  # after the first fold
 _VARIED = 3
 _FINALISTS = 10
 # How many go on after the first fold, and after the second.
 _LINEAR_GOING_ON = (8, 4)
-_CONTENDERS_GOING_ON = (18, 12)
-_VARIATIONS_GOING_ON = (6, 4)
+_CONTENDERS_GOING_ON = (13, 9)
+_VARIATIONS_GOING_ON = (5, 3)
 _STRAY = 1.25  # ranges from the middle of the measured outputs
 _HORIZONS = (1, 2, 4, 8, 16, 32, 64)
 
@@ -208,10 +208,11 @@ class _Race:
             pairs = self._judged(plain[0])
             linear = self._linear(plain[0]) if settings.may_be_linear else []
             return linear + [Candidate(plain[0], method) for method in candidates.kernel_grid(settings, pairs)]
-        compact = min(plain[:_LEADING_SETS], key=lambda regressors: regressors.count)
+        leading = _LEADING_SETS + self._is_long
+        compact = min(plain[:leading], key=lambda regressors: regressors.count)
         field = [own for regressors in ranked for own in self._scouts(regressors) if _is_linear(own)]
-        # Scouts that saw only pieces of a long record rank roughly, so the safe bet of few regressors stays in.
-        for regressors in dict.fromkeys([*ranked[:_LEADING_SETS], *[compact] * self._is_long]):
+        # Scouts that saw only pieces of a long record rank roughly, so one more set stays in, and a small one.
+        for regressors in dict.fromkeys([*ranked[:leading], *[compact] * self._is_long]):
             methods = candidates.metric_methods(self._judged(regressors))
             field += (
                 self._linear(regressors)
