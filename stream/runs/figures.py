@@ -10,8 +10,9 @@ import xarray as xr
 from stream.formats.ioda_names import split_channel
 from stream.ledger.tasks import DepartureSums
 from stream.pipeline import Chunk
-from stream.windows.departures import STAGES, departure_sums, with_background
+from stream.windows.departures import departure_sums, with_background
 from thinning.observations import value_names
+from thinning.result.departures import STAGES
 from thinning.result.misfits import overall_misfit
 
 MOST_VARIABLES = 32  # of one granule

@@ -14,9 +14,7 @@ import xarray as xr
 from stream.windows.calendar import Calendar
 from thinning.companions import BACKGROUND
 from thinning.observations import value_names
-
-STAGES = ("input", "kept")
-_FIGURES = ("count", "mean", "rms")
+from thinning.result.departures import STAGES, Departures, without_departures
 
 
 class InputDepartures(NamedTuple):
@@ -65,15 +63,13 @@ def set_departures(window: xr.Dataset, inputs: Iterable[tuple[dict[str, np.ndarr
     for sums, share in inputs or ():
         for name, own in sums.items():
             pooled[name] += share * own
-    stale = {f"{stage}_departure_{figure}" for stage in STAGES for figure in _FIGURES}
     for name in value_names(window):
-        variable = window.variables[name]
-        variable.attrs = {key: value for key, value in variable.attrs.items() if key not in stale}
+        window.variables[name].attrs = without_departures(window.variables[name].attrs)
     for name in with_background(window):
         for stage, (count, total, squares) in zip(STAGES, (pooled[name], departure_sums(window, name)), strict=True):
             if count:
-                figures = zip(_FIGURES, (round(count), total / count, math.sqrt(squares / count)), strict=True)
-                window.variables[name].attrs |= {f"{stage}_departure_{figure}": value for figure, value in figures}
+                figures = Departures(round(count), total / count, math.sqrt(squares / count))
+                window.variables[name].attrs |= figures.attributes(stage)
 
 
 def _departures(rows: xr.Dataset, name: str) -> np.ndarray:

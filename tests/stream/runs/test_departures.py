@@ -62,7 +62,7 @@ def test_status_pools_the_latest_versions_for_good_and_the_metrics_give_the_last
     for stage, rows in (("input", inputs[1]), ("kept", kept[1])):
         labels = {"product": "synthetic", "variable": WIND, "stage": stage}
         gauges = {figure: metric(tally, f"tsvr_departure_{figure}", **labels) for figure in ("mean", "rms")}
-        assert gauges | {"count": rows.sizes["obs"]} == figures_of(rows)
+        assert gauges | {"count": rows.sizes["obs"]} == figures_of(rows) == stated(kept[1], stage)
 
 
 def test_a_window_has_the_figures_of_its_own_times_and_counts_an_overlap_once(feed, output):
