@@ -118,7 +118,8 @@ class _Past:
         # The input's own surprises come first, since a plant that answers at once passes them on to the output's.
         earlier = [sliding_window_view(self._surprises[:-1, own], _LATEST_ANSWER) for own in (column, 0)]
         # In the last column of the triangular factor, each row holds what one more regressor explains.
-        parts = np.linalg.qr(np.column_stack([inputs, *earlier, target]), mode="r")[-_LATEST_ANSWER - 1 :, -1] ** 2
+        factor = np.asarray(np.linalg.qr(np.column_stack([inputs, *earlier, target]), mode="r"))
+        parts = factor[-_LATEST_ANSWER - 1 :, -1] ** 2
         share = float(1 - parts[-1] / parts.sum())
         return share if share > max(_LEAST_ANSWER, chdtri(_LATEST_ANSWER, _FALSE_ALARMS) / len(target)) else 0.0
 

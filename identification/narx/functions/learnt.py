@@ -49,9 +49,9 @@ class Learnt:
         centre, reach, saturation = self.limits
         if not pairs.feeds_back:
             return Trace(self.limits.apply(f.values(projected)), None, projected)
-        trace = Trace(np.full(len(pairs), np.nan), pairs.x[:, : len(pairs.y_lags)].copy(), projected.copy())
+        trace = np.full(len(pairs), np.nan), pairs.x[:, : len(pairs.y_lags)].copy(), projected.copy()
         _run(f.code, f.matrix, f.centres, f.weights, centre, reach, *saturation, pairs.y_lags, pairs.fed, *trace)
-        return trace
+        return Trace(*trace)
 
 
 @lean

@@ -40,7 +40,7 @@ def reduced(system: System, tolerance: float) -> System:
     radius = max(1.0, np.abs(np.linalg.eigvals(A)).max() * (1 + 1 / _MEMORY))
     reached, seen = _gramian_root(A / radius, B), _gramian_root(A.T / radius, C.T)
     left, sizes, right = np.linalg.svd(seen.T @ reached, full_matrices=False)
-    count = np.count_nonzero(sizes > 1e-3 * _ROUNDING * sizes[0])
+    count = int(np.count_nonzero(sizes > 1e-3 * _ROUNDING * sizes[0]))
     into = (seen @ left[:, :count] / np.sqrt(sizes[:count])).T
     back = reached @ right[:count].T / np.sqrt(sizes[:count])
     A, B, C = into @ A @ back, into @ B, C @ back
@@ -64,6 +64,6 @@ def reduced(system: System, tolerance: float) -> System:
 def _gramian_root(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     """R with R R' = the sum of A^k B B' A'^k. Working on the root keeps twice the digits that the sum itself would."""
     for _ in range(_DOUBLINGS):
-        B = np.linalg.qr(np.hstack([B, A @ B]).T, mode="r").T
+        B = np.asarray(np.linalg.qr(np.hstack([B, A @ B]).T, mode="r")).T
         A = A @ A
     return B
