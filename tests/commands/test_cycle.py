@@ -110,7 +110,8 @@ def test_the_cycle_configuration_serves_the_real_products(real_file, pattern, va
     aloft = xr.concat([surface[["field0", "field1"]]] * 2, levels).rename(field0="u", field1="v")
     saved(surface.merge(aloft), Path("timeless.nc"))
     summary = run(f"thin {real_file(pattern)} -o out.nc --config {CYCLE} --forecast timeless.nc")
-    assert ("forecast timeless.nc" in summary) == has_background
+    # The made-up forecast may explain nothing of a real field, and the summary then says so.
+    assert ("forecast timeless.nc" in summary or "explains nothing" in summary) == has_background
     with netCDF4.Dataset("out.nc") as file:
         assert len(file["Location"]) > 3
         if error:

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import stream
 import thinning
+from kernelcore import UsageError
 from tests.stream.granules import winds, write_points
 from thinning.method_table import METHODS
 from tsvr import options
@@ -69,7 +70,16 @@ def test_flags_override_the_settings_file(tmp_path):
 def test_every_flag_names_a_setting():
     for flag in options.ALL:
         table, key = flag.key.split(".")
-        assert key in type(getattr(stream.Settings(), table)).model_fields
+        assert key.removeprefix("no_") in type(getattr(stream.Settings(), table)).model_fields
+
+
+def test_the_model_grid_and_the_background_check_have_flags():
+    summary = run("thin orbit.nc -o kept.nc --model-grid 150 --no-background-check")
+    assert "grid of 150 km" in summary
+    assert "departure  eastward_wind: mean" in summary
+    assert "rejected_departure" not in stream.open_thinned("kept.nc").attrs
+    with pytest.raises(UsageError, match="not both"):
+        run("thin orbit.nc -o kept.nc --background-check 3 --no-background-check")
 
 
 def test_all_rows_thins_as_without_it():

@@ -17,8 +17,10 @@ _LIMIT = 3.0  # standard deviations; a lower limit rejects good values, and bias
 _WORTH_A_LOOK = 2.0  # standard deviations below the mean along the curve; fewer cost time, and more miss outliers
 _TURNS = 4  # each reaches one pixel farther into a cloud, and into a real cold eddy
 _ALONG = 17  # places on the curve, whose mean spares most points the search for their neighbours
-_SAMPLE_SIZE = 512  # points from which the usual stray is taken; more cost time, and change it by under 5%
-_ONE_DEVIATION = 0.84  # the share of a normal distribution that lies below one standard deviation
+_SAMPLE_SIZE = 1024  # points from which the clean side is measured; more cost time, and steady the limit a little
+# A standard deviation is taken from this quantile of the clean side, at which a normal distribution has two of them.
+# Real fields have long tails, so a lower one would take their eddies for cloud; a higher one is mostly chance.
+_TWO_DEVIATIONS = 0.977
 
 
 def find_one_sided(points: Points, index: Index, step: float, side: str) -> np.ndarray:
@@ -41,7 +43,7 @@ def _search(points: Points, index: Index, levels: np.ndarray, run: slice, step: 
     sampled, _, medians = look_around(spread_evenly(run, min(run.stop - run.start, _SAMPLE_SIZE)))
     if not len(sampled):
         return sampled
-    deviations = np.quantile(levels[sampled] - medians, _ONE_DEVIATION, axis=0)
+    deviations = np.quantile(levels[sampled] - medians, _TWO_DEVIATIONS, axis=0) / 2
     deviations = np.where(deviations > 0, deviations, np.inf)  # a field that is mostly flat is not judged
 
     dips = uniform_filter1d(levels[run], _ALONG, axis=0) - levels[run]

@@ -7,7 +7,7 @@ import xarray as xr
 import stream
 import thinning
 from kernelcore.errors import DataError
-from thinning.observations import rejections, value_names
+from thinning.observations import SCREENS, rejections, value_names
 
 UNSCREENED = {"allow_missing_flags": True}
 GPM = {"variables": "FS/SLV/precipWater[157]", "time": "none"}
@@ -81,7 +81,7 @@ def test_counts_and_means_and_that_it_thins(real_file, tmp_path, pattern, option
     thinned = thinning.thin(observations)
     stream.write(thinned, tmp_path / "thinned.nc")
     xr.testing.assert_equal(stream.open_thinned(tmp_path / "thinned.nc"), thinned)
-    assert thinned["count"].sum() + rejections(thinned)["spike"] == kept
+    assert thinned["count"].sum() + sum(rejections(thinned).get(reason, 0) for reason in SCREENS) == kept
 
 
 @pytest.mark.parametrize(("pattern", "options", "index", "lat", "lon", "time", "values"), ROWS)

@@ -138,7 +138,7 @@ class TestEveryBaseline:
         assert (np.sign(kept.value) == -np.sign(kept.lon)).all()
 
     def test_the_pole_is_one_place(self, method):
-        kept = thinning.thin(points([90.0] * 4, [0.0, 90, 180, 270], [1, 2, 3, 6]), method=method, resolution=50)
+        kept = thinning.thin(points([90.0] * 4, [0.0, 90, 180, 270], [1, 2.5, 2.5, 6]), method=method, resolution=50)
         assert (kept.lat.item(), kept.value.item(), kept["count"].item()) == (90, 3, 4)
 
     @pytest.mark.parametrize(

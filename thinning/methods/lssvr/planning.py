@@ -77,8 +77,7 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
         # The fits see values divided by these, so that each population wins about the same density of points.
         scales = survey.value_scales * covariance.contrast
         if fits_resolved_part:
-            has_ensemble = inputs.points.anomalies is not None
-            tuning = tune_for_resolved(budget, population, covariance.kernel, inputs.pool_size, has_ensemble)
+            tuning = tune_for_resolved(budget, population, covariance.kernel, model_grid, inputs.pool_size)
             is_noisy = False
         else:
             smoothing, errors = _measure_noise(survey, inputs, observations, population, covariance, scales)

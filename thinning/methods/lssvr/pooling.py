@@ -28,7 +28,7 @@ _REACH = 0.85  # how far a point may lie from the middle of its pool, in widths;
 class Pools(NamedTuple):
     """Short runs of points along the curve, each of which the fits see as one."""
 
-    points: Points  # their mean positions and values. A pool of the mean size has the mean weight of its points.
+    points: Points  # mean positions and values, and their sites' anomalies; one of the mean size has its points' weight
     starts: np.ndarray  # (pool + 1,), into the real points
     sites: np.ndarray  # the real point that would be kept for each: near its middle, and of high appeal
 
@@ -73,14 +73,11 @@ def _pool(points: Points, size: float, scale: Scale, appeal: np.ndarray | None) 
 
     centres = means(points.xyz.T)
     sites = _sites(points.places, starts, centres, np.empty(0, np.float32) if appeal is None else appeal, reach)
-    if (anomalies := points.anomalies) is not None:
-        anomalies = np.add.reduceat(anomalies, starts[:-1]) / np.diff(starts).astype(np.float32)[:, None, None]
     pooled = replace(
         points.only(sites),
         places=pad(np.vstack([centres, points.places[3, sites]])),
         values=means(points.values.T).T.copy(),
         observed=None if points.observed is None else means(points.observed.T).T.copy(),
-        anomalies=anomalies,
         weights=(totals * len(sites) / len(points)).astype(np.float32),
     )
     return Pools(pooled, starts, sites)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelcore.jit.decorators import any_bool, compiled
+from kernelcore.jit.decorators import any_bool, any_int, compiled
 from kernelcore.jit.lanes import padded
 from kernelcore.kernels.two_scales import two_scale_gram, wind_gram
 from kernelcore.solvers.ridge import solve_ridge
@@ -35,7 +35,7 @@ def refit_batch(job: Job, supports: Supports, with_leverages: bool) -> tuple[Ref
     The stored fits do without the ensemble, so that `restore` needs no members.
     """
     fit = (refit_winds if job.tuning.kernel.rotation else refit)(job, supports.counts, supports.offsets, with_leverages)
-    return fit, fit_with_ensemble(job, supports.counts, supports.entries) if job.anomalies.size else None
+    return fit, fit_with_ensemble(job, supports) if job.anomalies.size else None
 
 
 @compiled
@@ -83,7 +83,7 @@ def refit_winds(job: Job, counts: np.ndarray, supports: np.ndarray, with_leverag
         ours = on_plane(batch.seeds[cell], supports[done : done + count])
         columns = wind_gram(kernel, ours, on_plane(batch.seeds[cell], batch.offsets[first : first + rows]))
         values, weights = _as_one_target(job, cell, columns.shape[1] // 2)
-        support_gram = _interleave(wind_gram(kernel, ours, ours))
+        support_gram = _interleave(wind_gram(kernel, ours, ours), any_int(2))
         fit = solve_ridge(columns, support_gram, values, weights, job.tuning.penalty, any_bool(False), with_leverages)
         for column in range(2 * count):
             fits.coefficients[done + column // 2, column % 2] = fit.coefficients[0, 1 + column]
@@ -94,39 +94,35 @@ def refit_winds(job: Job, counts: np.ndarray, supports: np.ndarray, with_leverag
 
 
 @compiled
-def _interleave(gram: np.ndarray) -> np.ndarray:
-    """The `wind_gram` of some places with themselves, with its columns in the order of its rows."""
-    square, half = np.empty((len(gram), len(gram)), gram.dtype), gram.shape[1] // 2
+def _interleave(gram: np.ndarray, variables: int) -> np.ndarray:
+    """A gram of some places with themselves, laid out as by `wind_gram`, with its columns in the order of its rows."""
+    square, width = np.empty((len(gram), len(gram)), gram.dtype), gram.shape[1] // variables
     for row in range(len(gram)):
-        for place in range(len(gram) // 2):
-            square[row, 2 * place], square[row, 2 * place + 1] = gram[row, place], gram[row, half + place]
+        for column in range(len(gram)):
+            square[row, column] = gram[row, column % variables * width + column // variables]
     return square
 
 
 @compiled
-def fit_with_ensemble(job: Job, counts: np.ndarray, entries: np.ndarray) -> np.ndarray:
+def fit_with_ensemble(job: Job, supports: Supports) -> np.ndarray:
     """The values (term, variable) that the kernel with the ensemble gives at the kept points of each patch.
 
-    `entries` are those points, patch after patch. As in `refit_winds`, a pair of variables is fitted as one target.
+    As in `refit_winds`, a pair of variables is fitted as one target.
     """
     batch, variables, done = job.batch, job.batch.values.shape[1], 0
-    fitted = np.empty((len(entries), variables))
-    for cell, count in enumerate(counts):
+    fitted = np.empty((len(supports.entries), variables))
+    for cell, count in enumerate(supports.counts):
         if not count:
             continue
         first, end = batch.starts[cell], batch.starts[cell + 1]
-        supports = entries[done : done + count]
-        columns = _ensemble_gram(job, cell, supports, np.arange(first, end))
+        offsets, entries = supports.offsets[done : done + count], supports.entries[done : done + count]
+        columns = _ensemble_gram(job, cell, offsets, entries, batch.offsets[first:end], np.arange(first, end))
+        between = _interleave(_ensemble_gram(job, cell, offsets, entries, offsets, entries), variables)
         values, weights = _as_one_target(job, cell, columns.shape[1] // variables)
-        between = np.empty((len(columns), len(columns)), np.float32)
-        for term, entry in enumerate(supports):
-            for q in range(variables):
-                for row in range(len(columns)):
-                    between[row, variables * term + q] = columns[row, q * len(values) // variables + entry - first]
         fit = solve_ridge(columns, between, values, weights, job.tuning.penalty, any_bool(False), any_bool(False))
-        for row in range(len(columns)):
+        for row in range(len(between)):
             total = 0.0
-            for other in range(len(columns)):
+            for other in range(len(between)):
                 total += between[row, other] * fit.coefficients[0, 1 + other]
             fitted[done + row // variables, row % variables] = total
         done += count
@@ -134,31 +130,35 @@ def fit_with_ensemble(job: Job, counts: np.ndarray, entries: np.ndarray) -> np.n
 
 
 @compiled
-def _ensemble_gram(job: Job, cell: int, supports: np.ndarray, entries: np.ndarray) -> np.ndarray:
-    """The kernel with the ensemble between some entries of a patch, laid out as `wind_gram` does it for a pair."""
-    batch, kernel = job.batch, job.tuning.kernel
+def _ensemble_gram(
+    job: Job, cell: int, offsets: np.ndarray, entries: np.ndarray, site_offsets: np.ndarray, site_entries: np.ndarray
+) -> np.ndarray:
+    """The kernel with the ensemble between two sets of places in a patch, laid out as `wind_gram` does it for a pair.
+
+    Each place has an offset, and an entry whose anomalies it takes.
+    """
+    kernel, seed = job.tuning.kernel, job.batch.seeds[cell]
     _, variables, members = job.anomalies.shape
-    width = padded(len(entries))
-    offsets, sites = np.empty((variables * len(supports), 3), np.float32), np.zeros((3, variables * width), np.float32)
-    anomalies = np.empty((len(offsets), members), np.float32)
+    rows, width = variables * len(entries), padded(len(site_entries))
+    places, anomalies = np.empty((rows, 3), np.float32), np.empty((rows, members), np.float32)
+    sites = np.zeros((3, variables * width), np.float32)
     site_anomalies = np.zeros((members, variables * width), np.float32)
     for q in range(variables):
-        for term, entry in enumerate(supports):
+        for i, entry in enumerate(entries):
             for axis in range(3):
-                offsets[variables * term + q, axis] = batch.offsets[entry, axis]
+                places[variables * i + q, axis] = offsets[i, axis]
             for member in range(members):
-                anomalies[variables * term + q, member] = job.anomalies[entry, q, member]
-        for site, entry in enumerate(entries):
+                anomalies[variables * i + q, member] = job.anomalies[entry, q, member]
+        for i, entry in enumerate(site_entries):
             for axis in range(3):
-                sites[axis, q * width + site] = batch.offsets[entry, axis]
+                sites[axis, q * width + i] = site_offsets[i, axis]
             for member in range(members):
-                site_anomalies[member, q * width + site] = job.anomalies[entry, q, member]
+                site_anomalies[member, q * width + i] = job.anomalies[entry, q, member]
     if variables == 1:
-        gram = two_scale_gram(kernel, offsets, sites)
+        gram = two_scale_gram(kernel, places, sites)
     else:
-        plane = on_plane(batch.seeds[cell], batch.offsets[entries[0] : entries[-1] + 1])
-        gram = wind_gram(kernel, on_plane(batch.seeds[cell], offsets[::2].copy()), plane)
-    return with_ensemble(gram, kernel, offsets, anomalies, sites, site_anomalies, 1.0)
+        gram = wind_gram(kernel, on_plane(seed, offsets), on_plane(seed, site_offsets))
+    return with_ensemble(gram, kernel, places, anomalies, sites, site_anomalies, 1.0)
 
 
 @compiled

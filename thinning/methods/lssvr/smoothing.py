@@ -13,6 +13,7 @@ from thinning.tessellation.scale import MOSTLY_FLAT, Sample, draw_sample, truste
 
 LEAST_PENALTY = 1e-4  # less would follow exact data more closely, and be lost in single precision
 PENALTIES = np.geomspace(LEAST_PENALTY, 3, 8)  # those that are tried; each costs time
+_MOST_PENALTY = 0.8  # a fit on few points smooths by itself, so more would flatten even very noisy data too much
 _BIAS_VARIANCE = 100.0  # added to the kernel to free the mean; more frees it further, and adds rounding error
 _MOST_VALUES = 1 << 15  # sampled, over all variables; more cost time and steady the choice little
 _FOUR_FIFTHS_OF_NORMAL = 1.28  # standard deviations
@@ -43,7 +44,7 @@ def choose_smoothing(
     np.minimum(errors, _WILD * np.sort(errors[len(PENALTIES) // 2])[:, four_fifths, None], out=errors)
     best = errors.sum(axis=(1, 2)).argmin()  # by absolute error, because squares would let one front decide
     usual_error = np.sort(errors[best])[:, four_fifths] / _FOUR_FIFTHS_OF_NORMAL
-    return Smoothing(float(PENALTIES[best]), np.mean(errors[best] ** 2, axis=1), usual_error)
+    return Smoothing(min(float(PENALTIES[best]), _MOST_PENALTY), np.mean(errors[best] ** 2, axis=1), usual_error)
 
 
 def _telling_sample(points: Points, index: Index, run: slice, sample: Sample) -> Sample:

@@ -16,8 +16,9 @@ _TRY_HALF_BELOW = 0.15  # the share kept; trying half the points saves a fifth o
 
 # For the resolved part. Its penalty only stops overshooting; more would shrink what the analysis shrinks again.
 _RESOLVED_PENALTY = 0.4  # for a pool of one point
-# In mean spacings. Rotation shortens a kernel's reach to the sides. More suits an ensemble filter, and less 3D-Var.
-_SHORTEST_WITH_ROTATION = 0.55
+# Rotation shortens a kernel's reach to the sides, so such a kernel is at least as long as the lesser of these. A longer
+# one suits an ensemble filter, and a shorter one 3D-Var.
+_SHORTEST_IN_SPACINGS, _SHORTEST_IN_GRID_STEPS = 0.55, 2.0
 
 # The excess is the stated error variance over that of the noise. Neighbours share it, so it looks like signal.
 _MOST_EXCESS = 2.0  # more would smooth real detail away
@@ -60,11 +61,12 @@ def tune(
 
 
 def tune_for_resolved(
-    budget: Budget, population: Population, kernel: TwoScales, pool_size: float, has_ensemble: bool
+    budget: Budget, population: Population, kernel: TwoScales, model_grid: float, pool_size: float
 ) -> Tuning:
     """For pools whose values are the resolved part already, and so have no noise left to smooth."""
-    if kernel.rotation and not has_ensemble:
-        kernel = kernel._replace(length=max(kernel.length, _SHORTEST_WITH_ROTATION * budget.mean_spacing))
+    if kernel.rotation:
+        shortest = min(_SHORTEST_IN_SPACINGS * budget.mean_spacing, _SHORTEST_IN_GRID_STEPS * model_grid)
+        kernel = kernel._replace(length=max(kernel.length, shortest))
     return Tuning(
         kernel=kernel,
         penalty=_RESOLVED_PENALTY / pool_size,
