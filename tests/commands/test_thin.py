@@ -74,6 +74,7 @@ def test_every_flag_names_a_setting():
 
 
 def test_the_model_grid_and_the_background_check_have_flags():
+    stream.write(stream.simulate(duration="2min"), "orbit.nc")
     summary = run("thin orbit.nc -o kept.nc --model-grid 150 --no-background-check")
     assert "grid of 150 km" in summary
     assert "departure  eastward_wind: mean" in summary

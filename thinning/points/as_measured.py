@@ -108,7 +108,7 @@ def _reason_in_variable(name: str, source: str, variable: xr.Variable) -> str | 
     names = [_words(each) for each in (name, source, variable.attrs.get("standard_name", ""))]
     if _holds_classes(name, variable):
         return f"{name} holds classes or codes"
-    if _is_radiance(name, variable.attrs):
+    if any(_is_radiance(each, variable.attrs) for each in (name, source)):
         return f"{name} is a radiance"
     if any(map(_ALONG_A_VIEW.search, names)):
         return f"{name} depends on the viewing direction"

@@ -51,7 +51,9 @@ def assign(seeds: np.ndarray, seed_sheets: np.ndarray, places: np.ndarray, sheet
 
 def with_members(cells: Cells, xyz: np.ndarray, cell_of: np.ndarray) -> Cells:
     """The same seeds with other points, whose cells are known."""
-    squares = sum((line - seeds.take(cell_of)) ** 2 for line, seeds in zip(xyz.T, cells.seeds.T, strict=True))
+    squares = np.zeros(len(cell_of))
+    for line, seeds in zip(xyz.T, cells.seeds.T, strict=True):
+        squares += (line - seeds.take(cell_of)) ** 2
     return Cells(cells.seeds, cells.sheets, *_sort_by_cell(cell_of, squares, len(cells.seeds)), cell_of, squares)
 
 
