@@ -1,31 +1,35 @@
-"""Cycle the forecast system with one contender, and measure its errors against the truth."""
+"""Cycle a forecast system with one way of thinning, and measure its errors against the truth."""
 
-import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from benchmarks.cycling import atmosphere, satellite
-from benchmarks.cycling.assimilation import Thinned, analyse, error_spectrum
-from benchmarks.cycling.contenders import CONTENDERS, OURS, Swath
+from benchmarks.cycling import satellite
+from benchmarks.cycling.assimilation import Assimilation, Thinned
+from benchmarks.cycling.atmosphere import POINTS, TRUTH, Model, true_states
+from benchmarks.cycling.cache import cached
 
-CASES = {
-    "own": "the thinning is given the system's own background",
-    "foreign": "tsvr is given another model's background, as a product file holds; the rivals keep the system's own",
-    "dirty": "as own, with about 2% of the winds bad; the rivals and the assimilation run a background check",
-    "none": "no thinning is given a background",
-}
-_CACHE = Path.home() / ".cache" / "tsvr-cycling"
+_MEMBERS = 20
 _UNSCORED = 0.2  # the share of the cycles in which the system settles
-_MEMORY = 0.7  # the share of the background's covariance that carries over from cycle to cycle
-_CHECK_LIMIT = 5  # in median lengths of the departures
+_WIND_LIMIT = 5  # of the background check, in median lengths of the departures
+_TEMPERATURE_LIMIT = 3 * 1.4826  # three standard deviations, in median distances from the median departure
+
+
+class Swath(NamedTuple):
+    """What a thinning is given. The values and their background are (observation, component)."""
+
+    quantity: satellite.Quantity
+    places: np.ndarray  # km
+    values: np.ndarray
+    background: np.ndarray | None
+    members: np.ndarray | None  # (observation, component, member)
+    passed: np.ndarray  # which observations pass the centre's background check
 
 
 class Errors(NamedTuple):
-    """The RMS error of a wind component over the whole square, in m/s."""
+    """The RMS error of a wind component in m/s, over the whole square, on the scales that the model resolves."""
 
     analysis: float
     forecast: float  # six hours ahead
@@ -33,59 +37,72 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True)
 class Experiment:
-    case: str = "own"
-    seed: int = 0
-    cycles: int = 50
+    """A forecast system, what it observes, and what its thinning is told."""
 
-    def errors(self, name: str, keep: float) -> Errors:
-        """A contender's errors under its best tuning. Those of the rivals are kept on disk."""
-        thin, tunings = CONTENDERS[name]
-        experiment = replace(self, case="own") if self.case == "foreign" and name != OURS else self
+    model_points: int = POINTS  # along each side of the forecast model's grid
+    ensemble_share: float = 0.0  # of the background's covariance; the rest is static
+    observed: Literal["winds", "dirty winds", "cloudy temperatures"] = "winds"
+    # Besides the observations: the system's background, its members too, or another model's background.
+    given: Literal["background", "members", "foreign background", "nothing"] = "background"
+    seed: int = 2
+    cycles: int = 40
 
-        def best() -> np.ndarray:
-            return np.array(min(experiment._cycle(thin, keep, tuning) for tuning in tunings))
+    @property
+    def quantity(self) -> satellite.Quantity:
+        return satellite.TEMPERATURE if self.observed == "cloudy temperatures" else satellite.WIND
 
-        return Errors(*(best() if name == OURS else _cached(f"{experiment} {name} {keep}", best)))
+    def run(self, thin: Callable[[Swath], Thinned]) -> Errors:
+        model = Model(self.model_points)
+        assimilation = Assimilation(model, self.quantity, self.ensemble_share)
+        truths = cached(f"truth {self.cycles} {self.seed}", lambda: true_states(self.cycles, self.seed))
+        random = np.random.default_rng([self.seed, 2])
 
-    def _cycle(self, thin: Callable[[Swath, float, float], Thinned], keep: float, tuning: float) -> Errors:
-        truths = _cached(f"truth {self.cycles} {self.seed}", lambda: atmosphere.true_states(self.cycles, self.seed))
-        background = np.where(atmosphere.WAVES_ACROSS < 5, truths[0], 0)  # at first only the largest waves are known
-        spectrum = error_spectrum(background - truths[0])
+        # At first only the largest waves are known.
+        members = model.from_truth_grid(truths[:1]) * (model.waves_across < 5)
+        members = self._disturbed(members, model, random, length_km=150, wind_rms=2.5)
         squares = []
         for cycle, truth in enumerate(truths):
-            swath = self._observe(cycle, truth, background)
-            # The system learns its background's covariance from the true errors. No thinning is told of it.
-            spectrum = _MEMORY * spectrum + (1 - _MEMORY) * error_spectrum(background - truth)
-            analysis = analyse(background, spectrum, thin(swath, keep, tuning), swath.limit)
-            squares.append([np.mean(atmosphere.winds(state - truth) ** 2) for state in (analysis, background)])
-            background = atmosphere.advance(analysis)
+            resolved, background = model.from_truth_grid(truth), members.mean(axis=0)
+            swath, limit = self._observe(cycle, truth, model.on_truth_grid(members))
+            assimilation.learn(background - resolved)  # no thinning is told of this
+            members = assimilation.analyse(members, thin(swath), limit)
+            squares.append([np.mean(model.winds(state - resolved) ** 2) for state in (members.mean(0), background)])
+            members = self._disturbed(model.advance(members), model, random, length_km=200, wind_rms=0.4)
         return Errors(*np.sqrt(np.mean(squares[round(_UNSCORED * self.cycles) :], axis=0)))
 
-    def _observe(self, cycle: int, truth: np.ndarray, background: np.ndarray) -> Swath:
-        """What the thinning is given in one cycle. Every contender gets the same measurements."""
-        random = np.random.default_rng([self.seed, 1, cycle])
+    def _disturbed(
+        self, members: np.ndarray, model: Model, random: np.random.Generator, length_km: float, wind_rms: float
+    ) -> np.ndarray:
+        """Spread an ensemble about its mean, for the errors that its model leaves out. 3D-Var keeps its one state."""
+        if not self.ensemble_share:
+            return members
+        drawn = np.array([TRUTH.random_state(random, length_km, wind_rms) for _ in range(_MEMBERS)])
+        return members + model.from_truth_grid(drawn - drawn.mean(axis=0))
+
+    def _observe(self, cycle: int, truth: np.ndarray, members: np.ndarray) -> tuple[Swath, float]:
+        """One cycle's swath, and the longest departure that the assimilation takes."""
+        random = np.random.default_rng([self.seed, 1, cycle])  # so every thinning gets the same measurements
         places = satellite.positions(cycle)
-        measured = satellite.measure(truth, places, random)
-        if self.case == "none":
-            return Swath(places, measured, background=None, limit=np.inf)
-        if self.case == "foreign":
+        operator = satellite.Operator(self.quantity, places)
+        values = satellite.measure(truth, operator, random)
+        background = members.mean(axis=0)
+        if self.given == "foreign background":
             # Another model shares 60% of the background's error, and adds an error of its own.
-            its_own_error = atmosphere.random_state(random, length_km=120, wind_rms=0.9)
-            background = truth + 0.6 * (background - truth) + its_own_error
-        expected = satellite.interpolation(places) @ atmosphere.winds(background)
-        if self.case == "dirty":
-            measured = satellite.spoil(measured, places, random)
-            return Swath(places, measured, expected, _CHECK_LIMIT * np.median(np.hypot(*(measured - expected).T)))
-        return Swath(places, measured, expected, limit=np.inf)
+            background = truth + 0.6 * (background - truth) + TRUTH.random_state(random, length_km=120, wind_rms=0.9)
+        expected = operator(background)
 
+        passed, limit = np.ones(len(places), bool), np.inf
+        if self.observed == "dirty winds":
+            values = satellite.spoil(values, places, random)
+            lengths = np.linalg.norm(values - expected, axis=1)
+            limit = _WIND_LIMIT * np.median(lengths)
+            passed = lengths < limit
+        elif self.observed == "cloudy temperatures":
+            values = satellite.cool_by_cloud(values, operator, random)
+            departures = (values - expected).ravel()
+            distances = np.abs(departures - np.median(departures))
+            passed = distances < _TEMPERATURE_LIMIT * np.median(distances)
 
-def _cached(key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
-    """Compute an array once. Any edit to the experiment's code starts afresh."""
-    modules = ("atmosphere", "satellite", "assimilation", "contenders", "experiment")
-    code = "".join(Path(__file__).with_stem(module).read_text() for module in modules)
-    path = _CACHE / f"{hashlib.sha256((code + key).encode()).hexdigest()[:24]}.npy"
-    if not path.exists():
-        _CACHE.mkdir(parents=True, exist_ok=True)
-        np.save(unfinished := path.with_suffix(".part.npy"), compute())
-        unfinished.replace(path)
-    return np.load(path)
+        given_background = None if self.given == "nothing" else expected
+        given_members = operator(members) if self.given == "members" else None
+        return Swath(self.quantity, places, values, given_background, given_members, passed), limit

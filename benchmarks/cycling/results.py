@@ -1,89 +1,131 @@
-"""Run every contender at every fraction, and show the outcome as a table and a figure."""
+"""Run tsvr and its rivals in each case, and show the gains as tables and a figure.
 
-import sys
+A *gain* is the best rival's error over tsvr's, at the same count. Above 1, tsvr wins.
+"""
+
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from benchmarks.cycling.contenders import OURS, RIVALS, UNTHINNED
-from benchmarks.cycling.experiment import Experiment
-from benchmarks.cycling.satellite import WINDS_PER_CYCLE
+from benchmarks.cycling import ours
+from benchmarks.cycling.cache import cached
+from benchmarks.cycling.cases import Case
+from benchmarks.cycling.experiment import Errors, Experiment
+from benchmarks.cycling.rivals import RIVALS
 
-FRACTIONS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4)
-_COLOURS = {OURS: "#1f77b4", "superobs": "#2ca02c", "box thinning": "#d62728"}
-
-
-class Results(NamedTuple):
-    """RMS errors in m/s. The tables have a row for each fraction kept and a column for each contender."""
-
-    analysis: pd.DataFrame
-    forecast: pd.DataFrame
-    unthinned: float  # of the analysis, with every wind
+_IN_EVERY_TABLE = ("superobs", "box thinning", "largest departure")
 
 
-def run_all(experiment: Experiment, our_fractions: list[float]) -> Results:
-    """The rivals run at all of `FRACTIONS` too, to find how many points they need to draw level."""
-    rows = []
-    for name in (OURS, *RIVALS):
-        for keep in our_fractions if name == OURS else sorted({*FRACTIONS, *our_fractions}):
-            print(f"{experiment.case}: {name} at {keep:.0%}", file=sys.stderr)
-            rows.append({"name": name, "keep": keep} | experiment.errors(name, keep)._asdict())
-    table = pd.DataFrame(rows).pivot(index="keep", columns="name")
-    return Results(table["analysis"], table["forecast"], experiment.errors(UNTHINNED, 1.0).analysis)
+class Outcome(NamedTuple):
+    """The errors in one case at one fraction kept. Each rival's are those of its best tuning."""
+
+    ours: Errors
+    rivals: dict[str, Errors]
+
+    @property
+    def best_rival(self) -> str:
+        return min(self.rivals, key=lambda name: self.rivals[name].analysis)
+
+    @property
+    def gain(self) -> float:
+        return self.rivals[self.best_rival].analysis / self.ours.analysis
+
+    @property
+    def forecast_gain(self) -> float:
+        return self.rivals[self.best_rival].forecast / self.ours.forecast
 
 
-def fraction_to_match(results: Results, error: float) -> float:
-    """The fraction at which the better rival's analysis error falls to `error`; NaN outside the fractions tried."""
-    curve = results.analysis[list(RIVALS)].min(axis=1).cummin()[::-1]
-    return float(np.exp(np.interp(np.log(error), np.log(curve), np.log(curve.index), left=np.nan, right=np.nan)))
+# By the title of a case, and then by the fraction kept.
+Results = dict[str, dict[float, Outcome]]
 
 
-def as_markdown(results: Results) -> str:
-    lines = [
-        f"| Kept | Winds | {OURS} | {' | '.join(RIVALS)} | Gain | Gain of the forecast | Points to draw level |",
-        "| ---: " * (6 + len(RIVALS)) + "|",
-    ]
-    for keep, errors in results.analysis.dropna().iterrows():
-        rival = errors[list(RIVALS)].idxmin()
-        forecast = results.forecast.loc[keep]
-        times = fraction_to_match(results, errors[OURS]) / keep
-        cells = [
-            f"{keep:.0%}",
-            f"{keep * WINDS_PER_CYCLE:,.0f}",
-            *(f"{errors[name]:.3f}" for name in (OURS, *RIVALS)),
-            f"{errors[rival] / errors[OURS]:.2f}",
-            f"{forecast[rival] / forecast[OURS]:.2f}",
-            f"{times:.1f} times" if np.isfinite(times) else "outside the range tried",
+def compare(case: Case, keep: float, variance_factor: float) -> Outcome:
+    rivals = {
+        name: min(rival_errors(case.experiment, name, keep, tuning) for tuning in tunings)
+        for name, tunings in case.tunings.items()
+    }
+    settings = ours.settings_for(case.experiment)
+    return Outcome(case.experiment.run(lambda swath: ours.tsvr(swath, keep, variance_factor, settings)), rivals)
+
+
+def rival_errors(experiment: Experiment, name: str, keep: float, tuning: float) -> Errors:
+    """A rival has the system's own background, whichever tsvr is given, and no use for the members."""
+    if experiment.given != "nothing":
+        experiment = replace(experiment, given="background")
+
+    def run() -> np.ndarray:
+        return np.array(experiment.run(lambda swath: RIVALS[name](swath, keep, tuning)))
+
+    return Errors(*cached(f"{experiment} {name} {keep} {tuning}", run))
+
+
+def table_of_gains(results: Results) -> str:
+    kept = " / ".join(map(_percent, _fractions(results)))
+    rows = [
+        [
+            title,
+            *(f"{outcome.gain:.2f}" for outcome in outcomes.values()),
+            " / ".join(f"{outcome.forecast_gain:.2f}" for outcome in outcomes.values()),
         ]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join([*lines, "", f"With every wind, the analysis error is {results.unthinned:.3f} m/s."])
+        for title, outcomes in results.items()
+    ]
+    gains = [f"Gain at {_percent(keep)}" for keep in _fractions(results)]
+    return _markdown(["System", *gains, f"Gain of the forecast, {kept}"], rows)
+
+
+def table_of_errors(results: Results) -> str:
+    """The analysis errors in m/s."""
+    rows = [
+        [
+            title,
+            _percent(keep),
+            f"{outcome.ours.analysis:.3f}",
+            *(f"{outcome.rivals[name].analysis:.3f}" if name in outcome.rivals else "" for name in _IN_EVERY_TABLE),
+            f"{outcome.best_rival}, {outcome.rivals[outcome.best_rival].analysis:.3f}",
+        ]
+        for title, outcomes in results.items()
+        for keep, outcome in outcomes.items()
+    ]
+    return _markdown(["System", "Kept", "tsvr", *_IN_EVERY_TABLE, "Best rival"], rows)
 
 
 def draw(results: Results) -> Figure:
-    """Analysis error against points kept. An arrow shows how many more the rivals need to match tsvr at 2%."""
-    figure = Figure((8, 4.4), layout="constrained")
+    """A bar for each case and fraction, from 1 to the gain, so that a loss points to the left."""
+    fractions = _fractions(results)
+    figure = Figure((8, 1.3 + 0.16 * len(results) * len(fractions)), layout="constrained")
     axes = figure.subplots()
-    for name, colour in _COLOURS.items():
-        errors = results.analysis[name].dropna()
-        axes.plot(errors, "o-", color=colour, linewidth=2.6 if name == OURS else 1.5, markersize=5, label=name)
-    axes.axhline(results.unthinned, color="0.4", linestyle=":", label=f"all {WINDS_PER_CYCLE:,} winds")
+    height = 0.8 / len(fractions)
+    colours = colormaps["Blues"](np.linspace(0.95, 0.4, len(fractions)))
+    for number, (keep, colour) in enumerate(zip(fractions, colours, strict=True)):
+        gains = np.array([outcomes[keep].gain for outcomes in results.values()])
+        middles = np.arange(len(results)) + (number + 0.5) * height - 0.4
+        bars = axes.barh(middles, gains - 1, height, left=1, color=colour, label=f"{_percent(keep)} kept")
+        axes.bar_label(bars, [f"{gain:.2f}" for gain in gains], padding=3, fontsize=8)
 
-    marked = 0.02
-    ours = results.analysis[OURS].get(marked, np.nan)
-    if (level := fraction_to_match(results, ours)) > 1.2 * marked:
-        axes.annotate("", (level, ours), (marked, ours), arrowprops={"arrowstyle": "->", "color": "0.15", "shrinkA": 4})
-        words = f"{level / marked:.1f} times the points"
-        axes.annotate(words, (marked, ours), (10, 4), textcoords="offset points")
-
-    fractions = results.analysis.index
-    axes.set(xscale="log", xlabel="Winds kept in each cycle", ylabel="RMS error of the analysis (m/s)")
-    axes.set_xticks(fractions, [f"{keep * WINDS_PER_CYCLE:,.0f}\n{keep:.0%}" for keep in fractions])
-    axes.minorticks_off()
-    axes.set_ylim(bottom=0.8 * results.unthinned)
-    axes.set_title("Thinning in an idealised cycling forecast system")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="0.92")
-    axes.legend(frameon=False)
+    axes.axvline(1, color="0.15", linewidth=1)
+    axes.set_yticks(range(len(results)), list(results))
+    axes.tick_params(axis="y", length=0)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.08, y=0.02)
+    axes.invert_yaxis()
+    axes.set_xlabel("Best tuned rival's analysis error over tsvr's (above 1, tsvr wins)")
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+    figure.suptitle("The gain in idealised cycling forecast systems")
     return figure
+
+
+def _fractions(results: Results) -> list[float]:
+    return list(next(iter(results.values())))
+
+
+def _percent(fraction: float) -> str:
+    return f"{100 * fraction:g}%"
+
+
+def _markdown(headings: list[str], rows: list[list[str]]) -> str:
+    alignment = ["---", *["---:"] * (len(headings) - 1)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, alignment, *rows))
