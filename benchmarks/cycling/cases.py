@@ -14,10 +14,10 @@ class Case(NamedTuple):
     tunings: dict[str, tuple[float, ...]]  # of each rival
 
 
-_FINE = {"superobs": (0.05, 0.2), "box thinning": (1,), "largest departure": (1, 3)}
+_FINE = {"superobs": (0.05, 0.2), "box thinning": (1,), "largest departure": (1, 3, 8)}
 # What a model cannot resolve is an error to it, so the stated errors must be larger.
 _COARSE = {"superobs": (0.1, 0.4, 1.2, 2.5, 6), "box thinning": (1, 4, 12), "largest departure": (4, 12, 36)}
-_ENSEMBLE = {"superobs": (0.05, 0.2, 0.6), "box thinning": (1,), "largest departure": (3,)}
+_ENSEMBLE = {"superobs": (0.05, 0.2), "largest departure": (3, 8)}  # these runs are the dearest
 _CLOUDY = dict.fromkeys(("superobs", "median", "70th percentile", "warmest pixel"), (0.1, 0.5)) | {
     "box thinning": (1,),
     "largest departure": (3,),
