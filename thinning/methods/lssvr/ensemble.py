@@ -14,7 +14,7 @@ from kernelcore.kernels.two_scales import TwoScales
 from thinning.tessellation.offsets import kernel_gram
 
 _SHARE = 0.5  # of the ensemble in the mix; more follows the day's flow more closely, and its sampling noise too
-_TAPER = 3.0  # the Gaussian taper's width, in lengths of the kernel; a wider one also lets in more of that noise
+_TAPER = 2.3  # the Gaussian taper's width, in lengths of the kernel; a wider one also lets in more of that noise
 
 
 def scaled_anomalies(anomalies: np.ndarray, scales: np.ndarray, run: slice) -> np.ndarray:

@@ -15,7 +15,7 @@ _BIAS_FROM = 0.7
 _TRY_HALF_BELOW = 0.15  # the share kept; trying half the points saves a fifth of the time, but leaves less choice
 
 # For the resolved part. Its penalty only stops overshooting; more would shrink what the analysis shrinks again.
-_RESOLVED_PENALTY = 0.4  # for a pool of one point
+_RESOLVED_PENALTY = 0.25  # for a pool of one point
 # Rotation shortens a kernel's reach to the sides, so such a kernel is at least as long as the lesser of these. A longer
 # one suits an ensemble filter, and a shorter one 3D-Var.
 _SHORTEST_IN_SPACINGS, _SHORTEST_IN_GRID_STEPS = 0.55, 2.0
