@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from kernelcore.jit.cache import is_cached
-from thinning.companions import BACKGROUND
+from thinning.companions import BACKGROUND, MEMBER, MEMBERS
 from thinning.methods.scenes.spreading import fill_holes
 from thinning.observations import DIMENSION, WIND
 from thinning.points.gathering import gather
@@ -56,6 +56,8 @@ def _warm_up(settings: Settings) -> None:
     if settings.is_forecast_aware:
         thin(observations, settings, background=False, resolution=100.0)
         thin(observations.rename({WIND[0]: "radiance"}), settings, outliers="below")
+        members = {MEMBERS.of(name): observations[name] * xr.DataArray(np.arange(8.0), dims=MEMBER) for name in WIND}
+        thin(observations.assign(members), settings, model_grid=100.0)
         halves = (DIMENSION, np.arange(_SIDE**2) // (_SIDE**2 // 2))
         two = observations.assign_coords(platform=halves).assign_attrs(
             categories="platform", instrument_categories="platform"

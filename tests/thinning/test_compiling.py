@@ -35,7 +35,10 @@ def forms_missed_by_warming_up():
     passes = joined(plain, winds(*grid(), minutes=100), plain.isel(obs=slice(50)))
     channels = plain.assign(w=plain.u.where(plain.v > 0).astype("f4")).assign_attrs(channel_variables="u v w")
     others = [{"keep": 0.005}, {"keep": 0.6}, {"error_share": 0.5}, {"values": "raw"}, {"seeding": "every-kth"}]
-    for observations in (shuffled, passes, channels, plain.isel(obs=slice(3))):
+    others += [{"model_grid": 80}, {"outliers": "below"}]
+    members = np.random.default_rng(0).normal(size=(6400, 10))
+    ensemble = plain[["u"]].assign(u_members=(("obs", "member"), plain.v.values[:, None] + members))
+    for observations in (shuffled, passes, ensemble, channels, plain.isel(obs=slice(3))):
         for options in VARIANTS + others:
             kept = thinning.thin(observations, **options)
             thinning.restore(kept, observations)
