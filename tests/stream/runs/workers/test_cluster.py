@@ -63,12 +63,12 @@ def test_any_number_of_threads_and_two_workers_give_the_same_orbit_and_the_same_
         with get_task_stream(watcher) as ran:
             replay_on(cluster, granules, tmp_path / "small", **WINDOWS)
         assert contents(tmp_path / "small") == expected
-        assert max(task["nbytes"] for task in ran.data) < 10_000  # names and counts
+        assert max(task["nbytes"] for task in ran.data) < 40_000  # names, counts and where the granule lies
 
         (large,) = write_granules(tmp_path, 1, "80min", grid_step=12.5)
         with get_task_stream(watcher) as ran:
             replay_on(cluster, large, tmp_path / "spread")
-        assert len({task["worker"] for task in ran.data if task["nbytes"] > 10_000}) == 2
+        assert len({task["worker"] for task in ran.data if task["nbytes"] > 40_000}) == 2
         assert watcher.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.task_prefixes)) == {"tsvr"}
     stream.replay(large, tmp_path / "local")
     assert contents(tmp_path / "spread") == contents(tmp_path / "local")
