@@ -22,8 +22,9 @@ CREATE TABLE IF NOT EXISTS held (
 );
 
 -- Every granule, in its latest version. `extent` (see identity.py) and `forecast` (the files that gave its
--- background) are JSON. Where granules overlap, the higher `precedence` wins. An `outdated` one was thinned with
--- settings that have since been added to.
+-- background) are JSON. Where granules overlap, the higher `precedence` wins. It numbers the folder's revisions, which
+-- are contents that came under a name that had held some of their times, and is 0 for other granules.
+-- An `outdated` one was thinned with settings that have since been added to.
 CREATE TABLE IF NOT EXISTS granules (
     stem TEXT PRIMARY KEY COLLATE NOCASE, path TEXT NOT NULL, name TEXT NOT NULL, digest TEXT UNIQUE, at REAL NOT NULL,
     read INTEGER NOT NULL, kept INTEGER NOT NULL, reissues INTEGER NOT NULL, late INTEGER NOT NULL,
@@ -32,6 +33,7 @@ CREATE TABLE IF NOT EXISTS granules (
     background_ignored INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS granules_by_name ON granules (name);
+CREATE INDEX IF NOT EXISTS revisions ON granules (precedence) WHERE precedence > 0;
 CREATE INDEX IF NOT EXISTS outdated_by_name ON granules (name) WHERE outdated;
 
 -- The contents that a granule has had, oldest first, so that a stale copy is known for one.

@@ -252,10 +252,15 @@ class GranuleBook:
         """Enter an input that repeats a version of a granule. It can still correct what was at its path before."""
         late = False
         extent = Extent.from_json(holder.extent) if holder.extent else Extent([], is_empty=True)
-        if digest == holder.digest != self._inputs.last_digest(source):
-            for corrected in self._corrected_by(source, extent):
-                if corrected.stem != holder.stem:
-                    late |= self._merge(corrected, holder.stem)
+        last_digest = self._inputs.last_digest(source)
+        if digest == holder.digest != last_digest:
+            overlapped = {granule.stem for granule in self._overlapped(source, extent)}
+            corrected = [granule for granule in self._corrected_by(source, extent) if granule.stem != holder.stem]
+            is_only_repacked = last_digest is None and holder.stem in overlapped  # as from a.nc to a.nc.gz
+            if corrected or (overlapped - {holder.stem} and not is_only_repacked):
+                late |= self._put_first(holder.stem)
+            for granule in corrected:
+                late |= self._merge(granule, holder.stem)
         self._ledger.insert("aliases", path=without_gzip(source.path), stem=holder.stem, last=extent.last)
         self._inputs.finish(source, digest, is_copy=holder.path != storable(source.path) or digest != holder.digest)
         return GranuleEntry("duplicate", holder.stem, late)
@@ -263,7 +268,7 @@ class GranuleBook:
     def _enter_new(self, version: _Version, replaced: list[_Granule], overlapped: list[_Granule]) -> GranuleEntry:
         """Enter a new granule, or a correction, which takes the name of the first granule that it replaces.
 
-        In the windows it wins over what it replaces, and over the `overlapped` granules, which stay.
+        If it replaces any, or has times of the `overlapped` granules of its name, which stay, it is a revision.
         """
         thinned = version.thinned
         stem = replaced[0].stem if replaced else self._free_stem(version)
@@ -271,7 +276,7 @@ class GranuleBook:
             stem,
             version,
             reissues=replaced[0].reissues + 1 if replaced else 0,
-            precedence=max((granule.precedence + 1 for granule in (*replaced, *overlapped)), default=0),
+            precedence=self._next_precedence() if replaced or overlapped else 0,
         )
         for other in replaced[1:]:
             late |= self._merge(other, stem)
@@ -328,6 +333,15 @@ class GranuleBook:
         namesakes = self._namesakes_since(source.path, extent.first) if extent.stretches else []
         return [each for each in namesakes if not each.extent or Extent.from_json(each.extent).first <= extent.last]
 
+    def _next_precedence(self) -> int:
+        """The precedence of a new revision. One count serves all names, since a window compares granules of any."""
+        return 1 + (self._ledger.value("SELECT max(precedence) FROM granules WHERE precedence > 0") or 0)
+
+    def _put_first(self, stem: str) -> bool:
+        """Make a granule the latest revision. Returns whether that is too late for a window."""
+        self._ledger.rows("UPDATE granules SET precedence = ? WHERE stem = ?", self._next_precedence(), stem)
+        return self._windows.note_change(stem) if self._windows else False
+
     def _merge(self, corrected: _Granule, stem: str) -> bool:
         """Make a granule an earlier version of another. Returns whether that is too late for a window."""
         ledger = self._ledger
@@ -353,7 +367,7 @@ class GranuleBook:
 
     def _remove_parts(self, stem: str, but: Collection[str] = ()) -> bool:
         """Take a granule out of its windows, and plan to remove its files. Returns whether that is too late for one."""
-        late = self._windows.withdraw(stem) if self._windows else False
+        late = self._windows.note_change(stem) if self._windows else False
         for files in self._ledger.rows("SELECT file, piece FROM parts WHERE stem = ?", stem):
             for file in files:
                 if file and file not in but:

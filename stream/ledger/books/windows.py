@@ -52,8 +52,8 @@ class WindowBook:
             self._ledger.insert("members", series=name, end=end, file=file)
         return late
 
-    def withdraw(self, stem: str) -> bool:
-        """Note that a granule is leaving its windows. Returns whether it is too late for any."""
+    def note_change(self, stem: str) -> bool:
+        """Note that a granule leaves its windows or has a new precedence. Returns whether it is too late for any."""
         query = "SELECT DISTINCT series, end FROM parts JOIN members USING (file) WHERE stem = ?"
         too_late = [self._change(series, end) for series, end in self._ledger.rows(query, stem)]
         return any(too_late)
@@ -85,7 +85,7 @@ class WindowBook:
         return list(map(Window._make, rows))
 
     def task(self, window: Window) -> WindowTask:
-        """What a worker needs to make a window. The pieces are in order of precedence: corrections, then the fuller."""
+        """What a worker needs to make a window. The pieces are in order: revisions, latest first, then the fuller."""
         query = (
             "SELECT piece FROM members JOIN parts USING (file) JOIN granules USING (stem)"
             " WHERE series = ? AND end = ? AND piece NOT IN lost ORDER BY precedence DESC, read DESC, piece"

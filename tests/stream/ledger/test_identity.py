@@ -217,3 +217,54 @@ def test_a_withdrawn_input_leaves_the_windows_and_can_come_again(replay, feed, o
     assert values_in(output / "windows") == values_in(output / "granules") == {20: 12}
     replay()
     assert values_in(output / "windows") == {10: 12, 20: 12}
+
+
+@pytest.mark.parametrize("corrections", [1, 3])
+def test_the_latest_correction_wins_however_often_another_name_was_corrected(replay, feed, output, corrections):
+    for value, name in enumerate(["b.csv", "a.csv", *["a.csv"] * corrections, "b.csv", "a.csv", "b.csv"], 10):
+        (feed / name).write_text(table(ONE, value))
+        replay()
+        if value > 11:
+            assert values_in(output / "windows") == {value: 12}
+
+
+def test_a_name_that_turns_to_another_variable_wins_over_an_earlier_correction_of_it(replay, feed, output):
+    (feed / "b.csv").write_text(table(ONE, 1))
+    replay()
+    for value, name in enumerate(["a.csv", "a.csv", "a.csv", "b.csv"], 10):
+        (feed / name).write_text(table(ONE, value, column="snow"))
+        replay()
+    assert [round(float(row["snow"])) for row in csv_rows(*output.glob("windows/*snow*"))] == [13] * 12
+
+
+def test_a_rolling_file_wins_the_overlap_though_its_copy_came_first(replay, feed, output):
+    for hours, value in (((1, 2, 3), 10), ((3, 4), 20)):
+        lines = [table(f"2024-01-01T0{hour}:00:00", value).partition("\n")[2] for hour in hours]
+        for name in (f"archived-{value}.csv", "last-hours.csv"):
+            (feed / name).write_text("time,lat,lon,sst\n" + "".join(lines))
+            replay()
+    assert values_in(output / "windows") == {10: 24, 20: 24}
+
+
+def test_a_correction_wins_though_its_copy_came_first_and_not_again_when_it_is_gzipped(replay, feed, output):
+    def give(name, text):
+        (feed / name).write_text(text)
+        replay()
+        return values_in(output / "windows")
+
+    for name, value in (("a.csv", 10), ("b.csv", 11), ("b.csv", 12), ("copy.csv", 13)):
+        give(name, table(ONE, value))
+    assert give("a.csv", table(ONE, 13)) == {13: 12}
+    give("a.csv", table(ONE, 14, rows=4))
+    latest = give("b.csv", table(ONE, 15))
+    (feed / "a.csv.gz").write_bytes(gzip.compress((feed / "a.csv").read_bytes()))
+    assert replay().events["duplicate"] == 1
+    assert values_in(output / "windows") == latest == {15: 12}
+
+
+def test_a_rolling_file_that_is_put_back_wins_the_overlap_again(replay, feed, output):
+    for hour in (1, 2, 1):
+        lines = [table(f"2024-01-01T0{hour + n}:00:00", 10 * hour).partition("\n")[2] for n in range(3)]
+        (feed / "last-hours.csv").write_text("time,lat,lon,sst\n" + "".join(lines))
+        replay()
+    assert values_in(output / "windows") == {10: 36, 20: 12}
