@@ -9,8 +9,11 @@ import stream
 import thinning
 from kernelcore.jit.decorators import Compiled
 from tests.thinning.fields import grid, joined, winds
+from thinning import first_run
 from thinning.evaluation.comparison import analysis
 from thinning.method_table import METHODS
+from thinning.methods.lssvr.choosing import improve, offer
+from thinning.methods.lssvr.refitting import refit
 from thinning.points.spacing import enforce_spacing
 
 VARIANTS = [*({"method": method} for method in METHODS), {"tolerance": 0.5}]
@@ -50,6 +53,14 @@ def forms_missed_by_warming_up():
 def test_warming_up_leaves_nothing_to_compile():
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         assert fresh.submit(forms_missed_by_warming_up).result() == set()
+
+
+def test_what_is_compiled_from_an_empty_job_is_what_a_thinning_calls():
+    thinning.thin(winds(*grid()))
+    first_run.compile_choosing()
+    job = first_run.empty_job()
+    refit(job, job.batch.own, job.batch.offsets, False)
+    assert [len(function.for_python.signatures) for function in (offer, improve, refit)] == [1, 1, 1]
 
 
 def test_compiling_leaves_a_users_own_numba_code_as_it_was():

@@ -35,13 +35,16 @@ def command(
     start = time.perf_counter()
     from stream.formats.publish import check_target
     from stream.loading import load_for_file
+    from stream.parallel.executors import local_cores
     from stream.pipeline import thin_file
+    from thinning.first_run import share_compiling
     from tsvr.printing.kinds import summarise_file
     from tsvr.printing.summary import as_text
 
     check_target(output, [*sources, settings.cluster.scheduler_file, *settings_files])
     granule = load_for_file(sources, settings, output)
     announce_compiling()
+    share_compiling(granule.observations, granule.settings.thinning, local_cores(settings.cluster))
     with progress_bar("Thinning") as advance:
         thinned = thin_file(granule, output, advance)
     print(as_text([*summarise_file(granule, thinned), ("wrote", f"{output} in {time.perf_counter() - start:.1f} s")]))

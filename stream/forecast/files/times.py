@@ -17,7 +17,7 @@ _DIGITS_OF_A_DATE = "day as %Y%m%d.%f"  # the units that ICON and CDO write
 _OWN_CALENDARS = ("noleap", "365_day", "all_leap", "366_day", "360_day", "julian")
 _CELL_METHOD = re.compile(r"((?:\w+:\s*)+)(\w+)")
 _IN_A_LONG_NAME = re.compile(
-    r"(?i)ensemble spread|standard deviation|increment|^(?:daily |hourly )?(?:maximum|minimum)"
+    r"(?i)ensemble spread|standard deviation|increment|temperature anomal\w+|^(?:daily |hourly )?(?:maximum|minimum)"
 )
 _DART_STATISTICS = re.compile("ensemble sd|inflation")
 _GRIB_STATISTICS = {"instant": "", "avg": UNPLACED_MEAN, "max": "maximum", "min": "minimum", "accum": "sum"}
