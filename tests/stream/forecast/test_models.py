@@ -163,6 +163,7 @@ def test_what_dart_writes_beside_its_mean_and_an_increment_are_no_background(tmp
         mean.assign_attrs(DART_file_information="preassim ensemble sd"),
         mean.assign_attrs(DART_file_information="preassim prior inflation mean"),
         mean.assign(SST=mean["SST"].assign_attrs(long_name="Analysis increment of SST")),
+        mean.assign(SST=mean["SST"].assign_attrs(long_name="Sea surface temperature anomaly")),
     ]
     for number, other in enumerate(others):
         path = saved(other.assign(SST=other["SST"].copy(data=mean["SST"].values / 300)), tmp_path / f"a{number}.nc")
