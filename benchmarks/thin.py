@@ -3,6 +3,7 @@
 import importlib.util
 from functools import partial
 
+import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +14,7 @@ from benchmarks.bucket import bucket_mean
 from benchmarks.timing import race
 from stream.settings.cluster import ClusterSettings
 from tests.support.real_data import DATA
+from thinning.companions import BACKGROUND, MEMBER, MEMBERS
 
 ORBITS = {
     "ASCAT orbit 45145": "ascat-25km/*45145*",
@@ -25,6 +27,12 @@ GIVEN_EPSILON = {"C": baseline.C, "epsilon": baseline.EPSILON, "unit": baseline.
 def inputs() -> dict[str, xr.Dataset]:
     real = {name: stream.read(path) for name, pattern in ORBITS.items() for path in DATA.glob(pattern)}
     return real | {"synthetic 3 minutes": stream.simulate(duration="3min"), "synthetic orbit": stream.simulate()}
+
+
+def with_members(observations: xr.Dataset, count: int) -> xr.Dataset:
+    """A made-up ensemble around the background. Its content does not change the time."""
+    noise = xr.DataArray(np.random.default_rng(0).normal(size=(observations.sizes["obs"], count)), dims=("obs", MEMBER))
+    return observations.assign({MEMBERS.of(name): observations[BACKGROUND.of(name)] + noise for name in baseline.WINDS})
 
 
 def peers(observations: xr.Dataset) -> dict:
@@ -48,8 +56,11 @@ def main() -> None:
                 "keep 0.02": {"keep": 0.02},
                 "keep 0.25": {"keep": 0.25},
                 "tolerance 1": {"tolerance": 1.0},
+                "model grid 50": {"model_grid": 50},
+                "the same, keep 0.02": {"model_grid": 50, "keep": 0.02},
             }
             ours = {way: partial(thinning.thin, observations, **options) for way, options in ways.items()}
+            ours["20 members"] = partial(thinning.thin, with_members(observations, 20))
             # What two cores can give here at best: each thins a granule of its own.
             ours["two granules at once"] = partial(two.share, thinning.thin, [observations] * 2)
             kept = thinning.thin(observations)
