@@ -21,6 +21,7 @@ from thinning.tessellation.survey import Survey
 # too little over a cell for single precision.
 SHORTEST, LONGEST = 0.42, 2.0
 _WIDENING = 1.2  # a few kernels carry a field best when a little wider than its correlation; more blurs the detail
+_SHORTEST_FOR_FULL_FIELD = 1.2  # in mean spacings; a shorter kernel would follow noise, and miss the broad trends
 _LENGTHS = np.geomspace(SHORTEST, LONGEST, 16) / _WIDENING  # those that are tried, a tenth apart
 _TAILS = np.array([0.3, 0.4, 0.5, 0.65, 0.8])  # tried for departures; with less, a point tells nothing of large scales
 _LEAST_NOISE = 1e-3  # less would be lost in rounding
@@ -70,6 +71,8 @@ def learn_covariance(survey: Survey, population: Population, spacing: float) -> 
     kernel, field_variance, noise = _match(variogram, variogram.overall, spacing, tails)
     if are_departures and tuple(points.names) == WIND and scales[0] == scales[1] and variogram.along.all():
         kernel = _with_rotation(variogram, spacing) or kernel
+    if not are_departures:
+        kernel = kernel._replace(length=max(kernel.length, _SHORTEST_FOR_FULL_FIELD / _WIDENING * spacing))
     return Covariance(kernel, max(noise / max(field_variance, 1e-9), _LEAST_NOISE), contrast)
 
 

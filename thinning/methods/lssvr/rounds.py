@@ -76,7 +76,10 @@ class SparseFit:
 
     def _rank(self, rounds: Rounds) -> np.ndarray:
         """Rounds one and two: the points that the cells would keep, and some spares, the most valuable first."""
-        depth = min(1.0, _OFFER_DEPTH * self.share)
+        # Where a field is flat, as most of a field of rain is, cells need no points, and leave their share to the rest.
+        are_flat = self.survey.sample.complete().flat(self.survey.points.full_values)
+        varying = 1 - are_flat.sum() / (len(are_flat) + 1)
+        depth = min(1.0, _OFFER_DEPTH * self.share / varying)
         offers = _best_first(rounds.run([Call(offer, (job, depth)) for job in self.choosing_jobs], 0.3))
         count = self.budget.count
         last_gain = float(offers.gains[count - 1]) if len(offers.gains) >= count else 0.0

@@ -39,3 +39,14 @@ def test_sparse_motion_vectors_are_compared_at_thins_count_without_contradiction
     for method, need in needs(table, "withheld").items():
         worse = asked.rmse[method] > asked.rmse.lssvr
         assert need.kept >= asked.kept[method] if worse else need.kept <= asked.kept[method]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "keep"), [("other/S5P*07407*", 0.02), ("other/GPM*", 0.05)], ids=["methane", "rain"]
+)
+def test_noisy_and_patchy_fields_are_no_worse_than_superobs_with_few_kept(real_file, pattern, keep):
+    rain = {"group": "FS", "variables": "SLV/precipWater[157]", "time": "none"} if "GPM" in pattern else {}
+    observations = stream.read(real_file(pattern), allow_missing_flags=True, **rain)
+    table = thinning.compare(observations, keep=keep, fractions=[], methods=["superob"], splits=3)
+    errors = pooled(table, deciding_score(table), "observations").set_index("method").rmse
+    assert errors["lssvr"] <= 1.02 * errors["superob"]
