@@ -22,13 +22,13 @@ docs: .venv/.test
 	$(BIN)/python -m zensical build --strict --clean
 
 soak: .venv/.test
-	$(BIN)/python -m benchmarks.soak
+	$(BIN)/python -m benchmarks.trials.soak
 
 slurm: .venv/.test
-	$(BIN)/python -m benchmarks.slurm
+	$(BIN)/python -m benchmarks.trials.slurm
 
 paper: .venv/.run
-	$(BIN)/python -m benchmarks.paper $(ASCAT)
+	$(BIN)/python -m benchmarks.quality.paper $(ASCAT)
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks

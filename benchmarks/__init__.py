@@ -1,1 +1,5 @@
-"""Measurements beside peers. Run one with `python -m benchmarks.<name>`, or all with `make bench`."""
+"""Measurements beside peers, in a folder for each subject.
+
+Run one with `python -m benchmarks.<folder>.<name>`, a folder's with `python -m benchmarks <folder>`, or all with `make
+bench`.
+"""

@@ -1,18 +1,19 @@
-"""Run every benchmark, each in a process of its own."""
+"""`python -m benchmarks [FOLDER ...]` runs every benchmark of these folders, each in a process of its own."""
 
 import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
-FOLDER = Path(__file__).parent
-OWN_TARGETS = {"__main__", "paper", "slurm", "soak"}
+FOLDERS = ("quality", "granules", "reading", "runs", "commands", "identifying")  # the trials take too long
+NEEDS_ARGUMENTS = "paper"
 
 failed = []
-for module in pkgutil.iter_modules([str(FOLDER)]):
-    source = FOLDER / module.name / "__main__.py" if module.ispkg else FOLDER / f"{module.name}.py"
-    if module.name not in OWN_TARGETS and source.exists() and "def main(" in source.read_text():
-        print(f"\n== {module.name}", flush=True)
-        if subprocess.run([sys.executable, "-m", f"benchmarks.{module.name}"]).returncode:
-            failed.append(module.name)
+for folder in sys.argv[1:] or FOLDERS:
+    for module in pkgutil.iter_modules([str(Path(__file__).with_name(folder))]):
+        name = f"benchmarks.{folder}.{module.name}"
+        if module.name != NEEDS_ARGUMENTS:
+            print(f"\n== {name}", flush=True)
+            if subprocess.run([sys.executable, "-m", name]).returncode:
+                failed.append(name)
 sys.exit(f"failed: {', '.join(failed)}" if failed else 0)

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from benchmarks.cycling import assimilation, cache, rivals
-from benchmarks.cycling.__main__ import main
-from benchmarks.cycling.assimilation import Assimilation, Thinned
-from benchmarks.cycling.atmosphere import SIDE_KM, TRUTH, Model
-from benchmarks.cycling.experiment import Swath
-from benchmarks.cycling.satellite import TEMPERATURE, WIND, Operator, positions
+from benchmarks.quality.cycling import assimilation, cache, rivals
+from benchmarks.quality.cycling.__main__ import main
+from benchmarks.quality.cycling.assimilation import Assimilation, Thinned
+from benchmarks.quality.cycling.atmosphere import SIDE_KM, TRUTH, Model
+from benchmarks.quality.cycling.experiment import Swath
+from benchmarks.quality.cycling.satellite import TEMPERATURE, WIND, Operator, positions
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""The speed of whole commands, and of each feature through each interface."""

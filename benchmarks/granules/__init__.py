@@ -1,0 +1,1 @@
+"""The speed of thinning one granule."""

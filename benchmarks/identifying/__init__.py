@@ -1,0 +1,1 @@
+"""The accuracy and speed of NARX identification and variable selection."""

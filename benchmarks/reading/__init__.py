@@ -1,0 +1,1 @@
+"""The speed of reading and writing observations, and of reading forecasts."""

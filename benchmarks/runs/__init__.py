@@ -1,0 +1,1 @@
+"""The speed of many granules: replay, the daemon, clusters and windows."""
