@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from stream.formats.ioda_names import FROM_IODA
 from stream.readers.columns.conventions import leaf
-from thinning.companions import companion_names
+from thinning.companions import COMPANIONS, companion_names
 from thinning.observations import DIMENSION, PLACE_COLUMNS
 
 _RESERVED = {*PLACE_COLUMNS, DIMENSION, "count", "kept", "reason"}
@@ -22,10 +22,11 @@ def column_name(source: str, taken: Collection[str], kind: str) -> str:
     name = re.sub(r"\W+", "_", name).strip("_")[:200]
     if not name[:1].isalpha():
         name = f"value_{name}".rstrip("_")
-    while name in _RESERVED or name in taken or any(_are_companions(name, other) for other in taken):
+    while name in _RESERVED or name in taken or any(other in taken for other in _relatives(name)):
         name += "_value"
     return name
 
 
-def _are_companions(one: str, other: str) -> bool:
-    return one in companion_names(other) or other in companion_names(one)
+def _relatives(name: str) -> list[str]:
+    """The names of its companions, and of the variable whose companion it would be."""
+    return [*companion_names(name), *(name.removesuffix(companion.suffix) for companion in COMPANIONS)]

@@ -23,9 +23,9 @@ _IODA_ATTRIBUTES = ("ioda_name", "ioda_place", "ioda_type")
 def read_labels(columns: Columns, recipe: Profile, rows: np.ndarray, taken: list[str]) -> tuple[Variables, list[str]]:
     """Read the columns that ride along with the values, and give the names of those that are categories."""
     labels: Variables = {}
-    categories = []
+    categories, used = [], set(taken)
     for source in dict.fromkeys((*recipe.categories, *recipe.carry)):
-        name = column_name(source, [*taken, *labels], columns.container.kind)
+        used.add(name := column_name(source, used, columns.container.kind))
         is_category = source in recipe.categories
         column = columns.label(source)
         labels[name] = (_values(column, rows, is_category), _attributes(column))
