@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,9 +12,10 @@ from stream import netcdf
 from stream.all_rows import kept_rows
 from stream.formats import times
 from stream.formats.files import naming, plain_file
+from stream.formats.spectra import CHANNEL, SPECTRA, stored_channels
 from stream.writers.cf import MODEL_GROUP
 from stream.writers.columns import FORMAT_VERSION, VERSION_ATTRIBUTE
-from thinning.observations import PLACE_COLUMNS
+from thinning.observations import DIMENSION, PLACE_COLUMNS
 
 _LAYOUT = (
     "Conventions",
@@ -22,6 +24,7 @@ _LAYOUT = (
     "tsvr_variables",
     "tsvr_categories",
     "tsvr_carry",
+    SPECTRA,
     VERSION_ATTRIBUTE,
 )
 
@@ -51,9 +54,22 @@ def open_thinned(source: str | Path) -> xr.Dataset:
         for group in (None, *file.groups.keys() & {MODEL_GROUP}):
             stored = xr.open_dataset(xr.backends.NetCDF4DataStore(file, group=group), decode_cf=False).load()
             variables |= {name: _decoded(variable) for name, variable in stored.variables.items()}
-    labels = f"{stated.get('tsvr_categories', '')} {stated.get('tsvr_carry', '')}".split()
-    coordinates = {name: variables.pop(name) for name in list(variables) if name in (*PLACE_COLUMNS, *labels)}
+        if SPECTRA in stated:
+            variables = _with_channels_apart(variables, stated)
+    labels = {*PLACE_COLUMNS, *f"{stated.get('tsvr_categories', '')} {stated.get('tsvr_carry', '')}".split()}
+    coordinates = {name: variables.pop(name) for name in list(variables) if name in labels}
     return kept_rows(xr.Dataset(variables, coordinates, {k: v for k, v in stated.items() if k not in _LAYOUT}))
+
+
+def _with_channels_apart(stored: dict[Hashable, xr.Variable], stated: dict[str, Any]) -> dict[Hashable, xr.Variable]:
+    """With a column for each channel of a spectrum. The values come in the order that the model has them in."""
+    described = {name: (variable.dims, variable.attrs) for name, variable in stored.items()}
+    channels = stored_channels(stated[SPECTRA], described, lambda name: stored[name].values)
+    columns = {name: variable for name, variable in stored.items() if CHANNEL not in variable.dims}
+    spectra = {name: variable.values.T.copy() for name, variable in stored.items() if name not in columns}
+    for name, (spectrum, place, attributes) in channels.items():
+        columns[name] = xr.Variable((DIMENSION,), spectra[spectrum][place], attributes, fastpath=True)
+    return {name: columns[name] for name in str(stated.get("tsvr_variables", "")).split() if name in columns} | columns
 
 
 def _decoded(variable: xr.Variable) -> xr.Variable:

@@ -12,8 +12,12 @@ import xarray as xr
 from kernelcore.errors import DataError
 from stream import netcdf
 from stream.formats import times
+from stream.formats.ioda_names import split_channel
+from stream.formats.spectra import CHANNEL, SPECTRA, as_spectra
 from stream.settings.output import OutputSettings
 from stream.writers.columns import (
+    FORMAT_VERSION,
+    VERSION_ATTRIBUTE,
     WHERE_AND_WHEN,
     constant_columns,
     describe,
@@ -32,9 +36,12 @@ _NAMING = f"use up to {_LONGEST_NAME} letters, digits and underscores"
 
 
 def write(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
+    columns, dataset = dataset, as_spectra(dataset)
     values = set(value_names(dataset))
+    if dataset is not columns:
+        values |= {split_channel(name)[0] for name in value_names(columns)} & dataset.variables.keys()
     arrays = row_columns(dataset)
-    taken = [*dataset.variables, *dataset.sizes, MODEL_GROUP]
+    taken = [*columns.variables, *dataset.variables, *dataset.sizes, MODEL_GROUP]
     constants = constant_columns(settings.constants, dataset.sizes[DIMENSION], taken)
     place = [name for name in WHERE_AND_WHEN if name in arrays and name not in values]
     arrays |= constants | {
@@ -43,12 +50,14 @@ def write(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
     if odd := [name for name in arrays if not _is_legal(name)]:
         raise DataError(f"{odd[0][:60]!r} cannot name a variable in a CF file; {_NAMING}")
     arrays = {name: _narrowed(_clear_of_fill(array)) for name, array in arrays.items()}
-    attributes = describe_file(dataset, constants) | {
+    attributes = describe_file(columns, constants) | {
         # The oldest version that has the file's types. The usual checker cannot finish on a point file of a later one.
         "Conventions": "CF-1.9" if any(map(_is_wide, arrays.values())) else "CF-1.8",
         # Point data must have a time, so a snapshot does not claim to be that.
         "featureType": "point" if "time" in dataset.variables else None,
     }
+    if dataset is not columns:
+        attributes |= {SPECTRA: dataset.attrs[SPECTRA], VERSION_ATTRIBUTE: np.int32(FORMAT_VERSION)}
     with netcdf.writing(path) as file:
         file.set_fill_off()
         _set_attributes(file, attributes)
@@ -59,7 +68,7 @@ def write(dataset: xr.Dataset, path: Path, settings: OutputSettings) -> None:
         for name, array in arrays.items():
             dimensions = (DIMENSION,) if name in constants else dataset.variables[name].dims
             about = describe(dataset, name, values)
-            if dimensions == (DIMENSION,) and name not in place:
+            if dimensions in ((DIMENSION,), (DIMENSION, CHANNEL)) and name not in place:
                 about["coordinates"] = " ".join(place)
             pending.append(_define(_group_for(file, dimensions), name, dimensions, array, about))
         for variable, stored in pending:

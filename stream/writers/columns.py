@@ -12,7 +12,8 @@ from stream.readers.dataset.screening import REASONS
 from thinning.companions import COMPANIONS, ERROR
 from thinning.observations import DIMENSION, PLACE_COLUMNS, category_names, value_names
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_VERSION_WITHOUT_SPECTRA = 2  # which older releases read too
 VERSION_ATTRIBUTE = "tsvr_format_version"
 WHERE_AND_WHEN = ("time", "lat", "lon", "pressure", "depth", "height")
 # xarray leaves these on a variable that it has unpacked. A reader would apply them to our plain numbers.
@@ -113,7 +114,7 @@ def describe_file(dataset: xr.Dataset, constants: Iterable[str]) -> dict[str, An
     attributes = {"title": "Thinned observations" if thinned else "Observations"} | dataset.attrs
     attributes |= {
         "history": "thinned by tsvr" if thinned else "written by tsvr",
-        VERSION_ATTRIBUTE: np.int32(FORMAT_VERSION),
+        VERSION_ATTRIBUTE: np.int32(_VERSION_WITHOUT_SPECTRA),
         "tsvr_variables": " ".join(value_names(dataset)),
     }
     for key, names in {"tsvr_categories": categories, "tsvr_carry": [*labels, *constants]}.items():

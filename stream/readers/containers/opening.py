@@ -18,6 +18,7 @@ from stream.formats.stores import is_store
 from stream.formats.urls import local_copy
 from stream.readers.containers.arrays.netcdf import NetcdfContainer
 from stream.readers.containers.arrays.ragged import without_ragged_arrays
+from stream.readers.containers.arrays.spectra import with_channels_apart
 from stream.readers.containers.arrays.xarray import XarrayContainer
 from stream.readers.containers.container import Container
 from stream.readers.containers.tables.dart import SequenceContainer
@@ -52,7 +53,7 @@ def source_label(source: Readable) -> str:
 def open_container(source: Readable, settings: InputSettings) -> Iterator[Container]:
     if isinstance(source, xr.Dataset | xr.DataArray | xr.DataTree):
         with netcdf.LOCK:  # it may have a netCDF file behind it
-            yield without_ragged_arrays(XarrayContainer(source), settings.max_observations)
+            yield _as_columns(XarrayContainer(source), settings.max_observations)
     elif isinstance(source, pd.DataFrame):
         yield FrameContainer(source)
     elif isinstance(source, str | os.PathLike):
@@ -60,10 +61,14 @@ def open_container(source: Readable, settings: InputSettings) -> Iterator[Contai
             local_copy(source_label(source), settings.max_unpacked_mb) as path,
             _open_path(path, settings) as container,
         ):
-            yield without_ragged_arrays(container, settings.max_observations)
+            yield _as_columns(container, settings.max_observations)
     else:
         scene = "; of a satpy Scene, give scene[NAME]" if hasattr(source, "to_xarray_dataset") else ""
         raise UsageError(f"is not a path, a URL, a DataFrame, or xarray's Dataset, DataArray or DataTree{scene}")
+
+
+def _as_columns(container: Container, max_observations: int) -> Container:
+    return with_channels_apart(without_ragged_arrays(container, max_observations), max_observations)
 
 
 @contextlib.contextmanager

@@ -86,8 +86,8 @@ def test_a_file_of_format_version_1_still_restores():
 def test_a_newer_or_foreign_file_is_refused(kept, tmp_path):
     stream.write(kept, tmp_path / "a.nc")
     with netCDF4.Dataset(tmp_path / "a.nc", "a") as file:
-        file.tsvr_format_version = 3
-    with pytest.raises(DataError, match=r"format version 3.*upgrade"):
+        file.tsvr_format_version = 4
+    with pytest.raises(DataError, match=r"format version 4.*upgrade"):
         stream.open_thinned(tmp_path / "a.nc")
     stream.write(kept, tmp_path / "a.nc", format="ioda")
     with pytest.raises(DataError, match="cf format"):
