@@ -16,6 +16,7 @@ from stream.forecast.fields import DEPTH, PRESSURE, Entry, Field, milliseconds
 from stream.forecast.files.opening import keeping_files_open
 from stream.forecast.grids.stencil import Grid
 from stream.forecast.interpolation import Positions, Request, interpolate, place_in_time, weights_of_nodes
+from stream.forecast.rivals import refuse_rivals
 from stream.forecast.timeline import LackingFieldError, make_timeline
 from stream.forecast.wanted import Wanted, wanted_of
 from stream.settings.input import InputSettings
@@ -152,6 +153,7 @@ def _interpolate_domains(domains: list[Domain], rows: _Rows, settings: InputSett
 def _interpolate_domain(requests: list[Request], rows: _Rows) -> _Part:
     for request in requests:
         _refuse_uneven_ensemble(request)
+        refuse_rivals(_fields_used([request]), request.timeline.rivals)
     backgrounds, grid = interpolate(requests, rows.positions)
     is_covered = np.array([~np.isnan(members).any(axis=0) for members in backgrounds])
     by_variable = {request.wanted: members for request, members in zip(requests, backgrounds, strict=True)}

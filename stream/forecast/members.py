@@ -19,11 +19,21 @@ class Slot(NamedTuple):
     level: float
 
 
+class _Family(NamedTuple):
+    """What the files of an ensemble's unlabelled members have in common."""
+
+    name: str  # the path, without its numbers
+    grid: Hashable
+    first_time: float
+    label: Hashable
+
+
 class Stock:
     """The fields of one variable. They are given at the first time of their entries."""
 
     def __init__(self, fields: list[Field], what: str) -> None:
         self._what = what
+        self.rivals: dict[Field, list[Field]] = {}  # of each field that `at` gave, others with as good a claim
         self._by_entry = defaultdict(list)
         self._first_time: dict[Source, float] = {}
         for field in fields:
@@ -57,22 +67,33 @@ class Stock:
         # An ensemble's own mean, or a single forecast beside it, has no label.
         labels = [label for label in by_label if label is not None]
         labels.sort(key=lambda label: (isinstance(label, str), label))
-        labels = labels if len(labels) > 1 else [fields[0].entry.member]
-        return [((label, rank), one) for label in labels for rank, one in enumerate(self._numbered(by_label[label]))]
+        groups = [by_label[label] for label in labels] if len(labels) > 1 else [fields]
+        return [((one.entry.member, rank), one) for group in groups for rank, one in enumerate(self._numbered(group))]
 
     def _numbered(self, fields: list[Field]) -> list[Field]:
-        """The largest family of files that begin at one time, on one grid, and whose paths differ only in numbers."""
-        families: defaultdict[Hashable, dict[Source, Field]] = defaultdict(dict)
+        """The largest family of files that begin at one time, on one grid, and whose paths differ only in numbers.
+
+        A single file gives way to an ensemble. Any other family on that grid, under another name, is a rival.
+        """
+        families: defaultdict[_Family, dict[Source, Field]] = defaultdict(dict)
         for field in fields:
             entry, source = field.entry, field.entry.source
-            family = families[re.sub(r"\d+", "0", source.path), entry.grid_name, self._first_time[source]]
-            if (first := family.setdefault(source, field).entry).name != entry.name:
+            key = _Family(re.sub(r"\d+", "0", source.path), entry.grid_name, self._first_time[source], entry.member)
+            if (first := families[key].setdefault(source, field).entry).name != entry.name:
                 raise DataError(
                     f"the forecast's {first.name} and {entry.name} could each be {self._what}; "
                     "choose with --forecast-var"
                 )
-        largest = max(families.values(), key=len)
-        return [largest[source] for source in sorted(largest, key=_numbers_in)]
+        ranked = {key: [files[each] for each in sorted(files, key=_numbers_in)] for key, files in families.items()}
+        chosen, members = max(ranked.items(), key=lambda family: len(family[1]))
+        others = [
+            family
+            for key, family in ranked.items()
+            if key.name != chosen.name and key.grid == chosen.grid and (len(family) > 1 or len(members) == 1)
+        ]
+        for rank, member in enumerate(members):
+            self.rivals[member] = [family[rank] for family in others if rank < len(family)]
+        return members
 
 
 def _numbers_in(source: Source) -> list[int]:

@@ -39,6 +39,7 @@ class Timeline(NamedTuple):
     times: np.ndarray  # ascending, in milliseconds since 1970; a single NaN if the forecast states no time
     members: list[dict[Hashable, Stack]]  # for each time; a single forecast is an ensemble of one
     vertical: str | None  # the coordinate by which the rows choose between layers; without one, a stack has one layer
+    rivals: dict[Field, list[Field]]  # what other files hold in the place of a field
 
     def lacks_levels(self, time: int, coordinate: np.ndarray) -> bool:
         """Whether a valid time lacks a level that the forecast has at another, and that one of these rows may need."""
@@ -75,7 +76,7 @@ def make_timeline(
         )
     members = list(map(members_at, times))
     stated = np.array([np.nan if time == np.inf else time for time in times])
-    return Timeline(stated, members, assembly.vertical)
+    return Timeline(stated, members, assembly.vertical, assembly.rivals)
 
 
 class LackingFieldError(DataError):
@@ -107,6 +108,10 @@ class _Assembly:
         for entry in entries:
             if entry.standard_name in names and len(entry.levels) == 1 and entry.statistic in ("", meaning.MEAN):
                 self._masks[entry.grid_name].append(entry)
+
+    @property
+    def rivals(self) -> dict[Field, list[Field]]:
+        return self.own.rivals | self._others.rivals | self._pressures.rivals
 
     def members_at(self, time: float) -> dict[Hashable, Stack]:
         """From the latest run. One with only a part of what another has for this time is still arriving."""

@@ -78,8 +78,32 @@ def test_copies_other_grids_and_overlapping_files_are_not_members(tmp_path):
     run = {"forecast_reference_time": "2024-01-01"}
     saved(shifted(0, [0, 3]).assign_attrs(run), tmp_path / "d01_00.nc")
     saved(shifted(7, [3, 6]).assign_attrs(run), tmp_path / "d01_03.nc")
-    saved(shifted(7, [0, 3]).assign_attrs(run), tmp_path / "latest.nc")
+    saved(shifted(0, [0, 3]).assign_attrs(run), tmp_path / "latest.nc")
     saved(shifted(7, [0, 3]).assign_attrs(run).assign_coords(x=lambda grid: grid["x"] / 2), tmp_path / "d02_00.nc")
+    assert members_at_the_row(tmp_path) == pytest.approx(0)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["ens_mean.nc", "ens_Spread.nc"],
+        ["mean/f.nc", "deviation/f.nc"],
+        ["prior/m1.nc", "prior/m2.nc", "prior/m3.nc", "posterior/m1.nc", "posterior/m2.nc"],
+    ],
+)
+@pytest.mark.parametrize("label", [{}, {"number": 0}])
+def test_files_that_claim_one_field_with_different_values_are_refused(tmp_path, names, label):
+    for number, name in enumerate(names):
+        saved(shifted(-10 * number).assign_coords(label if number else {}), tmp_path / name)
+    with pytest.raises(DataError, match=r"hold different values .* name only") as refusal:
+        members_at_the_row(tmp_path)
+    assert all(f"/{name.partition('/')[0]}" in str(refusal.value) for name in names)
+    assert members_at_the_row(tmp_path / names[0]) == pytest.approx(0)
+
+
+def test_a_repacked_copy_is_no_rival_and_nor_is_a_run_that_is_not_used(tmp_path):
+    for name, offset, run in (("mean", 50, "00"), ("spread", -280, "00"), ("new", 0, "12"), ("packed", 0.002, "12")):
+        saved(shifted(offset).assign_attrs(forecast_reference_time=f"2023-12-31T{run}"), tmp_path / f"{name}.nc")
     assert members_at_the_row(tmp_path) == pytest.approx(0)
 
 
