@@ -1,13 +1,19 @@
-"""In an installation with no extras, check that whatever needs one names it. Run it in an empty folder."""
+"""In an installation with no extras, check that whatever needs one names it, and that the web needs none.
+
+Run it in an empty folder.
+"""
 
 import contextlib
+import http.server
 import io
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
+import stream
 from tsvr.app import main
 
 Path("points.csv").write_text("lat,lon,time,eastward_wind,northward_wind\n1,2,2024-01-01T00:00:00Z,3,4\n")
@@ -44,3 +50,9 @@ for command, extra in NEEDS.items():
     if f"tsvr[{extra}]" not in said.getvalue():
         sys.exit(f"`tsvr {command}` does not name the extra {extra}: {said.getvalue()}")
 print(f"{len(NEEDS)} commands name their missing extra")
+
+with http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler) as site:
+    threading.Thread(target=site.serve_forever, daemon=True).start()
+    if stream.read(f"http://127.0.0.1:{site.server_port}/points.csv").sizes["obs"] != 1:
+        sys.exit("a file on a web server was misread")
+    site.shutdown()

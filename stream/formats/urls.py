@@ -13,6 +13,7 @@ from stream.formats.secret_urls import hide, reveal, without_secrets
 from stream.formats.stores import STORE_MARKS
 
 _GONE = (404, 410)  # HTTP statuses
+_S3 = re.compile(r"(^|::)s3a?://")
 
 
 def is_url(place: str | Path) -> bool:
@@ -57,7 +58,9 @@ def remote(url: str, *, is_folder: bool = False) -> Iterator[tuple[Any, str]]:
     try:
         system, path = fsspec.url_to_fs(place, **options)
     except (ImportError, ValueError) as error:
-        raise UsageError(f"{url}: {without_secrets(str(error), address)} (for S3, install tsvr[s3])") from None
+        lacks_s3 = isinstance(error, ImportError) and _S3.search(place)
+        reason = "S3 needs s3fs: pip install 'tsvr[s3]'" if lacks_s3 else without_secrets(str(error), address)
+        raise UsageError(f"{url}: {reason}") from None
     except Exception as error:  # some file systems connect, or open an archive, as they are made
         raise _as_os_error(error, url) from None
     system.invalidate_cache()  # fsspec shares its instances, and they remember listings for ever

@@ -1,6 +1,9 @@
 import contextlib
 import functools
 import http.server
+import re
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -64,3 +67,19 @@ def test_a_store_on_a_web_server(tmp_path, version):
     data.to_zarr(tmp_path / "a.zarr", zarr_format=version)
     with serving(tmp_path) as url:
         assert stream.read(f"{url}/a.zarr")["x"].values.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("url", "said"),
+    [
+        ("s3://bucket/a.nc", r"pip install 'tsvr\[s3\]'$"),
+        ("zip://a.nc::s3://bucket/a.zip", r"pip install 'tsvr\[s3\]'$"),
+        ("htp://127.0.0.1/a.nc", r"Protocol not known: htp$"),
+    ],
+)
+def test_only_s3_is_blamed_on_its_extra(url, said):
+    script = (
+        f"import sys; sys.modules['s3fs'] = None; from stream.formats.urls import remote; remote({url!r}).__enter__()"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert re.search(rf"UsageError: .*{said}", result.stderr)
