@@ -1,7 +1,8 @@
 """Sharing the steps around the fits among threads.
 
 The fits go to any executor. Searches and sums are too short to be sent anywhere, so they are shared only if the
-executor has threads in this process. Work is cut by the data alone, so no result depends on the number of threads.
+executor has threads in this process, as that of a cluster has too. Work is cut by the data alone, so no result depends
+on the number of threads.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ _PARTS_AT_ONCE = 16
 
 
 class Threads(Protocol):
-    """An executor whose workers share this process's memory."""
+    """An executor with threads that share this process's memory."""
 
     def share(self, function: Callable[[Any], Any], items: Sequence[Any], /) -> list[Any]:
         """The function's result for each item, in order, worked out by the executor's threads."""

@@ -68,7 +68,8 @@ class EpsilonFit:
         notes = []
         given = self.settings.svr.epsilon
         if given is None:
-            attempt = self._search(rounds, count)
+            with rounds.leaving_batches():
+                attempt = self._search(rounds, count)
             if misses_count(len(attempt.kept), count):
                 notes.append(f"no epsilon gives {count} support vectors; the nearest gives {len(attempt.kept)}")
         else:

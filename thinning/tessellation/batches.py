@@ -4,10 +4,11 @@ A cell's patch is its own points followed by a halo of its neighbours' points, n
 data alone, so no result can depend on the number of workers.
 """
 
+import contextlib
 import itertools
 import pkgutil
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -28,6 +29,20 @@ class Executor(Protocol):
     def map(self, function: Callable[[Any], Result], items: Iterable[Any], /) -> Iterable[Result]: ...
 
 
+class Held(Protocol):
+    """Items that lie on an executor's workers."""
+
+    def map(self, function: Callable[[Any, Any], Result], others: Iterable[Any], /) -> Iterable[Result]:
+        """The function's result for each held item and the other that goes with it."""
+
+
+@runtime_checkable
+class Holder(Protocol):
+    """An executor whose workers are elsewhere, and can keep what they are sent."""
+
+    def holding(self, items: list[Any], /) -> contextlib.AbstractContextManager[Held]: ...
+
+
 class Batch(NamedTuple):
     """Patches, one after another. An entry is one point in one patch."""
 
@@ -46,7 +61,7 @@ class Batch(NamedTuple):
 
 
 class Call(NamedTuple):
-    """What a worker is to do with one batch."""
+    """What a worker is to do with one batch. The first argument is the batch or its job, and is left unchanged."""
 
     function: Callable[..., Any]
     arguments: tuple
@@ -62,30 +77,53 @@ class Rounds:
         self._executor = executor
         self._progress = progress
         self._done = 0.0
+        self._holding: contextlib.ExitStack | None = None
+        self._batches: list[Any] = []  # those that are held
+
+    @contextlib.contextmanager
+    def leaving_batches(self) -> Iterator[None]:
+        """Meanwhile, batches stay on workers that can hold them, until a round brings others."""
+        try:
+            with contextlib.ExitStack() as self._holding:
+                yield
+        finally:
+            self._holding, self._batches = None, []
 
     def run(self, calls: list[Call], share: float) -> list[Any]:
         """The result of each call. `share` is this round's part of the work that is left."""
         results, step = [], share * (1 - self._done) / len(calls)
-        if self._executor is None:
-            outcomes: Iterable[Any] = map(Call.run, calls)
-        elif has_threads(self._executor):
-            outcomes = self._executor.map(Call.run, calls)
-        else:
-            named = [(f"{call.function.__module__}:{call.function.__name__}", call.arguments) for call in calls]
-            outcomes = self._executor.map(_call, named)
-        for result in outcomes:
+        for result in self._outcomes(calls):
             results.append(result)
             self._done += step
             if self._progress:
                 self._progress(min(self._done, 1.0))
         return results
 
+    def _outcomes(self, calls: list[Call]) -> Iterable[Any]:
+        executor = self._executor
+        if executor is None:
+            return map(Call.run, calls)
+        if has_threads(executor) and not isinstance(executor, Holder):
+            return executor.map(Call.run, calls)
+        batches = [call.arguments[0] for call in calls]
+        orders = [(f"{call.function.__module__}:{call.function.__name__}", call.arguments[1:]) for call in calls]
+        if not (self._holding and isinstance(executor, Holder)):
+            return executor.map(_call_pair, list(zip(batches, orders, strict=True)))
+        if list(map(id, batches)) != list(map(id, self._batches)):
+            self._holding.close()
+            self._batches, self._held = batches, self._holding.enter_context(executor.holding(batches))
+        return self._held.map(_call, orders)
 
-def _call(named: tuple[str, tuple]) -> Any:
+
+def _call(batch: Any, order: tuple[str, tuple]) -> Any:
     # By name, because a compiled function is pickled by value and would be compiled again on arrival. Arrays that
     # have crossed a network can be read-only, which to Numba is another type.
-    name, arguments = named
-    return pkgutil.resolve_name(name)(*_writable(arguments))
+    name, others = order
+    return pkgutil.resolve_name(name)(*_writable((batch, *others)))
+
+
+def _call_pair(pair: tuple[Any, tuple[str, tuple]]) -> Any:
+    return _call(*pair)
 
 
 def _writable(value: Any) -> Any:

@@ -2,10 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from kernelcore.errors import DataError
 from stream.parallel.cluster.remote import Reply, attempt
@@ -16,13 +16,14 @@ _GATHERING = 0.05  # seconds for which a bundle waits to be filled
 _TASKS_PER_THREAD = 3  # so that one can travel while another runs, and a slow worker can be relieved
 _MOST_BYTES = 32 << 20  # of a task, unless one call is larger
 
+Pickled = TypeVar("Pickled", bound=Sized)
 Send = Callable[[Callable[[Any], Any], Any], Any]
 
 
-def deal(calls: list[bytes], threads: int) -> list[list[bytes]]:
+def deal(calls: list[Pickled], threads: int) -> list[list[Pickled]]:
     """Cut pickled calls, in their order, into a few tasks of about one size for each thread of the workers."""
     limit = min(sum(map(len, calls)) / (_TASKS_PER_THREAD * max(threads, 1)), _MOST_BYTES)
-    tasks: list[list[bytes]] = []
+    tasks: list[list[Pickled]] = []
     size = 0
     for call in calls:
         if not tasks or size + len(call) > limit:

@@ -2,22 +2,24 @@
 
 import concurrent.futures
 import contextlib
+import itertools
 import logging
-import pickle
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import dask.config
-from distributed import Client, KilledWorker
+from distributed import Client, Future, KilledWorker
 
 from kernelcore.errors import DataError
 from stream.parallel.cluster import history, remote
 from stream.parallel.cluster.bundles import deal
 from stream.parallel.cluster.errors import ClusterError
 from stream.parallel.cluster.link import Link, credentials
+from stream.parallel.cluster.remote import Parcel
+from stream.parallel.threads import local_cores, open_threads
 from stream.settings.cluster import ClusterSettings
 
 _TIMEOUT = 120.0  # seconds to wait for a running cluster
@@ -36,6 +38,7 @@ class Connection:
         self._backlog = self._spread = 0
         with contextlib.ExitStack() as stack:
             stack.enter_context(_quiet_dask())
+            self._threads = stack.enter_context(open_threads(local_cores(settings)))
             address = settings.scheduler
             security = credentials(settings)
             if address and security and "://" not in address:
@@ -80,16 +83,38 @@ class Connection:
         return self.map(function, [item])[0]
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any], /) -> list[Any]:
-        calls = [pickle.dumps((function, item), pickle.HIGHEST_PROTOCOL) for item in items]
-        self._spread = len(calls)
+        calls = [Parcel.of((function, item)) for item in items]
+        return self._results([_Task(some) for some in self._dealt(calls)], calls.__getitem__)
+
+    def share(self, function: Callable[[Any], Any], items: Sequence[Any], /) -> list[Any]:
+        """As `map`, but on this process's threads, for steps that are too short to send anywhere."""
+        return self._threads.share(function, items)
+
+    @contextlib.contextmanager
+    def holding(self, items: list[Any], /) -> Iterator["Held"]:
+        """Items that travel once, with the first call on them, and stay on the workers until the block ends."""
+        lots = [_Lot(some) for some in self._dealt([Parcel.of(item) for item in items])]
+        try:
+            yield Held(self._results, items, lots)
+        finally:
+            for lot in lots:
+                lot.release()
+
+    def _dealt(self, parcels: list[Parcel]) -> list[list[Parcel]]:
+        self.wait()
+        return deal(parcels, self.workers)
+
+    def _results(self, tasks: list["_Task"], whole_call: Callable[[int], Parcel]) -> list[Any]:
+        """The result of each call of the tasks. `whole_call` gives one by its number, with all its arguments."""
+        self._spread = sum(len(task.calls) for task in tasks)
         with self._gate.shared():
-            outcomes = self._outcomes(calls)
+            outcomes = self._outcomes(tasks)
         self._spread = 0
         for number, (_, error) in enumerate(outcomes):
             if isinstance(error, KilledWorker):
                 # Dask blames every task that was on a worker when it died, so each call is run again alone.
                 with self._gate.alone():
-                    (outcomes[number],) = self._outcomes([calls[number]])
+                    (outcomes[number],) = self._outcomes([_Task([whole_call(number)])])
                 error = outcomes[number].error
             if isinstance(error, KilledWorker):
                 raise DataError("it killed every worker that ran it, perhaps for lack of memory")
@@ -97,20 +122,17 @@ class Connection:
                 raise error
         return [outcome.result for outcome in outcomes]
 
-    def _outcomes(self, calls: list[bytes]) -> list[remote.Reply]:
+    def _outcomes(self, tasks: list["_Task"]) -> list[remote.Reply]:
         outcomes: list[remote.Reply] = []
-        while len(outcomes) < len(calls):
+        while tasks:
             client = self.wait()
-            tasks = deal(calls[len(outcomes) :], self.workers)
             futures = []
             try:
                 for task in tasks:
-                    # The scheduler remembers each group of tasks, and a key that is not a tuple is its own group.
-                    key = "tsvr", uuid.uuid4().hex
-                    with history.in_our_span():
-                        futures.append(client.submit(remote.run_calls, remote.identity(), pickle.dumps(task), key=key))
-                for task, future in zip(tasks, futures, strict=True):
-                    outcomes += self._replies(client, future, len(task))
+                    futures.append(task.submit(client))
+                for future in futures:
+                    outcomes += self._replies(client, future, len(tasks[0].calls))
+                    tasks = tasks[1:]
             except ClusterError:
                 raise
             except Exception as error:
@@ -145,6 +167,54 @@ class Connection:
             raise ClusterError(*link.fault.args)
         if not link.threads and time.monotonic() > link.last_usable + self._timeout:
             raise ClusterError(f"{link.lack}; gave up after {self._timeout:g} s (cluster.timeout)")
+
+
+class _Lot:
+    """Items that lie together on one worker, as the result of a task. If the worker dies, Dask runs that again."""
+
+    def __init__(self, parcels: list[Parcel]) -> None:
+        self.parcels = parcels
+        self._future: Future | None = None
+
+    def on(self, client: Client) -> Future:
+        """The items on the client's cluster. They are sent if it does not have them."""
+        if not self._future or self._future.client is not client or self._future.status in ("error", "cancelled"):
+            self.release()
+            self._future = _submit(client, remote.open_parcels, self.parcels)
+        return self._future
+
+    def release(self) -> None:
+        if self._future:
+            self._future.release()
+
+
+class _Task(NamedTuple):
+    calls: list[Parcel]
+    lot: _Lot | None = None  # the first argument of each call
+
+    def submit(self, client: Client) -> Future:
+        return _submit(client, remote.run_calls, self.calls, self.lot and self.lot.on(client))
+
+
+class Held(NamedTuple):
+    """Items that a `Connection` keeps on its workers."""
+
+    results: Callable[[list[_Task], Callable[[int], Parcel]], list[Any]]
+    items: list[Any]
+    lots: list[_Lot]
+
+    def map(self, function: Callable[[Any, Any], Any], others: Iterable[Any], /) -> list[Any]:
+        """The function's result for each held item and the other that goes with it."""
+        others = list(others)
+        calls = (Parcel.of((function, other)) for other in others)
+        tasks = [_Task(list(itertools.islice(calls, len(lot.parcels))), lot) for lot in self.lots]
+        return self.results(tasks, lambda number: Parcel.of((function, self.items[number], others[number])))
+
+
+def _submit(client: Client, function: Callable[..., Any], *arguments: Any) -> Future:
+    # The scheduler remembers each group of tasks, and a key that is not a tuple is its own group.
+    with history.in_our_span():
+        return client.submit(function, remote.identity(), *arguments, key=("tsvr", uuid.uuid4().hex))
 
 
 class _Gate:

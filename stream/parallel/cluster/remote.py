@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import threadpoolctl
 
@@ -20,6 +20,30 @@ class Reply(NamedTuple):
 
     result: Any = None
     error: Exception | None = None
+
+
+class Parcel:
+    """A pickled value, which the scheduler passes on unopened. Its arrays are not copied until it is opened."""
+
+    def __init__(self, pickled: bytes, buffers: list[Any]) -> None:
+        self._pickled = pickled
+        self._buffers = [pickle.PickleBuffer(buffer) for buffer in buffers]
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        buffers: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(value, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
+        return cls(pickled, [buffer.raw() for buffer in buffers])
+
+    def __len__(self) -> int:
+        return len(self._pickled) + sum(buffer.raw().nbytes for buffer in self._buffers)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Parcel, (self._pickled, self._buffers)
+
+    def open(self) -> Any:
+        # In a message, buffers are not aligned.
+        return pickle.loads(self._pickled, buffers=[bytearray(buffer) for buffer in self._buffers])
 
 
 @functools.cache
@@ -37,21 +61,29 @@ def refuse_other(driver: str, worker: str, name: str = "a worker") -> None:
         raise ClusterError(f"{name} runs tsvr {worker} and this is {driver}; install the same on all")
 
 
-def run_calls(driver: str, calls: bytes) -> list[Reply]:
-    """Make pickled calls, which are opaque to the scheduler, and give the result or the error of each.
-
-    An error that is raised and not returned is therefore the cluster's, and never the data's.
-    """
+def open_parcels(driver: str, parcels: list[Parcel]) -> list[Any]:
+    """What a driver has sent, if its `identity` is this worker's."""
     refuse_other(driver, identity())  # also here, for workers that join later
-    unpickled = [pickle.loads(call) for call in pickle.loads(calls)]
+    return [parcel.open() for parcel in parcels]
+
+
+def run_calls(driver: str, calls: list[Parcel], held: list[Any] | None = None) -> list[Reply]:
+    """Make calls, each a function and its arguments, and give the result or the error of each.
+
+    An error that is raised and not returned is therefore the cluster's, and never the data's. `held` has a first
+    argument for each call, which an earlier task has left.
+    """
+    opened = open_parcels(driver, calls)
+    if held:
+        opened = [(function, first, *others) for first, (function, *others) in zip(held, opened, strict=True)]
     _use_one_thread()
-    return [attempt(function, item) for function, item in unpickled]
+    return [attempt(*call) for call in opened]
 
 
-def attempt(function: Callable[[Any], Any], item: Any) -> Reply:
+def attempt(function: Callable[..., Any], *arguments: Any) -> Reply:
     """Call a function, and give its result or its error."""
     try:
-        return Reply(function(item))
+        return Reply(function(*arguments))
     except Exception as error:
         return Reply(error=error)
 

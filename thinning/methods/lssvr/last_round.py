@@ -10,7 +10,8 @@ from thinning.methods.lssvr.refitting import Refit, Supports, refit_batch
 from thinning.methods.lssvr.values import Influence
 from thinning.points.points import Points
 from thinning.result.selection import Terms
-from thinning.tessellation.batches import Call, Rounds
+from thinning.sharing import for_each
+from thinning.tessellation.batches import Batch, Call, Rounds
 
 
 class _BatchResult(NamedTuple):
@@ -55,8 +56,8 @@ class LastRound(NamedTuple):
         """Fit each patch on the kept points in it."""
         kept_at = np.full(len(pools.points if pools else points), -1, np.int32)  # which of `kept` each stands for
         kept_at[pools.of(kept) if pools else kept] = np.arange(len(kept))
-        found = [_find_supports(job, points, kept, kept_at) for job in jobs]
-        calls = [Call(refit_batch, (job, supports, with_influence)) for job, supports, _ in found]
+        found = for_each(lambda job: (job, *_find_supports(job.batch, points, kept, kept_at)), jobs)
+        calls = [Call(_refit_favouring_kept, (job, supports, with_influence)) for job, supports, _ in found]
         results = rounds.run(calls, 1.0)
         return cls(
             points, pools, kept, [_BatchResult(*each, *result) for each, result in zip(found, results, strict=True)]
@@ -102,16 +103,20 @@ class LastRound(NamedTuple):
         return Influence(np.minimum(leverages + extra, 1), leverages * kept_weights)
 
 
-def _find_supports(job: Job, points: Points, kept: np.ndarray, kept_at: np.ndarray) -> tuple[Job, Supports, np.ndarray]:
-    """The job with the kept points' weights raised, those points, and which of `kept` each is."""
-    batch = job.batch
+def _find_supports(batch: Batch, points: Points, kept: np.ndarray, kept_at: np.ndarray) -> tuple[Supports, np.ndarray]:
+    """The kept points in a batch's patches, and which of `kept` each is."""
     which = kept_at.take(batch.points)
     entries = np.flatnonzero(which >= 0)
     counts, which = np.diff(entries.searchsorted(batch.starts)), which[entries]
     # These are not the entries' offsets, because a kept point does not lie just where its pool does.
     offsets = (points.xyz[kept[which]] - np.repeat(batch.seeds, counts, axis=0)).astype(np.float32, order="C")
+    return Supports(counts, entries, offsets), which
+
+
+def _refit_favouring_kept(job: Job, supports: Supports, with_leverages: bool) -> tuple[Refit, np.ndarray | None]:
+    """Raise the kept points' weights, and refit. This runs on the worker, so that the job need not travel again."""
     if job.tuning.kept_weight != 1:
-        weights = job.weights.copy() if len(job.weights) else np.ones(len(batch.points), np.float32)
-        weights[entries] *= job.tuning.kept_weight
+        weights = job.weights.copy() if len(job.weights) else np.ones(len(job.batch.points), np.float32)
+        weights[supports.entries] *= job.tuning.kept_weight
         job = job._replace(weights=weights)
-    return job, Supports(counts, entries, offsets), which
+    return refit_batch(job, supports, with_leverages)

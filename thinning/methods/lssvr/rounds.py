@@ -1,4 +1,4 @@
-"""The coordinator's side: send the batches round three times, and settle which points are kept before the last."""
+"""The coordinator's side: have the batches fitted in three rounds, and settle which points are kept before the last."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -48,8 +48,9 @@ class SparseFit:
     def select(self, rounds: Rounds) -> Selection:
         """Choose the points, fit on them, and work out what is written for each."""
         survey, points, jobs = self.survey, self.survey.points, self.fitting_jobs
-        kept, budget, rejected_gap = self._allot(self._rank(rounds))
-        last = LastRound.run(rounds, jobs, points, self.pools, kept, with_influence=self.with_errors is not None)
+        with rounds.leaving_batches():
+            kept, budget, rejected_gap = self._allot(self._rank(rounds))
+            last = LastRound.run(rounds, jobs, points, self.pools, kept, with_influence=self.with_errors is not None)
         chosen = select_with_fits(
             survey,
             kept,
