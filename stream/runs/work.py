@@ -1,7 +1,7 @@
 """What a child does with a task. It writes temporary files only, so a task can be run twice or not to its end.
 
-A granule takes two calls. `stage_one` reads and plans it, and it then waits in the child for `stage_two`, or for its
-plans to be fitted elsewhere and handed to `write_fitted`.
+A granule takes two calls. `stage_one` reads and plans it, and it then waits in the child for `stage_two`. For the
+driver of a cluster it is only read: its `unthinned` chunks are thinned elsewhere, and handed to `write_fitted`.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import xarray as xr
 
@@ -55,8 +55,16 @@ def stage_one(task: GranuleTask) -> Thinned | None:
         pipeline.times_of(granule.observations)
     if task.place == "worker" and _is_worth_spreading(task, granule):
         raise LargeError
-    with _threads(task) as threads:
-        _between_stages.append(_Planned(task, received, list(pipeline.plan(granule, settings.feed.chunk, threads))))
+    if task.place == "driver":  # a plan is four times as large as its observations, so those travel
+        chunks = [
+            pipeline.Chunk(start, observations, cast("thinning.Plan", None), number)
+            for number, part in enumerate(granule.parts)
+            for start, observations in pipeline.cut(part.observations, settings.feed.chunk)
+        ]
+    else:
+        with _threads(task) as threads:
+            chunks = list(pipeline.plan(granule, settings.feed.chunk, threads))
+    _between_stages.append(_Planned(task, received, chunks))
     return None
 
 
@@ -67,12 +75,13 @@ def stage_two() -> Thinned:
         return write_fitted([pipeline.fit(chunk, threads) for chunk in planned.chunks])
 
 
-def plans() -> tuple[list[thinning.Plan], bool]:
-    """The plan of each chunk, and whether their cells should be spread over the workers of a cluster."""
-    (planned,) = _between_stages
-    assert planned.received.granule
-    spread = _is_worth_spreading(planned.task, planned.received.granule) and len(planned.chunks) < planned.task.cores
-    return [chunk.plan for chunk in planned.chunks], spread
+def unthinned() -> tuple[list[tuple[xr.Dataset, thinning.Settings]], bool]:
+    """Each chunk with its settings, and whether their cells should be spread over the workers of a cluster."""
+    ((task, received, chunks),) = _between_stages
+    granule = received.granule
+    assert granule
+    spread = _is_worth_spreading(task, granule) and len(chunks) < task.cores
+    return [(chunk.observations, granule.parts[chunk.part].settings.thinning) for chunk in chunks], spread
 
 
 def write_fitted(thinned: list[xr.Dataset]) -> Thinned:

@@ -96,13 +96,17 @@ class ClusterWorkers:
             self._children.start_one()
 
     def _fit_on_cluster(self, child: Child, timeout: float) -> Any:
-        """A small granule travels once, whole. The cells of a large one go to all the workers, round by round."""
-        plans, spread = child.call(f"{WORK}:plans", timeout=timeout)
+        """A small granule travels once, whole. The cells of a large one are spread over all the workers."""
+        chunks, spread = child.call(f"{WORK}:unthinned", timeout=timeout)
         if spread:
-            thinned = [thinning.fit(plan, executor=self._connection) for plan in plans]
+            thinned = [thinning.thin(*chunk, executor=self._connection) for chunk in chunks]
         else:
-            thinned = self._connection.map(thinning.fit, plans)
+            thinned = self._connection.map(_thin, chunks)
         return child.call(f"{WORK}:write_fitted", thinned, timeout=timeout)
+
+
+def _thin(chunk: tuple[Any, Settings]) -> Any:
+    return thinning.thin(*chunk)
 
 
 def _run_on_worker(task: GranuleTask | WindowTask) -> Any:
