@@ -9,8 +9,7 @@ So suspects that touch form a group, and a group is judged by its rim.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
@@ -71,8 +70,10 @@ def _lack_support(
     )
     places = np.minimum(np.searchsorted(suspects, neighbours), len(suspects) - 1)
     inside = are_near & (suspects[places] == neighbours)
-    links = coo_array((np.ones(inside.sum()), (inside.nonzero()[0], places[inside])), shape=(len(suspects),) * 2)
-    groups = connected_components(links, directed=False)[1]
+    links = scipy.sparse.coo_array(
+        (np.ones(inside.sum()), (inside.nonzero()[0], places[inside])), shape=(len(suspects),) * 2
+    )
+    groups = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
     rim = are_near & ~inside
     total, on_rim, supporting = (np.bincount(groups, marked.sum(axis=1)) for marked in (are_near, rim, rim & agree))

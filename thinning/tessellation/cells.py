@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import cKDTree
+import scipy  # which loads a module on first use; a run of radiances needs none
 
 from kernelcore.jit.decorators import compiled, lean
 from thinning.points.neighbours import ANYWHERE
@@ -34,7 +34,8 @@ def assign(seeds: np.ndarray, seed_sheets: np.ndarray, places: np.ndarray, sheet
     The seeds go into SciPy's k-d tree with the sheet as a fourth axis, on which sheets lie farther apart than any two
     places on Earth. The tree may name any of equally near seeds, but `restore` must find the cell that the fit used.
     """
-    tree = cKDTree(np.column_stack([seeds, ANYWHERE * seed_sheets]), leafsize=8, balanced_tree=False)  # quickest
+    placed = np.column_stack([seeds, ANYWHERE * seed_sheets])
+    tree = scipy.spatial.cKDTree(placed, leafsize=8, balanced_tree=False)  # quickest
     cell_of, squares = np.empty(len(sheets), INDEX), np.empty(len(sheets))
 
     def ask(part: slice) -> None:

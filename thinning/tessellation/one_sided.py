@@ -6,7 +6,7 @@ into a cloud. A median follows either side of a straight front, so a front is le
 """
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+import scipy
 
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
@@ -46,7 +46,7 @@ def _search(points: Points, index: Index, levels: np.ndarray, run: slice, step: 
     deviations = np.quantile(levels[sampled] - medians, _TWO_DEVIATIONS, axis=0) / 2
     deviations = np.where(deviations > 0, deviations, np.inf)  # a field that is mostly flat is not judged
 
-    dips = uniform_filter1d(levels[run], _ALONG, axis=0) - levels[run]
+    dips = scipy.ndimage.uniform_filter1d(levels[run], _ALONG, axis=0) - levels[run]
     doubtful = run.start + np.flatnonzero((dips > _WORTH_A_LOOK * deviations).any(axis=1))
     outliers = np.empty(0, np.int64)
     for _ in range(_TURNS):
