@@ -15,7 +15,7 @@ class Companion(NamedTuple):
     'sst_error'
     """
 
-    suffix: str
+    suffix: str  # one word, after an underscore
     meaning: str  # its long name, with {} for the variable
     is_difference: bool = False  # so a change of units scales it without shifting it: an error of 1 K is one of 1 °C
     is_forecast: bool = False  # so it is dropped when another forecast is given

@@ -38,6 +38,7 @@ SCENES = "scenes_chosen"  # an attribute of thinned radiances, which have no fit
 MODEL_GRID = "resolved_for_grid_km"  # in a thinned dataset: the grid step that the values are for, or 0
 # The reasons for which a thinning rejects a row, each with the variable that lists such rows, if there were any.
 SCREENS = {reason: f"model_{reason}_source_index" for reason in ("spike", "outlier", "departure")}
+_SUFFIXES = tuple(companion.suffix for companion in COMPANIONS if not companion.per_member)
 _DIRECTION_NAME = re.compile(
     r"(?i:(^|[^a-z])((w|wind)?dir(ection)?|m?wd|heading|bearing)($|[^a-z]))|[a-z]Dir(ection)?($|[^a-z])"
 )
@@ -46,10 +47,10 @@ _DIRECTION_NAME = re.compile(
 def value_names(dataset: xr.Dataset) -> list[str]:
     """The variables that carry the field, in observations and in thinned datasets alike."""
     coordinates = set(dataset.coords)
-    columns = (name for name, variable in dataset.variables.items() if variable.dims == (DIMENSION,))
-    names = dict.fromkeys(str(name) for name in columns if name not in coordinates)
+    columns = [name for name, variable in dataset.variables.items() if variable.dims == (DIMENSION,)]
+    names = dict.fromkeys([str(name) for name in columns if name not in coordinates])
     others = {*PLACE_COLUMNS, *category_names(dataset)}
-    others.update(companion.of(name) for name in names for companion in COMPANIONS if not companion.per_member)
+    others.update([name for name in names if name.endswith(_SUFFIXES) and name.rpartition("_")[0] in names])
     if "thinning_settings" in dataset.attrs:
         others.add("count")
     return [name for name in names if name not in others]

@@ -5,6 +5,7 @@ One that has further dimensions, such as Channel, is a column for each place alo
 not on Location is in the dataset's attribute `ioda_header`. So it all passes through thinning and windows as it is.
 """
 
+import functools
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -110,6 +111,7 @@ def with_channel(name: str, channel: int) -> str:
     return f"{name}_ch{channel}"
 
 
+@functools.lru_cache(1 << 15)  # a sounder asks about each of its channels many times
 def split_channel(name: str) -> tuple[str, int | None]:
     """A variable's name without its channel, and the channel's number if it has one."""
     parts = re.fullmatch(r"(.+)_ch(\d+)", name)

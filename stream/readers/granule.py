@@ -231,4 +231,7 @@ def _selected(variables: Variables, rows: np.ndarray) -> Variables:
 def _on_rows(variables: Variables) -> dict[str, xr.Variable]:
     """An ensemble's members have a second dimension."""
     dimensions = (DIMENSION, MEMBER)
-    return {name: xr.Variable(dimensions[: values.ndim], values, about) for name, (values, about) in variables.items()}
+    return {
+        name: xr.Variable(dimensions[: values.ndim], values, about, fastpath=values.dtype.kind == "f")
+        for name, (values, about) in variables.items()
+    }

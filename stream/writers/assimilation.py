@@ -24,16 +24,16 @@ def require_time_and_errors(dataset: xr.Dataset, system: str) -> None:
         raise DataError(f"{system} needs a time, and the input has none; give --time 2021-08-01T03:00 or such")
     is_kept = dataset.variables["kept"].values == 1 if "kept" in dataset.variables else True
     for name in value_names(dataset):
-        needs_error = is_kept & ~np.isnan(dataset.variables[name].values)
-        if needs_error.any() and np.isnan(numbers_in(dataset, ERROR.of(name))).all():
+        has_none = np.isnan(numbers_in(dataset, ERROR.of(name))).all()
+        if has_none and (is_kept & ~np.isnan(dataset.variables[name].values)).any():
             raise DataError(f"{system} needs an observation error, and none is known for {name}; give --error")
 
 
 def numbers_in(dataset: xr.Dataset, name: str) -> np.ndarray:
     """A column as floats, all NaN if the dataset has no numbers of that name."""
     column = dataset.variables.get(name)
-    is_numeric = column is not None and column.dtype.kind in "fiub"
-    return np.full(dataset.sizes[DIMENSION], dataset.variables[name].values if is_numeric else np.nan, np.float64)
+    values = np.array(np.nan) if column is None or column.dtype.kind not in "fiub" else column.values
+    return values.astype(np.float64) if values.ndim else np.full(dataset.sizes[DIMENSION], values, np.float64)
 
 
 def words_in(dataset: xr.Dataset, name: str) -> pd.Categorical:

@@ -31,11 +31,11 @@ _KNOWN: dict[str, dict[str, Any]] = {
 }
 
 
-def row_columns(dataset: xr.Dataset) -> dict[str, np.ndarray]:
+def row_columns(dataset: xr.Dataset, without: Container[str] = ()) -> dict[str, np.ndarray]:
     """The columns on `obs`: place, then values, then the rest."""
     names = [str(name) for name, variable in dataset.variables.items() if variable.dims == (DIMENSION,)]
     order = dict.fromkeys([*(name for name in WHERE_AND_WHEN if name in names), *value_names(dataset), *names])
-    return {name: storable(dataset.variables[name].values) for name in order}
+    return {name: storable(dataset.variables[name].values) for name in order if name not in without}
 
 
 def table_columns(dataset: xr.Dataset, constants: dict[str, Any]) -> dict[str, Any]:

@@ -32,7 +32,7 @@ from stream.writers import assimilation
 from stream.writers.assimilation import ZERO_IN_KELVIN
 from stream.writers.columns import is_whole_with_gaps, row_columns
 from stream.writers.ioda_implied import implied_columns
-from thinning.companions import COMPANIONS, ERROR, RAW, companion_names
+from thinning.companions import COMPANIONS, ERROR, RAW
 from thinning.observations import DIMENSION, category_names, value_names
 from thinning.points.categories import MISSING
 
@@ -123,8 +123,9 @@ def lay_out(
         raise UsageError(f"--ioda-name: there is no column {min(unknown)}; pass a source column through with --carry")
     targets = {name: _target(dataset, name, settings) for name in value_names(dataset)}
     columns = _carried(dataset, targets, settings)
+    row_marks = assimilation.quality_marks(dataset)
     for name, target in targets.items():
-        _add_observed(columns, dataset, name, target)
+        _add_observed(columns, dataset, name, target, row_marks)
     for name, value in settings.constants.items():
         path = _in_group(name)
         if path not in _REPLACEABLE and any(slot.path == path for slot in columns):
@@ -209,13 +210,11 @@ def _target(dataset: xr.Dataset, name: str, settings: OutputSettings) -> _Target
 
 def _carried(dataset: xr.Dataset, targets: dict[str, _Target], settings: OutputSettings) -> dict[Slot, IodaVariable]:
     """The columns that are not observed: place and time, categories, and all that an IODA input brought along."""
-    observed = {PRE_QC, *targets, *(companion for name in targets for companion in companion_names(name))}
+    observed = {PRE_QC, "time", *targets, *(companion.of(name) for companion in COMPANIONS for name in targets)}
     by_old_name = {split_channel(name)[0]: target for name, target in targets.items()}
     by_old_name |= {TO_IODA[name]: target for name, target in by_old_name.items() if name in TO_IODA}
     columns = {Slot("MetaData/dateTime"): IodaVariable(assimilation.row_seconds(dataset), times.UNIX_UNITS, "i8")}
-    for name, values in row_columns(dataset).items():
-        if name in observed or name == "time":
-            continue
+    for name, values in row_columns(dataset, without=observed).items():
         about = dataset.variables[name].attrs
         path = path_of(dataset, name, settings)
         place = read_place(about.get("ioda_place", ""))
@@ -254,8 +253,10 @@ def _add(columns: dict[Slot, IodaVariable], slot: Slot, entry: IodaVariable) -> 
     columns[slot] = entry
 
 
-def _add_observed(columns: dict[Slot, IodaVariable], dataset: xr.Dataset, name: str, target: _Target) -> None:
-    """Add a thinned variable with its companions and its quality mark."""
+def _add_observed(
+    columns: dict[Slot, IodaVariable], dataset: xr.Dataset, name: str, target: _Target, row_marks: np.ndarray
+) -> None:
+    """Add a thinned variable with its companions and its quality mark, which is the row's unless it has its own."""
     channel = split_channel(name)[1]
     place = () if channel is None else ((CHANNEL, channel),)
 
@@ -269,10 +270,11 @@ def _add_observed(columns: dict[Slot, IodaVariable], dataset: xr.Dataset, name: 
         if companion.ioda_group and (companion.of(name) in dataset.variables or companion is ERROR):
             add(companion.ioda_group, companion.of(name), 0.0 if companion.is_difference else target.shift)
     slot = Slot(f"PreQC/{target.name}", place)
-    marks = assimilation.quality_marks(dataset, columns[slot].values if slot in columns else None)
-    if slot not in columns:
-        is_bad = np.isnan(dataset.variables[name].values) & (marks <= WORST_USABLE_MARK)
-        marks = np.where(is_bad, WORST_USABLE_MARK + REASONS.index("missing"), marks)
+    if slot in columns:
+        marks = assimilation.quality_marks(dataset, columns[slot].values)
+    else:
+        is_bad = np.isnan(dataset.variables[name].values) & (row_marks <= WORST_USABLE_MARK)
+        marks = np.where(is_bad, WORST_USABLE_MARK + REASONS.index("missing"), row_marks)
     columns[slot] = IodaVariable(marks, kind="i4")
 
 
@@ -288,6 +290,11 @@ def _scales(slots: list[Slot]) -> dict[str, np.ndarray]:
 def _stacked(columns: dict[Slot, IodaVariable], scales: dict[str, np.ndarray]) -> dict[str, IodaVariable]:
     """The variables, each put together from its columns. A place that no column fills is missing."""
     entries: dict[str, IodaVariable] = {}
+    places = {
+        name: {number: i for i, number in enumerate(scale.tolist())}
+        for name, scale in scales.items()
+        if name != LOCATION
+    }
     for slot, column in columns.items():
         dimensions = (LOCATION, *(dimension for dimension, _ in slot.place))
         if slot.path in entries and entries[slot.path].dimensions != dimensions:
@@ -299,6 +306,6 @@ def _stacked(columns: dict[Slot, IodaVariable], scales: dict[str, np.ndarray]) -
             shape = [len(scales[dimension]) for dimension in dimensions]
             blank = np.full(shape, "", object) if column.values.dtype.kind == "U" else np.full(shape, np.nan)
             entries[slot.path] = column._replace(values=blank, dimensions=dimensions)
-        index = [int(scales[dimension].searchsorted(number)) for dimension, number in slot.place]
+        index = [places[dimension][number] for dimension, number in slot.place]
         entries[slot.path].values.T[tuple(reversed(index))] = column.values
     return entries

@@ -19,6 +19,7 @@ from thinning.settings import Settings
 LARGEST_VALUE = 1e30  # anything beyond is a fill value that was never decoded
 _LARGEST_KNOWN = math.nextafter(LARGEST_VALUE, 0)
 _WEIGHTS = (1e-6, 1000.0)  # the upper limit keeps a few rows that claim a tiny error from ruling a fit
+_BLOCK = 32  # columns of a spectrum that are turned at once, so that they stay in the processor's cache
 _FEWEST_MEMBERS = 8  # with fewer, their covariance is mostly sampling noise
 _UNSTATED_ERROR = 2.0  # usual errors, for a row that lacks one: assimilation systems drop such rows
 
@@ -91,7 +92,12 @@ class Measurements:
 
 def _take_table(columns: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
     """Some rows of some columns, as (row, column). Stacking first costs one cache miss a row, not one a value."""
-    return np.stack(columns, axis=1).take(rows, axis=0)
+    if len(columns) <= _BLOCK:
+        return np.stack(columns, axis=1).take(rows, axis=0)
+    table = np.empty((len(rows), len(columns)))
+    for first in range(0, len(columns), _BLOCK):
+        table[:, first : first + _BLOCK] = _take_table(columns[first : first + _BLOCK], rows)
+    return table
 
 
 def ensemble_anomalies(observations: xr.Dataset, measurements: Measurements, rows: np.ndarray) -> np.ndarray | None:
@@ -122,6 +128,8 @@ def error_weights(observations: xr.Dataset, usable: np.ndarray) -> np.ndarray | 
     for name in value_names(observations):
         if has_column(observations, ERROR.of(name)):
             errors = numbers(observations, ERROR.of(name))
+            if len(errors) and errors[0] == errors[-1] and (errors == errors[0]).all():
+                continue
             is_stated = usable & (errors > 0) & (errors < LARGEST_VALUE)
             stated = errors[is_stated]
             if not len(stated):

@@ -86,7 +86,7 @@ def _kept_rows(observations: xr.Dataset, selection: Selection) -> dict[str, xr.V
 
 
 def _column(values: np.ndarray, attributes: dict) -> xr.Variable:
-    return xr.Variable((DIMENSION,), values, attributes)
+    return xr.Variable((DIMENSION,), values, attributes, fastpath=values.dtype.kind == "f")
 
 
 def _longest_lag(observations: xr.Dataset, selection: Selection, taken: dict[str, xr.Variable]) -> float:

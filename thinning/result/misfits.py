@@ -58,8 +58,8 @@ def overall_misfit(*thinned: xr.Dataset) -> dict[str, float]:
     for name in value_names(thinned[0]):
         misfits = np.concatenate([part.variables[MISFIT.of(name)].values for part in thinned])
         known = np.isfinite(misfits)
-        if counts[known].sum():
-            overall[name] = float(np.average(misfits[known] ** 2, weights=counts[known])) ** 0.5
+        if rows := (weights := counts[known]).sum():
+            overall[name] = float((misfits[known] ** 2 * weights).sum() / rows) ** 0.5
     return overall
 
 

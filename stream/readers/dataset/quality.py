@@ -139,7 +139,7 @@ class Quality:
         self._reject_without_a_channel("missing")
 
     def _spoil(self, channel: str, cause: str, failed: np.ndarray) -> None:
-        if (failed & ~self.bad[channel]).any():
+        if failed.any() and (failed & ~self.bad[channel]).any():
             self.bad[channel] |= failed
             self._why_bad[channel].append(cause)
 

@@ -65,7 +65,8 @@ def brightness_temperature(radiance: np.ndarray, units: str, wavenumber: float |
     if not wavenumber:
         return np.full(len(radiance), np.nan)
     brightest = 2 * _PLANCK * SPEED_OF_LIGHT**2 * wavenumber**3 / _RADIANCE_IN_SI[units]
-    kelvins = brightest / np.where(radiance > 0, radiance, np.nan)
+    kelvins = np.where(radiance > 0, radiance, np.nan)
+    np.divide(brightest, kelvins, out=kelvins)
     np.log1p(kelvins, out=kelvins)
     return np.divide(_PLANCK * SPEED_OF_LIGHT * wavenumber / _BOLTZMANN, kelvins, out=kelvins)
 

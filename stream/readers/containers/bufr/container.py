@@ -56,6 +56,7 @@ class BufrContainer(Container):
             raise DataError("holds no BUFR message with observations")
         first.unpack(described=True)
         self._first = first
+        self._key = functools.cache(functools.partial(find_key, first))
         self._rows = first.size
         self._columns: dict[str, np.ndarray] = {}
         self._descriptions: dict[tuple[str, str], tuple[str, type]] = {}
@@ -80,10 +81,10 @@ class BufrContainer(Container):
             return int(number) in self._first.listed(element)
         if name in QUALITY_INDICES:
             return quality_index(self._first, name) is not None
-        return find_key(self._first, name) is not None
+        return self._key(name) is not None
 
     def get(self, name: str) -> Variable | None:
-        if key := find_key(self._first, name):
+        if key := self._key(name):
             units, kind = self._describe(*key[1:])
         elif name in QUALITY_INDICES and self.has(name):
             units, kind = "%", int
@@ -167,7 +168,7 @@ class BufrContainer(Container):
         numbered = {(str(spelt.label), spelt.element) for spelt in spellings}
         numbered |= {(CHANNEL, element) for element in self._measured}
         known = {pair: _numbers(self._first, *pair) for pair in sorted(numbered)}
-        has_text = any(variable.is_text for variable in map(self.get, parts) if variable)
+        has_text = any(self._describe(*key[1:])[1] is str for key in map(self._key, parts) if key)
         for subsets in self._decoded(from_bits=not has_text):
             for (label, element), numbers in known.items():
                 if unknown := _numbers(subsets, label, element) - numbers:

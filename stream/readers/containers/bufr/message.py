@@ -43,6 +43,7 @@ class Message(Subsets):
         self.is_compressed = bool(self.number("compressedData"))
         self._ranks_restart = self.size == 1 or self.is_compressed  # otherwise they run on into the next subset
         self._counts: dict[str, np.ndarray] = {}
+        self._most: dict[str, int] = {}
         self._read: dict[str, np.ndarray] = {}
 
     def number(self, key: str) -> int:
@@ -76,7 +77,9 @@ class Message(Subsets):
             eccodes.codes_bufr_keys_iterator_delete(keys)
 
     def count(self, element: str) -> int:
-        return int(self._count_by_subset(element).max())
+        if element not in self._most:
+            self._most[element] = int(self._count_by_subset(element).max())
+        return self._most[element]
 
     def has_attribute(self, rank: int, element: str, attribute: str) -> bool:
         return self._is_defined(f"#{rank}#{element}{attribute}")
