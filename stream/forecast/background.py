@@ -15,7 +15,8 @@ from stream.forecast.domains import Domain, split_domains
 from stream.forecast.fields import DEPTH, PRESSURE, Entry, Field, milliseconds
 from stream.forecast.files.opening import keeping_files_open
 from stream.forecast.grids.stencil import Grid
-from stream.forecast.interpolation import Positions, Request, interpolate, place_in_time, weights_of_nodes
+from stream.forecast.interpolation import Positions, Request, Samples, interpolate, place_in_time, weights_of_nodes
+from stream.forecast.magnitude import refuse_absurd
 from stream.forecast.rivals import refuse_rivals
 from stream.forecast.timeline import LackingFieldError, make_timeline
 from stream.forecast.wanted import Wanted, wanted_of
@@ -63,6 +64,7 @@ class _Part(NamedTuple):
     is_covered: np.ndarray  # as (variable, row)
     grid: Grid
     step_km: float | None
+    samples: Samples
 
 
 def with_forecast(observations: xr.Dataset, settings: InputSettings, *, like: xr.Dataset | None = None) -> xr.Dataset:
@@ -114,10 +116,9 @@ def _sample(
 
     sampled = observations.drop_vars(forecast_names([wanted.name for wanted in variables]), errors="ignore")
     for wanted, fields in found.items():
-        backgrounds = [part.backgrounds[wanted] for part in parts if wanted in part.backgrounds]
-        if wanted.is_sea_temperature and not (wanted.units and all(field.entry.units for field in fields)):
-            for members in backgrounds:
-                members += _change_of_scale(like[wanted.name].values, members[0])
+        measured = like.variables[wanted.name].values
+        measured = measured[like["reason"].values == 0] if "reason" in like.coords else measured
+        backgrounds = [_on_scale(wanted, fields, measured, part) for part in parts if wanted in part.backgrounds]
         sampled.update(_companions(wanted, backgrounds, rows, width))
     is_missing = np.isnan([sampled.variables[BACKGROUND.of(wanted.name)].values[rows.chosen] for wanted in found])
     miss = spans.in_space(parts[0].grid, fields_used, rows.positions) if is_missing.all() else None
@@ -154,11 +155,11 @@ def _interpolate_domain(requests: list[Request], rows: _Rows) -> _Part:
     for request in requests:
         _refuse_uneven_ensemble(request)
         refuse_rivals(_fields_used([request]), request.timeline.rivals)
-    backgrounds, grid = interpolate(requests, rows.positions)
+    backgrounds, grid, samples = interpolate(requests, rows.positions)
     is_covered = np.array([~np.isnan(members).any(axis=0) for members in backgrounds])
     by_variable = {request.wanted: members for request, members in zip(requests, backgrounds, strict=True)}
     step_km = _grid_step_km(grid, rows.positions, np.logical_or.reduce(is_covered))
-    return _Part(requests, by_variable, is_covered, grid, step_km)
+    return _Part(requests, by_variable, is_covered, grid, step_km, samples)
 
 
 def _latest_run(part: _Part) -> int:
@@ -293,6 +294,17 @@ def _grid_step_km(grid: Grid, rows: Positions, is_covered: np.ndarray) -> float 
     stencil = grid.stencil(rows.lat[some], rows.lon[some])
     steps = grid.steps_km(stencil)[~np.isnan(stencil.weights).any(axis=0)]
     return float(f"{np.median(steps[steps > 0]):.3g}") if (steps > 0).any() else None
+
+
+def _on_scale(wanted: Wanted, fields: list[Field], measured: np.ndarray, part: _Part) -> np.ndarray:
+    """A domain's backgrounds on the scale of the measured values. A field that is far off that scale is refused."""
+    members, samples = part.backgrounds[wanted], part.samples[wanted]
+    if wanted.is_sea_temperature and not (wanted.units and all(field.entry.units for field in fields)):
+        change = _change_of_scale(measured, members[0])
+        members += change
+        samples = {field: values + change for field, values in samples.items()}
+    refuse_absurd(wanted, measured, samples)
+    return members
 
 
 def _change_of_scale(measured: np.ndarray, background: np.ndarray) -> float:

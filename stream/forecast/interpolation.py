@@ -17,6 +17,8 @@ from stream.forecast.wanted import NEAR_SURFACE, Wanted
 from stream.formats.units import can_convert, convert, same_units
 
 Rows = np.ndarray | slice
+Samples = dict[Wanted, dict[Field, np.ndarray]]  # some of what each member and valid time gave the rows
+_SAMPLED = 32
 _BLOCK = 1 << 14  # rows whose stencils fit in the processor's cache
 _LEAST_PRESSURE = 1e-6  # Pa; a model's top may be at none, which has no logarithm
 _POLAR = 80  # degrees of latitude, beyond which east turns noticeably from one corner of a cell to the next
@@ -46,6 +48,7 @@ class Positions(NamedTuple):
 class Interpolated(NamedTuple):
     backgrounds: list[np.ndarray]  # for each request, as (member, row), with NaN where there is none
     grid: Grid  # that of the first variable
+    samples: Samples
 
 
 def place_in_time(valid: np.ndarray, times: np.ndarray, margin: float, max_step: float) -> np.ndarray:
@@ -78,11 +81,12 @@ def interpolate(requests: list[Request], rows: Positions) -> Interpolated:
     parts = [slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)]
     blocks = [_Block(rows, part if order is None else order[part]) for part in parts]
     backgrounds = [np.empty((len(request.members), count)) for request in requests]
+    samples: Samples = {request.wanted: {} for request in requests}
     size = max(map(len, backgrounds))
     for rank in range(size):
         decode = decoded if size == 1 else new_decoder()
         for block in blocks:
-            sampler = _Sampler(block, decode)
+            sampler = _Sampler(block, decode, samples)
             for background, request in zip(backgrounds, requests, strict=True):
                 if rank < len(background):
                     background[rank, block.rows] = sampler.background(request, request.members[rank])
@@ -91,7 +95,7 @@ def interpolate(requests: list[Request], rows: Positions) -> Interpolated:
         if size > 1 and _has_own_files(requests[0], rank):
             forget_slabs()
     first = requests[0].timeline.members[requests[0].used[0]][requests[0].members[-1]][0]
-    return Interpolated(backgrounds, decode(first.field).grid)
+    return Interpolated(backgrounds, decode(first.field).grid, samples)
 
 
 def _has_own_files(request: Request, rank: int) -> bool:
@@ -151,9 +155,10 @@ class _Block:
 class _Sampler:
     """Works out one member's backgrounds for a block."""
 
-    def __init__(self, block: _Block, decode: Decode) -> None:
+    def __init__(self, block: _Block, decode: Decode, samples: Samples) -> None:
         self._block = block
         self._decode = decode
+        self._samples = samples
         self._means: dict[Hashable, np.ndarray] = {}  # the two components of a vector need the same ones
 
     def background(self, request: Request, member: Hashable) -> np.ndarray:
@@ -162,9 +167,14 @@ class _Sampler:
         for time, rows, weights in weights_of_nodes(moments):
             stack = request.timeline.members[time][member]
             if kind := request.timeline.vertical:
-                total[rows] += weights * self._between_levels(request.wanted, stack, kind, np.arange(len(total))[rows])
+                values = self._between_levels(request.wanted, stack, kind, np.arange(len(total))[rows])
             else:
-                total[rows] += weights * self._in_layer(request.wanted, stack[0], rows)
+                values = self._in_layer(request.wanted, stack[0], rows)
+            total[rows] += weights * values
+            samples, field = self._samples[request.wanted], stack[0].field
+            if len(samples.get(field, ())) < _SAMPLED // 2:
+                known = values[~np.isnan(values)]
+                samples[field] = np.append(samples.get(field, ()), known[:: 1 + len(known) // _SAMPLED])
         return total
 
     def _between_levels(self, wanted: Wanted, stack: Stack, kind: str, rows: np.ndarray) -> np.ndarray:
