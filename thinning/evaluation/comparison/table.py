@@ -43,7 +43,8 @@ def compare(
     Parameters
     ----------
     observations, settings, executor, progress, **changes
-        As for `thin`. `random_seed` also chooses the observations that are withheld.
+        As for `thin`. `random_seed` also chooses the observations that are withheld. `model_grid` is 0 unless it
+        is given, whatever the forecast's grid.
     methods
         The methods to set against that of `settings`.
     fractions
@@ -72,7 +73,7 @@ def compare(
     'lssvr'
     """
     observations = standardise(observations)
-    settings = (settings or Settings()).replacing(**changes)
+    settings = on_equal_terms((settings or Settings()).replacing(**changes), observations)
     check_methods(methods)
     if splits is not None and splits < 1:
         raise UsageError("splits must be at least 1")
@@ -101,6 +102,12 @@ def compare(
             if progress:
                 progress((level + turn / (len(others) + 1)) / len(counts))
     return pd.DataFrame(rows)
+
+
+def on_equal_terms(settings: Settings, observations: xr.Dataset) -> Settings:
+    """The settings without the model grid that a forecast implies, since the scores count every scale."""
+    is_implied = settings.model_grid is None and settings.model_grid_km(observations.attrs)
+    return settings.replacing(model_grid=0) if is_implied else settings
 
 
 def check_methods(methods: Sequence[str]) -> None:

@@ -14,12 +14,24 @@ from thinning.evaluation.comparison import verdict
 from thinning.evaluation.comparison.sample import sample_statistics
 from thinning.evaluation.comparison.scores import has_companion
 from thinning.evaluation.comparison.sites import point_of_row
-from thinning.evaluation.comparison.table import METHODS, check_methods, compare, default_splits, with_method
-from thinning.observations import DIMENSION, SCENES
+from thinning.evaluation.comparison.table import (
+    METHODS,
+    check_methods,
+    compare,
+    default_splits,
+    on_equal_terms,
+    with_method,
+)
+from thinning.observations import DIMENSION, MODEL_GRID, SCENES
 from thinning.settings import Settings
 
 _USUAL_RIVAL = "superob"
 _OF_SCENES = "These scores do not judge a choice of clear scenes: they count the cloud that it leaves out as error."
+_OF_ALL_SCALES = (
+    "Every method was scored on all scales, as with --model-grid 0. By default, tsvr thin leaves out what the "
+    "forecast's grid cannot resolve."
+)
+_OF_MODEL_GRID = "These scores count what --model-grid leaves out as error; omit it to compare on equal terms."
 _FRACTIONS = (0.02, 0.05, 0.1, 0.25, 0.5)  # kept, along the curves of error
 
 
@@ -33,6 +45,7 @@ class Findings:
     sample: pd.DataFrame | None  # from `sample_statistics`, if there is a background
     rival: str
     splits: int
+    remarks: tuple[str, ...] = ()  # on what the scores can say under these settings
 
     @property
     def score(self) -> str:
@@ -41,7 +54,7 @@ class Findings:
 
     @property
     def verdict(self) -> list[str]:
-        return verdict.verdict(self.table, self.rival) + [_OF_SCENES] * (SCENES in self.kept.attrs)
+        return [*verdict.verdict(self.table, self.rival), *self.remarks]
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -74,6 +87,7 @@ def examine(
 ) -> Findings:
     """Compare the methods, and thin all the observations as `thin` would. The arguments are those of `compare`."""
     rival = choose_rival(settings, rival)
+    asked, settings = settings, on_equal_terms(settings, observations)
     points = point_of_row(observations, settings)
     distinct = int(points.max(initial=-1)) + 1
     splits = splits or default_splits(distinct)
@@ -94,4 +108,9 @@ def examine(
         for method in table.method.unique()[1:]:
             thinned[method] = thinning.thin(observations, with_method(settings, method, keep), executor=executor)
         sample = sample_statistics(observations.isel({DIMENSION: points >= 0}), thinned)
-    return Findings(observations, kept, table, sample, rival, splits)
+    remarks = {
+        _OF_SCENES: SCENES in kept.attrs,
+        _OF_ALL_SCALES: settings != asked,
+        _OF_MODEL_GRID: kept.attrs.get(MODEL_GRID),
+    }
+    return Findings(observations, kept, table, sample, rival, splits, tuple(filter(remarks.get, remarks)))

@@ -95,3 +95,16 @@ def test_the_rival_is_superob_unless_that_is_being_judged():
         choose_rival(thinning.Settings(method="box"), "box")
     with pytest.raises(UsageError, match="unknown method 'superobs'"):
         choose_rival(thinning.Settings(), "superobs")
+
+
+def test_the_grid_of_a_forecast_costs_no_score_unless_it_is_asked_for(swath):
+    few = {"methods": [], "fractions": [], "splits": 1}
+    gridded = swath.assign_attrs(forecast_grid_km=200.0)
+    plain, implied = (examine(each, thinning.Settings(), **few) for each in (swath, gridded))
+    asked = examine(gridded, thinning.Settings(model_grid=200), **few)
+    assert implied.table.rmse.equals(plain.table.rmse)
+    assert thinning.compare(gridded, methods=["superob"], splits=1).rmse.equals(plain.table.rmse)
+    assert implied.verdict[:-1] == plain.verdict
+    assert "as with --model-grid 0" in implied.verdict[-1]
+    assert asked.summary.rmse["lssvr"] > 1.1 * plain.summary.rmse["lssvr"]
+    assert "what --model-grid leaves out" in asked.verdict[-1]
