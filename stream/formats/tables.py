@@ -30,6 +30,7 @@ _FOOTER = re.compile(
     rb'(?i)(?<=[\r\n])[ \t,;|"]*((grand )?totals?|sum|average|mean):?"?[ \t,;|][^\r\n]*[\s,;|]*\Z|```\s*\Z'
 )
 _FOOTER_BYTES = 1 << 14
+_ROWS_OF_A_FORM = 100  # fewer may all have the same number of decimals by chance
 
 
 class TextTable:
@@ -182,6 +183,7 @@ def parse_table(content: bytes, source: str = "", missing: Iterable[str] = ()) -
     uncommented = content
     if b"#" in content and _COMMENT.search(content, _start_of_data(content, layout)):
         uncommented = _COMMENT_OR_QUOTED.sub(lambda found: found["quoted"] or b" ", content)
+    _refuse_cut_cell(uncommented, layout)
     frame = _read_cells(uncommented, layout)
     width = frame.shape[1]
     while width > 1 and layout.names[width - 1] == f"column{width}" and frame[width - 1].isna().all():
@@ -200,6 +202,23 @@ def _without_footer(content: bytes, footer: re.Match[bytes]) -> bytes:
     above = content[: footer.start()]
     is_label = footer[1] and re.search(rb'(?i)[\r\n][ \t,;|"]*' + footer[1], above)
     return content if is_label or len(above.split(maxsplit=2)) < 2 else above
+
+
+def _refuse_cut_cell(content: bytes, layout: TableLayout) -> None:
+    """A last line need not be ended. It was cut if its last cell stops short of a form that the rows above all have."""
+    if content.endswith((b"\n", b"\r")):
+        return
+    lines = content[-_SAMPLE_BYTES:].splitlines()[-_ROWS_OF_A_FORM - 1 :]
+    if len(lines) <= _ROWS_OF_A_FORM:
+        return
+    separator = None if layout.separator == SPACES else layout.separator
+    cells = ["".join(_decode(line).rsplit(separator, 1)[-1:]).strip() for line in lines]
+    *above, last = (re.sub(r"\d", "0", re.sub(r"^[-+]?\d+", "0", cell)) for cell in cells)
+    if len(set(above)) == 1 and last.startswith("0") and last != above[0] and above[0].startswith(last):
+        raise DataError(
+            f"cut short: the last cell is {cells[-1][:40]!r}, below ones such as {cells[-2][:40]!r}; "
+            "if it is whole, end its line"
+        )
 
 
 def _sample(cells: pd.Series) -> list[str]:

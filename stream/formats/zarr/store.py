@@ -32,6 +32,7 @@ _MISSING = ("_FillValue", "missing_value")
 _LEAST_CHUNK_BYTES = 1 << 15  # a chunk counts as at least this against the limit, since each takes time to fetch
 _FEWEST_JUDGED = 100  # values in a chunk; fewer may well be all zeros, as the first of a row of times is
 _NEVER_CONSTANT = re.compile(r"(?i)degrees?_?(north|east)|(temperature|wind|speed|direction|pressure)$")
+_FLAGS = re.compile(r"(?i)flag|qual|(?<![a-z])(qc|qa|dqf)(?![a-z])")  # in an array's name
 _USUAL_SHARE = 0.01  # a value that fills this much of the chunks that are there may fill a whole one
 
 
@@ -165,7 +166,8 @@ def _are_lost(absent: set[str], array: zarr.Array, index: Index, values: np.ndar
 
     Zarr writes no chunk that holds only the array's `fill_value`, as one of flags or of rain may, and keeps no list of
     those it wrote. So they count as lost only where that value is rare in the other chunks or, if there are no
-    others, in a quantity that is never constant.
+    others, in a quantity that is never constant. Lost flags would pass bad rows, so they also count as lost where
+    the other chunks have flags raised throughout.
     """
     fill, shape = array.fill_value or 0, array.shards or array.chunks
     attributes: dict[str, Any] = dict(array.attrs) | _fill_attribute(array)
@@ -173,15 +175,31 @@ def _are_lost(absent: set[str], array: zarr.Array, index: Index, values: np.ndar
         return False
     if np.isnan(fill) or is_code(fill) or any(np.isin(fill, attributes.get(key, [])) for key in _MISSING):
         return False
-    along = [
-        np.unique(np.array(span) // step, return_counts=True)
-        for span, step in zip(_ranges(array, index), shape, strict=True)
-    ]
-    unwritten = 0
-    for place in itertools.product(*(zip(*each, strict=True) for each in along)):
-        numbers, lengths = zip(*place, strict=True)
-        if f"{array.path}/{array.metadata.encode_chunk_key(tuple(map(int, numbers)))}" in absent:
-            unwritten += math.prod(lengths)
-    if unwritten == values.size:
+    is_written = _where_written(absent, array, index)
+    written = np.count_nonzero(is_written)
+    if not written:
         return bool(_NEVER_CONSTANT.search(f"{attributes.get('units', '')} {attributes.get('standard_name', '')}"))
-    return int(np.count_nonzero(values == fill)) - unwritten < _USUAL_SHARE * (values.size - unwritten)
+    is_fill = is_written & (values.reshape(is_written.shape) == fill)
+    if np.count_nonzero(is_fill) < _USUAL_SHARE * written:
+        return True
+    is_flags = "flag_meanings" in attributes or _FLAGS.search(array.basename)
+    return bool(is_flags and 2 * written >= values.size and not _has_stretch(is_fill, shape))
+
+
+def _where_written(absent: set[str], array: zarr.Array, index: Index) -> np.ndarray:
+    """Which values of a read came from a chunk that is there. It has all the array's dimensions."""
+    spans = zip(_ranges(array, index), array.shards or array.chunks, strict=True)
+    numbers, places = zip(
+        *(np.unique(np.array(span) // step, return_inverse=True) for span, step in spans), strict=True
+    )
+    keys = map(array.metadata.encode_chunk_key, itertools.product(*(each.tolist() for each in numbers)))
+    is_there = np.array([f"{array.path}/{key}" not in absent for key in keys])
+    return is_there.reshape([len(each) for each in numbers])[np.ix_(*places)]
+
+
+def _has_stretch(is_fill: np.ndarray, chunk: tuple[int, ...]) -> bool:
+    """Whether the fill value covers some block that is a quarter of a chunk along each side."""
+    from scipy import ndimage  # imported late, since most stores need none
+
+    sides = [math.ceil(min(side, size) / 4) for side, size in zip(chunk, is_fill.shape, strict=True)]
+    return bool(ndimage.minimum_filter(is_fill, sides, mode="constant").any())

@@ -391,3 +391,18 @@ def test_a_logger_file_that_has_no_data_yet(saved):
 
 def test_a_decimal_comma_that_first_shows_far_down(saved):
     assert stream.read_table(saved("u;y\n" + "1;2\n" * 500 + "1;3,25\n")).numbers("y")[-1] == 3.25
+
+
+@pytest.mark.parametrize(("separator", "form"), [(",", "{:.2f}"), ("  ", "{:.3e}"), (";", "2024-01-01T00:00:{:02.0f}")])
+def test_a_table_cut_within_its_last_cell_is_refused(separator, form):
+    rows = [f"{row}{separator}{form.format(row / 3)}" for row in range(150)]
+    whole = "\n".join([f"n{separator}x", *rows]).encode()
+    assert len(parse_table(whole)) == len(parse_table(whole[:-1] + b"\n")) == 150
+    for lost in range(1, len(form.format(49))):
+        with pytest.raises(DataError, match="cut short: the last cell"):
+            parse_table(whole[:-lost])
+
+
+def test_a_short_last_cell_is_whole_in_a_column_of_no_one_form():
+    text = "n,x\n" + "\n".join(f"{row},{row / 4:g}" for row in range(201))
+    assert parse_table(text.encode()).numbers("x")[-1] == 50

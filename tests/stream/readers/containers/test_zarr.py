@@ -152,6 +152,22 @@ def test_a_lost_chunk_is_told_from_one_of_zeros_that_was_never_written(tmp_path,
     assert stream.read(tmp_path / "a", variables="sst", fill=0).sizes["obs"] == 300
 
 
+@pytest.mark.parametrize(("shape", "chunks"), [((1600,), (400,)), ((40, 40), (20, 20))])
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_a_lost_chunk_of_flags_does_not_pass_its_rows_as_good(tmp_path, zarr_format, shape, chunks):
+    rows = np.arange(1600).reshape(shape)
+    group = zarr.create_group(tmp_path / "a", zarr_format=zarr_format)
+    raised = {"rain_flag": np.random.default_rng(0).random(shape) < 0.3, "ice_flag": (rows > 1000) & (rows % 40 > 35)}
+    for name, values in ({"lat": rows / 90 + 1, "lon": rows / 70 + 1, "sst": rows + 1} | raised).items():
+        group.create_array(name, data=values * 1, chunks=chunks)
+    options = {"variables": "sst", "reject": ["rain_flag > 0", "ice_flag > 0"]}
+    assert group["ice_flag"].nchunks_initialized < 4
+    assert stream.read(tmp_path / "a", **options).sizes["obs"] == np.sum(~raised["rain_flag"] & ~raised["ice_flag"])
+    max(path for path in (tmp_path / "a/rain_flag").rglob("[0-9]*") if path.is_file()).unlink()
+    with pytest.raises(DataError, match="cut short: the chunk rain_flag"):
+        stream.read(tmp_path / "a", **options)
+
+
 def test_a_temperature_without_any_chunk_is_lost(tmp_path):
     group = zarr.create_group(tmp_path / "a")
     for name in ("lat", "lon"):
