@@ -62,6 +62,32 @@ def test_outliers_on_both_sides_give_a_fair_sample():
     assert set(rows) == set(kept_rows(swath_under(Sky(), seed=6).observations, outliers="both", resolution=60))
 
 
+def test_cloud_that_warms_the_sea_and_cools_the_land_is_not_sought_out():
+    skies = (SMALL._replace(cover=0.3, cooling=(kelvins,)) for kelvins in (-9, 9))
+    sea, land = (swath_under(sky, seed, background=False) for seed, sky in enumerate(skies))
+    ashore = (land.observations + 40).assign_coords(lon=land.observations["lon"] + 20)
+    both = xr.concat([sea.observations, ashore], "obs").assign_coords(source_index=("obs", np.arange(9600)))
+    kept = thinning.thin(both, resolution=80)
+    assert set(kept["source_index"].values) == set(kept_rows(both, resolution=80, outliers="both"))
+    assert "--outliers below or above" in kept.attrs["scenes_chosen"]
+    assert "clear ones first" in thinning.thin(both, outliers="above").attrs["scenes_chosen"]
+
+
+def test_the_holes_between_small_opaque_clouds_are_found_though_both_are_rough():
+    sky = Sky(cover=0.5, cloud_size=1, is_opaque=True, cooling=(15,), shape=(120, 60))
+    swath = swath_under(sky, background=False)
+    assert swath.is_cloudy[kept_rows(swath.observations, keep=0.1, resolution=None)].mean() <= 0.1
+
+
+def test_a_real_window_channel_is_kept_without_a_bias(real_file):
+    rows = np.load(real_file("other/ssmis_swath.npz"))["data"]
+    lon, lat, kelvin = (("obs", column) for column in rows[rows.min(axis=1) > -1e9].T)
+    kept = thinning.thin(xr.Dataset({"brightness_temperature": (*kelvin, {"units": "K"})}, {"lat": lat, "lon": lon}))
+    assert np.average(kept["brightness_temperature"], weights=kept["count"]) == pytest.approx(
+        kelvin[1].mean(), abs=0.15
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "about", "as_stated"),
     [

@@ -46,6 +46,7 @@ class _Merits(NamedTuple):
     doubt: np.ndarray
     oddity: np.ndarray  # how much it differs from its neighbours; it settles ties
     is_cloudy: np.ndarray
+    is_unjudged: np.ndarray  # its values cannot show whether it is cloudy
 
 
 def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Chosen:
@@ -59,22 +60,21 @@ def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Cho
 
     side = settings.outliers or observations.attrs.get("outliers")
     if side == "both":
-        lots = np.random.default_rng(settings.random_seed).random(len(points))
-        merits = _Merits(np.zeros(len(points)), lots, np.zeros(len(points), bool))
+        nothing = np.zeros(len(points))
+        merits = _Merits(nothing, nothing, is_cloudy=nothing > 0, is_unjudged=np.ones(len(points), bool))
     else:
         merits = _judge_scenes(points, observations, settings, budget.share, side)
     doubt = merits.doubt
     if points.priority is not None and points.priority.any():
         doubt = doubt + _LOWEST_PRIORITY * (1 - points.priority / points.priority.max())
 
-    cost = doubt + _ODDITY * merits.oddity
+    lots = np.random.default_rng(settings.random_seed).random(len(points))
+    cost = doubt + _ODDITY * np.where(merits.is_unjudged, lots, merits.oddity)
     is_wanted = doubt <= max(_LITTLE_DOUBT, np.quantile(doubt, min(_ROOM * budget.share, 1.0)))
     ranked = spread_first(surveyed.shared_index, points.max_lag, cost, is_wanted, budget)
     kept, eased = budget.allot(surveyed.shared_index, points.max_lag, ranked, (1 / (1 + cost)).astype(np.float32))
 
     owners, gap = share_out(points, kept)
-    read, chosen = merits.is_cloudy.mean(), merits.is_cloudy[kept].mean()
-    how = f"clear ones first; {read:.0%} of those read look cloudy, and {chosen:.0%} of those kept"
     selection = Selection(
         points,
         kept,
@@ -85,9 +85,17 @@ def prepare(points: Points, observations: xr.Dataset, settings: Settings) -> Cho
         gap,
         rejected=surveyed.rejected.rows,
         notes=budget.concessions(len(kept), eased.spacing, gap),
-        attributes={SCENES: "a fair sample, cloudy or clear" if side == "both" else how},
+        attributes={SCENES: _how_chosen(merits, kept, side)},
     )
     return Chosen(selection)
+
+
+def _how_chosen(merits: _Merits, kept: np.ndarray, side: str | None) -> str:
+    if merits.is_unjudged.all() and not merits.is_cloudy.any():
+        why = ", since the values do not show if cloud cools or warms them; --outliers below or above can say"
+        return "a fair sample, cloudy or clear" + why * (side != "both")
+    read, chosen = merits.is_cloudy.mean(), merits.is_cloudy[kept].mean()
+    return f"clear ones first; {read:.0%} of those read look cloudy, and {chosen:.0%} of those kept"
 
 
 def _judge_scenes(
@@ -96,7 +104,7 @@ def _judge_scenes(
     """Each population is judged by itself, since each instrument has its own noise and bias."""
     channels = deciding_channels(observations, points.names, settings)
     cover = stated_cloud(observations, points.rows)
-    merits = _Merits(_OVERCAST * cover, np.zeros(len(points)), cover > 0.5)
+    merits = _Merits(_OVERCAST * cover, np.zeros(len(points)), cover > 0.5, np.zeros(len(points), bool))
     for population in points.populations:
         run = points.run_of(population)
         rows = points.rows[run]
@@ -110,7 +118,10 @@ def _judge_scenes(
         own = points if len(rows) == len(points) else points.only(np.arange(run.start, run.stop))
         around = Surroundings.of(own, share)
         spectra = reduce_channels(values, around)
-        verdict = judge(spectra, around, are_departures=are_departures, side=side)
+        if (verdict := judge(spectra, around, are_departures=are_departures, side=side)) is None:
+            merits.doubt[run] += _NO_CHANNELS * spectra.lacking
+            merits.is_unjudged[run] = True
+            continue
         merits.doubt[run] += verdict.doubt + _NO_CHANNELS * spectra.lacking
         merits.is_cloudy[run] |= verdict.is_cloudy
         # A scene that is like its neighbours has little noise, which an analysis of measured values gains from.

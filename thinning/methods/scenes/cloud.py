@@ -26,6 +26,7 @@ _SURELY_CLEAR, _WIDENINGS = (
 )  # the share of all scenes from which the clear ones are found, and in how many steps
 _ROUGHER = 1.5  # so many times as rough as clear scenes is a sign of cloud
 _SKEWED = 3.0  # and so is a tail of this skewness
+_LONG_TAILED = 9.0  # a kurtosis that the two levels of a clear sky and an opaque cloud do not reach
 _HALF_NORMAL_MEDIAN = 0.6745
 # The names that CF, BUFR and IODA have for the share of a scene that is cloudy, or clear, without case or underscores.
 _CLOUDY_SHARE = re.compile(r"(total)?cloud(area)?(frac(tion)?|amount(insegment)?|cover(total)?)")
@@ -37,10 +38,15 @@ class Verdict(NamedTuple):
     is_cloudy: np.ndarray  # (scene,)
 
 
-def judge(spectra: Spectra, around: Surroundings, *, are_departures: bool, side: str | None) -> Verdict:
-    """Judge each scene. `side` is "below" or "above" if it is known whether cloud cools or warms the channels."""
+def judge(spectra: Spectra, around: Surroundings, *, are_departures: bool, side: str | None) -> Verdict | None:
+    """Judge each scene. `side` is "below" or "above" if it is known whether cloud cools or warms the channels.
+
+    None if that is not known, and the scenes contradict each other on it.
+    """
     components = spectra.components
-    weights = np.eye(components.shape[1])[0] * _towards_cloud(spectra, around, are_departures, side)
+    if not (towards_cloud := _towards_cloud(spectra, around, are_departures, side)):
+        return None
+    weights = np.eye(components.shape[1])[0] * towards_cloud
     some = sample_of(len(components))
     contrasts = (components if are_departures else components - around.level_of_area(components, 0.5))[some]
     excess = _excess(components @ weights, around, are_departures)
@@ -84,10 +90,11 @@ def stated_cloud(observations: xr.Dataset, rows: np.ndarray) -> np.ndarray:
 
 
 def _towards_cloud(spectra: Spectra, around: Surroundings, are_departures: bool, side: str | None) -> float:
-    """1 if cloud raises the first component, and -1 if it lowers it.
+    """1 if cloud raises the first component, -1 if it lowers it, and 0 if there is no telling.
 
     Cloud cools infrared channels, but warms the microwave channels that see a cold sea. It is taken to
-    warm them only if the warm scenes are plainly the rougher, or form a long tail.
+    warm them only if the warm scenes are plainly the rougher, or form a long tail. If both ends are rough and long,
+    as where an orbit passes over sea, ice and land, neither is the clear one.
     """
     pattern = spectra.patterns[0]
     warmer = 1.0 if pattern[np.abs(pattern).argmax()] > 0 else -1.0
@@ -98,8 +105,13 @@ def _towards_cloud(spectra: Spectra, around: Surroundings, are_departures: bool,
     by_warmth = np.argsort(contrast, kind="stable")
     coldest, warmest = by_warmth[: len(warmth) // 10 + 1], by_warmth[-(len(warmth) // 10 + 1) :]
     roughness = _roughness(warmth[:, None], around)
-    are_rougher = np.quantile(roughness[warmest], 0.25) > _ROUGHER * np.quantile(roughness[coldest], 0.25)
-    is_skewed = np.mean(contrast**3) > _SKEWED * np.mean(contrast**2) ** 1.5
+    warm, cold, usual = (np.quantile(some, 0.25) for some in (roughness[warmest], roughness[coldest], roughness))
+    variance, third, fourth = (np.mean(contrast**power) for power in (2, 3, 4))
+    are_both_rough = _ROUGHER * usual < min(warm, cold) and max(warm, cold) <= _ROUGHER * min(warm, cold)
+    are_both_long = fourth > _LONG_TAILED * variance**2 and abs(third) <= _SKEWED * variance**1.5
+    if are_both_rough and are_both_long and not are_departures:
+        return 0.0
+    are_rougher, is_skewed = warm > _ROUGHER * cold, third > _SKEWED * variance**1.5
     # Warm scenes that agree with the background better than most are holes in cold cloud.
     are_holes = are_departures and abs(warmth[warmest].max()) < abs(np.median(warmth)) / 2
     return warmer if (are_rougher or is_skewed) and not are_holes else -warmer
