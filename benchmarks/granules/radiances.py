@@ -58,7 +58,7 @@ def call_tsvr(source: Path, target: Path, **thinning: object) -> None:
 
 
 def compare(name: str, source: Path, rounds: int) -> None:
-    for suffix in (".ioda", ".bufr"):
+    for suffix in (".nc", ".ioda", ".bufr"):
         target = source.with_name("kept").with_suffix(suffix)
         script = [sys.executable, "-m", "benchmarks.peers.radiances_script", source, target, KM]
         ours = [*TSVR, "thin", source, "-o", target, "--resolution", KM, "--error", 1]
