@@ -110,7 +110,8 @@ def _share(dataset: xr.Dataset, name: str, model: xr.Variable, is_category: bool
     if name not in dataset.variables:
         gaps: dict[str, Any] = {"U": "", "O": "", "M": np.datetime64("NaT", "ns"), "m": np.timedelta64("NaT", "ns")}
         return np.full(dataset.sizes[DIMENSION], gaps.get(model.dtype.kind, MISSING if is_category else np.nan))
-    column = dataset.variables[name].set_dims({DIMENSION: dataset.sizes[DIMENSION]})
+    if (column := dataset.variables[name]).dims != (DIMENSION,):
+        column = column.set_dims({DIMENSION: dataset.sizes[DIMENSION]})
     if _is_text(column) or not _is_text(model):
         return column.values
     # Ids that are codes in one granule may all be plain numbers in another. Those become text as they were typed.

@@ -3,9 +3,10 @@
 Windows do not read the published granules, which may be in any format and may have been taken away by their user.
 """
 
+import collections
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -54,17 +55,20 @@ class Piece(NamedTuple):
 
     def _arrays(self, prefix: str) -> dict[str, Any]:
         columns = self.rows.variables
+        # One table for each type, since a spectrum has tens of thousands of columns and each array is a file to open.
+        tables: dict[str, dict[Hashable, np.ndarray]] = collections.defaultdict(dict)
+        for name, column in columns.items():
+            values = column.values.astype(str) if column.dtype == object else column.values
+            tables[values.dtype.str][name] = values
         header = {
+            "tables": [list(table) for table in tables.values()],
             "attributes": self.rows.attrs,
             "columns": {name: column.attrs for name, column in columns.items()},
             "coordinates": list(self.rows.coords),
             "others": len(self.others),
             "originals": list(self.originals),
         }
-        arrays = {
-            f"arr_{number}": column.values.astype(str) if column.dtype == object else column.values
-            for number, column in enumerate(columns.values())
-        }
+        arrays = {f"arr_{number}": np.array(list(table.values())) for number, table in enumerate(tables.values())}
         named = arrays | {"header": json.dumps(header, default=_to_json).encode()} | self.coverage._asdict()
         if self.departures:
             named |= self.departures._asdict()
@@ -82,10 +86,11 @@ class Piece(NamedTuple):
     @classmethod
     def _read(cls, file: Mapping[str, np.ndarray], prefix: str) -> Self:
         header = json.loads(file[f"{prefix}header"].item(), object_hook=_from_json)
-        columns = {
-            name: (DIMENSION, file[f"{prefix}arr_{number}"], attributes)
-            for number, (name, attributes) in enumerate(header["columns"].items())
-        }
+        stored: dict[str, np.ndarray] = {}
+        # Pieces of formats 1 and 2 have an array for each column.
+        for number, names in enumerate(header.get("tables") or ([name] for name in header["columns"])):
+            stored.update(zip(names, np.atleast_2d(file[f"{prefix}arr_{number}"]), strict=True))
+        columns = {name: ((DIMENSION,), stored[name], attributes) for name, attributes in header["columns"].items()}
         rows = xr.Dataset(columns, attrs=header["attributes"]).set_coords(header["coordinates"])
         covered: dict[str, Any] = {name: file[prefix + name][()] for name in Coverage._fields if prefix + name in file}
         others = tuple(cls._read(file, f"other{number}.") for number in range(header.get("others", 0)))

@@ -203,6 +203,8 @@ def enforce_spacing(thinned: xr.Dataset, km: float, settings: Settings) -> xr.Da
     index = build_index(places(lat, lon, clock, order), rows)
     ranked = np.argsort(order)[_best_first(thinned)] if instruments.any() else np.argsort(order)
     kept = settle(index, max_lag, ranked, None, km, np.inf)
+    if len(kept) == rows:
+        return thinned
     owners = nearest_kept(index.places, kept, max_lag, index.places)[0][:rows]
     counts = np.bincount(owners, thinned["count"].values[order], len(kept)).astype(thinned["count"].dtype)
     back = np.argsort(order[kept])
