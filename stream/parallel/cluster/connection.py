@@ -27,6 +27,7 @@ _QUEUE_TIMEOUT = 12 * 3600.0  # and for jobs in a batch queue
 _LOOK_UP = 0.5  # seconds between looks at the cluster while a task runs
 _FETCH_TIMEOUT = 600.0
 _NOISY = ("distributed", "distributed.client", "dask_jobqueue")
+_DASK_CONFIG = {"distributed.admin.large-graph-warning-threshold": "1TB", "distributed.admin.low-level-log-length": 0}
 
 
 class Connection:
@@ -246,12 +247,12 @@ class _Gate:
 
 @contextlib.contextmanager
 def _quiet_dask() -> Iterator[None]:
-    """Dask logs tracebacks for what is handled here, and warns of arrays that are meant to travel."""
+    """Dask logs tracebacks for what is handled here, and warns of arrays that are meant to travel, or keeps them."""
     levels = {logger: logger.level for logger in map(logging.getLogger, _NOISY)}
     try:
         for logger in levels:
             logger.setLevel(logging.CRITICAL)
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        with dask.config.set(_DASK_CONFIG):
             yield
     finally:
         for logger, level in levels.items():

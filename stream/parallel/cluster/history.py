@@ -1,6 +1,7 @@
 """Keeping a scheduler's memory flat. Dask records every submission and every burst of tasks in a span, for ever.
 
-Dask has no public way to reuse a span or to clear one. The test of a scheduler's history fails if these ways change.
+It also keeps its last thousand messages to each worker, with up to a megabyte of a task's arguments in each. Dask has
+no public way to reuse a span, or to clear either record. The tests of a scheduler's history fail if these ways change.
 """
 
 import contextlib
@@ -17,7 +18,9 @@ def in_our_span() -> contextlib.AbstractContextManager:
 
 
 def forget(dask_scheduler: Any) -> None:
-    """Clear the history of our span, on the scheduler. Other users' spans are left alone."""
+    """Clear the history of our span and the copies of messages, on the scheduler. Others' spans are left alone."""
+    for stream in dask_scheduler.stream_comms.values():
+        stream.recent_message_log.clear()
     if span := dask_scheduler.extensions["spans"].spans.get(_SPAN):
         latest = max(span.groups, key=lambda group: group.stop)  # a span needs one
         span.groups = {group for group in span.groups if group is latest or not group.done}

@@ -1,4 +1,6 @@
-"""These fail if Dask changes the private parts of its spans that `history` relies on."""
+"""These fail if Dask changes the private parts that `history` relies on."""
+
+import gc
 
 import dask
 import distributed
@@ -29,6 +31,10 @@ def test_a_feed_leaves_no_growing_history_on_the_scheduler_and_other_users_keep_
         spans = dask_scheduler.extensions["spans"].spans.values()
         return sorted((span.name[0], len(span.groups), len(span.metadata["collections"])) for span in spans)
 
+    def parcels():
+        gc.collect()
+        return sum(type(each).__name__ == "Parcel" for each in gc.get_objects())
+
     cluster.start_scheduler()
     cluster.start_worker()
     settings = ClusterSettings(scheduler=cluster.address)
@@ -38,9 +44,12 @@ def test_a_feed_leaves_no_growing_history_on_the_scheduler_and_other_users_keep_
             for number in range(20):
                 assert connection.call(abs, -number) == number
                 wait_until(lambda: not other.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+            assert not connection.wait().scheduler_comm.recent_message_log
+        assert other.run_on_scheduler(parcels) >= 20
         theirs, (name, bursts, _) = other.run_on_scheduler(spans_of)
         assert (theirs, name) == (("default", 1, 1), "tsvr")
         assert bursts > 1
         with Connection(settings) as connection:
             wait_until(lambda: other.run_on_scheduler(spans_of) == [("default", 1, 1), ("tsvr", 1, 0)], 30)
+            assert other.run_on_scheduler(parcels) <= 2  # Dask's loops still name the last that they handled
             assert connection.call(abs, -7) == 7
