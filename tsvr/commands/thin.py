@@ -1,5 +1,6 @@
 """`tsvr thin`."""
 
+import gc
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -33,6 +34,7 @@ def command(
       tsvr thin buoys.csv -o thinned.csv --var sst --keep 0.25
     """
     start = time.perf_counter()
+    gc.set_threshold(100_000)  # at Python's 700, a tenth of the run goes on searching new objects for garbage
     from stream.formats.publish import check_target
     from stream.loading import load_for_file
     from stream.parallel.executors import local_cores
