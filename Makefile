@@ -9,8 +9,9 @@ demo: .venv/.run
 	$(BIN)/tsvr thin demo/synthetic*.nc -o demo/thinned.nc
 	$(BIN)/tsvr plot demo/thinned.nc --input demo/synthetic*.nc -o demo/before-after.png
 
+# Idle threads of the numerical libraries must sleep, or they spin on the other process's core.
 test: .venv/.test
-	$(BIN)/pytest --numprocesses 2
+	OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.test
 	$(BIN)/ruff check .

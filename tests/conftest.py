@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 
@@ -8,6 +9,16 @@ from tests.support.real_data import DATA
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")
+gc.set_threshold(10_000)  # at Python's 700, a tenth of the time goes on searching the libraries' objects for garbage
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the tests stay to the end
 
 
 @pytest.fixture(scope="session")

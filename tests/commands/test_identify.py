@@ -37,6 +37,12 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
+def unrendered(monkeypatch):
+    """The figure is made but not turned into pixels, which is most of a run. Other tests render ones like it."""
+    monkeypatch.setattr("tsvr.commands.identify.save_picture", lambda figure, path: None)
+
+
+@pytest.fixture
 def saved(run):
     model = NARX(2, 2, kernel={"name": "gaussian"}, n_support=24, penalty=1e-3, refine=False).fit(PLANT[["u"]], PLANT.y)
     model.save("model.json")
@@ -58,7 +64,7 @@ def test_identify_and_predict_as_programs(tsvr, tmp_path):
 
 
 @pytest.mark.parametrize("split", ["--holdout 0.2", "--test-rows 240:", "--test-rows 240:280"])
-def test_the_score_is_on_rows_that_the_model_never_saw(run, split):
+def test_the_score_is_on_rows_that_the_model_never_saw(run, unrendered, split):
     printed = run(f"identify plant.csv --output y --config fixed.toml {split} -o m.json").out
     saved, end = NARX.load("m.json"), 280 if "280" in split else 300
     expected = NARX(**saved.settings.model_dump()).fit(U[:240], Y[:240]).simulate(U[238:end], Y[238:240])
@@ -66,7 +72,7 @@ def test_the_score_is_on_rows_that_the_model_never_saw(run, split):
     assert scores(printed)["NARX"] == pytest.approx(rmse(Y[240:end], expected[2:]), rel=1e-3)
 
 
-def test_the_automatic_recipe_sees_nothing_of_the_held_out_rows(run):
+def test_the_automatic_recipe_sees_nothing_of_the_held_out_rows(run, unrendered):
     PLANT.assign(y=PLANT.y.where(PLANT.index < 90, -PLANT.y)).to_csv("changed.csv", index=False)
     run("identify changed.csv --output y --holdout 0.7 -o m.json")
     np.testing.assert_allclose(NARX.load("m.json").simulate(U), NARX().fit(U[:90], Y[:90]).simulate(U), atol=1e-4)
@@ -85,7 +91,7 @@ def test_several_files_and_inputs_and_a_test_file(run):
 
 
 @pytest.mark.parametrize("clock", [np.arange(300) / 10, pd.date_range("2024-01-01", periods=300, freq="s")])
-def test_a_jump_in_time_is_a_gap(run, clock):
+def test_a_jump_in_time_is_a_gap(run, unrendered, clock):
     PLANT.assign(Time=clock).drop(index=range(50, 70)).to_csv("jump.csv", index=False)
     PLANT.assign(u=PLANT.u.mask(PLANT.index.isin(range(50, 70)))).to_csv("blank.csv", index=False)
     jump, blank = (
@@ -117,7 +123,7 @@ def test_uneven_times_are_refused(run):
     assert "resample the rows" in run("identify events.csv --output y", 1).err
 
 
-def test_records_and_models_must_share_a_sampling_interval(run):
+def test_records_and_models_must_share_a_sampling_interval(run, unrendered):
     for name, step in (("slow", "2s"), ("fast", "1s")):
         PLANT.assign(time=pd.date_range("2024-01-01", periods=300, freq=step)).to_csv(f"{name}.csv", index=False)
     PLANT.assign(t=2 * PLANT.index).to_csv("seconds.csv", index=False)
@@ -128,7 +134,7 @@ def test_records_and_models_must_share_a_sampling_interval(run):
 
 
 @pytest.mark.parametrize("heat", [60 * np.exp(-np.arange(300) / 100), np.cumsum(0.8 + U)])
-def test_a_temperature_named_t_is_no_clock(run, heat):
+def test_a_temperature_named_t_is_no_clock(run, unrendered, heat):
     PLANT.assign(T=heat).to_csv("heat.csv", index=False)
     assert "fitted on 208 samples\n" in run("identify heat.csv --input u --output y --config fixed.toml").out
 
@@ -336,7 +342,7 @@ def test_a_poor_model_says_so_first_and_one_that_diverges_still_gives_its_plot(r
     assert "residual tests: fail" in printed
 
 
-def test_a_matlab_file_with_its_own_test_experiment(run):
+def test_a_matlab_file_with_its_own_test_experiment(run, unrendered):
     savemat("plant.MAT", {"uEst": U[:200], "yEst": Y[:200], "uVal": U[198:], "yVal": Y[198:], "Ts": 4})
     line = "identify plant.MAT --output yEst --config fixed.toml -o m.json"
     printed = run(f"{line} --test-input uVal --test-output yVal").out
@@ -345,7 +351,7 @@ def test_a_matlab_file_with_its_own_test_experiment(run):
     assert "fitted on" in run(f"{line} --test-output yEst", 2).err
 
 
-def test_a_long_fit_leaves_notes_in_a_log(run, monkeypatch):
+def test_a_long_fit_leaves_notes_in_a_log(run, unrendered, monkeypatch):
     monkeypatch.setattr("tsvr.records._QUIET_SECONDS", 0)
     assert "fitting, 100% done" in run("identify plant.csv --output y --config fixed.toml").err
 

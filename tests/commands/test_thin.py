@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import signal
 import subprocess
 import sys
 
@@ -148,9 +149,9 @@ def test_a_terminal_gets_a_progress_bar():
 def test_the_first_run_says_that_it_is_compiling(tmp_path):
     command = [sys.executable, "-m", "tsvr", "thin", "orbit.nc", "-o", "out.nc"]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment, process_group=0) as process:
         said = process.stderr.readline()
-        process.kill()
+        os.killpg(process.pid, signal.SIGKILL)  # with its helper, which would go on compiling
     assert "compiling" in said
 
 

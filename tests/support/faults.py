@@ -23,4 +23,5 @@ def with_faults(folder):
     """An environment for a process. The file `hanging` appears in the folder once a reader hangs."""
     (folder / "site").mkdir()
     (folder / "site" / "sitecustomize.py").write_text(_ON_START)
-    return os.environ | {"PYTHONPATH": str(folder / "site"), "HANGING": str(folder / "hanging")}
+    search_path = os.pathsep.join(filter(None, [str(folder / "site"), os.environ.get("PYTHONPATH")]))
+    return os.environ | {"PYTHONPATH": search_path, "HANGING": str(folder / "hanging")}

@@ -20,6 +20,7 @@ def orbit(request, real_file):
     return stream.read(real_file(request.param))
 
 
+@pytest.mark.long
 def test_the_independent_judge_finds_that_superobbing_is_beaten(real_file):
     real_file(ORBITS[0])
     verdict = subprocess.run([sys.executable, "-B", DATA.parent / "judge.py"], capture_output=True, text=True)
@@ -76,6 +77,7 @@ def test_the_strongest_wind_of_a_storm_is_restored(real_file):
     assert ours[speeds.argmax()] == pytest.approx(speeds.max(), rel=0.05)
 
 
+@pytest.mark.long
 def test_the_independent_judge_of_departures_is_satisfied(real_file):
     real_file(ORBITS[0])
     verdict = subprocess.run([sys.executable, "-B", DATA.parent / "departures.py"], capture_output=True, text=True)

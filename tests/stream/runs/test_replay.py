@@ -97,6 +97,7 @@ def test_two_sensors_of_one_platform_get_windows_of_their_own(granules, tmp_path
     assert sum("_modis_" in name for name in windows) == sum("_amsre_" in name for name in windows) > 0
 
 
+@pytest.mark.long
 def test_kills_at_random_moments_change_nothing(tmp_path):
     claims = kill_repeatedly(tmp_path, granules=12, kills=3)
     assert all(claims.values()), claims

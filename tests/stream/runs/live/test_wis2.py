@@ -235,6 +235,7 @@ def test_the_daemon_is_unhealthy_while_the_broker_is_away(broker, put, subscribe
         wait_until(lambda: tally.events["thinned"])
 
 
+@pytest.mark.long
 def test_kills_of_the_daemon_and_of_the_broker_lose_and_double_nothing(broker, put, feed, output, tmp_path):
     links = {f"g{number:02}.csv": put(f"g{number:02}.csv", number, lat=3 * number - 45) for number in range(30)}
     copies = [message(name, f"{link}?{mirror}", data) for name, (link, data) in links.items() for mirror in "ab"]

@@ -57,6 +57,7 @@ def test_a_file_is_published_only_once_it_is_on_the_disk(granules, output, monke
     assert stream.replay(granules[0], output).events["thinned"] == 1
 
 
+@pytest.mark.long
 def test_the_command_does_all_others_when_files_are_bad_crash_or_hang(granules, feed, output, tmp_path, tsvr):
     for name, source in zip(("a.nc", "crash.nc", "hang.nc", "z.nc"), granules, strict=False):
         deliver(source, feed / name)
