@@ -64,8 +64,8 @@ def scores(sky: Sky, seed: int) -> list[float]:
 def main() -> None:
     print(f"Means over {len(SEEDS)} seeds, at {RESOLUTION} km. `Box` keeps the smallest departure of each box.\n")
     print(
-        "| Sky | Cloudy, % | Of those kept | With no background | Box | Bias, K | With no background "
-        "| Analysis error | Box | By forecast error |"
+        "| Sky | Cloudy of all, % | Cloudy of kept, % | Cloudy, no background, % | Cloudy, box, % | Bias, K "
+        "| Bias, no background, K | Analysis error | Error, box | Error, by forecast error |"
     )
     print("| --- " * 10 + "|")
     for name, sky in SKIES.items():

@@ -40,6 +40,7 @@ def test_some_channels_decide_and_others_are_written(swath):
         < swath.is_cloudy[on_clear["source_index"]].mean()
     )
     assert on_window.filter(regex=r"_ch\d$").shape[1] == 6
+    assert set(kept("--channel 5,6")["source_index"]) == set(on_clear["source_index"])
     for written in ("5,6", "2,5"):
         some = kept(f"--choose-on 1-2 --channel {written} --error 0.3,0.4 --all-rows")
         assert {name.partition("_ch")[2][0] for name in some if "_ch" in name} == set(written.split(","))
