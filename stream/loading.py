@@ -1,5 +1,6 @@
 """The first step of the pipeline: from an input and the settings of a run to a granule that is ready to be thinned."""
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,9 @@ from stream.all_rows import usable_rows
 from stream.feeds.sources import Source, normalise
 from stream.forecast import sample_forecast
 from stream.formats.files import naming
+from stream.images import Pooling, is_too_coarse, read_pooled
 from stream.originals import Originals, with_records
+from stream.parallel.threads import local_cores
 from stream.readers.containers.container import Container
 from stream.readers.dataset.departures import add_forecast, departure_rules, reject_departures, variables_tested
 from stream.readers.granule import granules_in, only_one, open_granule, open_input
@@ -53,13 +56,42 @@ class _Input(NamedTuple):
 
 
 def load(
-    source: str | Path, settings: Settings, *, forecast_files: Sequence[Source] | None = None, live: bool = False
+    source: str | Path,
+    settings: Settings,
+    *,
+    forecast_files: Sequence[Source] | None = None,
+    live: bool = False,
+    cores: int = 1,
 ) -> Loaded:
     """Read a granule of a run and give it its background.
 
-    `forecast_files` and `live` are as for `stream.forecast.sample_forecast`.
+    `forecast_files` and `live` are as for `stream.forecast.sample_forecast`. A large image is read on `cores`.
     """
-    inputs, originals = _read(source, settings.for_product, settings, is_alone=False)
+    load_as = functools.partial(_load, source, settings, forecast_files, live)
+    return _pooled_to_suit_the_forecast(load_as, Pooling(cores))
+
+
+def load_for_file(sources: Sequence[str | Path], settings: Settings, target: Path) -> Loaded:
+    """Read the inputs of one output file as one granule, and give them their background."""
+    sources = list({normalise(source): source for source in sources}.values())  # a file named twice counts once
+    load_as = functools.partial(_load_for_file, sources, settings, target)
+    return _pooled_to_suit_the_forecast(load_as, Pooling(local_cores(settings.cluster)))
+
+
+def _pooled_to_suit_the_forecast(load_as: Callable[[Pooling], Loaded], pooling: Pooling) -> Loaded:
+    """A forecast's grid is known only once it has given a background. If it is finer than the pools, begin again."""
+    granule = load_as(pooling)
+    if not is_too_coarse(granule.observations, granule.settings):
+        return granule
+    grid = granule.observations.attrs["forecast_grid_km"]
+    del granule
+    return load_as(pooling._replace(forecast_grid=grid))
+
+
+def _load(
+    source: str | Path, settings: Settings, forecast_files: Sequence[Source] | None, live: bool, pooling: Pooling
+) -> Loaded:
+    inputs, originals = _read(source, settings.for_product, settings, pooling, is_alone=False)
     inputs = _with_own_names(inputs)
     sampled = [sample_forecast(rows, own.input, forecast_files, live) for rows, own in inputs]
     parts = []
@@ -77,15 +109,13 @@ def load(
     )
 
 
-def load_for_file(sources: Sequence[str | Path], settings: Settings, target: Path) -> Loaded:
-    """Read the inputs of one output file as one granule, and give them their background."""
-
+def _load_for_file(sources: Sequence[str | Path], settings: Settings, target: Path, pooling: Pooling) -> Loaded:
     def for_product(name: str) -> Settings:
         own = settings.for_product(name)
         return own.model_copy(update={"output": settle_format(target, own.output)})
 
-    sources = list({normalise(source): source for source in sources}.values())  # a file named twice counts once
-    read = [_read(source, for_product, settings, is_alone=len(sources) == 1) for source in sources]
+    is_alone = len(sources) == 1
+    read = [_read(each, for_product, settings, pooling if is_alone else None, is_alone=is_alone) for each in sources]
     inputs = _with_own_names([each for inputs, _ in read for each in inputs])
     uses = [use for rows, _ in inputs if (use := general_error_use(settings, rows))]
     for use in uses:
@@ -102,7 +132,12 @@ def load_for_file(sources: Sequence[str | Path], settings: Settings, target: Pat
 
 
 def _read(
-    source: str | Path, for_product: Callable[[str], Settings], settings: Settings, *, is_alone: bool
+    source: str | Path,
+    for_product: Callable[[str], Settings],
+    settings: Settings,
+    pooling: Pooling | None,
+    *,
+    is_alone: bool,
 ) -> tuple[list[_Input], Originals]:
     """Each kind of observation in an input, and the input itself if the output is to copy its records."""
     with open_input(source, settings) as container:
@@ -111,6 +146,8 @@ def _read(
         own = for_product(granules[0].product)
         is_copied = own.output.traits.copies == container.kind
         granules = granules if is_copied else [only_one(granules)]
+        if pooling and (pooled := read_pooled(granules[0], own, pooling)) is not None:
+            return [_Input(pooled, own)], {}
         kinds = [granule.dataset(every_row=own.output.all_rows) for granule in granules]
         tables = [granule.columns.container for granule in granules]
         original = container.original(tables) if is_copied else None

@@ -43,7 +43,7 @@ class Chunk(NamedTuple):
 
     start: int | None  # in seconds since 1970; None for a whole granule
     observations: xr.Dataset
-    plan: thinning.Plan
+    plan: thinning.Plan | None  # None until it is planned, and if it is thinned in another process
     part: int = 0  # which of the granule's kinds of observation
 
 
@@ -56,16 +56,23 @@ class Output(NamedTuple):
     originals: Originals
 
 
-def plan(granule: Loaded, chunk_seconds: float | None = None, executor: Executor | None = None) -> Iterator[Chunk]:
-    """Cut a granule into chunks, if a length is given, and each chunk into cells."""
+def chunks_of(granule: Loaded, chunk_seconds: float | None = None) -> Iterator[Chunk]:
+    """Cut a granule into chunks, if a length is given. They have no plans yet."""
     for number, part in enumerate(granule.parts):
         for start, observations in cut(part.observations, chunk_seconds):
-            planned = thinning.plan(observations, part.settings.thinning, executor=executor)
-            yield Chunk(start, observations, planned, number)
+            yield Chunk(start, observations, None, number)
+
+
+def plan(granule: Loaded, chunk_seconds: float | None = None, executor: Executor | None = None) -> Iterator[Chunk]:
+    """Cut a granule into chunks, and each chunk into cells."""
+    for chunk in chunks_of(granule, chunk_seconds):
+        settings = granule.parts[chunk.part].settings.thinning
+        yield chunk._replace(plan=thinning.plan(chunk.observations, settings, executor=executor))
 
 
 def fit(chunk: Chunk, executor: Executor, progress: Progress | None = None) -> xr.Dataset:
     """Fit the cells of a chunk on an executor, and give the rows that are kept."""
+    assert chunk.plan
     return thinning.fit(chunk.plan, executor=executor, progress=progress)
 
 

@@ -15,6 +15,7 @@ from thinning.points.spacing import enforce_spacing, settle
 from thinning.result.field import evaluate_cells
 from thinning.settings import Settings
 from thinning.stages import thin
+from thinning.tessellation.pixels import pool_pixels
 
 _SIDE = 72  # of the made-up granule, which is then large enough to take the paths of a large one
 
@@ -56,6 +57,7 @@ def _warm_up(settings: Settings) -> None:
     if settings.is_forecast_aware:
         thin(observations, settings, background=False, resolution=100.0)
         thin(observations.rename({WIND[0]: "radiance"}), settings, outliers="below")
+        thin(pool_pixels(observations, 100.0, settings), settings, keep=0.01)
         members = {MEMBERS.of(name): observations[name] * xr.DataArray(np.arange(8.0), dims=MEMBER) for name in WIND}
         thin(observations.assign(members), settings, model_grid=100.0)
         halves = (DIMENSION, np.arange(_SIDE**2) // (_SIDE**2 // 2))

@@ -18,12 +18,17 @@ Attributes
     settings override. `as_measured_because` says why the observations are not one smooth field, if they are not.
     `background_source` says where the backgrounds come from. `rejected_<reason>` count the rows that were left out.
     All attributes are carried into the thinned dataset.
+
+The commands pool the pixels of a large image as they read it. A row is then one pixel of a pool, the coordinate
+`_pool_size` says how many it stands for, and `_pool_offset_<name>` is their mean less its own value. A pixel that
+a screen has rejected is a pool of one, and `_pool_rejected` counts from 1 which of the `SCREENS` that was.
 """
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from thinning.companions import COMPANIONS
@@ -32,8 +37,13 @@ DIMENSION = "obs"
 PLACE_COLUMNS = ("lat", "lon", "time", "source_index", "pressure", "priority")
 WIND = ("eastward_wind", "northward_wind")
 PASCALS_IN = {"pa": 1, "hpa": 100, "mb": 100, "mbar": 100, "millibar": 100, "millibars": 100, "kpa": 1000}
+LARGEST_VALUE = 1e30  # anything beyond is a fill value that was never decoded
 REJECTED = "rejected_"
 DECIDING = "deciding_"  # begins the name of a coordinate that holds a channel which is chosen on but not written
+POOL = "_pool_"  # begins the names of the coordinates of pooled rows
+POOL_SIZE, POOL_OFFSET, POOL_REJECTED = f"{POOL}size", f"{POOL}offset_", f"{POOL}rejected"
+POOL_REACH = 0.75  # in widths: how far a pixel may lie from the one that stands for it. The gap loses as much.
+POOL_WIDTH = "pool_width_km"  # an attribute of pooled rows, and of what is kept of them
 SCENES = "scenes_chosen"  # an attribute of thinned radiances, which have no fitted field: how they were chosen
 MODEL_GRID = "resolved_for_grid_km"  # in a thinned dataset: the grid step that the values are for, or 0
 # The reasons for which a thinning rejects a row, each with the variable that lists such rows, if there were any.
@@ -60,6 +70,16 @@ def without_deciding(dataset: xr.Dataset) -> xr.Dataset:
     """Without the channels that are there only to choose on."""
     names = [name for name in dataset.coords if str(name).startswith(DECIDING)]
     return dataset.drop_vars(names) if names else dataset
+
+
+def pool_sizes(dataset: xr.Dataset) -> np.ndarray | None:
+    """How many observations each row stands for; None if the rows are not pooled."""
+    return dataset.variables[POOL_SIZE].values if POOL_SIZE in dataset.variables else None
+
+
+def observation_count(dataset: xr.Dataset) -> int:
+    """How many observations the rows stand for."""
+    return dataset.sizes[DIMENSION] if (sizes := pool_sizes(dataset)) is None else int(sizes.sum())
 
 
 def has_column(dataset: xr.Dataset, name: str) -> bool:

@@ -22,7 +22,7 @@ from stream.forecast.timeline import LackingFieldError, make_timeline
 from stream.forecast.wanted import Wanted, wanted_of
 from stream.settings.input import InputSettings
 from thinning.companions import BACKGROUND, MEMBER, MEMBERS, forecast_names
-from thinning.observations import DIMENSION
+from thinning.observations import DIMENSION, pool_sizes
 
 _FILES_NAMED = 4
 _ROWS_MEASURED = 500
@@ -122,7 +122,9 @@ def _sample(
         sampled.update(_companions(wanted, backgrounds, rows, width))
     is_missing = np.isnan([sampled.variables[BACKGROUND.of(wanted.name)].values[rows.chosen] for wanted in found])
     miss = spans.in_space(parts[0].grid, fields_used, rows.positions) if is_missing.all() else None
-    attributes = {"background_source": _name_of(sources), "background_missing": int(is_missing.any(axis=0).sum())}
+    sizes = pool_sizes(observations)
+    missing = is_missing.any(axis=0) * (1 if sizes is None else sizes[rows.chosen])
+    attributes = {"background_source": _name_of(sources), "background_missing": int(missing.sum())}
     if steps := [part.step_km for part in parts if part.step_km]:
         attributes["forecast_grid_km"] = min(steps)
     if notes := [*observations.attrs.get("input_notes", "").splitlines(), *_notes(variables, requests, settings)]:

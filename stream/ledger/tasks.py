@@ -33,6 +33,11 @@ class GranuleTask(NamedTuple):
     copy: Path | None = None  # to be read in place of an input that has waited
     is_behind: bool = False  # an earlier version of its path waits, so it is only to be copied
 
+    @property
+    def local_cores(self) -> int:
+        """How many threads it may use in the child that reads it."""
+        return self.cores if self.place == "local" else 1
+
     def knows(self, digest: str) -> bool:
         """Whether this content needs no thinning."""
         return digest.startswith(tuple(self.known))

@@ -132,6 +132,8 @@ class Granule:
         self, container: Container, settings: InputSettings | Settings, name: str, *, values: bool = True
     ) -> None:
         self._name = name
+        self._given = settings
+        self.has_marks = False  # whether `dataset` took any values for undeclared fill values
         self._profile, self.settings = choose_product(container, settings)
         self.product = product_name(container, self._profile)
         recipe = make_recipe(container, self._profile, self.settings, values=values)
@@ -140,12 +142,17 @@ class Granule:
         if not (self._profile.variables or self._profile.pressure or self.settings.pressure or self.settings.vertical):
             self.recipe = find_short_pressure(self.columns, self.recipe)
 
+    def of(self, part: Container) -> "Granule":
+        """A part of the same file, to be read by the same settings."""
+        return Granule(part, self._given, self._name)
+
     def dataset(self, *, every_row: bool = False) -> xr.Dataset:
         """Read the rows that pass. With `every_row` the others are there too, and the coordinate `reason` says why."""
+        self.columns.refuse_too_many()
         quality = Quality(self.columns, self.recipe)
         quality.apply_rules()
         if "none" not in self.recipe.fill and "tsvr_variables" not in self.columns.container.attributes:
-            quality.drop_marks()
+            self.has_marks = quality.drop_marks()
         screen = quality.screen
         rows = np.arange(self.columns.rows) if every_row else screen.passing()
         coordinates = read_places(self.columns, self.recipe, screen, rows, checked=not every_row)

@@ -1,6 +1,7 @@
 """The figures of a thinned granule that `status` and the metrics give, under a bounded number of names."""
 
 import collections
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 
@@ -10,9 +11,8 @@ import xarray as xr
 from stream.formats.ioda_names import split_channel
 from stream.ledger.tasks import DepartureSums
 from stream.pipeline import Chunk
-from stream.windows.departures import departure_sums, with_background
 from thinning.observations import value_names
-from thinning.result.departures import STAGES
+from thinning.result.departures import STAGES, Departures
 from thinning.result.misfits import overall_misfit
 
 MOST_VARIABLES = 32  # of one granule
@@ -30,15 +30,15 @@ def misfits(chunks: list[Chunk], thinned: list[xr.Dataset]) -> dict[str, float]:
     return {label: math.sqrt(sum(each) / len(each)) if each else math.nan for label, each in squares.items()}
 
 
-def departures(chunks: list[Chunk], thinned: list[xr.Dataset]) -> Iterator[DepartureSums]:
+def departures(thinned: list[xr.Dataset]) -> Iterator[DepartureSums]:
     """The sums over each variable's departures, in the input and among the kept rows."""
     labels = _labels(thinned)
     pooled: dict[tuple[str, str, str], np.ndarray] = collections.defaultdict(lambda: np.zeros(3))
-    for stage, datasets in zip(STAGES, ([chunk.observations for chunk in chunks], thinned), strict=True):
-        for rows in datasets:
-            for name in filter(labels.__contains__, with_background(rows)):
-                key = (labels[name], str(rows.variables[name].attrs.get("units", "")), stage)
-                pooled[key] += departure_sums(rows, name)
+    for stage, rows in itertools.product(STAGES, thinned):
+        for name in filter(labels.__contains__, value_names(rows)):
+            if figures := Departures.read(variable := rows.variables[name], stage):
+                key = (labels[name], str(variable.attrs.get("units", "")), stage)
+                pooled[key] += figures.size * np.array([1, figures.mean, figures.rms**2])
     for key, (count, total, squares) in pooled.items():
         if count:
             yield DepartureSums(*key, int(count), float(total), float(squares))

@@ -55,7 +55,8 @@ def _load(task: GranuleTask, path: Path, digests: tuple[str, ...]) -> tuple[Load
             if not (task.live and task.settings.forecast_places()):
                 raise
             fault = str(error) or type(error).__name__
-    granule = load(path, task.settings, forecast_files=())  # if this fails too, the fault is the granule's own
+    # If this fails too, the fault is the granule's own.
+    granule = load(path, task.settings, forecast_files=(), cores=task.local_cores)
     if task.may_wait:
         raise ForecastLateError(fault)
     return granule, fault
@@ -65,9 +66,11 @@ def _load_with_forecast(task: GranuleTask, path: Path, digests: tuple[str, ...])
     """A granule that is being made again gets the forecast that it had, if that is still there."""
     for digest in task.forecasts.keys() & digests:
         with contextlib.suppress(ForecastChangedError):
-            granule = load(path, task.settings, forecast_files=task.forecasts[digest], live=task.live)
+            granule = load(
+                path, task.settings, forecast_files=task.forecasts[digest], live=task.live, cores=task.local_cores
+            )
             return granule, _LATE if granule.forecast_is_late else None
-    granule = load(path, task.settings, live=task.live)
+    granule = load(path, task.settings, live=task.live, cores=task.local_cores)
     if task.may_wait and (granule.forecast_is_late or not task.settled.issuperset(granule.forecast_files)):
         raise ForecastLateError(_LATE if granule.forecast_is_late else "a file of the forecast has only just changed")
     return granule, _LATE if granule.forecast_is_late else None

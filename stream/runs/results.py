@@ -26,7 +26,7 @@ from stream.windows.calendar import Calendar, time_label
 from stream.windows.pieces import Piece
 from stream.windows.series import Series, product_of
 from stream.writers.formats import with_excerpts, write_in_place
-from thinning.observations import DIMENSION
+from thinning.observations import DIMENSION, observation_count
 
 _MAX_WINDOWS = 10_000  # of one granule or chunk
 
@@ -81,9 +81,9 @@ def write_granule(
             ),
             extent=received.extent,
             reach=received.reach,
-            read=sum(rows.sizes[DIMENSION] for rows in kinds),
+            read=sum(map(observation_count, kinds)),
             misfit=tuple(figures.misfits(chunks, thinned).items()),
-            departures=tuple(figures.departures(chunks, thinned)),
+            departures=tuple(figures.departures(thinned)),
             background_ignored=next(filter(None, (kept.attrs.get("background_ignored") for kept in thinned)), None),
             middle=parts[0].middle if len(parts) == 1 else _middle(kinds),
             forecast=granule.forecast_files if granule.settings.input.forecast else None,

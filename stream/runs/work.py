@@ -9,7 +9,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import xarray as xr
 
@@ -56,11 +56,7 @@ def stage_one(task: GranuleTask) -> Thinned | None:
     if task.place == "worker" and _is_worth_spreading(task, granule):
         raise LargeError
     if task.place == "driver":  # a plan is four times as large as its observations, so those travel
-        chunks = [
-            pipeline.Chunk(start, observations, cast("thinning.Plan", None), number)
-            for number, part in enumerate(granule.parts)
-            for start, observations in pipeline.cut(part.observations, settings.feed.chunk)
-        ]
+        chunks = list(pipeline.chunks_of(granule, settings.feed.chunk))
     else:
         with _threads(task) as threads:
             chunks = list(pipeline.plan(granule, settings.feed.chunk, threads))
@@ -122,7 +118,7 @@ def _copy_to_hold(path: Path, root: Path) -> Path | None:
 
 def _threads(task: GranuleTask) -> contextlib.AbstractContextManager[Executor]:
     """Dask's threads, as many as the granule has cores to itself."""
-    return open_executor(ClusterSettings(workers=task.cores if task.place == "local" else 1))
+    return open_executor(ClusterSettings(workers=task.local_cores))
 
 
 def _is_worth_spreading(task: GranuleTask, granule: Loaded) -> bool:

@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from stream.windows.calendar import Calendar
 from thinning.companions import BACKGROUND
-from thinning.observations import value_names
-from thinning.result.departures import STAGES, Departures, without_departures
+from thinning.observations import pool_sizes, value_names
+from thinning.result.departures import STAGES, Departures, departure_sums, without_departures
 
 
 class InputDepartures(NamedTuple):
@@ -31,9 +32,11 @@ class InputDepartures(NamedTuple):
             return cls(np.empty(0, np.int64), np.empty(0, str), np.empty((0, 0, 3)))
         span = math.gcd(calendar.length, calendar.step)
         since_offset = observations.variables["time"].values - np.datetime64(calendar.offset, "s")
-        numbers, spans = np.unique(-(-since_offset // np.timedelta64(span, "s")), return_inverse=True)
-        sums = [_sums_by_span(_departures(observations, name), spans, len(numbers)) for name in names]
-        return cls(numbers * span + calendar.offset, np.array(names), np.array(sums))
+        spans = -(-since_offset // np.timedelta64(span, "s"))
+        groups = pd.Series(spans).groupby(spans).indices if len(spans) and np.ptp(spans) else None
+        numbers, parts = (np.array([*groups]), groups.values()) if groups else (spans[:1], [slice(None)][: len(spans)])
+        sums = [[_sums(observations, name, part) for part in parts] for name in names]
+        return cls(numbers * span + calendar.offset, np.array(names), np.reshape(sums, (len(names), len(numbers), 3)))
 
     def during(self, begin: int, end: int) -> dict[str, np.ndarray]:
         """The three sums of each variable over a window."""
@@ -44,13 +47,6 @@ class InputDepartures(NamedTuple):
 def with_background(rows: xr.Dataset) -> list[str]:
     """The variables that have a background."""
     return [name for name in value_names(rows) if BACKGROUND.of(name) in rows.variables]
-
-
-def departure_sums(rows: xr.Dataset, name: str) -> np.ndarray:
-    """The count, the sum and the sum of squares of a variable's departures."""
-    departures = _departures(rows, name)
-    departures = departures[np.isfinite(departures)]
-    return np.array([len(departures), departures.sum(), np.square(departures).sum()])
 
 
 def set_departures(window: xr.Dataset, inputs: Iterable[tuple[dict[str, np.ndarray], float]] | None) -> None:
@@ -66,17 +62,10 @@ def set_departures(window: xr.Dataset, inputs: Iterable[tuple[dict[str, np.ndarr
     for name in value_names(window):
         window.variables[name].attrs = without_departures(window.variables[name].attrs)
     for name in with_background(window):
-        for stage, (count, total, squares) in zip(STAGES, (pooled[name], departure_sums(window, name)), strict=True):
-            if count:
-                figures = Departures(round(count), total / count, math.sqrt(squares / count))
-                window.variables[name].attrs |= figures.attributes(stage)
+        for stage, sums in zip(STAGES, (pooled[name], _sums(window, name)), strict=True):
+            window.variables[name].attrs |= Departures.of(sums).attributes(stage)
 
 
-def _departures(rows: xr.Dataset, name: str) -> np.ndarray:
-    return np.subtract(rows.variables[name].values, rows.variables[BACKGROUND.of(name)].values, dtype=np.float64)
-
-
-def _sums_by_span(departures: np.ndarray, spans: np.ndarray, count: int) -> np.ndarray:
-    is_known = np.isfinite(departures)
-    known = departures[is_known]
-    return np.stack([np.bincount(spans[is_known], weights, count) for weights in (None, known, known**2)], axis=1)
+def _sums(rows: xr.Dataset, name: str, part: np.ndarray | slice = slice(None)) -> np.ndarray:
+    values, background = (rows.variables[each].values[part] for each in (name, BACKGROUND.of(name)))
+    return departure_sums(values, background, None if (sizes := pool_sizes(rows)) is None else sizes[part])

@@ -18,7 +18,7 @@ from stream.originals import Original, Originals
 from stream.windows.calendar import Calendar
 from stream.windows.coverage import Coverage
 from stream.windows.departures import InputDepartures
-from thinning.observations import DIMENSION
+from thinning.observations import DIMENSION, POOL_WIDTH
 
 
 class Piece(NamedTuple):
@@ -38,6 +38,7 @@ class Piece(NamedTuple):
         """
         settings = json.loads(kept.attrs["thinning_settings"])
         grid_step = float(kept.attrs.get("grid_step_km", np.nan))
+        grid_step = max(grid_step, observations.attrs.get(POOL_WIDTH, 0))
         coverage = Coverage.of(observations, grid_step, settings["layer_hpa"], settings["layer_percent"])
         model = [name for name, column in kept.variables.items() if column.dims != (DIMENSION,)]
         return cls(kept.drop_vars(model), coverage, departures=calendar and InputDepartures.of(observations, calendar))

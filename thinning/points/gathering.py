@@ -1,14 +1,23 @@
 """From a dataset to points: leave out the rows that lack something, sort the rest, and merge coincident ones."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from kernelcore.errors import DataError
 from thinning.companions import MEMBERS
-from thinning.observations import DIMENSION, instrument_names, is_direction, value_names
+from thinning.observations import (
+    DIMENSION,
+    POOL_OFFSET,
+    POOL_REACH,
+    POOL_WIDTH,
+    instrument_names,
+    is_direction,
+    pool_sizes,
+    value_names,
+)
 from thinning.points import clock as clocks
 from thinning.points.curve import curve_order
 from thinning.points.geometry import places
@@ -84,7 +93,18 @@ def gather(observations: xr.Dataset, settings: Settings) -> Points:
         weights=None if weights is None else weights[rows],
         anomalies=ensemble_anomalies(observations, measurements, rows) if settings.is_forecast_aware else None,
         priority=priority,
+        **_pools(observations, rows, repeats),
     )
+
+
+def _pools(observations: xr.Dataset, rows: np.ndarray, repeats: Repeats) -> dict[str, Any]:
+    """The fields of `Points` that only a pooled image has."""
+    if (sizes := pool_sizes(observations)) is None:
+        return {}
+    totals = sizes[rows]
+    np.add.at(totals, repeats.points, sizes[repeats.rows])
+    offsets = np.stack([numbers(observations, POOL_OFFSET + name)[rows] for name in value_names(observations)], axis=1)
+    return {"sizes": totals, "offsets": offsets, "reach": POOL_REACH * observations.attrs[POOL_WIDTH]}
 
 
 def _refuse_unfit_variables(observations: xr.Dataset) -> None:

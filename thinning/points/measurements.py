@@ -10,13 +10,12 @@ import xarray as xr
 
 from kernelcore.errors import DataError
 from thinning.companions import BACKGROUND, ERROR, MEMBER, MEMBERS
-from thinning.observations import DIMENSION, has_column, instrument_names, listed_in, value_names
+from thinning.observations import DIMENSION, LARGEST_VALUE, has_column, instrument_names, listed_in, value_names
 from thinning.points.categories import identities
 from thinning.points.clock import number_groups
 from thinning.points.points import is_within, numbers
 from thinning.settings import Settings
 
-LARGEST_VALUE = 1e30  # anything beyond is a fill value that was never decoded
 _LARGEST_KNOWN = math.nextafter(LARGEST_VALUE, 0)
 _WEIGHTS = (1e-6, 1000.0)  # the upper limit keeps a few rows that claim a tiny error from ruling a fit
 _BLOCK = 32  # columns of a spectrum that are turned at once, so that they stay in the processor's cache

@@ -53,6 +53,9 @@ class Points:
     anomalies: np.ndarray | None = None  # (point, variable, member): each member of an ensemble less their mean
     priority: np.ndarray | None = None  # (point,): ranks from 0 to 1
     filled: np.ndarray | None = None  # (point, variable): where a bad channel has been given a neighbour's value
+    sizes: np.ndarray | None = None  # (point,): the pixels that it stands for, if an image was pooled as it was read
+    offsets: np.ndarray | None = None  # (point, variable): the mean of those pixels, less the point's own value
+    reach: float = 0.0  # km within which those pixels lie
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -69,6 +72,17 @@ class Points:
     def shared_places(self) -> np.ndarray:
         """The places on the clock by which the spacing and the gap are measured."""
         return self.places if self.shared_clock is None else np.vstack([self.places[:3], pad(self.shared_clock)])
+
+    @property
+    def mean_size(self) -> float:
+        """The pixels that a point stands for, on average."""
+        return 1.0 if self.sizes is None or not len(self) else float(self.sizes.mean())
+
+    def row_counts(self) -> np.ndarray:
+        """The observations that each point stands for. Empty if each stands for one."""
+        if self.sizes is not None:
+            return self.sizes.astype(np.int64)
+        return 1 + np.bincount(self.repeats.points, minlength=len(self) if len(self.repeats.rows) else 0)
 
     def run_of(self, population: Population) -> slice:
         """The points of a population."""
@@ -116,7 +130,17 @@ class Points:
         return replace(self.only(np.delete(np.arange(len(self)), dropped)), repeats=repeats)
 
     def _per_point(self) -> dict[str, Any]:
-        names = ("values", "rows", "shared_clock", "observed", "weights", "anomalies", "priority", "filled")
+        names: tuple[str, ...] = (
+            "values",
+            "rows",
+            "shared_clock",
+            "observed",
+            "weights",
+            "anomalies",
+            "priority",
+            "filled",
+        )
+        names += ("sizes", "offsets")
         return {name: array for name in names if (array := getattr(self, name)) is not None}
 
 

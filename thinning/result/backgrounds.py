@@ -4,7 +4,7 @@ import numpy as np
 
 from kernelcore.kernels.basic import Kernel
 from kernelcore.kernels.two_scales import TwoScales
-from thinning.points.measurements import LARGEST_VALUE
+from thinning.observations import LARGEST_VALUE
 from thinning.result.model import Model
 
 _LENGTH = 3.0  # of the interpolating kernel, in radii of the cell: a forecast is smooth

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from thinning.observations import LARGEST_VALUE
+
 STAGES = ("input", "kept")
-_LARGEST = 1e29  # anything beyond is a fill value that was never decoded
 
 
 class Departures(NamedTuple):
@@ -20,14 +21,10 @@ class Departures(NamedTuple):
     rms: float
 
     @classmethod
-    def measure(cls, values: np.ndarray, background: np.ndarray) -> "Departures":
-        """Over the rows that have both. They are sorted, so that the order of the rows cannot change a sum."""
-        with np.errstate(invalid="ignore"):
-            departures = np.subtract(values, background, dtype=np.float64)
-        departures.sort()
-        departures = departures[slice(*departures.searchsorted([-_LARGEST, _LARGEST]))]
-        size = max(len(departures), 1)
-        return cls(len(departures), float(departures.sum() / size), float(np.square(departures).sum() / size) ** 0.5)
+    def of(cls, sums: np.ndarray) -> "Departures":
+        """From what `departure_sums` gives, or the total of several such."""
+        count, total, squares = sums.tolist()
+        return cls(round(count), total / (count or 1), (squares / (count or 1)) ** 0.5)
 
     @classmethod
     def read(cls, variable: xr.Variable | xr.DataArray, stage: str) -> "Departures | None":
@@ -38,6 +35,19 @@ class Departures(NamedTuple):
     def attributes(self, stage: str) -> dict[str, float]:
         """None at all if there was no departure."""
         return dict(zip(attribute_names(stage), self, strict=True)) if self.size else {}
+
+
+def departure_sums(values: np.ndarray, background: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:
+    """The count, the sum and the sum of squares of the departures. Pooled rows count by their `sizes`."""
+    with np.errstate(invalid="ignore"):
+        departures = np.subtract(values, background, dtype=np.float64)
+    largest = LARGEST_VALUE / 10
+    if sizes is None:
+        departures.sort()  # so that the order of the rows cannot change a sum; pooled rows have only one order
+        departures = departures[slice(*departures.searchsorted([-largest, largest]))]
+        return np.array([len(departures), departures.sum(), np.square(departures).sum()])
+    are_known = np.abs(departures) < largest
+    return np.array([(sizes[are_known] * departures[are_known] ** power).sum() for power in range(3)])
 
 
 def attribute_names(stage: str) -> list[str]:

@@ -7,13 +7,23 @@ import xarray as xr
 
 from kernelcore.errors import DataError
 from thinning.companions import BACKGROUND, ERROR, MISFIT, RAW
-from thinning.observations import DIMENSION, PLACE_COLUMNS, REJECTED, SCREENS, category_names, has_column
+from thinning.observations import (
+    DIMENSION,
+    PLACE_COLUMNS,
+    POOL,
+    REJECTED,
+    SCREENS,
+    category_names,
+    has_column,
+    observation_count,
+    pool_sizes,
+)
 from thinning.points import clock as clocks
 from thinning.points.geometry import ROUNDING_KM, wrap_longitude
 from thinning.points.measurements import Measurements, background_names
 from thinning.points.points import numbers, pad
 from thinning.points.spacing import nearest_kept
-from thinning.result.departures import Departures, without_departures
+from thinning.result.departures import Departures, departure_sums, without_departures
 from thinning.result.misfits import root_mean_squares
 from thinning.result.model import Model, model_variables
 from thinning.result.selection import FittedField, Selection
@@ -33,10 +43,9 @@ def emit(observations: xr.Dataset, settings: Settings, selection: Selection) -> 
         written = (measured if is_raw else selection.values[:, q]).copy()
         attributes = without_departures(taken[name].attrs)
         if has_column(observations, background := BACKGROUND.of(name)):
-            attributes |= Departures.measure(numbers(observations, name), numbers(observations, background)).attributes(
-                "input"
-            )
-            attributes |= Departures.measure(written, taken[background].values).attributes("kept")
+            of_input = numbers(observations, name), numbers(observations, background), pool_sizes(observations)
+            attributes |= Departures.of(departure_sums(*of_input)).attributes("input")
+            attributes |= Departures.of(departure_sums(written, taken[background].values)).attributes("kept")
         units = {"units": attributes["units"]} if "units" in attributes else {}
         taken[name] = _column(written, attributes)
         taken[RAW.of(name)] = _column(measured, {"long_name": f"{name} as measured"} | units)
@@ -79,7 +88,7 @@ def _kept_rows(observations: xr.Dataset, selection: Selection) -> dict[str, xr.V
     taken = {
         str(name): at_rows(str(name), column) if column.dims else column.copy()
         for name, column in observations.variables.items()
-        if column.dims in ((DIMENSION,), ()) and name != DIMENSION
+        if column.dims in ((DIMENSION,), ()) and name != DIMENSION and not str(name).startswith(POOL)
     }
     taken.setdefault("source_index", _column(rows, {"long_name": "row of the observations"}))
     return taken
@@ -104,7 +113,7 @@ def _model(observations: xr.Dataset, selection: Selection, fitted: FittedField) 
     sheet_firsts = points.sheet_starts[cells.sheets]
     shifts = clocks.milliseconds(observations, points.rows[sheet_firsts]) - points.places[3, sheet_firsts]
     spans = points.sheet_spans[cells.sheets] + shifts[:, None]
-    radii = np.sqrt(cells.farthest) + NEARBY * selection.grid_step
+    radii = np.sqrt(cells.farthest) + points.reach + NEARBY * selection.grid_step
     if points.shared_clock is None:
         return Model(fitted.kernel, fitted.fits, radii, spans, selection.misfits.owners[sheet_firsts].astype(np.int64))
     # Here the owner may be another population's. A sheet whose own gave way altogether has no fit to store.
@@ -119,8 +128,8 @@ def _attributes(observations: xr.Dataset, settings: Settings, selection: Selecti
     attributes = dict(observations.attrs)
     notes = list(selection.notes)
     repeats = len(selection.points.repeats.rows)
-    read = len(selection.points) + repeats + sum(map(len, selection.rejected.values()))
-    if missing := observations.sizes[DIMENSION] - read:
+    read = int(selection.misfits.counts.sum()) + sum(map(len, selection.rejected.values()))
+    if missing := observation_count(observations) - read:
         attributes[f"{REJECTED}missing"] = attributes.get(f"{REJECTED}missing", 0) + missing
     if repeats > 0.01 * read:
         notes.append(f"{repeats} rows repeat a position and were merged; the budget counts distinct positions")

@@ -33,9 +33,9 @@ def measure_misfits(
     """Compare estimates with the points' `values`. They come in parts, each some points and the field there."""
     shape = kept, len(points.names)
     misfits = Misfits(owners, np.zeros(kept, np.int64), np.zeros(shape), np.zeros(shape), np.zeros(shape[1]))
-    repeats = np.bincount(points.repeats.points, minlength=len(points) if len(points.repeats.rows) else 0)
+    sizes = points.row_counts()
     for some, field in estimates:
-        _add(misfits, values, repeats, some, field)
+        _add(misfits, values, sizes, some, field)
     np.add(misfits.compared, misfits.counts[:, None], out=misfits.compared)
     return misfits
 
@@ -64,13 +64,13 @@ def overall_misfit(*thinned: xr.Dataset) -> dict[str, float]:
 
 
 @compiled
-def _add(misfits: Misfits, values: np.ndarray, repeats: np.ndarray, points: np.ndarray, field: np.ndarray) -> None:
+def _add(misfits: Misfits, values: np.ndarray, sizes: np.ndarray, points: np.ndarray, field: np.ndarray) -> None:
     """`compared` only loses the rows that are left out, which is rare; the caller adds the counts."""
     owners, counts, squares, compared, worst = misfits
     for i in range(len(points)):
         point = np.uint64(points[i])  # unsigned, which spares a test for counting from the end
         owner = np.uint64(owners[point])
-        rows = 1 + repeats[point] if len(repeats) else 1
+        rows = sizes[point] if len(sizes) else 1
         counts[owner] += rows
         for q in range(len(worst)):
             misfit = field[i, q] - values[point, q]

@@ -9,8 +9,8 @@ import xarray as xr
 
 from kernelcore.errors import DataError
 from kernelcore.kernels.basic import Kernel
+from thinning.observations import LARGEST_VALUE
 from thinning.points.geometry import curve_keys
-from thinning.points.measurements import LARGEST_VALUE
 from thinning.points.points import numbers
 from thinning.result.field import Fits
 

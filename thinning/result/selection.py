@@ -98,7 +98,7 @@ def select_with_fits(
     estimates = a_few_at_a_time(estimate, whole_runs(cells.starts))
     misfits = measure_misfits(points, owners, len(kept), estimates, points.full_values)
     fitted = FittedField(kernel, fits, cells)
-    return Selection(points, kept, values, misfits, survey.scale.step, spacing, gap, fitted, survey.rejected.rows)
+    return Selection(points, kept, values, misfits, survey.grid_step, spacing, gap, fitted, survey.rejected.rows)
 
 
 def _join_fits(

@@ -22,7 +22,7 @@ def asked_count(settings: Settings, scale: Scale, points: Points, observations: 
     """
     total = len(points) + rejected
     if not settings.resolution:
-        return max(1, round((settings.keep or DEFAULT_KEEP) * total))
+        return max(1, round((settings.keep or DEFAULT_KEEP) * (points.mean_size * len(points) + rejected)))
     boxes = _occupied_boxes(points, observations, settings.resolution)
     return max(1, round(scale.keep(settings.resolution) * total), round(_POINTS_PER_BOX * boxes))
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from thinning.observations import POOL_REJECTED, pool_sizes
 from thinning.points.neighbours import Index, k_nearest
 from thinning.points.points import Points
 from thinning.settings import Settings
@@ -112,5 +113,8 @@ def measure_scale(sample: Sample, observations: xr.Dataset, settings: Settings) 
 
 
 def stated_step(observations: xr.Dataset, settings: Settings) -> float:
-    """The grid step that the settings or the product give; 0 if it has to be measured."""
-    return settings.grid_step or float(observations.attrs.get("grid_step_km", 0))
+    """The grid step that the settings or the product give, or that of its pools; 0 if it has to be measured."""
+    step = settings.grid_step or float(observations.attrs.get("grid_step_km", 0))
+    if (sizes := pool_sizes(observations)) is None:
+        return step
+    return step * float(sizes[observations.variables[POOL_REJECTED].values == 0].mean()) ** 0.5

@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from thinning.observations import POOL_REJECTED, SCREENS
 from thinning.points.neighbours import Index
 from thinning.points.points import Points
 from thinning.settings import Settings
@@ -35,13 +36,18 @@ def screen(
     side = settings.outlier_side(observations.attrs) if is_usual or settings.outliers else "both"
 
     found, large = {}, np.empty(0, np.int64)
-    if screens_spikes:
-        found["spike"] = find_spikes(points, index, sample, step, roughness)
-    if side != "both":
-        found["outlier"] = find_one_sided(points, index, step, side)
+    if points.sizes is not None:  # the pixels were judged before they were pooled
+        verdicts = observations.variables[POOL_REJECTED].values[points.rows]
+        found = {reason: np.flatnonzero(verdicts == number) for number, reason in enumerate(SCREENS, 1)}
+    else:
+        if screens_spikes:
+            found["spike"] = find_spikes(points, index, sample, step, roughness)
+        if side != "both":
+            found["outlier"] = find_one_sided(points, index, step, side)
     if sigmas:
         found["departure"], large = check_background(points, index, step, sigmas)
     rejected: dict[str, np.ndarray] = {}
     for reason, some in found.items():
+        some = some if points.sizes is None else some[points.sizes[some] == 1]  # a pool's pixels bear each other out
         rejected[reason] = np.setdiff1d(some, np.concatenate([some[:0], *rejected.values()]))
     return rejected, large

@@ -42,9 +42,27 @@ class Survey(NamedTuple):
     rejected: Rejected
     large_departures: np.ndarray  # the points that passed the background check only with their neighbours' support
 
+    @property
+    def grid_step(self) -> float:
+        """That of the observations. The `scale` is of the points, which may be pools of pixels."""
+        return self.scale.step / self.points.mean_size**0.5
 
-def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Survey:
-    """Index the points, measure their grid step and roughness, and take out bad data."""
+
+class Inspection(NamedTuple):
+    """What has been measured of all the points, and the screens' verdict on them."""
+
+    points: Points
+    own_index: Index
+    scale: Scale
+    value_scales: np.ndarray
+    sample: Sample
+    roughness: Roughness
+    rejected: dict[str, np.ndarray]  # points, by reason
+    large_departures: np.ndarray
+
+
+def inspect(points: Points, observations: xr.Dataset, settings: Settings) -> Inspection:
+    """Index the points, measure their grid step and roughness, and find bad data."""
     index = build_index(points.places, len(points))
     sample = draw_sample(points, index)
     scale = measure_scale(sample, observations, settings)
@@ -54,6 +72,12 @@ def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Surv
     errors = usual_errors(observations, points.rows[sample.points])
     roughness = measure_roughness(points.values, points.observed, sound, scales, errors)
     found, large = screen(points, index, sound, scale.step, roughness, observations, settings)
+    return Inspection(points, index, scale, scales, sample, roughness, found, large)
+
+
+def survey(points: Points, observations: xr.Dataset, settings: Settings) -> Survey:
+    """Inspect the points, and take out the bad data."""
+    points, index, scale, scales, sample, roughness, found, large = inspect(points, observations, settings)
     bad = np.sort(np.concatenate([np.empty(0, np.int64), *found.values()]))
     rows = {reason: points.rows_of(some) for reason, some in found.items()}
     bad_places = points.only(bad).shared_places

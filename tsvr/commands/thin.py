@@ -37,7 +37,7 @@ def command(
     gc.set_threshold(100_000)  # at Python's 700, a tenth of the run goes on searching new objects for garbage
     from stream.formats.publish import check_target
     from stream.loading import load_for_file
-    from stream.parallel.executors import local_cores
+    from stream.parallel.threads import local_cores
     from stream.pipeline import thin_file
     from thinning.first_run import share_compiling
     from tsvr.printing.kinds import summarise_file

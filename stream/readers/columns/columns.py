@@ -55,7 +55,11 @@ class Columns:
         self._file_fills = stated_fills(container.attributes)
         self.sizes = self._row_sizes(next(iter(measured), None))
         self.rows = math.prod(self.sizes.values())
-        refuse_too_many(self.rows, limit)
+        self._limit = limit
+
+    def refuse_too_many(self) -> None:
+        """Before anything is held for every row. An image that is read in strips never comes to this."""
+        refuse_too_many(self.rows, self._limit)
 
     def has(self, source: str) -> bool:
         return source in self._derived or self.container.has(split_level(source)[0])
@@ -99,6 +103,7 @@ class Columns:
         return self._load(variable, source) if variable and variable.words is not None else self[source]
 
     def _load(self, variable: Variable, source: str) -> Column:
+        self.refuse_too_many()
         stored = self._flatten(variable, source) if self.rows else np.empty(0, int if variable.is_text else float)
         fills = self._fills(variable, source)
         if "flag_values" in variable.attributes and not variable.is_text:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 
 from kernelcore.errors import DataError
 from stream.formats.cf.mappings import RADIANS, load_pyproj, read_mapping, understanding_mapping
+from stream.readers.columns.navigation import PATCH, Projection, navigate_mesh
 from stream.readers.columns.unpacking import Column
 from stream.readers.containers.container import Variable
 from stream.settings.profile import Packing
@@ -73,26 +75,37 @@ def _counts_westward(mapping: Variable, x: Column, header: Mapping[str, Any]) ->
 
 def _navigate(grid: _Grid) -> np.ndarray:
     """The latitude and the longitude of every point, in steps."""
-    system, x_factor, y_factor = read_mapping(json.loads(grid.mapping), grid.x_units, grid.y_units)
-    x, y = np.frombuffer(grid.x) * x_factor, np.frombuffer(grid.y) * y_factor
+    project = _projection(grid.mapping, grid.x_units, grid.y_units)
+    x, y = np.frombuffer(grid.x), np.frombuffer(grid.y)
+    width = len(x) if grid.is_mesh else 1
+    lines = PATCH * math.ceil(_BLOCK / (PATCH * max(width, 1)))
+    positions = np.empty((2, len(y), width), np.int32)
+    for first in range(0, len(y) if width else 0, lines):
+        part = slice(first, first + lines)
+        steps = navigate_mesh(project, x, y[part]) if grid.is_mesh else project(x[part, None], y[part, None])
+        steps *= _STEPS
+        positions[:, part] = np.fmax(np.rint(steps, out=steps), _OFF_THE_EARTH, out=steps)  # which replaces NaN
+    positions.flags.writeable = False
+    return positions
+
+
+@functools.lru_cache(_GRIDS_REMEMBERED)
+def _projection(mapping: str, x_units: str, y_units: str) -> Projection:
+    system, x_factor, y_factor = read_mapping(json.loads(mapping), x_units, y_units)
     with understanding_mapping():
         transformer = load_pyproj().Transformer.from_crs(system, "EPSG:4326", always_xy=True)
 
-    width = len(x) if grid.is_mesh else 1
-    lines = max(_BLOCK // max(width, 1), 1)
-    positions = np.empty((2, len(y) * width), np.int32)
-    for first in range(0, len(y), lines):
-        part = slice(first, first + lines)
-        lon, lat = (np.tile(x, len(y[part])) if grid.is_mesh else x[part].copy()), y[part].repeat(width)
+    def project(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        positions = np.empty((2, *x.shape))
+        lat, lon = positions.reshape(2, -1)
+        positions[1], positions[0] = x * x_factor, y * y_factor
         transformer.transform(lon, lat, inplace=True)
         lon[lon > 180] -= 360
         off_the_earth = ~((np.abs(lat) <= 90) & (np.abs(lon) <= 180))
-        for steps, degrees in zip(positions, (lat, lon), strict=True):
-            steps[first * width : first * width + len(degrees)] = np.where(
-                off_the_earth, _OFF_THE_EARTH, np.rint(degrees * _STEPS)
-            )
-    positions.flags.writeable = False
-    return positions
+        lat[off_the_earth] = lon[off_the_earth] = np.nan
+        return positions
+
+    return project
 
 
 # A geostationary imager sends the same grid every few minutes.

@@ -69,6 +69,9 @@ class Container(ABC):
     def expect(self, names: Iterable[str]) -> None:  # noqa: B027
         """Hear which variables will be read, for a container that is best decoded in one pass."""
 
+    def expect_strips(self, dimension: str) -> None:  # noqa: B027
+        """Hear that the variables will be read in parts along a dimension."""
+
     def declare_missing(self, fills: Iterable[float | str]) -> None:  # noqa: B027
         """Hear the `fill` setting, for a container in which a word may stand among numbers."""
 

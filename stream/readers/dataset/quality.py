@@ -43,8 +43,8 @@ class Quality:
                 self._spoil(name, rule, self._fails(rule))
         self._reject_without_a_channel("flagged")
 
-    def drop_marks(self) -> None:
-        """Take undeclared fill values for missing. Flagged rows have no say in which values those are."""
+    def drop_marks(self) -> bool:
+        """Take undeclared fill values for missing, and say if there are any. Flagged rows have no say in that."""
         passing = self.screen.passing()
         is_passing = self.screen.reason == 0
         for name, quantity in self._recipe.variables.items():
@@ -70,6 +70,7 @@ class Quality:
             self._drop_codes(self._recipe.time[0], passing, lambda code: code <= -999)
         if self._marks:
             self._reject_absent()
+        return bool(self._marks)
 
     def apply_bounds(self, outside: dict[str, np.ndarray], rows: np.ndarray) -> None:
         """`outside` says, for each variable, which of `rows` are out of its bounds."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from stream.ledger.tasks import GranuleTask, WindowTask
-from stream.parallel.executors import local_cores
+from stream.parallel.threads import local_cores
 from stream.runs.workers.local import LocalWorkers, thinnings, warm_children
 from stream.settings import Settings
 

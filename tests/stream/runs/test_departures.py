@@ -12,6 +12,7 @@ from stream.runs.driver import Driver
 from stream.runs.metrics import _TallyCollector
 from stream.runs.tally import Tally
 from tests.stream.runs.conftest import configured
+from thinning.result.departures import Departures
 from tsvr.commands import status
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -87,16 +88,20 @@ def test_a_background_that_is_ignored_is_logged_and_counted(feed, output, caplog
 
 
 def test_the_channels_of_a_sounder_are_pooled_under_one_name():
+    def figures_of(departure):
+        figures = Departures(2, departure, departure)
+        return figures.attributes("input") | figures.attributes("kept")
+
     columns = {"count": ("obs", [1, 1])}
     for channel in range(100):
         name = f"radiance_ch{channel}"
         columns |= {
-            name: ("obs", [channel] * 2),
+            name: ("obs", [channel] * 2, figures_of(channel)),
             f"{name}_background": ("obs", [0, 0]),
             f"{name}_misfit": ("obs", [2, 2]),
         }
     rows = xr.Dataset(columns, attrs={"thinning_settings": "{}"})
     chunks = [Chunk(None, rows, None)]
     assert figures.misfits(chunks, [rows]) == {"radiance": 2}
-    told = [(sums.variable, sums.stage, sums.size, sums.mean) for sums in figures.departures(chunks, [rows])]
+    told = [(sums.variable, sums.stage, sums.size, sums.mean) for sums in figures.departures([rows])]
     assert told == [("radiance", stage, 200, 49.5) for stage in ("input", "kept")]

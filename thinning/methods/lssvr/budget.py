@@ -33,6 +33,7 @@ class Budget:
     gap: float
     least_spacing: float  # how far each may give way; the gap to ANYWHERE if it is automatic
     widest_gap: float
+    reach: float  # km from a point to the farthest pixel that it stands for, at which the gap must hold too
 
     def allot(
         self, index: Index, max_lag: float, ranked: np.ndarray, appeal: np.ndarray | None
@@ -40,7 +41,7 @@ class Budget:
         """The points to keep, and this budget as it had to be eased to meet the count."""
         budget, easing = self, 1.1
         while True:
-            kept = settle(index, max_lag, ranked, budget.count, budget.spacing, budget.gap, appeal)
+            kept = settle(index, max_lag, ranked, budget.count, budget.spacing, budget.gap - budget.reach, appeal)
             if len(kept) < budget.count and budget.spacing > budget.least_spacing:
                 spacing = budget.spacing / easing**2
                 budget = replace(budget, spacing=max(spacing if spacing > 1e-3 else 0.0, budget.least_spacing))
@@ -69,7 +70,7 @@ def draw_budget(settings: Settings, survey: Survey, observations: xr.Dataset) ->
     """The budget that the settings come to for a granule."""
     scale, points = survey.joint_scale, len(survey.points)
     count = min(points, asked_count(settings, scale, survey.points, observations, len(survey.rejected.points)))
-    asked = settings.resolution or scale.spacing(settings.keep or DEFAULT_KEEP)
+    asked = settings.resolution or scale.spacing((settings.keep or DEFAULT_KEEP) * survey.points.mean_size)
     # Randomly packed points lie about 1.2 least spacings apart, and a cover needs one every 1.3 gaps or so.
     mean = min(max(asked, 1.2 * (settings.min_spacing or 0)), 1.3 * (settings.max_gap or np.inf))
     gap = min(settings.max_gap, _LOOSEST_GAP * mean) if settings.max_gap else GAP * mean
@@ -85,6 +86,7 @@ def draw_budget(settings: Settings, survey: Survey, observations: xr.Dataset) ->
         gap=gap,
         least_spacing=spacing if firm or settings.min_spacing is not None else 0.0,
         widest_gap=settings.max_gap or (gap if firm else ANYWHERE),
+        reach=survey.points.reach,
     )
 
 

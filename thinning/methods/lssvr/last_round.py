@@ -90,7 +90,7 @@ class LastRound(NamedTuple):
 
     def influence(self) -> Influence:
         """How noise reaches each kept point, from its leverage in the fit of its own cell."""
-        pool_size = self.pools.mean_size if self.pools else 1
+        pool_size = self.pools.observations if self.pools else 1
         leverages, kept_weights = np.ones(len(self.kept)), np.ones(len(self.kept))
         for each in self.batches:
             home = each.are_at_home

@@ -41,7 +41,7 @@ class _FitInputs(NamedTuple):
     points: Points
     tree: Index
     appeal: np.ndarray | None
-    pool_size: float  # the mean number of points in each of these
+    pool_size: float  # the mean number of observations in each of these
     share: float  # of these that will be kept
     cells: Cells
     cell_size: int
@@ -62,7 +62,7 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
     covariances = {population: learn_covariance(survey, population, budget.mean_spacing) for population in populations}
 
     model_grid = settings.model_grid_km(observations.attrs)
-    fits_resolved_part = model_grid >= _COARSER_FROM * survey.scale.step
+    fits_resolved_part = model_grid >= _COARSER_FROM * survey.grid_step
     pools: Pools | None
     if fits_resolved_part:
         pools = pools_for_model(survey, budget.share, model_grid, appeal)
@@ -81,7 +81,7 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
             is_noisy = False
         else:
             smoothing, errors = _measure_noise(survey, inputs, observations, population, covariance, scales)
-            step = survey.scale.step
+            step = survey.grid_step
             tuning = tune(budget, settings, population, covariance.kernel, smoothing, errors, step, inputs.share)
             noise_deviations[population] = scales * smoothing.usual_error
             is_noisy = would_favour_noise(smoothing.noise_variances, errors)
@@ -109,11 +109,10 @@ def _plan(survey: Survey, observations: xr.Dataset, settings: Settings) -> Spars
 def _fit_inputs(
     survey: Survey, pools: Pools | None, appeal: np.ndarray | None, budget: Budget, settings: Settings
 ) -> _FitInputs:
-    points, index, pool_size = survey.points, survey.own_index, 1.0
+    points, index, pool_size, share = survey.points, survey.own_index, 1.0, budget.share
     if pools:
-        points, pool_size = pools.points, pools.mean_size
+        points, pool_size, share = pools.points, pools.observations, min(1.0, share * pools.mean_size)
         index, appeal = build_index(points.places, len(points)), None if appeal is None else appeal[pools.sites]
-    share = min(1.0, budget.share * pool_size)
     size = settings.cell_size or min(max(round(_KEPT_PER_CELL / share), _SMALLEST_CELL), _LARGEST_CELL)
     return _FitInputs(points, index, appeal, pool_size, share, cut_cells(points, settings, size), size)
 

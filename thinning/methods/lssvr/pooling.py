@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelcore.jit.decorators import compiled
 from thinning.points.points import Points, pad
+from thinning.tessellation.pixels import WIDTH_IN_GRID_STEPS
 from thinning.tessellation.scale import Scale
 from thinning.tessellation.survey import Survey
 
@@ -16,8 +17,7 @@ _MOST_KEPT, _LEAST_KEPT = 0.08, 0.02  # the share of the pools that is kept
 _WIDEST_IN_LENGTHS = 0.35  # of the kernel, unless that would keep less than the least share
 _FEWEST_POOLS = 64
 
-# For a model's grid, pools make the kriging affordable. Wider ones would alias unresolved waves onto resolved ones.
-_WIDTH_IN_GRID_STEPS = 0.7
+# For a model's grid, pools make the kriging affordable.
 _SMALLEST_FOR_MODEL = 4.0  # points; with fewer, the kriging would cost more time than the pools save
 _MOST_KEPT_FOR_MODEL = 0.3  # the share of the pools; more would leave the fits little choice
 
@@ -31,6 +31,7 @@ class Pools(NamedTuple):
     points: Points  # mean positions and values, and their sites' anomalies; one of the mean size has its points' weight
     starts: np.ndarray  # (pool + 1,), into the real points
     sites: np.ndarray  # the real point that would be kept for each: near its middle, and of high appeal
+    observations: float  # in a pool of the mean size; more than its points if those stand for several pixels
 
     @property
     def mean_size(self) -> float:
@@ -43,16 +44,18 @@ class Pools(NamedTuple):
 
 def pools_to_save_time(survey: Survey, share: float, kernel_length: float, appeal: np.ndarray | None) -> Pools | None:
     """Pools that are small beside the kernel, if the `share` of the points that is kept is low enough for any."""
-    if share >= _POOL_BELOW:
-        return None
     size = _points_within(survey.scale, _WIDEST_IN_LENGTHS * kernel_length)
     size = min(max(size, _LEAST_KEPT / share), _MOST_KEPT / share, len(survey.points) / _FEWEST_POOLS)
-    return _pool(survey.points, size, survey.scale, appeal) if size >= 2 else None
+    if share < _POOL_BELOW and size >= 2:
+        return _pool(survey.points, size, survey.scale, appeal)
+    if (points := survey.points).sizes is None:
+        return None
+    return Pools(_as_means(points), np.arange(len(points) + 1), np.arange(len(points)), points.mean_size)
 
 
 def pools_for_model(survey: Survey, share: float, model_grid: float, appeal: np.ndarray | None) -> Pools:
     """Pools that lose nothing of what a model with this grid step resolves; smaller ones if many points are kept."""
-    size = max(_points_within(survey.scale, _WIDTH_IN_GRID_STEPS * model_grid), _SMALLEST_FOR_MODEL)
+    size = max(_points_within(survey.scale, WIDTH_IN_GRID_STEPS * model_grid), _SMALLEST_FOR_MODEL)
     return _pool(survey.points, max(min(size, _MOST_KEPT_FOR_MODEL / share), 1.0), survey.scale, appeal)
 
 
@@ -60,10 +63,26 @@ def _points_within(scale: Scale, width: float) -> float:
     return (width / scale.step) ** scale.dimensions
 
 
+def _as_means(points: Points) -> Points:
+    """Points that stand for pixels, with the mean and the weight of those in place of their own."""
+    if points.sizes is None or points.offsets is None:
+        return points
+    return replace(
+        points,
+        values=points.values + points.offsets,
+        observed=None if points.observed is None else points.observed + points.offsets,
+        weights=(points.sizes / points.mean_size * (1 if points.weights is None else points.weights)).astype(
+            np.float32
+        ),
+        offsets=None,
+    )
+
+
 def _pool(points: Points, size: float, scale: Scale, appeal: np.ndarray | None) -> Pools:
     """Merge close points into weighted means of about `size` points each."""
     reach = _REACH * scale.step * size ** (1 / scale.dimensions)
     starts = _cut_runs(points.places, points.sheet_starts, round(_ROOM * size), reach)
+    points = _as_means(points)
     weights = points.weights
     totals = np.diff(starts) if weights is None else np.add.reduceat(weights, starts[:-1], dtype=np.float64)
 
@@ -80,7 +99,7 @@ def _pool(points: Points, size: float, scale: Scale, appeal: np.ndarray | None) 
         observed=None if points.observed is None else means(points.observed.T).T.copy(),
         weights=(totals * len(sites) / len(points)).astype(np.float32),
     )
-    return Pools(pooled, starts, sites)
+    return Pools(pooled, starts, sites, points.mean_size * len(points) / len(sites))
 
 
 @compiled

@@ -40,12 +40,12 @@ def resolved_part(survey: Survey, pools: Pools, covariances: dict[Population, Co
     """The pools, with each value replaced by the part of it that a model with this grid step, in km, resolves."""
     points = pools.points
     assert points.weights is not None  # pools always have them
-    weights, values = pools.mean_size * points.weights.astype(np.float64), np.empty_like(points.values)
+    weights, values = pools.observations * points.weights.astype(np.float64), np.empty_like(points.values)
     cells, index = (
         tessellate(points, _CELL_SIZE, most=2 * _CELL_SIZE),
         build_index(points.places, len(points)),
     )
-    pool_width = survey.scale.step * (pools.mean_size ** (2 / survey.scale.dimensions) - 1) ** 0.5
+    pool_width = survey.grid_step * (pools.observations ** (2 / survey.scale.dimensions) - 1) ** 0.5
 
     def resolve(batch: Batch, covariance: Covariance, table: np.ndarray) -> None:
         noise = covariance.noise_ratio / weights.take(batch.points)

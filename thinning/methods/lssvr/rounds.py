@@ -62,7 +62,7 @@ class SparseFit:
             budget.spacing,
             [job.tuning.kernel for job in jobs],
         )
-        gap = max(chosen.gap, rejected_gap)
+        gap = max(chosen.gap + points.reach, rejected_gap)
         notes = self.budget.concessions(len(kept), budget.spacing, gap)
         chosen = replace(chosen, gap=gap, notes=notes, attributes=self._attributes())
         fitted = chosen.values.copy()
@@ -115,6 +115,8 @@ class SparseFit:
         """The cells with the points themselves as members, where pools were fitted."""
         cells, points = self.cells, self.survey.points
         if not self.pools:
+            return cells
+        if len(self.pools.sites) == len(points) and not self.model_grid:
             return cells
         if self.model_grid:  # the resolved part is smooth across a cell's edge, so each point can follow its pool
             return with_members(cells, points.xyz, np.repeat(cells.cell_of, np.diff(self.pools.starts)))

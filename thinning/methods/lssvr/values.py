@@ -63,7 +63,7 @@ def recount_misfits(chosen: Selection, fitted: np.ndarray) -> None:
     """Bring the misfits up to date where the value to be written is no longer the one that was `fitted`."""
     points, kept = chosen.points, chosen.kept
     observed = points.full_values.take(kept, axis=0)
-    rows = 1 + np.searchsorted(points.repeats.points, kept, "right") - np.searchsorted(points.repeats.points, kept)
+    rows = counts[kept] if len(counts := points.row_counts()) else np.ones(len(kept))
     change = np.nan_to_num((chosen.values - observed) ** 2 - (fitted - observed) ** 2) * rows[:, None]
     np.maximum(chosen.misfits.squares + change, 0, out=chosen.misfits.squares)
 

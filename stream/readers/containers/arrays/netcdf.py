@@ -1,5 +1,6 @@
 """netCDF-3, netCDF-4 and HDF5."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -37,6 +38,17 @@ class NetcdfContainer(Container):
             found = self._find(name)
             self._variables[name] = None if found is None else _describe(found, name)
         return self._variables[name]
+
+    def expect_strips(self, dimension: str) -> None:
+        """Let the library hold two rows of chunks, or it would inflate each chunk again for every strip."""
+        for name, described in self._variables.items():
+            if described and dimension in described.sizes and (variable := self._find(name)) is not None:
+                chunks = variable.chunking()
+                if isinstance(chunks, list) and not described.is_text:
+                    axis = list(described.sizes).index(dimension)
+                    whole = [-(-size // chunk) * chunk for size, chunk in zip(variable.shape, chunks, strict=True)]
+                    row = math.prod(whole) // whole[axis] * chunks[axis] * variable.dtype.itemsize
+                    variable.set_var_chunk_cache(size=2 * row)
 
     def _find(self, name: str) -> netCDF4.Variable | None:
         path, _, leaf = name.rpartition("/")
