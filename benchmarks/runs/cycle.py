@@ -15,38 +15,12 @@ from typing import NamedTuple
 import netCDF4
 import psutil
 
+from benchmarks.timing import Cost, measure
 from tests.support.rig import TSVR
 
 ROOT = Path(__file__).parents[2]
 ROUNDS = 2
 OF_DEPARTURES = [f"--set=products.{name}.thinning.background=true" for name in ("ascat", "amv-bufr", "ghrsst")]
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    peak_mb: float
-
-
-def cpu_of_children() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
-
-
-def measure(*command: object) -> Cost:
-    """The peak is that of the sum over the process and its children, with shared pages counted once."""
-    started = time.perf_counter()
-    cpu_before = cpu_of_children()
-    peak = 0
-    with psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, cwd=ROOT) as process:
-        while process.poll() is None:
-            try:
-                peak = max(peak, sum(each.memory_full_info().pss for each in (process, *process.children(True))))
-                process.wait(0.25)
-            except (psutil.NoSuchProcess, psutil.TimeoutExpired):
-                continue
-    assert not process.returncode, command
-    return Cost(time.perf_counter() - started, cpu_of_children() - cpu_before, peak / 1e6)
 
 
 def rows_in(folder: Path, dimension: str) -> int:

@@ -62,8 +62,8 @@ def set_departures(window: xr.Dataset, inputs: Iterable[tuple[dict[str, np.ndarr
     for name in value_names(window):
         window.variables[name].attrs = without_departures(window.variables[name].attrs)
     for name in with_background(window):
-        for stage, sums in zip(STAGES, (pooled[name], _sums(window, name)), strict=True):
-            window.variables[name].attrs |= Departures.of(sums).attributes(stage)
+        for stage, total in zip(STAGES, (pooled[name], _sums(window, name)), strict=True):
+            window.variables[name].attrs |= Departures.of(total).attributes(stage)
 
 
 def _sums(rows: xr.Dataset, name: str, part: np.ndarray | slice = slice(None)) -> np.ndarray:
