@@ -15,8 +15,7 @@ import numpy as np
 
 import stream
 from benchmarks.peers import radiances_script
-from benchmarks.runs.cycle import measure
-from benchmarks.timing import race
+from benchmarks.timing import measure, race
 from stream.loading import load_for_file
 from stream.pipeline import thin_file
 from stream.simulator.orbit import footprints

@@ -4,16 +4,11 @@
 and need about 2 GB of disk. Each contender is a process of its own, and may use every core.
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import netCDF4
-import psutil
 
 from benchmarks.timing import Cost, measure
 from tests.support.rig import TSVR

@@ -1,7 +1,8 @@
 """Long trials of the daemon and the cluster: `python -m benchmarks.trials.soak [TRIAL ...]`.
 
 The trials are kills, daemon, poll, memory, ledger, scheduler and tasks. Exits 1 if one fails. The 5,000 granules are
-small, about 500 observations each, so that the trials take minutes. `TSVR_KILLS` sets another number of kills than 200.
+small, about 500 observations each, so that most trials take minutes. The 1,000 kills take most of an hour;
+`TSVR_KILLS` sets another number.
 """
 
 import contextlib
@@ -41,7 +42,7 @@ from tests.support.stubs import stub_workers
 
 GRANULES = 5_000
 EARLY = 500  # the granule at which memory is first measured
-KILLS = 200
+KILLS = 1_000
 _MAKE_UP_EXPIRED = (
     "WITH RECURSIVE counter (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < ?)"
     " INSERT INTO expired (content, path, stamp) SELECT random(), random(), random() FROM counter"

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from kernelcore.errors import DataError
+
 TO_IODA = {
     "eastward_wind": "windEastward",
     "northward_wind": "windNorthward",
@@ -71,8 +73,11 @@ class Header(NamedTuple):
 
     @classmethod
     def of(cls, dataset_attributes: Mapping[str, Any]) -> Self:
-        attributes, variables = json.loads(dataset_attributes.get(HEADER, "[{}, {}]"))
-        return cls(attributes, {path: Listed(*fields) for path, fields in variables.items()})
+        try:
+            attributes, variables = json.loads(dataset_attributes.get(HEADER, "[{}, {}]"))
+            return cls(dict(attributes), {path: Listed(*fields) for path, fields in variables.items()})
+        except (ValueError, TypeError, AttributeError):
+            raise DataError(f"the attribute {HEADER} is damaged; delete it") from None
 
     def as_attributes(self) -> dict[str, str]:
         return {HEADER: json.dumps(self)}

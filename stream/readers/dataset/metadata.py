@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stream.formats.ioda_names import HEADER
 from stream.formats.platforms import platform_name
 from stream.formats.tables import listing
 from stream.readers.columns.columns import Columns, split_level
@@ -29,6 +30,7 @@ _ADVICE = (
     "height_m",
     "orbit_number",
     "background_source",
+    HEADER,
 )
 _EARTH_RADIUS_KM = 6371.0
 _PIXELS_MEASURED = 20_000

@@ -8,6 +8,7 @@ import pytest
 
 import stream
 import thinning
+from kernelcore.errors import DataError
 from stream.together import join
 from tests.stream.granules import write_netcdf
 
@@ -194,3 +195,14 @@ def test_a_stored_departure_follows_the_fitted_value(tmp_path):
     assert np.abs(out[f"ObsValue/{SST}"] - out[f"RawObsValue/{SST}"]).max() > 0.1
     np.testing.assert_allclose(out[f"ombg/{SST}"], out[f"ObsValue/{SST}"] - out[f"HofX/{SST}"], atol=1e-4)
     assert out[f"ombg/{SST}"].dtype == np.float32
+
+
+def test_what_is_known_of_each_channel_survives_a_cf_file(sounder):
+    between = sounder.with_name("cf.nc")
+    stream.write(thinning.thin(stream.read(sounder), keep=0.5), between)
+
+    np.testing.assert_allclose(thinned(between)["MetaData/sensorCentralFrequency"], [52.8e9, 54.4e9, 88.2e9], 1e-6)
+    with netCDF4.Dataset(between, "a") as file:
+        file.ioda_header = "[1"
+    with pytest.raises(DataError, match="ioda_header is damaged"):
+        thinned(between)
