@@ -9,6 +9,7 @@ import xarray as xr
 
 import stream
 from kernelcore.errors import DataError, UsageError
+from stream.readers.columns import projection
 from tests.stream.granules import LAT, LON, write_netcdf
 from tests.support.disk import write_disk
 from thinning.observations import rejections
@@ -109,6 +110,7 @@ def test_a_disk_loses_its_corners_and_is_navigated_once(tmp_path, monkeypatch):
     assert 0.85 * cap < read.sizes["obs"] * read.attrs["grid_step_km"] ** 2 < cap
 
     monkeypatch.setitem(sys.modules, "pyproj", None)
+    projection._projection.cache_clear()
     later = stream.read(write_disk(tmp_path / "later", 200, cloud=0.3))
     assert rejections(later)["flagged"] > 5000
     assert np.isin(later["lat"], read["lat"]).all()
