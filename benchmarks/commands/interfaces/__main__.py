@@ -26,8 +26,9 @@ import pandas as pd
 import stream
 import thinning
 from benchmarks import timing  # noqa: F401  (so that the commands cache their bytecode)
-from benchmarks.commands.interfaces.features import FEATURES, Feature
+from benchmarks.commands.interfaces.features import FEATURES, Feature, bufr, orbit, sequence
 from benchmarks.reading.forecast import write_forecasts
+from stream.simulator.wrf import centre_of, simulate_wrf
 from tests.support.rig import TSVR, DaskProcesses, running, wait_until
 from thinning.observations import value_names
 
@@ -55,7 +56,8 @@ def python(feature: Feature, folder: Path) -> Iterator[Thinner]:
         stream.write(stream.mark_rows(kept, rows) if settings.output.all_rows else kept, output, settings.output)
 
     with stream.open_executor(settings.cluster) as executor:
-        yield functools.partial(stream.replay, settings=settings) if settings.windows.length else thin
+        copies_records = feature.make in (bufr, sequence) and settings.output.format in ("bufr", "dart")
+        yield functools.partial(stream.replay, settings=settings) if settings.windows.length or copies_records else thin
 
 
 @contextlib.contextmanager
@@ -105,7 +107,13 @@ def cluster(feature: Feature, folder: Path) -> Iterator[Thinner]:
 
 INTERFACES = {each.__name__: each for each in (python, command, daemon, cluster)}
 PROCESSES = contextlib.ExitStack()
-forecasts = functools.cache(write_forecasts)
+
+
+@functools.cache
+def forecasts(folder: Path) -> dict[str, Path]:
+    region = simulate_wrf(centre_of(orbit(SIZES["small"])), duration="2h", size=160)
+    region.to_netcdf(folder / "wrfout.nc")
+    return write_forecasts(folder) | {"WRF": folder / "wrfout.nc"}
 
 
 @functools.cache

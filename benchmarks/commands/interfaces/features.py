@@ -14,8 +14,10 @@ import numpy as np
 import xarray as xr
 
 import stream
+from benchmarks.granules.thin import with_members
 from benchmarks.reading.files import write_sounder
 from stream.simulator import PERIOD
+from tests.support.dart import records, write_sequence
 from tests.support.disk import write_disk
 from tests.support.hdf4 import write_hdf4
 from tests.support.real_data import DATA
@@ -83,6 +85,20 @@ def disk(path: Path, size: float) -> list[Path]:
     return [write_disk(path.with_suffix(".nc"), round(500 * size**0.5))]
 
 
+def image(path: Path, size: float) -> list[Path]:
+    """Usually just large enough to be pooled as it is read."""
+    return [write_disk(path.with_suffix(".nc"), round(1500 * size**0.5))]
+
+
+def members(path: Path, size: float) -> list[Path]:
+    return written(with_members(orbit(size, "_background"), 20), path)
+
+
+def sequence(path: Path, size: float) -> list[Path]:
+    """Usually 20,000 records for DART."""
+    return [write_sequence(path.with_suffix(".out"), records("AIRS_TEMPERATURE", round(20_000 * size)))]
+
+
 def bufr(path: Path, size: float) -> list[Path]:
     """Real motion vectors, copied to other longitudes and hours. Usually 18,000."""
     with (DATA / "bufr/amv2_87.bufr").open("rb") as source, path.with_suffix(".bufr").open("wb") as file:
@@ -121,6 +137,9 @@ FEATURES = {
     "background": Feature(winds("_background")),
     "netcdf-forecast": Feature(winds(), forecast="netCDF"),
     "grib-forecast": Feature(winds(), forecast="GRIB 2"),
+    "wrf-forecast": Feature(winds(), forecast="WRF"),
+    "model-grid": Feature(winds("_background"), {"thinning.model_grid": 50}),
+    "members": Feature(members),
     "errors": Feature(uneven_errors),
     "error-share": Feature(uneven_errors, {"thinning.error_share": 0.3}),
     "raw": Feature(uneven_errors, {"thinning.values": "raw"}),
@@ -135,9 +154,12 @@ FEATURES = {
     "all-rows": Feature(winds("_error"), {"output.format": "ioda", "output.all_rows": True}),
     "sounder": Feature(sounder, {"input.variables": "tb", "input.reject": "qc != 0"}),
     "bufr": Feature(bufr),
+    "bufr-to-bufr": Feature(bufr, {"output.format": "bufr"}),
+    "dart-to-dart": Feature(sequence, {"output.format": "dart"}),
     "hdf4": Feature(hdf4, _WINDS),
     "zarr": Feature(zarr, _WINDS),
     "parquet": Feature(winds(suffix=".parquet"), {"output.format": "parquet"}),
     "csv": Feature(winds(suffix=".csv"), {"output.format": "csv"}),
     "projected": Feature(disk),
+    "image": Feature(image, {"thinning.keep": 0.01}),
 }
