@@ -19,7 +19,7 @@ from stream.windows.coverage import coverage_attributes
 from thinning.observations import DIMENSION, POOL_WIDTH, REJECTED, observation_count, rejections
 
 LARGE = 1 << 21  # pixels; a smaller image is read whole
-_STRIP = 1 << 19  # pixels, or a little more; in smaller strips more pools are cut by an edge, and Python's share grows
+_STRIP = 1 << 20  # pixels, or a little more; in smaller strips more pools are cut by an edge, and Python's share grows
 _LIMIT_FACTOR = 10  # a pooled image may hold so many times input.max_observations
 _MOST_THREADS = 8  # one at a time inflates the file, so more would wait
 _LEEWAY = 1.15  # by which pools may be wider than the whole image turns out to allow
@@ -108,7 +108,8 @@ class _Strips:
 
         if not width:
             raise _NotPooledError
-        with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as executor:
+        # A spare thread keeps the cores busy while another waits for the file.
+        with ThreadPoolExecutor(min(threads + (threads > 1), _MOST_THREADS)) as executor:
             parts = list(executor.map(pool, [*range(self._middle, len(self._lines)), *range(self._middle)]))
         return self._joined(parts[len(parts) - self._middle :] + parts[: len(parts) - self._middle])
 

@@ -38,7 +38,12 @@ def _search(points: Points, index: Index, levels: np.ndarray, run: slice, step: 
         """Those of some points that have close neighbours, their nearest ones, and the median around each."""
         near = neighbourhoods(points, index, some, NEIGHBOURS).complete()
         near = near.where(near.distances[:, 1] <= NEARBY * step)
-        return near.points, near.neighbours[:, :_RING], np.median(levels.take(near.neighbours, axis=0), axis=1)
+        ordered = np.sort(levels.take(near.neighbours, axis=0), axis=1)  # several times as fast as np.median
+        return (
+            near.points,
+            near.neighbours[:, :_RING],
+            ordered[:, NEIGHBOURS // 2 - 1 : NEIGHBOURS // 2 + 1].mean(axis=1),
+        )
 
     sampled, _, medians = look_around(spread_evenly(run, min(run.stop - run.start, _SAMPLE_SIZE)))
     if not len(sampled):

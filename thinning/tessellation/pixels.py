@@ -22,21 +22,20 @@ from thinning.observations import (
     POOL_SIZE,
     POOL_WIDTH,
     SCREENS,
-    value_names,
 )
 from thinning.points import clock as clocks
 from thinning.points.boxes import BoxGrid
 from thinning.points.gathering import gather
-from thinning.points.geometry import EARTH_KM
-from thinning.points.measurements import error_weights
+from thinning.points.geometry import EARTH_KM, places
+from thinning.points.measurements import Measurements, error_weights
 from thinning.points.neighbours import build_index
-from thinning.points.points import INDEX, numbers
+from thinning.points.points import INDEX, Points, Population, Repeats, numbers
 from thinning.settings import DEFAULT_KEEP, Settings
 from thinning.tessellation.scale import draw_sample, measure_scale, stated_step
 from thinning.tessellation.survey import inspect
 
 WIDTH_IN_GRID_STEPS = 0.7  # of a forecast model; wider pools would alias unresolved waves onto resolved ones
-_WIDTH_IN_SPACINGS = 0.5  # of the kept points; this costs 1% in error, and 0.35 nothing, for twice the rows
+_WIDTH_IN_SPACINGS = 0.55  # of the kept points; this adds 1.5% to the error, and 0.35 nothing for twice the rows
 _WIDTH_IN_GAPS = 0.3
 _NARROWEST = 2.5  # pixels; narrower pools save too little
 _MOMENTS_IN_LIMIT = 30  # pixels share a box only within this part of the time limit
@@ -72,29 +71,53 @@ def grid_step_of(pixels: xr.Dataset, settings: Settings) -> float:
 
 def pool_pixels(pixels: xr.Dataset, width: float, settings: Settings) -> xr.Dataset:
     """The pooled rows of some pixels, as `thinning.observations` describes them, in boxes of `width` km."""
-    lat, lon, names = numbers(pixels, "lat"), numbers(pixels, "lon"), value_names(pixels)
-    values = np.stack([numbers(pixels, name) for name in names])
-    weights = error_weights(pixels, np.ones(len(lat), bool))
-    rejected = _screen(pixels, settings)
-    starts, members = _sort_by_box(*_number_boxes(pixels, BoxGrid.of(width), settings), rejected)
+    lat, lon = numbers(pixels, "lat"), numbers(pixels, "lon")
+    points, starts = _box_by_box(pixels, BoxGrid.of(width), settings)
+    rejected = np.zeros(len(lat), np.int8)  # which of the `SCREENS`, counted from 1
+    for reason, some in inspect(points, pixels, _without_background(settings)).rejected.items() if len(points) else ():
+        rejected[points.rows[some]] = 1 + list(SCREENS).index(reason)
+
+    values = np.stack([numbers(pixels, name) for name in points.names])
+    weights = np.ones(len(lat), np.float32)
+    if points.weights is not None:
+        weights[points.rows] = points.weights
     sizes, offsets = np.ones(len(lat), INDEX), np.zeros(values.shape)
-    weights = np.ones(len(lat), np.float32) if weights is None else weights
     reach = math.degrees(POOL_REACH * width / EARTH_KM)
-    _pool_boxes(starts, members, lat, lon, values, weights, reach, sizes, offsets)
+    _pool_boxes(starts, points.rows, rejected, lat, lon, values, weights, reach, sizes, offsets)
     rows = np.flatnonzero(sizes)
     columns = {POOL_SIZE: sizes, POOL_REJECTED: rejected}
-    columns |= {POOL_OFFSET + name: line for name, line in zip(names, offsets, strict=True)}
+    columns |= {POOL_OFFSET + name: line for name, line in zip(points.names, offsets, strict=True)}
     pooled = pixels.isel({DIMENSION: rows}).assign_attrs({POOL_WIDTH: width})
     return pooled.assign_coords({name: (DIMENSION, column[rows]) for name, column in columns.items()})
 
 
-def _screen(pixels: xr.Dataset, settings: Settings) -> np.ndarray:
-    """For each pixel, which of the `SCREENS` rejects it, counted from 1; 0 if none does."""
-    rejected, settings = np.zeros(pixels.sizes[DIMENSION], np.int8), _without_background(settings)
-    if len(points := gather(pixels, settings)):
-        for reason, some in inspect(points, pixels, settings).rejected.items():
-            rejected[points.rows_of(some)] = 1 + list(SCREENS).index(reason)
-    return rejected
+def _box_by_box(pixels: xr.Dataset, grid: BoxGrid, settings: Settings) -> tuple[Points, np.ndarray]:
+    """The usable pixels as points, and where each box starts among them.
+
+    Neighbours are close in this order too, so it serves the screens in place of the curve, and saves a sort.
+    """
+    lat, lon = numbers(pixels, "lat"), numbers(pixels, "lon")
+    measurements = Measurements.of(pixels, [])
+    usable = measurements.usable()
+    boxes, numbered = _number_boxes(pixels, grid, settings)
+    starts, rows = _sort_by_box(boxes, len(numbered), usable)
+    groups, first_boxes = np.unique(numbered // grid.size, return_index=True)
+    clock = (numbered // grid.size).astype(float).take(boxes)  # each group is a sheet, at a time of its own
+    weights = error_weights(pixels, usable)
+    points = Points(
+        names=list(measurements.values),
+        places=places(lat, lon, clock, rows),
+        values=measurements.full_at(rows),
+        rows=rows,
+        repeats=Repeats(rows[:0], rows[:0]),
+        sheet_starts=starts[np.r_[first_boxes, -1]],
+        sheet_spans=np.column_stack([groups, groups]).astype(float),
+        max_lag=0.0,
+        populations=[Population(0, len(groups), has_background=False)],
+        departing=[],
+        weights=None if weights is None else weights[rows],
+    )
+    return points, starts
 
 
 def _without_background(settings: Settings) -> Settings:
@@ -102,8 +125,11 @@ def _without_background(settings: Settings) -> Settings:
     return settings.model_copy(update={"background": False})
 
 
-def _number_boxes(pixels: xr.Dataset, grid: BoxGrid, settings: Settings) -> tuple[np.ndarray, int]:
-    """The box of each pixel, counted from 0, and their number. Each moment, layer and category has its own."""
+def _number_boxes(pixels: xr.Dataset, grid: BoxGrid, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """The box of each pixel, as a place in the sorted list of their numbers, and that list.
+
+    Each group, which is a moment, layer and category, has a grid of its own.
+    """
     rows = pixels.sizes[DIMENSION]
     boxes = grid.numbers(numbers(pixels, "lat"), numbers(pixels, "lon"), np.arange(rows))
     dividing = list(clocks.group_columns(pixels, settings).values())
@@ -112,29 +138,29 @@ def _number_boxes(pixels: xr.Dataset, grid: BoxGrid, settings: Settings) -> tupl
         dividing.append((times - times.min()) // moment)
     if dividing:
         boxes += grid.size * clocks.number_groups(dividing, rows)
-    boxes, distinct = pd.factorize(boxes, size_hint=rows // 16 + 1)
-    return boxes, len(distinct)
+    return pd.factorize(boxes, sort=True, size_hint=rows // 16 + 1)
 
 
 @compiled
-def _sort_by_box(boxes: np.ndarray, count: int, rejected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each box starts, and the pixels that were not rejected, box by box."""
-    starts, members = np.zeros(count + 2, np.int64), np.empty(len(boxes), INDEX)
+def _sort_by_box(boxes: np.ndarray, count: int, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each box starts, and the usable pixels, box by box."""
+    starts, members = np.zeros(count + 2, np.int64), np.empty(len(boxes), np.int64)
     for pixel, box in enumerate(boxes):
-        starts[box + 2] += rejected[pixel] == 0
+        starts[box + 2] += usable[pixel]
     for box in range(count):
         starts[box + 2] += starts[box + 1]
     for pixel, box in enumerate(boxes):
-        if not rejected[pixel]:
+        if usable[pixel]:
             members[starts[box + 1]] = pixel
             starts[box + 1] += 1
-    return starts[:-1], members
+    return starts[:-1], members[: starts[-1]]
 
 
 @compiled
 def _pool_boxes(
     starts: np.ndarray,
     members: np.ndarray,
+    rejected: np.ndarray,
     lat: np.ndarray,
     lon: np.ndarray,
     values: np.ndarray,
@@ -147,12 +173,15 @@ def _pool_boxes(
 
     The site's `offsets` become the pool's mean less its own value. `reach` is in degrees.
     """
-    room = np.empty((2, len(members)))
+    everyone, room = np.empty(len(members), np.int64), np.empty((2, len(members)))
     for box in range(len(starts) - 1):
-        everyone = members[starts[box] : starts[box + 1]]
-        if len(everyone) < 2:
+        count = 0
+        for pixel in members[starts[box] : starts[box + 1]]:
+            everyone[count] = pixel
+            count += rejected[pixel] == 0
+        if count < 2:
             continue
-        site, count = _around_site(everyone, lat, lon, weights, reach, room[0], room[1])
+        site, count = _around_site(everyone[:count], lat, lon, weights, reach, room[0], room[1])
         for q in range(len(values)):
             weighted = total = 0.0
             for pixel in everyone[:count]:
