@@ -26,7 +26,7 @@ from stream.parallel.executors import open_executor
 from stream.runs.receiving import Received, receive
 from stream.runs.results import write_granule
 from stream.settings.cluster import ClusterSettings
-from thinning.observations import DIMENSION
+from thinning.observations import DIMENSION, POOL_WIDTH
 from thinning.tessellation.batches import Executor
 
 
@@ -53,7 +53,8 @@ def stage_one(task: GranuleTask) -> Thinned | None:
         return Thinned(received.digests)
     if settings.windows.length:
         pipeline.times_of(granule.observations)
-    if task.place == "worker" and _is_worth_spreading(task, granule):
+    # Reading is most of a pooled image's work, and the driver would have to do that again.
+    if task.place == "worker" and _is_worth_spreading(task, granule) and POOL_WIDTH not in granule.observations.attrs:
         raise LargeError
     if task.place == "driver":  # a plan is four times as large as its observations, so those travel
         chunks = list(pipeline.chunks_of(granule, settings.feed.chunk))

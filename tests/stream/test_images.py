@@ -11,8 +11,11 @@ import stream
 import thinning
 from kernelcore.errors import DataError
 from stream import images
+from stream.feeds.sources import look_at
+from stream.ledger.tasks import GranuleTask, LargeError
 from stream.loading import load, load_for_file
 from stream.pipeline import thin_file
+from stream.runs import work
 from tests.support.disk import write_disk
 from thinning.observations import SCREENS, rejections
 from thinning.points.geometry import to_xyz
@@ -214,3 +217,15 @@ def test_a_replay_counts_every_pixel_and_a_repeated_image_adds_nothing_to_its_wi
     assert "pool_width_km" in kept.attrs
     assert window.sizes["obs"] == kept.sizes["obs"]
     assert stream.status(tmp_path / "out")["observations"]["read"] == 2 * kept.attrs["observations_read"]
+
+
+def test_a_worker_that_has_pooled_an_image_does_not_hand_it_back(disk, monkeypatch):
+    monkeypatch.setattr(work, "LARGE", 1000)
+
+    def task(keep):
+        settings = stream.Settings.load(None, {"thinning.keep": keep})
+        return GranuleTask(look_at(str(disk)), settings, disk.parent, frozenset(), 1, cores=2, place="worker")
+
+    assert work.stage_one(task(0.01)) is None
+    with pytest.raises(LargeError):
+        work.stage_one(task(0.1))
