@@ -85,7 +85,7 @@ def pool_pixels(pixels: xr.Dataset, width: float, settings: Settings) -> xr.Data
     reach = math.degrees(POOL_REACH * width / EARTH_KM)
     _pool_boxes(starts, points.rows, rejected, lat, lon, values, weights, reach, sizes, offsets)
     rows = np.flatnonzero(sizes)
-    columns = {POOL_SIZE: sizes, POOL_REJECTED: rejected}
+    columns: dict[str, np.ndarray] = {POOL_SIZE: sizes, POOL_REJECTED: rejected}
     columns |= {POOL_OFFSET + name: line for name, line in zip(points.names, offsets, strict=True)}
     pooled = pixels.isel({DIMENSION: rows}).assign_attrs({POOL_WIDTH: width})
     return pooled.assign_coords({name: (DIMENSION, column[rows]) for name, column in columns.items()})
