@@ -41,7 +41,7 @@ def read_pooled(image: Granule, settings: Settings, pooling: Pooling) -> xr.Data
     """The pooled rows of a large image of which few are kept. None for any other granule, which is to be read whole."""
     columns = image.columns
     is_large_image = columns.container.kind == "netcdf" and len(columns.sizes) > 1 and columns.rows >= LARGE
-    if not is_large_image or settings.output.all_rows:
+    if not is_large_image or settings.output.all_rows or settings.feed.chunk:
         return None
     from thinning.tessellation.pixels import (  # it brings Numba, which a reader otherwise does without
         may_pool,

@@ -177,6 +177,7 @@ def test_pools_are_no_wider_than_the_forecast_allows(tmp_path, step, is_pooled):
         {"thinning__keep": 0.01, "thinning__values": "raw"},
         {"thinning__keep": 0.01, "thinning__method": "superob"},
         {"thinning__keep": 0.01, "output__all_rows": True},
+        {"thinning__keep": 0.01, "feed__chunk": "3min"},
     ],
 )
 def test_an_image_is_read_whole_where_every_pixel_matters(disk, changes):
@@ -229,3 +230,34 @@ def test_a_worker_that_has_pooled_an_image_does_not_hand_it_back(disk, monkeypat
     assert work.stage_one(task(0.01)) is None
     with pytest.raises(LargeError):
         work.stage_one(task(0.1))
+
+
+def test_strips_with_one_good_pixel_or_none_are_counted(disk):
+    with netCDF4.Dataset(disk, "a") as file:
+        file["DQF"][180:] = 1
+        file["DQF"][400, 240] = 0
+
+    kept, pixels = thin(disk, thinning__keep=0.01), stream.read(disk)
+
+    assert "pool_width_km" in kept.attrs
+    assert kept.attrs["observations_read"] == pixels.sizes["obs"]
+    assert kept.attrs["rejected_flagged"] == pixels.attrs["rejected_flagged"]
+    assert 400 * SIDE + 240 in kept["source_index"]
+
+
+@pytest.mark.parametrize("pattern", ["other/OR_ABI*", "ghrsst-l2p/*AMSR2*", "ghrsst-l2p/*VIIRS*", "ascat-25km/*45145*"])
+def test_real_products_keep_their_counts_columns_and_gap(real_file, tmp_path, monkeypatch, pattern):
+    monkeypatch.setattr(images, "LARGE", 1000)
+    monkeypatch.setattr(images, "_STRIP", 10_000)
+    (path := tmp_path / "input.nc").symlink_to(real_file(pattern))
+
+    kept, pixels = thin(path, thinning__keep=0.01, thinning__error_share=0.5), stream.read(path)
+
+    whole = thinning.thin(pixels, keep=0.01)
+    assert "pool_width_km" in kept.attrs
+    assert {name for name in kept.variables if "model_" not in name} == {
+        name for name in whole.variables if "model_" not in name
+    }
+    assert kept.attrs["observations_read"] == pixels.sizes["obs"]
+    assert kept.sizes["obs"] == pytest.approx(whole.sizes["obs"], rel=0.02)
+    assert cKDTree(xyz(kept)).query(xyz(pixels))[0].max() <= kept.attrs["max_gap_km"]
